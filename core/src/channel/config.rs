@@ -1,0 +1,151 @@
+//! What a side is told when it starts.
+
+use super::block;
+use crate::ConfigError;
+use crate::ring::{self, Shape};
+
+/// One of the two ends of a channel. They differ only in which memory they write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// The side with the first control block and ring.
+    A,
+    /// The side with the second.
+    B,
+}
+
+impl Side {
+    /// The other side.
+    #[must_use]
+    pub const fn peer(self) -> Self {
+        match self {
+            Self::A => Self::B,
+            Self::B => Self::A,
+        }
+    }
+
+    /// The offset of a word that the channel leaves to this side's doorbell, such as a futex.
+    pub const fn doorbell_word(self) -> usize {
+        block::offset(self, block::Word::Doorbell)
+    }
+}
+
+/// The sizes that both sides agree on. The handshake compares them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    a_to_b: ring::Layout,
+    b_to_a: u32,
+}
+
+impl Layout {
+    /// The smallest region that [`fit`](Self::fit) can use.
+    pub const MIN_FIT: usize = Self::new(ring::Layout::MAX_LINE).region_size();
+
+    /// Two rings of `size` bytes each; [`ring::Layout::new`] has the limits and defaults.
+    pub const fn new(size: u32) -> Self {
+        Self::asymmetric(size, size)
+    }
+
+    /// Rings of a different size in each direction.
+    pub const fn asymmetric(a_to_b: u32, b_to_a: u32) -> Self {
+        Self { a_to_b: ring::Layout::new(a_to_b), b_to_a }
+    }
+
+    /// The largest two equal rings, with the default line and alignment, that `region_size` bytes
+    /// hold; the smallest two if it is under [`MIN_FIT`](Self::MIN_FIT).
+    pub const fn fit(region_size: usize) -> Self {
+        const LINE: usize = ring::Layout::MAX_LINE as usize;
+        const MAX: usize = ring::Layout::MAX_SIZE as usize;
+        let size = LINE + region_size.saturating_sub(Self::MIN_FIT) / 2 / LINE * LINE;
+        Self::new(if size < MAX { size } else { MAX } as u32)
+    }
+
+    /// See [`ring::Layout::with_line`].
+    #[must_use]
+    pub const fn with_line(self, line: u32) -> Self {
+        Self { a_to_b: self.a_to_b.with_line(line), ..self }
+    }
+
+    /// See [`ring::Layout::with_align`].
+    #[must_use]
+    pub const fn with_align(self, align: u32) -> Self {
+        Self { a_to_b: self.a_to_b.with_align(align), ..self }
+    }
+
+    /// The ring that `sender` writes.
+    pub const fn ring(&self, sender: Side) -> ring::Layout {
+        let first = self.a_to_b;
+        match sender {
+            Side::A => first,
+            Side::B => {
+                ring::Layout::new(self.b_to_a).with_line(first.line()).with_align(first.align())
+            }
+        }
+    }
+
+    /// The bytes of shared memory that the channel takes: its rings, six lines and 256 bytes.
+    pub const fn region_size(&self) -> usize {
+        self.base(Side::B).saturating_add(self.ring(Side::B).region_size())
+    }
+
+    const fn base(&self, sender: Side) -> usize {
+        match sender {
+            Side::A => block::END,
+            Side::B => block::END.saturating_add(self.a_to_b.region_size()),
+        }
+    }
+
+    /// Places the ring that `sender` writes in a window of `window_size` bytes.
+    pub(super) fn place(&self, sender: Side, window_size: usize) -> Result<Shape, ConfigError> {
+        self.ring(sender).place(self.base(sender), window_size).map_err(|error| match error {
+            ConfigError::TooSmall { .. } => ConfigError::TooSmall { needed: self.region_size() },
+            error => error,
+        })
+    }
+}
+
+/// How one side starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Config {
+    pub(super) side: Side,
+    pub(super) layout: Layout,
+    pub(super) sleeps: bool,
+    pub(super) owner: u32,
+}
+
+impl Config {
+    /// A side that may sleep.
+    pub const fn new(side: Side, layout: Layout) -> Self {
+        Self { side, layout, sleeps: true, owner: 0 }
+    }
+
+    /// Promises never to sleep, which spares the peer a fence for each message. The `arm_` methods
+    /// then always return false. The peer chooses for itself.
+    #[must_use]
+    pub const fn polling(self) -> Self {
+        Self { sleeps: false, ..self }
+    }
+
+    /// Shows the peer and debuggers a process id for this side. Firmware leaves it at 0.
+    ///
+    /// A hosted peer expects a side that has one to be a process that locks its side of the region,
+    /// and takes it for dead if it does not.
+    #[must_use]
+    pub const fn with_owner(self, owner: u32) -> Self {
+        Self { owner, ..self }
+    }
+
+    /// Which side this is.
+    pub const fn side(&self) -> Side {
+        self.side
+    }
+
+    /// The layout.
+    pub const fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    /// Whether this side may sleep.
+    pub const fn sleeps(&self) -> bool {
+        self.sleeps
+    }
+}

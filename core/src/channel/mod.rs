@@ -1,0 +1,255 @@
+//! Two rings and a handshake: a link that outlives a peer that restarts or lies.
+//!
+//! Each side builds a [`Channel`] on the same memory, whatever that holds, in either order.
+//! [`Produce`] and [`Consume`] are its operations, and each of them also moves the handshake on.
+//! Nothing else may write to the memory while a side runs, so firmware keeps it in a `NOLOAD`
+//! section rather than `.bss`.
+//!
+//! # Epochs
+//!
+//! A connection lasts one [`Epoch`]. Within it the receiver gets a prefix of the accepted messages:
+//! once, whole and in order. It ends when a side restarts, calls `reset`, or catches the other in a
+//! lie. Whole messages of the old epoch may reach the survivor before its [`Error::Reset`], never
+//! after, and never the side that restarted.
+//!
+//! ```
+//! use lapwing::channel::{Channel, Config, Layout, Side};
+//! use lapwing::port::{NoDoorbell, Region};
+//! use lapwing::ring::{Consume, Produce};
+//! use lapwing::{Cause, Error};
+//!
+//! let region = Region::<4096>::new();
+//! let boot = |side| Channel::new(region.window(), NoDoorbell, Config::new(side, Layout::fit(4096)));
+//! let (mut a, mut b) = (boot(Side::A)?, boot(Side::B)?);
+//! while a.poll().and(b.poll()).is_err() {}
+//!
+//! a.send(0, b"one")?;
+//! a.send(0, b"two")?;
+//! drop(b.recv()?);
+//! b.acknowledge();
+//!
+//! std::mem::forget(b); // B crashes,
+//! let mut b = boot(Side::B)?; // and comes back.
+//! let Err(Error::Reset(reset)) = a.poll() else { unreachable!() };
+//! assert_eq!((reset.cause, reset.confirmed), (Cause::Peer, 1));
+//!
+//! while a.poll().and(b.poll()).is_err() {}
+//! assert_eq!(b.recv().err(), Some(Error::WouldBlock));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Errors
+//!
+//! | Error | State | What to do |
+//! |---|---|---|
+//! | [`NotConnected`](Error::NotConnected) | No peer, or a handshake under way | Try later |
+//! | [`Mismatch`](Error::Mismatch) | The peer is there, with another layout | Fix one side |
+//! | [`Reset`](Error::Reset) | The epoch just ended | Drop its state, and try again |
+//! | [`Closed`](Error::Closed) | The peer dropped its half of this direction | Stop, or `reset` to wait for the next peer |
+//!
+//! # Sleeping
+//!
+//! When an operation must wait, call its `arm_` method, and sleep only if that returns true. The
+//! peer then rings its [`Doorbell`] once there is something to see. A ring that comes between the
+//! arming and the sleep must cut the sleep short, as a pending interrupt does. If the doorbell
+//! loses edges while it is masked, unmask it before arming.
+//!
+//! ```
+//! # use lapwing::{Error, ring::Consume};
+//! # fn wait_for_interrupt() {}
+//! fn receive(channel: &mut impl Consume, buffer: &mut [u8]) -> Result<(u32, usize), Error> {
+//!     loop {
+//!         match channel.recv_into(buffer) {
+//!             Err(Error::WouldBlock | Error::NotConnected) => {
+//!                 if channel.arm_recv() {
+//!                     wait_for_interrupt();
+//!                 }
+//!             }
+//!             result => return result,
+//!         }
+//!     }
+//! }
+//! ```
+//!
+//! A side that never sleeps says so with [`Config::polling`], which spares its peer a fence for
+//! each message.
+
+mod block;
+mod config;
+mod receiver;
+mod sender;
+mod snapshot;
+
+pub use block::MAGIC;
+pub use config::{Config, Layout, Side};
+pub use receiver::Receiver;
+pub use sender::Sender;
+pub use snapshot::{Phase, SideSnapshot, Snapshot};
+
+use static_assertions::assert_impl_all;
+
+use crate::port::{Doorbell, Memory, NoDoorbell, Window};
+use crate::ring::{Consume, Consumer, Entry, Inlet, Outlet, Produce, Producer};
+use crate::{ConfigError, Error, Reset, Violation};
+
+assert_impl_all!(Channel<Memory>: Send);
+assert_impl_all!(Sender<Memory>: Send);
+assert_impl_all!(Receiver<Memory>: Send);
+
+/// One connection: the ids that the two sides took when they last started or reset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Epoch {
+    /// This side's id.
+    pub local: u32,
+    /// The peer's id.
+    pub peer: u32,
+}
+
+/// One side of a channel. [`Produce`] and [`Consume`] have its operations.
+///
+/// Dropping it closes it: the peer learns what was consumed, can still receive what was sent, and
+/// then gets [`Error::Closed`].
+#[derive(Debug)]
+pub struct Channel<W: Window, D: Doorbell = NoDoorbell> {
+    // Dropped first, so that a peer that sees the sender closed also sees the final count.
+    receiver: Receiver<W, D>,
+    sender: Sender<W, D>,
+}
+
+impl<W: Window + Clone, D: Doorbell + Clone> Channel<W, D> {
+    /// Starts one side at the beginning of `window`. `doorbell` wakes the other side.
+    ///
+    /// # Errors
+    /// The layout is invalid or does not fit.
+    pub fn new(window: W, doorbell: D, config: Config) -> Result<Self, ConfigError> {
+        let Config { side, layout, .. } = config;
+        let outgoing = layout.place(side, window.size())?;
+        let incoming = layout.place(side.peer(), window.size())?;
+        let consumer = Consumer::stopped(window.clone(), doorbell.clone(), incoming);
+        let receiver = Receiver::boot(consumer, config)
+            .or(Err(ConfigError::TooSmall { needed: layout.region_size() }))?;
+        let sender = Sender::new(Producer::stopped(window, doorbell, outgoing), &config);
+        Ok(Self { receiver, sender })
+    }
+}
+
+impl<W: Window, D: Doorbell> Channel<W, D> {
+    /// Moves the handshake on, or checks that the peer is still the same. Takes bounded time.
+    ///
+    /// # Errors
+    /// See [the module](self#errors). It reports [`Error::Closed`] only when the peer has closed
+    /// both directions and every message has been received.
+    pub fn poll(&mut self) -> Result<Epoch, Error> {
+        let epoch = self.connect()?;
+        if self.sender.status() == Err(Error::Closed) && self.receiver.is_finished() {
+            return Err(Error::Closed);
+        }
+        Ok(epoch)
+    }
+
+    /// Like [`poll`](Self::poll), but asks nothing of the peer: the epoch, if connected.
+    pub fn epoch(&self) -> Option<Epoch> {
+        self.receiver.epoch()
+    }
+
+    /// Ends the epoch and starts a new handshake. Messages in either ring are dropped.
+    ///
+    /// Returns how many messages the peer is known to have consumed in the last epoch.
+    pub fn reset(&mut self) -> u64 {
+        self.receiver.reset();
+        self.sender.stop()
+    }
+
+    /// Splits the channel into halves that share no private state and take no lock, so that an
+    /// interrupt can send while a task receives.
+    ///
+    /// The [`Receiver`] runs the handshake and the [`Sender`] follows. A side whose receiver is not
+    /// being called does not connect or reconnect; an idle sender holds nothing up.
+    ///
+    /// ```
+    /// # use lapwing::{channel::*, port::*, ring::{Consume, Produce}};
+    /// # static RAM: Region<4096> = Region::new();
+    /// # let boot = |side| Channel::new(RAM.window(), NoDoorbell, Config::new(side, Layout::fit(4096)));
+    /// # let (mut a, mut b) = (boot(Side::A)?, boot(Side::B)?);
+    /// # while a.poll().and(b.poll()).is_err() {}
+    /// let (mut sender, _receiver) = a.split();
+    /// std::thread::spawn(move || sender.send(3, b"from a thread")).join().unwrap()?;
+    /// assert_eq!(b.recv()?.tag(), 3);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn split(self) -> (Sender<W, D>, Receiver<W, D>) {
+        (self.sender, self.receiver)
+    }
+
+    /// Brings both halves up to date with the peer.
+    fn connect(&mut self) -> Result<Epoch, Error> {
+        let epoch = self.receiver.connect().map_err(|error| self.follow(error))?;
+        self.sender.join(epoch, self.receiver.peer_closed())?;
+        Ok(epoch)
+    }
+
+    /// Passes an error of the receiver on, ending the sender's epoch with the receiver's.
+    #[inline]
+    fn follow(&mut self, error: Error) -> Error {
+        match error {
+            Error::Reset(reset) => Error::Reset(Reset { confirmed: self.sender.stop(), ..reset }),
+            error => error,
+        }
+    }
+}
+
+impl<W: Window, D: Doorbell> Produce for Channel<W, D> {
+    type Window = W;
+    type Doorbell = D;
+}
+
+impl<W: Window, D: Doorbell> Outlet<W, D> for Channel<W, D> {
+    #[inline]
+    fn producer(&self) -> &Producer<W, D> {
+        self.sender.producer()
+    }
+
+    #[inline]
+    fn producer_mut(&mut self) -> &mut Producer<W, D> {
+        self.sender.producer_mut()
+    }
+
+    fn check(&mut self) -> Result<(), Error> {
+        self.connect()?;
+        self.sender.status()
+    }
+
+    fn fail(&mut self, violation: Violation) -> Error {
+        let error = self.receiver.fail(violation);
+        self.follow(error)
+    }
+
+    fn may_sleep(&self, arm: impl FnOnce() -> bool) -> bool {
+        match self.epoch() {
+            None => self.receiver.may_sleep(),
+            Some(_) => self.sender.may_sleep(arm) && self.receiver.may_sleep(),
+        }
+    }
+}
+
+impl<W: Window, D: Doorbell> Consume for Channel<W, D> {
+    type Window = W;
+    type Doorbell = D;
+}
+
+impl<W: Window, D: Doorbell> Inlet<W, D> for Channel<W, D> {
+    #[inline]
+    fn consumer_mut(&mut self) -> &mut Consumer<W, D> {
+        self.receiver.consumer_mut()
+    }
+
+    #[inline(always)]
+    fn next(&mut self) -> Result<Entry, Error> {
+        self.receiver.next().map_err(|error| self.follow(error))
+    }
+
+    fn arm_inlet(&self) -> bool {
+        self.receiver.arm_inlet()
+    }
+}

@@ -1,0 +1,175 @@
+//! The sending half, which follows the handshake.
+//!
+//! The halves could only stop each other with a fence in every send. Instead the sender finds the
+//! epoch in the control blocks, empties its ring for it, and says so in its stream words. The peer
+//! reads nothing before that, so a send that was under way when its epoch ended is never seen.
+
+use super::block::{Block, CLOSED, ID, LEFT, Word};
+use super::{Config, Epoch, Side};
+use crate::port::{Doorbell, NoDoorbell, Window};
+use crate::ring::{Outlet, Produce, Producer};
+use crate::{Cause, Error, Reset, Violation};
+
+/// The sending half of a [`Channel`](super::Channel). [`Produce`] has its operations.
+///
+/// Dropping it gives the peer's receiver [`Error::Closed`], after the messages already sent.
+#[derive(Debug)]
+pub struct Sender<W: Window, D: Doorbell = NoDoorbell> {
+    producer: Producer<W, D>,
+    /// The epoch that the ring was last emptied for. Ids are never 0, so at first it is none.
+    epoch: Epoch,
+    state: State,
+    side: Side,
+    sleeps: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    /// The epoch is over, and the next has not begun.
+    Stopped,
+    Open,
+    /// The epoch goes on, but the peer's receiver is gone.
+    Closed,
+}
+
+/// What the control blocks say to a sender.
+struct View {
+    epoch: Epoch,
+    ready: bool,
+    closed: bool,
+}
+
+impl<W: Window, D: Doorbell> Sender<W, D> {
+    pub(super) fn new(producer: Producer<W, D>, config: &Config) -> Self {
+        let epoch = Epoch { local: 0, peer: 0 };
+        Self { producer, epoch, state: State::Stopped, side: config.side, sleeps: config.sleeps }
+    }
+
+    /// Joins the epoch that the [`Receiver`](super::Receiver) has agreed on, or checks that it
+    /// still holds. Takes bounded time.
+    ///
+    /// # Errors
+    /// See [the module](super#errors). Only the receiver reports a mismatch.
+    pub fn poll(&mut self) -> Result<Epoch, Error> {
+        let View { epoch, ready, closed } = self.view()?;
+        if self.state != State::Stopped && (!ready || epoch != self.epoch) {
+            let by_peer = epoch.local == self.epoch.local || epoch.peer != self.epoch.peer;
+            let cause = if by_peer { Cause::Peer } else { Cause::Local };
+            return Err(Error::Reset(Reset { cause, confirmed: self.stop() }));
+        }
+        if ready {
+            self.join(epoch, closed)?;
+        }
+        self.status().map(|()| epoch)
+    }
+
+    /// Like [`poll`](Self::poll), but asks nothing of the peer: the epoch, if connected.
+    pub fn epoch(&self) -> Option<Epoch> {
+        (self.state != State::Stopped).then_some(self.epoch)
+    }
+
+    fn block(&self, side: Side) -> Block<'_, W> {
+        Block { window: &self.producer.window, side }
+    }
+
+    fn view(&self) -> Result<View, Error> {
+        let peer = self.block(self.side.peer()).status()?;
+        // Only the block connects the halves. A peer that forges this word can end or begin an
+        // epoch, which it could do with its own words too.
+        let local = self.block(self.side).load(Word::Id)? & ID;
+        let epoch = Epoch { local, peer: peer.id & ID };
+        Ok(View { epoch, ready: peer.is_ready_for(local), closed: peer.receiver_closed() })
+    }
+
+    /// Stores a word that the peer may be waiting for.
+    fn signal(&self, word: Word, value: u32) -> Result<(), Error> {
+        self.block(self.side).store(word, value)?;
+        self.producer.window.fence();
+        self.producer.doorbell.ring();
+        Ok(())
+    }
+
+    /// Opens the ring for `epoch`, unless that has been done before.
+    pub(super) fn join(&mut self, epoch: Epoch, closed: bool) -> Result<(), Error> {
+        if epoch != self.epoch {
+            self.producer.start(self.block(self.side.peer()).sleeps()?)?;
+            self.epoch = epoch;
+            self.state = State::Open;
+            self.block(self.side).store(Word::StreamFrom, epoch.local)?;
+            self.signal(Word::StreamTo, epoch.peer)?;
+        }
+        if closed && self.state == State::Open {
+            self.producer.forget_room();
+            self.state = State::Closed;
+        }
+        Ok(())
+    }
+
+    /// Leaves the epoch, and returns how many of its messages were confirmed.
+    #[cold]
+    pub(super) fn stop(&mut self) -> u64 {
+        if self.state == State::Stopped {
+            return 0;
+        }
+        self.state = State::Stopped;
+        // This half cannot take a new id. If the peer still holds the epoch, this makes it take one.
+        let _ = self.signal(Word::StreamFrom, self.epoch.local | LEFT);
+        self.producer.finish()
+    }
+
+    /// Whether the ring was in use at the last look.
+    pub(super) fn status(&self) -> Result<(), Error> {
+        match self.state {
+            State::Stopped => Err(Error::NotConnected),
+            State::Open => Ok(()),
+            State::Closed => Err(Error::Closed),
+        }
+    }
+}
+
+impl<W: Window, D: Doorbell> Produce for Sender<W, D> {
+    type Window = W;
+    type Doorbell = D;
+}
+
+impl<W: Window, D: Doorbell> Outlet<W, D> for Sender<W, D> {
+    #[inline]
+    fn producer(&self) -> &Producer<W, D> {
+        &self.producer
+    }
+
+    #[inline]
+    fn producer_mut(&mut self) -> &mut Producer<W, D> {
+        &mut self.producer
+    }
+
+    fn check(&mut self) -> Result<(), Error> {
+        self.poll().map(drop)
+    }
+
+    fn fail(&mut self, violation: Violation) -> Error {
+        // The cursor of a newer epoch looks like a lie in this one.
+        if let Err(reset @ Error::Reset(_)) = self.poll() {
+            return reset;
+        }
+        Error::Reset(Reset { cause: Cause::Violation(violation), confirmed: self.stop() })
+    }
+
+    fn may_sleep(&self, arm: impl FnOnce() -> bool) -> bool {
+        let is_current = |view: View| view.ready && view.epoch == self.epoch && !view.closed;
+        self.sleeps
+            && match self.state {
+                State::Stopped => {
+                    self.view().is_ok_and(|view| !view.ready || view.epoch == self.epoch)
+                }
+                State::Open => arm() && self.view().is_ok_and(is_current),
+                State::Closed => false,
+            }
+    }
+}
+
+impl<W: Window, D: Doorbell> Drop for Sender<W, D> {
+    fn drop(&mut self) {
+        let _ = self.signal(Word::StreamTo, self.epoch.peer | CLOSED);
+    }
+}

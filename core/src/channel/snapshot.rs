@@ -1,0 +1,143 @@
+//! A look at a channel from outside, for debugging.
+
+use super::block::{self, Block, ID, READY, Status, VERSION, Word};
+use super::{Layout, MAGIC, Side};
+use crate::port::{OutOfRange, Window};
+use crate::{ConfigError, Error, ring};
+
+/// The control blocks of a live region or a dump. Reading one writes nothing, and survives any bytes.
+///
+/// ```
+/// # use lapwing::{channel::*, port::*, ring::Produce};
+/// # let region = Region::<4096>::new();
+/// # let window = region.window();
+/// # let boot = |side| Channel::new(window, NoDoorbell, Config::new(side, Layout::fit(4096)));
+/// # let (mut a, mut b) = (boot(Side::A)?, boot(Side::B)?);
+/// # while a.poll().and(b.poll()).is_err() {}
+/// a.send(7, b"unread")?;
+///
+/// let snapshot = Snapshot::read(&window)?;
+/// let ring = snapshot.ring(&window, Side::A)?.unwrap();
+/// assert!(snapshot.is_connected());
+/// assert_eq!(ring.frames(&window).map(|frame| frame.tag).collect::<Vec<_>>(), [7]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Snapshot {
+    a: Option<SideSnapshot>,
+    b: Option<SideSnapshot>,
+}
+
+/// One side's control block. The values are as found, and may be nonsense.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct SideSnapshot {
+    /// The version of the format.
+    pub version: u32,
+    /// The side's id.
+    pub id: u32,
+    /// The last id that it saw from its peer.
+    pub peer_id: u32,
+    /// How far it has come in the handshake.
+    pub phase: Phase,
+    /// Its layout.
+    pub layout: Layout,
+    /// Whether it may sleep.
+    pub sleeps: bool,
+    /// See [`Config::with_owner`](super::Config::with_owner).
+    pub owner: u32,
+    /// Whether it has dropped its sending half.
+    pub sender_closed: bool,
+    /// Whether it has dropped its receiving half.
+    pub receiver_closed: bool,
+    status: Status,
+}
+
+/// How far a side has come in the handshake.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Phase {
+    /// It has seen no peer.
+    Started,
+    /// It has seen a peer, which has not answered or has another layout.
+    Seen,
+    /// It has agreed on an epoch.
+    Ready,
+}
+
+impl SideSnapshot {
+    fn read(window: &impl Window, side: Side) -> Result<Option<Self>, OutOfRange> {
+        let block = Block { window, side };
+        if block.load(Word::Magic)? != u32::from_le_bytes(MAGIC) {
+            return Ok(None);
+        }
+        let status = block.status()?;
+        Ok(Some(Self {
+            version: block.load(Word::Version)?,
+            id: status.id & ID,
+            peer_id: status.ack & ID,
+            phase: match status.ack {
+                0 => Phase::Started,
+                ack if ack & READY == 0 => Phase::Seen,
+                _ => Phase::Ready,
+            },
+            layout: block.layout()?,
+            sleeps: block.sleeps()?,
+            owner: block.load(Word::Owner)?,
+            sender_closed: status.sender_closed(),
+            receiver_closed: status.receiver_closed(),
+            status,
+        }))
+    }
+}
+
+impl Snapshot {
+    /// The bytes at the start of a region that [`read`](Self::read) needs.
+    pub const SIZE: usize = block::END;
+
+    /// Reads both control blocks.
+    ///
+    /// # Errors
+    /// The window is too small to hold them.
+    pub fn read(window: &impl Window) -> Result<Self, OutOfRange> {
+        Ok(Self {
+            a: SideSnapshot::read(window, Side::A)?,
+            b: SideSnapshot::read(window, Side::B)?,
+        })
+    }
+
+    /// The block of `side`, if it starts with [`MAGIC`].
+    pub fn side(&self, side: Side) -> Option<&SideSnapshot> {
+        match side {
+            Side::A => self.a.as_ref(),
+            Side::B => self.b.as_ref(),
+        }
+    }
+
+    /// Whether both sides have agreed on one epoch. They may since have closed or crashed.
+    pub fn is_connected(&self) -> bool {
+        let sides = self.a.zip(self.b);
+        sides.is_some_and(|(a, b)| a.status.is_ready_for(b.id) && b.status.is_ready_for(a.id))
+    }
+
+    /// Walks the ring that `sender` writes. `None` if it has not been used in this epoch, or has a
+    /// format that this version cannot read.
+    ///
+    /// # Errors
+    /// The layout in the sender's block is invalid or does not fit the window.
+    pub fn ring(
+        &self,
+        window: &impl Window,
+        sender: Side,
+    ) -> Result<Option<ring::Snapshot>, ConfigError> {
+        let (Some(from), Some(to)) = (self.side(sender), self.side(sender.peer())) else {
+            return Ok(None);
+        };
+        if from.version != VERSION || !from.status.streams_to(to.id) {
+            return Ok(None);
+        }
+        let shape = from.layout.place(sender, window.size())?;
+        let too_small = |_: Error| ConfigError::TooSmall { needed: from.layout.region_size() };
+        ring::Snapshot::read(window, shape).map(Some).map_err(too_small)
+    }
+}

@@ -1,0 +1,218 @@
+//! What can go wrong, sorted by what the caller should do about it.
+
+use core::fmt;
+
+use crate::port::OutOfRange;
+
+/// Why an operation was refused. A refused operation sends, consumes and allocates nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Error {
+    /// There is no room, or no message. Try again later.
+    WouldBlock,
+    /// The handshake has not finished. Try again later.
+    NotConnected,
+    /// The payload can never fit.
+    TooBig {
+        /// The length asked for.
+        len: usize,
+        /// The most that fits.
+        max: usize,
+    },
+    /// The next message is longer than the buffer. It stays in the ring.
+    BufferTooSmall {
+        /// The length of the message.
+        needed: usize,
+    },
+    /// An offset or length lies outside the frame, reservation or window.
+    OutOfRange,
+    /// The peer uses another layout. The channel connects once either side restarts with a match.
+    Mismatch(Mismatch),
+    /// The peer closed this direction. It stays closed until either side starts a new epoch.
+    Closed,
+    /// The epoch ended. This is reported once; later calls reconnect.
+    Reset(Reset),
+    /// The other end of a bare ring broke the protocol. A channel reports [`Error::Reset`] instead.
+    Violation(Violation),
+}
+
+/// The end of an epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Reset {
+    /// What ended it.
+    pub cause: Cause,
+    /// How many messages of that epoch the peer is known to have consumed. Later ones may or may
+    /// not have arrived. A [`Receiver`](crate::channel::Receiver) sends none, and reports 0.
+    pub confirmed: u64,
+}
+
+/// What ended an epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// The peer restarted, or asked for a new epoch.
+    Peer,
+    /// This side's other half began a new epoch.
+    Local,
+    /// The peer broke the protocol.
+    Violation(Violation),
+}
+
+/// A value from the peer that the protocol does not allow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Violation {
+    /// A frame is longer than the limit, or runs past the end of the ring.
+    Length,
+    /// A skip does not lead to a frame.
+    Skip,
+    /// The consumer's cursor is misaligned, moved back or passed the producer.
+    Cursor,
+    /// The consumer's count of messages went back or exceeds those sent.
+    Count,
+}
+
+/// The first part of the layout on which two sides differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Mismatch {
+    /// The part that differs.
+    pub field: Field,
+    /// This side's value.
+    pub ours: u32,
+    /// The peer's value.
+    pub theirs: u32,
+}
+
+/// A part of the layout that both sides must agree on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Field {
+    /// The number that marks a Lapwing channel.
+    Magic,
+    /// The version of the format.
+    Version,
+    /// The features that a side cannot work without.
+    Features,
+    /// The cache line size.
+    Line,
+    /// The alignment of payloads.
+    Align,
+    /// The size of the ring from side A to side B.
+    RingAToB,
+    /// The size of the ring from side B to side A.
+    RingBToA,
+}
+
+/// Why a ring, channel or pool could not be built. Nothing was written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// The line size is not a power of two from 8 to 128.
+    Line,
+    /// The payload alignment is not a power of two from 8 to the line size.
+    Align,
+    /// A ring's size is not a multiple of the line size, from four times the alignment to 1 GiB.
+    RingSize,
+    /// A pool does not have 1 to 65,535 SCBs, or has more bounce buffers than SCBs.
+    Count,
+    /// A pool's page size is not a power of two, or one of its buffers is over 1 GiB.
+    BufferSize,
+    /// The memory is smaller than the configuration needs.
+    TooSmall {
+        /// How many bytes, or how many slots, it takes.
+        needed: usize,
+    },
+    /// The storage is already in use.
+    Taken,
+}
+
+impl From<OutOfRange> for Error {
+    fn from(_: OutOfRange) -> Self {
+        Self::OutOfRange
+    }
+}
+
+impl From<Violation> for Error {
+    fn from(violation: Violation) -> Self {
+        Self::Violation(violation)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::WouldBlock => f.write_str("no room or no message yet"),
+            Self::NotConnected => f.write_str("not connected"),
+            Self::TooBig { len, max } => write!(f, "{len} bytes exceed the limit of {max}"),
+            Self::BufferTooSmall { needed } => write!(f, "the message needs {needed} bytes"),
+            Self::OutOfRange => OutOfRange.fmt(f),
+            Self::Mismatch(mismatch) => mismatch.fmt(f),
+            Self::Closed => f.write_str("the peer closed the channel"),
+            Self::Reset(reset) => reset.cause.fmt(f),
+            Self::Violation(violation) => Cause::Violation(*violation).fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Peer => f.write_str("the peer restarted"),
+            Self::Local => f.write_str("this side reset the channel"),
+            Self::Violation(violation) => write!(f, "the peer broke the protocol: {violation}"),
+        }
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Length => "a frame does not fit the ring",
+            Self::Skip => "a skip leads to no frame",
+            Self::Cursor => "the cursor is outside the frames sent",
+            Self::Count => "the message count is outside those sent",
+        })
+    }
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { field, ours, theirs } = self;
+        write!(f, "the layouts differ: {field} is {ours} here and {theirs} at the peer")
+    }
+}
+
+impl fmt::Display for Field {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Magic => "the magic number",
+            Self::Version => "the format version",
+            Self::Features => "the set of required features",
+            Self::Line => "the line size",
+            Self::Align => "the payload alignment",
+            Self::RingAToB => "the size of the ring from A to B",
+            Self::RingBToA => "the size of the ring from B to A",
+        })
+    }
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Line => "the line size must be a power of two from 8 to 128",
+            Self::Align => "the alignment must be a power of two from 8 to the line size",
+            Self::RingSize => "a ring must be whole lines, from four times the alignment to 1 GiB",
+            Self::Count => "a pool needs 1 to 65535 SCBs, and no more bounce buffers than SCBs",
+            Self::BufferSize => "the page size must be a power of two, and a buffer at most 1 GiB",
+            Self::TooSmall { needed } => {
+                return write!(f, "the memory must hold at least {needed}");
+            }
+            Self::Taken => "the storage is already in use",
+        })
+    }
+}
+
+impl core::error::Error for Error {}
+impl core::error::Error for ConfigError {}

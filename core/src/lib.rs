@@ -1,0 +1,51 @@
+//! Lapwing moves messages between parties that share memory and nothing else: two cores of a chip,
+//! a kernel and its device, firmware and a Linux process. This crate has no heap, never blocks,
+//! reads no clock, and outlives a peer that restarts or lies.
+//!
+//! | Module | What it is |
+//! |---|---|
+//! | [`channel`] | Two rings and a handshake: start here |
+//! | [`ring`] | One direction of tagged, variable-length frames |
+//! | `scb` | A fixed pool of send control blocks, to hold messages until they can leave |
+//! | [`port`] | All that a platform supplies: access to shared memory, and a doorbell |
+//!
+//! # Example
+//!
+//! ```
+//! use lapwing::channel::{Channel, Config, Layout, Side};
+//! use lapwing::port::{NoDoorbell, Region};
+//! use lapwing::ring::{Consume, Produce};
+//!
+//! const LAYOUT: Layout = Layout::new(1024);
+//! static RAM: Region<{ LAYOUT.region_size() }> = Region::new();
+//!
+//! // Each side would run on a core of its own.
+//! let mut a = Channel::new(RAM.window(), NoDoorbell, Config::new(Side::A, LAYOUT))?;
+//! let mut b = Channel::new(RAM.window(), NoDoorbell, Config::new(Side::B, LAYOUT))?;
+//! while a.poll().and(b.poll()).is_err() {}
+//!
+//! a.send(7, b"hello")?;
+//! let mut buffer = [0; 16];
+//! assert_eq!(b.recv_into(&mut buffer)?, (7, 5));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Features
+//!
+//! `cas`, on by default, adds `scb`, which needs compare-and-swap. The rest needs only 32-bit loads
+//! and stores.
+
+#![no_std]
+#![cfg_attr(
+    not(test),
+    deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)
+)]
+
+pub mod channel;
+mod error;
+pub mod port;
+pub mod ring;
+#[cfg(feature = "cas")]
+pub mod scb;
+
+pub use error::{Cause, ConfigError, Error, Field, Mismatch, Reset, Violation};

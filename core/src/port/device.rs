@@ -1,0 +1,133 @@
+//! A window on device memory.
+#![allow(unsafe_code)]
+
+use core::ptr::NonNull;
+
+use volatile::VolatilePtr;
+
+use super::{OutOfRange, Window, barrier, check_range, word_index, wordwise};
+
+/// A window on memory that is mapped as a device, or lies behind a bus such as PCIe.
+///
+/// Every access is one aligned 32-bit word, the ends of a payload included, and barriers reach the
+/// whole system. It never lends slices.
+///
+/// ```
+/// use core::ptr::NonNull;
+/// use lapwing::port::{Device, Window};
+///
+/// // A driver takes the address from the mapping of its device.
+/// let base = NonNull::from(Box::leak(Box::new([0_u32; 256]))).cast();
+/// // SAFETY: the memory is never freed, and nothing else refers to it.
+/// let window = unsafe { Device::new(base, 1024) }.with_read_back();
+/// window.write(1, &[0xAB])?;
+/// assert_eq!(window.load_acquire(0)?, 0xAB00);
+/// # Ok::<(), lapwing::port::OutOfRange>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Device {
+    base: NonNull<u32>,
+    words: usize,
+    read_back: bool,
+}
+
+// SAFETY: `new` is promised memory that is valid on every thread, and that no two threads race on.
+unsafe impl Send for Device {}
+// SAFETY: as above; a shared window can do no more than a copy of it.
+unsafe impl Sync for Device {}
+
+impl Device {
+    /// A window on the whole words within `size` bytes at `base`.
+    ///
+    /// # Safety
+    /// As for [`Memory::new`](super::Memory::new), with the addition that every access is volatile:
+    /// within a Rust allocation, even control words may not be used from two threads at once.
+    /// Reading the range must have no side effect.
+    pub const unsafe fn new(base: NonNull<u32>, size: usize) -> Self {
+        Self { base, words: size / 4, read_back: false }
+    }
+
+    /// Reads the memory before and after each [`store_release`](Window::store_release).
+    ///
+    /// A bus may still hold posted writes after the processor's barrier. A read cannot pass them,
+    /// so this brings a payload in before its header, and the header before a doorbell that takes
+    /// another path. It costs two round trips for each store.
+    #[must_use]
+    pub const fn with_read_back(self) -> Self {
+        Self { read_back: true, ..self }
+    }
+
+    #[inline]
+    fn word(&self, offset: usize) -> Result<VolatilePtr<'_, u32>, OutOfRange> {
+        word_index(offset, self.words)?;
+        // SAFETY: the word is aligned and within the range that `new` was promised.
+        Ok(unsafe { VolatilePtr::new(self.base.byte_add(offset)) })
+    }
+
+    #[inline]
+    fn load(&self, offset: usize) -> Result<u32, OutOfRange> {
+        self.word(offset).map(VolatilePtr::read)
+    }
+
+    #[inline]
+    fn store(&self, offset: usize, value: u32) -> Result<(), OutOfRange> {
+        self.word(offset).map(|word| word.write(value))
+    }
+
+    #[inline]
+    fn flush_posted(&self, word: VolatilePtr<'_, u32>) {
+        if self.read_back {
+            let _ = word.read();
+            barrier::system();
+        }
+    }
+}
+
+impl Window for Device {
+    #[inline]
+    fn size(&self) -> usize {
+        self.words * 4
+    }
+
+    fn load_acquire(&self, offset: usize) -> Result<u32, OutOfRange> {
+        let value = self.read_word(offset)?;
+        barrier::system();
+        Ok(value)
+    }
+
+    fn store_release(&self, offset: usize, value: u32) -> Result<(), OutOfRange> {
+        let word = self.word(offset)?;
+        barrier::system();
+        self.flush_posted(word);
+        word.write(value.to_le());
+        // Without this, a write-combining mapping may hold the word back for as long as it likes.
+        barrier::system();
+        self.flush_posted(word);
+        Ok(())
+    }
+
+    fn read(&self, offset: usize, buffer: &mut [u8]) -> Result<(), OutOfRange> {
+        check_range(offset, buffer.len(), self.size())?;
+        wordwise::read(offset, buffer, |at| self.load(at))
+    }
+
+    fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), OutOfRange> {
+        check_range(offset, bytes.len(), self.size())?;
+        wordwise::write(offset, bytes, |at| self.load(at), |at, word| self.store(at, word))
+    }
+
+    #[inline]
+    fn fence(&self) {
+        barrier::system();
+    }
+
+    #[inline]
+    fn read_word(&self, offset: usize) -> Result<u32, OutOfRange> {
+        self.load(offset).map(u32::from_le)
+    }
+
+    #[inline]
+    fn write_word(&self, offset: usize, value: u32) -> Result<(), OutOfRange> {
+        self.store(offset, value.to_le())
+    }
+}

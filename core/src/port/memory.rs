@@ -1,0 +1,119 @@
+//! A window on normal, coherent memory.
+#![allow(unsafe_code)]
+
+use core::ptr::NonNull;
+use core::sync::atomic::{self, AtomicU32, Ordering};
+
+use super::{Direct, OutOfRange, Window, check_range, copy, word_index};
+
+/// A window on normal memory that is coherent with the peer, or not cached.
+///
+/// Words are atomics. Payloads move in the widest volatile accesses that the target has, so the
+/// compiler cannot read them twice.
+///
+/// ```
+/// use core::ptr::NonNull;
+/// use lapwing::port::{Memory, Window};
+///
+/// // Firmware takes the address from its linker script.
+/// let base = NonNull::from(Box::leak(Box::new([0_u32; 256]))).cast();
+/// // SAFETY: the memory is never freed, and nothing else refers to it.
+/// let window = unsafe { Memory::new(base, 1024) };
+/// assert_eq!(window.load_acquire(1020), Ok(0));
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Memory {
+    base: NonNull<u32>,
+    words: usize,
+}
+
+// SAFETY: `new` is promised memory that is valid on every thread, and that no two threads race on.
+unsafe impl Send for Memory {}
+// SAFETY: as above; a shared window can do no more than a copy of it.
+unsafe impl Sync for Memory {}
+
+impl Memory {
+    /// A window on the whole words within `size` bytes at `base`.
+    ///
+    /// # Safety
+    /// For as long as the window or a copy of it is used:
+    /// - `base` is aligned, and the range is valid for reads and writes from any thread;
+    /// - no Rust reference points into the range, except to atomics or through
+    ///   [`Trusted`](super::Trusted);
+    /// - if the range is part of a Rust allocation, accesses to it do not race. Rings and channels
+    ///   see to that while both sides keep to the protocol. Memory from a linker script or `mmap`
+    ///   is no such allocation, and a peer may race on it freely.
+    pub const unsafe fn new(base: NonNull<u32>, size: usize) -> Self {
+        Self { base, words: size / 4 }
+    }
+
+    #[inline]
+    fn word(&self, offset: usize) -> Result<&AtomicU32, OutOfRange> {
+        word_index(offset, self.words)?;
+        // SAFETY: the word is aligned and within the range that `new` was promised.
+        Ok(unsafe { self.base.byte_add(offset).cast().as_ref() })
+    }
+
+    /// The address of `len` bytes at `offset`.
+    #[inline]
+    fn range(&self, offset: usize, len: usize) -> Result<*mut u8, OutOfRange> {
+        check_range(offset, len, self.size())?;
+        Ok(self.base.as_ptr().cast::<u8>().wrapping_add(offset))
+    }
+}
+
+impl Window for Memory {
+    #[inline]
+    fn size(&self) -> usize {
+        self.words * 4
+    }
+
+    #[inline]
+    fn load_acquire(&self, offset: usize) -> Result<u32, OutOfRange> {
+        Ok(u32::from_le(self.word(offset)?.load(Ordering::Acquire)))
+    }
+
+    #[inline]
+    fn store_release(&self, offset: usize, value: u32) -> Result<(), OutOfRange> {
+        self.word(offset).map(|word| word.store(value.to_le(), Ordering::Release))
+    }
+
+    #[inline(always)]
+    fn read(&self, offset: usize, buffer: &mut [u8]) -> Result<(), OutOfRange> {
+        let from = self.range(offset, buffer.len())?;
+        // SAFETY: the range is checked, and no reference such as `buffer` may point into it.
+        unsafe { copy::read(from, buffer) };
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), OutOfRange> {
+        let to = self.range(offset, bytes.len())?;
+        // SAFETY: the range is checked, and no reference such as `bytes` may point into it.
+        unsafe { copy::write(to, bytes) };
+        Ok(())
+    }
+
+    #[inline]
+    fn fence(&self) {
+        atomic::fence(Ordering::SeqCst);
+    }
+
+    #[inline]
+    fn read_word(&self, offset: usize) -> Result<u32, OutOfRange> {
+        Ok(u32::from_le(self.word(offset)?.load(Ordering::Relaxed)))
+    }
+
+    #[inline]
+    fn write_word(&self, offset: usize, value: u32) -> Result<(), OutOfRange> {
+        self.word(offset).map(|word| word.store(value.to_le(), Ordering::Relaxed))
+    }
+}
+
+// SAFETY: `new` is promised normal memory that is valid while the window is used.
+unsafe impl Direct for Memory {
+    #[inline]
+    fn bytes(&self) -> Option<NonNull<[u8]>> {
+        Some(NonNull::slice_from_raw_parts(self.base.cast(), self.size()))
+    }
+}

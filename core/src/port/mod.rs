@@ -1,0 +1,159 @@
+//! All that a platform supplies: a [`Window`] on shared memory, and a [`Doorbell`].
+//!
+//! Most platforms need no code of their own:
+//!
+//! | The memory is | Use |
+//! |---|---|
+//! | A Rust value that both sides can borrow | [`Region`] |
+//! | Coherent RAM at a known address | [`Memory`] |
+//! | Mapped as a device, or behind a bus | [`Device`] |
+//!
+//! Any closure is a doorbell.
+//!
+//! # Example
+//!
+//! ```
+//! use lapwing::port::{OutOfRange, Region, Window};
+//!
+//! let region = Region::<64>::new();
+//! let window = region.window();
+//! window.write(4, b"ready")?;
+//! window.store_release(0, 5)?;
+//!
+//! let mut text = [0; 5];
+//! assert_eq!(window.load_acquire(0)?, 5);
+//! window.read(4, &mut text)?;
+//! assert_eq!(&text, b"ready");
+//! assert_eq!(window.read(60, &mut text), Err(OutOfRange));
+//! # Ok::<(), OutOfRange>(())
+//! ```
+
+mod barrier;
+mod copy;
+mod device;
+mod memory;
+mod region;
+mod trusted;
+mod wordwise;
+
+use core::fmt;
+
+pub use device::Device;
+pub use memory::Memory;
+pub use region::{Region, Words};
+pub use trusted::{Direct, Trusted};
+
+/// Access to memory that a peer can change at any time.
+///
+/// Offsets count bytes. A word is 32 bits, little-endian in memory, at a multiple of 4. Each method
+/// includes whatever barriers and cache maintenance its ordering takes.
+///
+/// A window is a handle: its clones reach the same memory.
+pub trait Window {
+    /// The size in bytes. It never changes.
+    fn size(&self) -> usize;
+
+    /// Loads a word in one access. What the peer wrote before it stored that value is then visible.
+    ///
+    /// # Errors
+    /// The word is misaligned or outside the window.
+    fn load_acquire(&self, offset: usize) -> Result<u32, OutOfRange>;
+
+    /// Stores a word in one access, after all earlier reads and writes.
+    ///
+    /// # Errors
+    /// The word is misaligned or outside the window.
+    fn store_release(&self, offset: usize, value: u32) -> Result<(), OutOfRange>;
+
+    /// Copies bytes out. Whatever the peer does, `buffer` does not change afterwards.
+    ///
+    /// # Errors
+    /// The range is outside the window. Nothing is copied.
+    fn read(&self, offset: usize, buffer: &mut [u8]) -> Result<(), OutOfRange>;
+
+    /// Copies bytes in. A later [`store_release`](Self::store_release) makes them visible.
+    ///
+    /// The other bytes of a word that is written in part may be read and written back, so no word
+    /// may have two writers.
+    ///
+    /// # Errors
+    /// The range is outside the window. Nothing is copied.
+    fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), OutOfRange>;
+
+    /// Makes earlier stores visible to the peer before any later access.
+    fn fence(&self);
+
+    /// [`read`](Self::read) for one word, which a window can often do faster.
+    ///
+    /// # Errors
+    /// The word is outside the window. A misaligned one may be refused too.
+    #[inline]
+    fn read_word(&self, offset: usize) -> Result<u32, OutOfRange> {
+        let mut bytes = [0; 4];
+        self.read(offset, &mut bytes)?;
+        Ok(u32::from_le_bytes(bytes))
+    }
+
+    /// [`write`](Self::write) for one word, which a window can often do faster.
+    ///
+    /// # Errors
+    /// The word is outside the window. A misaligned one may be refused too.
+    #[inline]
+    fn write_word(&self, offset: usize, value: u32) -> Result<(), OutOfRange> {
+        self.write(offset, &value.to_le_bytes())
+    }
+}
+
+/// A way to wake the peer: an interrupt, a mailbox register, a futex.
+///
+/// A ring means only "look again", so rings may be merged or spurious. The two halves of a channel
+/// may ring at the same time.
+pub trait Doorbell {
+    /// Wakes the peer. Called after [`Window::fence`]; must not block.
+    fn ring(&self);
+}
+
+impl<F: Fn()> Doorbell for F {
+    #[inline]
+    fn ring(&self) {
+        self();
+    }
+}
+
+/// The doorbell for a peer that polls.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NoDoorbell;
+
+impl Doorbell for NoDoorbell {
+    #[inline]
+    fn ring(&self) {}
+}
+
+/// An access was misaligned, or outside the memory that it was aimed at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OutOfRange;
+
+impl fmt::Display for OutOfRange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("access out of range")
+    }
+}
+
+impl core::error::Error for OutOfRange {}
+
+/// Checks that `len` bytes at `offset` lie within `size` bytes.
+#[inline]
+pub(crate) fn check_range(offset: usize, len: usize, size: usize) -> Result<(), OutOfRange> {
+    match offset.checked_add(len) {
+        Some(end) if end <= size => Ok(()),
+        _ => Err(OutOfRange),
+    }
+}
+
+/// Checks that `offset` names one of `words` words, and returns its index.
+#[inline]
+fn word_index(offset: usize, words: usize) -> Result<usize, OutOfRange> {
+    // Rotating moves any misalignment into the top bits, so one comparison checks both.
+    let index = offset.rotate_right(2);
+    if index < words { Ok(index) } else { Err(OutOfRange) }
+}

@@ -1,0 +1,81 @@
+//! The operations of a receiving end.
+
+use super::{Consumer, Entry, Frame};
+use crate::Error;
+use crate::port::{Doorbell, Window};
+
+/// What owns a [`Consumer`]: a bare one owns itself, and a channel adds its epoch.
+pub(crate) trait Inlet<W: Window, D: Doorbell> {
+    fn consumer_mut(&mut self) -> &mut Consumer<W, D>;
+
+    /// The next frame. If there is none, publishes the progress and looks after the connection.
+    fn next(&mut self) -> Result<Entry, Error>;
+
+    /// Arms the ring if it is in use. Returns whether nothing can happen before the next doorbell.
+    fn arm_inlet(&self) -> bool;
+}
+
+/// Receiving, on a bare ring, a channel or a channel's receiving half.
+///
+/// No method blocks.
+///
+/// # Errors
+///
+/// | Error | Meaning |
+/// |---|---|
+/// | [`WouldBlock`](Error::WouldBlock) | The ring is empty |
+/// | [`Violation`](Error::Violation) | The producer of a bare ring lied |
+/// | Others | The state of the [channel](crate::channel#errors) |
+#[expect(private_bounds, reason = "the supertrait seals this one")]
+pub trait Consume: Inlet<Self::Window, Self::Doorbell> {
+    /// The window that the ring lies in.
+    type Window: Window;
+    /// The doorbell that wakes the producer.
+    type Doorbell: Doorbell;
+
+    /// The next message, in place. Dropping it frees its space, so `drop(recv()?)` skips one.
+    ///
+    /// # Errors
+    /// See [the trait](Consume#errors).
+    #[inline(always)]
+    fn recv(&mut self) -> Result<Frame<'_, Self::Window, Self::Doorbell>, Error> {
+        let entry = self.next()?;
+        Ok(Frame { consumer: self.consumer_mut(), entry })
+    }
+
+    /// Copies the next message to the start of `buffer`, and returns its tag and length.
+    ///
+    /// # Errors
+    /// [`BufferTooSmall`](Error::BufferTooSmall) leaves the message in the ring. See also
+    /// [the trait](Consume#errors).
+    #[inline(always)]
+    fn recv_into(&mut self, buffer: &mut [u8]) -> Result<(u32, usize), Error> {
+        let frame = self.recv()?;
+        let (tag, len) = (frame.tag(), frame.len());
+        let Some(buffer) = buffer.get_mut(..len) else {
+            frame.leave();
+            return Err(Error::BufferTooSmall { needed: len });
+        };
+        frame.read(0, buffer)?;
+        Ok((tag, len))
+    }
+
+    /// Tells the producer now of every message taken.
+    ///
+    /// That happens anyway every eighth of the ring, and on finding it empty. Call this before a
+    /// long pause if the producer may be waiting in [`flush`](super::Produce::flush).
+    #[inline]
+    fn acknowledge(&mut self) {
+        self.consumer_mut().publish();
+    }
+
+    /// Asks for a doorbell with the next message, and looks again.
+    ///
+    /// Returns true if the caller may sleep until then; false if it should try to receive. See
+    /// [sleeping](crate::channel#sleeping).
+    #[must_use]
+    fn arm_recv(&mut self) -> bool {
+        self.acknowledge();
+        self.arm_inlet()
+    }
+}

@@ -1,0 +1,90 @@
+//! The sizes that both ends of a ring agree on.
+
+use super::format::{CONTROL_LINES, HEADER_SIZE, Shape};
+use crate::ConfigError;
+
+/// The sizes that both ends of a ring agree on. They are checked when an end is built.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    size: u32,
+    line: u32,
+    align: u32,
+}
+
+impl Layout {
+    pub(crate) const MAX_LINE: u32 = 128;
+    pub(crate) const MAX_SIZE: u32 = 1 << 30;
+
+    /// A ring of `size` bytes, with 128-byte lines and payloads aligned to 8.
+    ///
+    /// The size is a multiple of the line size, from four times the alignment to 1 GiB.
+    pub const fn new(size: u32) -> Self {
+        Self { size, line: Self::MAX_LINE, align: HEADER_SIZE }
+    }
+
+    /// Sets the line size: a power of two from 8 to 128, and no less than either end's cache line.
+    ///
+    /// No line has two writers, provided that the window starts on a line.
+    #[must_use]
+    pub const fn with_line(self, line: u32) -> Self {
+        Self { line, ..self }
+    }
+
+    /// Sets the alignment of payloads: a power of two from 8 to the line size.
+    ///
+    /// A frame takes this many bytes for its header, and its payload is padded to a multiple.
+    #[must_use]
+    pub const fn with_align(self, align: u32) -> Self {
+        Self { align, ..self }
+    }
+
+    /// The bytes that hold frames.
+    pub const fn size(&self) -> u32 {
+        self.size
+    }
+
+    /// The line size.
+    pub const fn line(&self) -> u32 {
+        self.line
+    }
+
+    /// The alignment of payloads.
+    pub const fn align(&self) -> u32 {
+        self.align
+    }
+
+    /// The longest payload. With its header it is half the ring, so it always fits a drained one.
+    pub const fn max_payload(&self) -> usize {
+        ((self.size / 2) & self.align.wrapping_neg()).saturating_sub(self.align) as usize
+    }
+
+    /// The bytes of shared memory that the ring takes: its size and three lines.
+    pub const fn region_size(&self) -> usize {
+        self.line.saturating_mul(CONTROL_LINES).saturating_add(self.size) as usize
+    }
+
+    /// Places the ring at offset `base` of a window of `window_size` bytes.
+    pub(crate) fn place(&self, base: usize, window_size: usize) -> Result<Shape, ConfigError> {
+        let Self { size, line, align } = *self;
+        if !line.is_power_of_two() || !(HEADER_SIZE..=Self::MAX_LINE).contains(&line) {
+            return Err(ConfigError::Line);
+        }
+        if !align.is_power_of_two() || !(HEADER_SIZE..=line).contains(&align) {
+            return Err(ConfigError::Align);
+        }
+        if size & (line - 1) != 0 || !(4 * align..=Self::MAX_SIZE).contains(&size) {
+            return Err(ConfigError::RingSize);
+        }
+        let needed = base.saturating_add(self.region_size());
+        if needed > window_size {
+            return Err(ConfigError::TooSmall { needed });
+        }
+        Ok(Shape {
+            data: (needed - size as usize) as u32,
+            size,
+            line,
+            align,
+            max_payload: self.max_payload() as u32,
+        })
+    }
+}

@@ -1,0 +1,185 @@
+//! The operations of a sending end.
+
+use super::format::Cursor;
+use super::{Producer, Reservation};
+use crate::port::{Doorbell, Window};
+use crate::{Error, Violation};
+
+/// What owns a [`Producer`]: a bare one owns itself, and a channel adds its epoch.
+pub(crate) trait Outlet<W: Window, D: Doorbell> {
+    fn producer(&self) -> &Producer<W, D>;
+
+    fn producer_mut(&mut self) -> &mut Producer<W, D>;
+
+    /// Brings the connection up to date. `Ok` means that the ring is in use.
+    fn check(&mut self) -> Result<(), Error>;
+
+    /// Answers a violation, and returns the error to report.
+    fn fail(&mut self, violation: Violation) -> Error;
+
+    /// Whether nothing can happen before the next doorbell. Calls `arm` if the ring is in use.
+    fn may_sleep(&self, arm: impl FnOnce() -> bool) -> bool;
+
+    /// Finds the place for a frame.
+    #[inline(always)]
+    fn claim(&mut self, len: usize) -> Result<(Cursor, u32), Error> {
+        let producer = self.producer();
+        let len = producer.check_len(len)?;
+        match producer.place(producer.head, len) {
+            Some(at) => Ok((at, len)),
+            None => Ok((self.claim_afresh(len)?, len)),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn claim_afresh(&mut self, len: u32) -> Result<Cursor, Error> {
+        self.check()?;
+        let producer = self.producer_mut();
+        match producer.place_afresh(producer.head, len) {
+            Err(Error::Violation(violation)) => Err(self.fail(violation)),
+            result => result,
+        }
+    }
+}
+
+/// Sending, on a bare ring, a channel or a channel's sending half.
+///
+/// Any `u32` is a tag. No method blocks. A send that finds room does not look at the peer, so it
+/// can succeed after the peer has gone: [`flush`](Self::flush) tells what has arrived.
+///
+/// # Errors
+///
+/// | Error | Meaning |
+/// |---|---|
+/// | [`TooBig`](Error::TooBig) | The payload exceeds [`max_payload`](Self::max_payload) |
+/// | [`WouldBlock`](Error::WouldBlock) | The consumer must take messages first |
+/// | [`Violation`](Error::Violation) | The consumer of a bare ring lied |
+/// | Others | The state of the [channel](crate::channel#errors) |
+#[expect(private_bounds, reason = "the supertrait seals this one")]
+pub trait Produce: Outlet<Self::Window, Self::Doorbell> {
+    /// The window that the ring lies in.
+    type Window: Window;
+    /// The doorbell that wakes the consumer.
+    type Doorbell: Doorbell;
+
+    /// The longest payload, which always fits a drained ring.
+    fn max_payload(&self) -> usize {
+        self.producer().shape.max_payload as usize
+    }
+
+    /// Sends one message.
+    ///
+    /// # Errors
+    /// See [the trait](Produce#errors).
+    #[inline(always)]
+    fn send(&mut self, tag: u32, payload: &[u8]) -> Result<(), Error> {
+        let mut reservation = self.reserve(payload.len())?;
+        reservation.write(0, payload)?;
+        reservation.commit(tag, payload.len())
+    }
+
+    /// Sends one message whose payload is `parts`, one after another.
+    ///
+    /// # Errors
+    /// See [the trait](Produce#errors).
+    #[inline]
+    fn send_vectored(&mut self, tag: u32, parts: &[&[u8]]) -> Result<(), Error> {
+        let len = parts.iter().fold(0, |len: usize, part| len.saturating_add(part.len()));
+        let mut reservation = self.reserve(len)?;
+        let mut offset = 0;
+        for part in parts {
+            reservation.write(offset, part)?;
+            offset += part.len();
+        }
+        reservation.commit(tag, len)
+    }
+
+    /// Sends messages until one does not fit, and returns how many went.
+    ///
+    /// One store publishes them all, with at most one fence and one doorbell.
+    ///
+    /// ```
+    /// # use lapwing::{port::Region, ring::*};
+    /// # let region = Region::<1024>::new();
+    /// # let mut producer = Producer::new(region.window(), Layout::new(128))?;
+    /// let samples = (0..100_u64).map(|n| (1, n.to_le_bytes()));
+    /// assert_eq!(producer.send_batch(samples)?, 8); // 16 bytes each, in a ring of 128
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// The first message was refused; see [the trait](Produce#errors).
+    #[inline]
+    fn send_batch<P: AsRef<[u8]>>(
+        &mut self,
+        messages: impl IntoIterator<Item = (u32, P)>,
+    ) -> Result<usize, Error> {
+        let mut messages = messages.into_iter();
+        let Some((tag, payload)) = messages.next() else { return Ok(0) };
+        let payload = payload.as_ref();
+        let (at, _) = self.claim(payload.len())?;
+        self.producer_mut().send_batch_at(at, tag, payload, messages)
+    }
+
+    /// Reserves room for a payload of up to `len` bytes, to write in place.
+    ///
+    /// # Errors
+    /// See [the trait](Produce#errors).
+    #[inline(always)]
+    fn reserve(
+        &mut self,
+        len: usize,
+    ) -> Result<Reservation<'_, Self::Window, Self::Doorbell>, Error> {
+        let (at, len) = self.claim(len)?;
+        Ok(Reservation { producer: self.producer_mut(), at, len })
+    }
+
+    /// Succeeds if the consumer has taken every message sent, and updates
+    /// [`confirmed`](Self::confirmed).
+    ///
+    /// # Errors
+    /// [`WouldBlock`](Error::WouldBlock) until then; see also [the trait](Produce#errors).
+    fn flush(&mut self) -> Result<(), Error> {
+        // A peer that takes everything and then closes has still taken it.
+        let refusal = match self.check() {
+            Ok(()) => Error::WouldBlock,
+            Err(Error::Closed) => Error::Closed,
+            Err(error) => return Err(error),
+        };
+        match self.producer_mut().update_count() {
+            Ok(()) if self.producer().unconfirmed() == 0 => Ok(()),
+            Ok(()) => Err(refusal),
+            Err(Error::Violation(violation)) => Err(self.fail(violation)),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// How many messages have been sent in this epoch.
+    fn sent(&self) -> u64 {
+        self.confirmed() + u64::from(self.producer().unconfirmed())
+    }
+
+    /// How many of them the consumer is known to have taken.
+    fn confirmed(&self) -> u64 {
+        self.producer().confirmed_count()
+    }
+
+    /// Asks for a doorbell when there may be room for `len` bytes, and looks again.
+    ///
+    /// Returns true if the caller may sleep until then; false if it should try to send. See
+    /// [sleeping](crate::channel#sleeping).
+    #[must_use]
+    fn arm_send(&self, len: usize) -> bool {
+        let len = self.producer().check_len(len);
+        self.may_sleep(|| len.is_ok_and(|len| self.producer().arm_for_room(len) == Ok(true)))
+    }
+
+    /// Asks for a doorbell when the consumer takes more messages, and looks again.
+    ///
+    /// Returns true if the caller may sleep until then; false if it should try to flush.
+    #[must_use]
+    fn arm_flush(&self) -> bool {
+        self.may_sleep(|| self.producer().arm_for_flush() == Ok(true))
+    }
+}

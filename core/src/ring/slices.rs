@@ -1,0 +1,28 @@
+//! Payloads as slices, where the peer is [`Trusted`].
+#![allow(unsafe_code)]
+
+use super::{Consumer, Frame, Producer, Reservation};
+use crate::port::{Doorbell, Trusted, Window};
+
+impl<W: Window, D: Doorbell> Reservation<'_, Trusted<W>, D> {
+    /// The reserved bytes, which hold earlier contents of the ring.
+    #[inline]
+    pub fn as_mut_slice(&mut self) -> &mut [u8] {
+        let Producer { window, shape, .. } = &*self.producer;
+        // SAFETY: the range is initialised memory of the window. A peer that follows the protocol
+        // stays out of it until the commit, which ends this borrow.
+        unsafe { &mut *window.range(shape.payload(self.at), self.capacity()) }
+    }
+}
+
+impl<W: Window, D: Doorbell> Frame<'_, Trusted<W>, D> {
+    /// The payload.
+    #[inline]
+    pub fn as_slice(&self) -> &[u8] {
+        let Consumer { window, shape, .. } = &*self.consumer;
+        // SAFETY: the range is initialised memory of the window. A peer that follows the protocol
+        // writes it again only after this side has published a later cursor or joined a new epoch,
+        // and both need the consumer, which the frame borrows.
+        unsafe { &*window.range(shape.payload(self.entry.at), self.len()) }
+    }
+}

@@ -1,0 +1,103 @@
+//! A look at a ring from outside, for debugging.
+
+use super::format::{Cursor, Shape};
+use crate::port::Window;
+use crate::{Error, Violation};
+
+/// A ring as a third party sees it, from [`channel::Snapshot`](crate::channel::Snapshot).
+///
+/// The consumer reports its progress in batches, so it may already have taken some of the frames
+/// that count as waiting here. A ring in use can change under the reader.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// The consumer's published cursor.
+    pub consumer: Position,
+    /// The place after the last waiting frame.
+    pub producer: Position,
+    /// The bytes between the two.
+    pub fill: u32,
+    /// How many frames are waiting.
+    pub waiting: u32,
+    /// Why the walk stopped early, if it did.
+    pub violation: Option<Violation>,
+    shape: Shape,
+}
+
+/// A place in a ring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Position {
+    /// Bytes from the start of the frames.
+    pub offset: u32,
+    /// The cursor's high bit, which flips on each lap.
+    pub lap: bool,
+}
+
+/// A frame that waits in a ring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Waiting {
+    /// Where its header is.
+    pub position: Position,
+    /// Its tag.
+    pub tag: u32,
+    /// The length of its payload.
+    pub len: usize,
+    /// The window offset of its payload.
+    pub payload: usize,
+}
+
+impl Position {
+    fn new(cursor: Cursor) -> Self {
+        Self { offset: cursor.offset(), lap: cursor.lap() != 0 }
+    }
+
+    fn cursor(self) -> Cursor {
+        if self.lap { Cursor(self.offset).lapped() } else { Cursor(self.offset) }
+    }
+}
+
+impl Snapshot {
+    /// Walks the ring for at most one lap.
+    pub(crate) fn read(window: &impl Window, shape: Shape) -> Result<Self, Error> {
+        let start = Cursor(window.load_acquire(shape.cursor())?);
+        let (mut at, mut fill, mut waiting) = (start, 0, 0);
+        let violation = loop {
+            if !shape.is_valid(at) {
+                break Some(Violation::Cursor);
+            }
+            let next = match shape.entry(window, at) {
+                Ok(entry) => shape.after(entry.at, entry.len),
+                Err(Error::WouldBlock) => break None,
+                Err(Error::Violation(violation)) => break Some(violation),
+                Err(error) => return Err(error),
+            };
+            let filled = fill + shape.distance(at, next);
+            if filled > shape.size {
+                break Some(Violation::Length);
+            }
+            (at, fill, waiting) = (next, filled, waiting + 1);
+        };
+        let (consumer, producer) = (Position::new(start), Position::new(at));
+        Ok(Self { consumer, producer, fill, waiting, violation, shape })
+    }
+
+    /// The waiting frames, oldest first, read again from `window`.
+    pub fn frames<'a, W: Window>(
+        &self,
+        window: &'a W,
+    ) -> impl Iterator<Item = Waiting> + use<'a, W> {
+        let (shape, mut at) = (self.shape, self.consumer.cursor());
+        (0..self.waiting).map_while(move |_| {
+            let entry = shape.is_valid(at).then(|| shape.entry(window, at))?.ok()?;
+            at = shape.after(entry.at, entry.len);
+            Some(Waiting {
+                position: Position::new(entry.at),
+                tag: entry.tag,
+                len: entry.len as usize,
+                payload: shape.payload(entry.at),
+            })
+        })
+    }
+}

@@ -1,0 +1,113 @@
+//! The sizes of a pool, and where they put things in its arena.
+
+use crate::ConfigError;
+
+/// Areas and buffers are rounded up to this, so that no two share a cache line.
+const STRIDE: usize = 64;
+const MAX_BUFFER: usize = 1 << 30;
+
+/// The sizes of a [`Pool`](super::Pool). They are checked when it is built.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Config {
+    scbs: usize,
+    immediate: usize,
+    buffers: usize,
+    buffer_size: usize,
+    page: usize,
+}
+
+impl Config {
+    /// A pool of 1 to 65,535 SCBs, with no immediate areas and no bounce buffers.
+    pub const fn new(scbs: usize) -> Self {
+        Self { scbs, immediate: 0, buffers: 0, buffer_size: 0, page: 4096 }
+    }
+
+    /// Gives each SCB an area of its own, of `size` bytes rounded up to 64.
+    #[must_use]
+    pub const fn with_immediate(self, size: usize) -> Self {
+        Self { immediate: round_up(size, STRIDE), ..self }
+    }
+
+    /// Adds `count` bounce buffers, at most one for each SCB, of `size` bytes rounded up to 64.
+    #[must_use]
+    pub const fn with_buffers(self, count: usize, size: usize) -> Self {
+        let buffer_size = if count == 0 { 0 } else { round_up(size, STRIDE) };
+        Self { buffers: count, buffer_size, ..self }
+    }
+
+    /// Sets the alignment of the first bounce buffer, a power of two. The default is 4,096; a chip
+    /// without pages saves memory with 64, the least that takes effect.
+    #[must_use]
+    pub const fn with_page(self, page: usize) -> Self {
+        Self { page, ..self }
+    }
+
+    /// How many SCBs there are.
+    pub const fn scbs(&self) -> usize {
+        self.scbs
+    }
+
+    /// The size of each immediate area.
+    pub const fn immediate(&self) -> usize {
+        self.immediate
+    }
+
+    /// How many bounce buffers there are.
+    pub const fn buffers(&self) -> usize {
+        self.buffers
+    }
+
+    /// The size of each bounce buffer.
+    pub const fn buffer_size(&self) -> usize {
+        self.buffer_size
+    }
+
+    /// The longest payload.
+    pub const fn max_payload(&self) -> usize {
+        if self.buffer_size > self.immediate { self.buffer_size } else { self.immediate }
+    }
+
+    /// The bytes of arena that are enough at any address; `usize::MAX` if no arena could be.
+    pub const fn arena_size(&self) -> usize {
+        match self.used() {
+            0 => 0,
+            used => used.saturating_add(self.align() - 1),
+        }
+    }
+
+    /// The bytes of the bounce buffers, which the immediate areas follow.
+    pub(super) const fn bounce_bytes(&self) -> usize {
+        self.buffers.saturating_mul(self.buffer_size)
+    }
+
+    const fn used(&self) -> usize {
+        self.bounce_bytes().saturating_add(self.scbs.saturating_mul(self.immediate))
+    }
+
+    const fn align(&self) -> usize {
+        if self.buffers > 0 && self.page > STRIDE { self.page } else { STRIDE }
+    }
+
+    /// Checks the sizes, and returns the aligned part of `arena` that the pool uses.
+    pub(super) fn carve<'a>(&self, arena: &'a mut [u8]) -> Result<&'a mut [u8], ConfigError> {
+        if !(1..=usize::from(u16::MAX)).contains(&self.scbs) || self.buffers > self.scbs {
+            return Err(ConfigError::Count);
+        }
+        if !self.page.is_power_of_two() || self.max_payload() > MAX_BUFFER {
+            return Err(ConfigError::BufferSize);
+        }
+        let skip = match self.used() {
+            0 => 0,
+            _ => arena.as_ptr().addr().wrapping_neg() & (self.align() - 1),
+        };
+        let needed = skip.saturating_add(self.used());
+        arena.get_mut(skip..needed).ok_or(ConfigError::TooSmall { needed })
+    }
+}
+
+const fn round_up(size: usize, unit: usize) -> usize {
+    match size.checked_next_multiple_of(unit) {
+        Some(size) => size,
+        None => usize::MAX,
+    }
+}

@@ -1,0 +1,94 @@
+//! A queue of SCBs, linked through their own slots.
+#![allow(unsafe_code)]
+
+use core::fmt;
+
+use super::{Scb, Slot};
+
+/// A first-in, first-out queue that owns its SCBs and needs no memory of its own.
+///
+/// Every operation takes constant time. Dropping the queue releases what is in it.
+///
+/// ```
+/// # use lapwing::scb::*;
+/// # let storage = Storage::<4, 0>::new();
+/// # let mut pool = storage.take(Config::new(4))?;
+/// let mut unacknowledged = Queue::new();
+/// unacknowledged.push_back(pool.alloc_tiny(b"first")?);
+/// unacknowledged.push_back(pool.alloc_tiny(b"second")?);
+/// assert_eq!(unacknowledged.pop_front().unwrap().payload(), b"first");
+/// assert_eq!(unacknowledged.len(), 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Default)]
+pub struct Queue<'a> {
+    /// The first SCB. It owns the others, through each slot's `next`.
+    head: Option<Scb<'a>>,
+    tail: Option<&'a Slot>,
+    len: usize,
+}
+
+impl<'a> Queue<'a> {
+    /// An empty queue.
+    pub const fn new() -> Self {
+        Self { head: None, tail: None, len: 0 }
+    }
+
+    /// How many SCBs it holds.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether it holds none.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The first SCB.
+    pub fn front(&self) -> Option<&Scb<'a>> {
+        self.head.as_ref()
+    }
+
+    /// Adds `scb` last.
+    #[inline]
+    pub fn push_back(&mut self, scb: Scb<'a>) {
+        scb.slot().next.set(core::ptr::null());
+        match self.tail.replace(scb.slot()) {
+            Some(tail) => tail.next.set(scb.into_slot()),
+            None => self.head = Some(scb),
+        }
+        self.len += 1;
+    }
+
+    /// Adds `scb` first.
+    #[inline]
+    pub fn push_front(&mut self, scb: Scb<'a>) {
+        let slot = scb.slot();
+        slot.next.set(self.head.replace(scb).map_or(core::ptr::null(), |next| next.into_slot()));
+        self.tail.get_or_insert(slot);
+        self.len += 1;
+    }
+
+    /// Takes the first SCB.
+    #[inline]
+    pub fn pop_front(&mut self) -> Option<Scb<'a>> {
+        let first = self.head.take()?;
+        // SAFETY: `next` is null, or a slot whose handle was given to this queue.
+        self.head = unsafe { first.slot().next.get().as_ref().map(|next| Scb::from_slot(next)) };
+        self.tail = self.tail.filter(|_| self.head.is_some());
+        self.len -= 1;
+        Some(first)
+    }
+}
+
+impl Drop for Queue<'_> {
+    fn drop(&mut self) {
+        while self.pop_front().is_some() {}
+    }
+}
+
+impl fmt::Debug for Queue<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Queue").field("len", &self.len).finish_non_exhaustive()
+    }
+}

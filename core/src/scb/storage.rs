@@ -1,0 +1,56 @@
+//! The memory of a pool, for a `static`.
+#![allow(unsafe_code)]
+
+use core::cell::UnsafeCell;
+use core::fmt;
+use core::sync::atomic::Ordering;
+
+use portable_atomic::AtomicBool;
+
+use super::{Anchor, Config, Pool, Slot};
+use crate::ConfigError;
+
+/// The memory of a pool of `SCBS` SCBs, with an arena of `ARENA` bytes.
+///
+/// It starts as zeros, so a `static` one costs no flash. [The module](super) has an example.
+pub struct Storage<const SCBS: usize, const ARENA: usize> {
+    taken: AtomicBool,
+    parts: UnsafeCell<(Anchor, [Slot; SCBS], [u8; ARENA])>,
+}
+
+// SAFETY: the parts are `Send`, and `taken` lets one caller at them.
+unsafe impl<const SCBS: usize, const ARENA: usize> Sync for Storage<SCBS, ARENA> {}
+
+impl<const SCBS: usize, const ARENA: usize> Storage<SCBS, ARENA> {
+    /// Unused storage.
+    pub const fn new() -> Self {
+        let parts = (Anchor::new(), [const { Slot::new() }; SCBS], [0; ARENA]);
+        Self { taken: AtomicBool::new(false), parts: UnsafeCell::new(parts) }
+    }
+
+    /// Builds the pool. This succeeds once.
+    ///
+    /// # Errors
+    /// [`ConfigError::Taken`], or an error of [`Pool::new`], which leaves the storage unused.
+    pub fn take(&self, config: Config) -> Result<Pool<'_>, ConfigError> {
+        if self.taken.swap(true, Ordering::Acquire) {
+            return Err(ConfigError::Taken);
+        }
+        // SAFETY: the flag was clear, so nothing else refers to the parts until it is clear again.
+        let (anchor, slots, arena) = unsafe { &mut *self.parts.get() };
+        Pool::new(anchor, slots, arena, config)
+            .inspect_err(|_| self.taken.store(false, Ordering::Release))
+    }
+}
+
+impl<const SCBS: usize, const ARENA: usize> Default for Storage<SCBS, ARENA> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<const SCBS: usize, const ARENA: usize> fmt::Debug for Storage<SCBS, ARENA> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Storage").field("taken", &self.taken).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,49 @@
+//! The atomics and cells of the pool, which loom replaces with its own.
+
+#[cfg(loom)]
+pub(super) use loom::{
+    cell::Cell,
+    cell::UnsafeCell,
+    sync::atomic::{AtomicPtr, AtomicUsize},
+};
+#[cfg(not(loom))]
+pub(super) use {
+    core::cell::Cell,
+    portable_atomic::{AtomicPtr, AtomicUsize},
+};
+
+/// `core`'s cell behind loom's interface.
+#[cfg(not(loom))]
+#[derive(Debug)]
+pub(super) struct UnsafeCell<T>(core::cell::UnsafeCell<T>);
+
+#[cfg(not(loom))]
+impl<T> UnsafeCell<T> {
+    pub(super) const fn new(value: T) -> Self {
+        Self(core::cell::UnsafeCell::new(value))
+    }
+
+    #[inline]
+    pub(super) fn with<R>(&self, read: impl FnOnce(*const T) -> R) -> R {
+        read(self.0.get())
+    }
+
+    #[inline]
+    pub(super) fn with_mut<R>(&self, write: impl FnOnce(*mut T) -> R) -> R {
+        write(self.0.get())
+    }
+}
+
+/// Defines a constructor that is `const`, except under loom, whose types have none.
+macro_rules! const_new {
+    ($(#[$doc:meta])* $body:block) => {
+        $(#[$doc])*
+        #[cfg(not(loom))]
+        pub const fn new() -> Self $body
+
+        $(#[$doc])*
+        #[cfg(loom)]
+        pub fn new() -> Self $body
+    };
+}
+pub(super) use const_new;
