@@ -1,0 +1,221 @@
+//! `lapwing inspect`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow};
+use lapwing::ConfigError;
+use lapwing::channel::{Phase, Side, SideSnapshot, Snapshot};
+use lapwing::port::Window;
+use lapwing::ring::{self, Position, Waiting};
+use lapwing_hosted::{Error, Mapping};
+use serde_json::{Value, json};
+
+use crate::number;
+
+/// How much of each payload is shown.
+const PREVIEW: usize = 16;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A region, or a dump that holds one
+    file: PathBuf,
+    /// Where the region starts in the file
+    #[arg(long, value_name = "N", default_value = "0", value_parser = number::size::<u64>)]
+    offset: u64,
+    /// How many of the waiting frames to list for each ring, up to 10000
+    #[arg(long, value_name = "N", default_value = "16", value_parser = clap::value_parser!(u16).range(..=10_000))]
+    frames: u16,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(args: &Args) -> Result<()> {
+    // The name that `send` and `recv` take works here too.
+    let link = args
+        .file
+        .to_str()
+        .and_then(|name| name.strip_prefix("shm:"))
+        .filter(|_| !args.file.exists());
+    let path = link.map_or(args.file.clone(), PathBuf::from);
+    let explain = |error| match error {
+        Error::NotARegion => anyhow!("no Lapwing region starts at offset {}", args.offset),
+        error => error.into(),
+    };
+    let mapping = Mapping::inspect(&path, args.offset)
+        .map_err(explain)
+        .with_context(|| format!("cannot inspect {path:?}"))?;
+    let report =
+        Report { snapshot: Snapshot::read(&mapping)?, mapping, frames: args.frames.into() };
+    let mut out = io::stdout().lock();
+    if args.json {
+        writeln!(out, "{}", report.json())?
+    } else {
+        report.print(&mut out)?
+    }
+    Ok(())
+}
+
+struct Report {
+    mapping: Mapping,
+    snapshot: Snapshot,
+    frames: usize,
+}
+
+impl Report {
+    /// The two ids, if the sides have agreed on them.
+    fn epoch(&self) -> Option<(u32, u32)> {
+        let id = |side| self.snapshot.side(side).map(|side| side.id);
+        id(Side::A).zip(id(Side::B)).filter(|_| self.snapshot.is_connected())
+    }
+
+    /// The ring that `sender` writes and its size, or why it cannot be shown.
+    fn ring(&self, sender: Side) -> Result<(ring::Snapshot, u32), String> {
+        match (self.snapshot.ring(&self.mapping, sender), self.snapshot.side(sender)) {
+            (Ok(Some(ring)), Some(side)) => Ok((ring, side.layout.ring(sender).size())),
+            (Ok(_), _) => Err("not in use".to_owned()),
+            (Err(ConfigError::TooSmall { needed }), _) => Err(format!(
+                "cut off: the layout takes {needed} bytes, and {} are there",
+                self.mapping.size()
+            )),
+            (Err(error), _) => Err(format!("damaged: {error}")),
+        }
+    }
+
+    /// The first waiting frames, each with the start of its payload in hexadecimal.
+    fn frames(&self, ring: &ring::Snapshot) -> impl Iterator<Item = (Waiting, String)> {
+        ring.frames(&self.mapping).take(self.frames).map(|frame| {
+            let mut bytes = vec![0; frame.len.min(PREVIEW)];
+            let _ = self.mapping.read(frame.payload, &mut bytes);
+            (frame, bytes.iter().map(|byte| format!("{byte:02x}")).collect())
+        })
+    }
+
+    fn print(&self, out: &mut impl Write) -> io::Result<()> {
+        match self.epoch() {
+            Some((a, b)) => writeln!(out, "channel, epoch ({a}, {b})")?,
+            None => writeln!(out, "channel, not connected")?,
+        }
+        for name in [Side::A, Side::B] {
+            match self.snapshot.side(name) {
+                Some(side) => print_side(out, name, side)?,
+                None => writeln!(out, "\nside {name:?}: never started")?,
+            }
+        }
+        for sender in [Side::A, Side::B] {
+            write!(out, "\nring {sender:?} to {:?}: ", sender.peer())?;
+            match self.ring(sender) {
+                Ok((ring, size)) => self.print_ring(out, &ring, size)?,
+                Err(state) => writeln!(out, "{state}")?,
+            }
+        }
+        Ok(())
+    }
+
+    fn print_ring(&self, out: &mut impl Write, ring: &ring::Snapshot, size: u32) -> io::Result<()> {
+        let place = |at: Position| format!("{} in lap {}", at.offset, u8::from(at.lap));
+        writeln!(out, "{} frames waiting, fill {} of {size} bytes", ring.waiting, ring.fill)?;
+        writeln!(
+            out,
+            "  cursors: consumer at {}, producer at {}",
+            place(ring.consumer),
+            place(ring.producer)
+        )?;
+        for (frame, hex) in self.frames(ring) {
+            let more = if frame.len > PREVIEW { "..." } else { "" };
+            writeln!(
+                out,
+                "  at {}: tag {}, {} bytes {hex}{more}",
+                frame.position.offset, frame.tag, frame.len
+            )?;
+        }
+        if let Some(unlisted @ 1..) = (ring.waiting as usize).checked_sub(self.frames) {
+            writeln!(out, "  and {unlisted} more")?;
+        }
+        ring.violation
+            .map_or(Ok(()), |violation| writeln!(out, "  damaged, or changing: {violation}"))
+    }
+
+    fn json(&self) -> Value {
+        let sides = [Side::A, Side::B];
+        json!({
+            "kind": "channel",
+            "connected": self.snapshot.is_connected(),
+            "epoch": self.epoch(),
+            "sides": sides.map(|name| self.snapshot.side(name).map(|side| side_json(name, side))),
+            "rings": sides.map(|sender| self.ring_json(sender)),
+        })
+    }
+
+    fn ring_json(&self, sender: Side) -> Value {
+        let from = format!("{sender:?}");
+        let (ring, size) = match self.ring(sender) {
+            Ok(ring) => ring,
+            Err(state) => return json!({ "from": from, "state": state }),
+        };
+        let place = |at: Position| json!({ "offset": at.offset, "lap": u8::from(at.lap) });
+        let frame = |(frame, hex): (Waiting, String)| json!({ "offset": frame.position.offset, "tag": frame.tag, "len": frame.len, "start_hex": hex });
+        json!({
+            "from": from,
+            "state": ring.violation.map_or("in use".to_owned(), |violation| format!("damaged: {violation}")),
+            "size": size,
+            "consumer": place(ring.consumer),
+            "producer": place(ring.producer),
+            "fill": ring.fill,
+            "waiting": ring.waiting,
+            "frames": self.frames(&ring).map(frame).collect::<Value>(),
+        })
+    }
+}
+
+fn phase(side: &SideSnapshot) -> &'static str {
+    match side.phase {
+        Phase::Ready => "ready",
+        Phase::Seen => "seen",
+        _ => "started",
+    }
+}
+
+fn print_side(out: &mut impl Write, name: Side, side: &SideSnapshot) -> io::Result<()> {
+    let closed = match (side.sender_closed, side.receiver_closed) {
+        (false, false) => "",
+        (true, false) => ", sender closed",
+        (false, true) => ", receiver closed",
+        (true, true) => ", closed",
+    };
+    let waits = if side.sleeps { "sleeps" } else { "polls" };
+    let (first, second) = (side.layout.ring(Side::A), side.layout.ring(Side::B));
+    writeln!(
+        out,
+        "\nside {name:?}: id {}, peer id {}, {}{closed}",
+        side.id,
+        side.peer_id,
+        phase(side)
+    )?;
+    writeln!(out, "  version {}, owner {}, {waits}", side.version, side.owner)?;
+    writeln!(
+        out,
+        "  layout: line {}, align {}, rings {} and {}",
+        first.line(),
+        first.align(),
+        first.size(),
+        second.size()
+    )
+}
+
+fn side_json(name: Side, side: &SideSnapshot) -> Value {
+    let (first, second) = (side.layout.ring(Side::A), side.layout.ring(Side::B));
+    json!({
+        "side": format!("{name:?}"),
+        "version": side.version,
+        "id": side.id,
+        "peer_id": side.peer_id,
+        "phase": phase(side),
+        "owner": side.owner,
+        "sleeps": side.sleeps,
+        "sender_closed": side.sender_closed,
+        "receiver_closed": side.receiver_closed,
+        "layout": { "line": first.line(), "align": first.align(), "a_to_b": first.size(), "b_to_a": second.size() },
+    })
+}

@@ -1,0 +1,61 @@
+//! The `lapwing` command.
+
+mod inspect;
+mod link;
+mod number;
+mod perf;
+mod transfer;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Move data through shared memory, measure it, and look inside.
+#[derive(Parser)]
+#[command(name = "lapwing", version, after_help = EXAMPLES)]
+enum Command {
+    /// Send a file or standard input; succeeds once the receiver has stored it all
+    Send(transfer::SendArgs),
+    /// Receive to a file or standard output; succeeds only on a whole transfer
+    Recv(transfer::RecvArgs),
+    /// Measure latency, message rate and bandwidth against a second process
+    Perf(perf::Args),
+    /// Decode a live region or a RAM dump, without changing it
+    Inspect(inspect::Args),
+    /// The second process of `perf`
+    #[command(hide = true)]
+    PerfPeer(perf::PeerArgs),
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  lapwing send shm:/dev/shm/link big.tar
+  lapwing recv shm:/dev/shm/link --out copy.tar
+  lapwing inspect /dev/shm/link
+  lapwing perf --test latency --size 64 --json";
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Send(args) => transfer::send(args),
+        Command::Recv(args) => transfer::recv(args),
+        Command::Perf(args) => perf::run(&args).or_else(ignore_closed_pipe),
+        Command::Inspect(args) => inspect::run(&args).or_else(ignore_closed_pipe),
+        Command::PerfPeer(args) => perf::serve(&args),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "lapwing: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// A report that `head` has cut short is no failure.
+fn ignore_closed_pipe(error: anyhow::Error) -> anyhow::Result<()> {
+    match error.downcast_ref::<io::Error>() {
+        Some(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        _ => Err(error),
+    }
+}

@@ -1,0 +1,110 @@
+//! The loops that the two processes run, and the order that starts one.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use hdrhistogram::Histogram;
+use lapwing_hosted::{Channel, Mapping};
+
+use super::line;
+use super::traffic::Traffic;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Latency = 1,
+    Stream,
+    Line,
+}
+
+/// One run of a loop.
+#[derive(Clone, Copy)]
+pub(super) struct Job {
+    pub(super) kind: Kind,
+    pub(super) size: usize,
+    pub(super) count: u64,
+}
+
+/// One process's end of the experiment.
+pub(super) struct Rig {
+    channel: Channel,
+    mapping: Mapping,
+}
+
+impl Rig {
+    pub(super) fn new(channel: Channel, mapping: Mapping) -> Self {
+        Self { channel, mapping }
+    }
+
+    /// Gives the peer its order, and waits until it is ready.
+    fn begin(&mut self, job: Job) -> Result<Traffic> {
+        let (size, count) = ((job.size as u64).to_le_bytes(), job.count.to_le_bytes());
+        self.channel.send_vectored(job.kind as u32, &[&size, &count])?;
+        let traffic = Traffic::new(job.size)?;
+        self.channel.recv_into(&mut [])?;
+        Ok(traffic)
+    }
+
+    /// Times a whole job, with no clock inside the loop.
+    pub(super) fn run(&mut self, job: Job) -> Result<Duration> {
+        let mut traffic = self.begin(job)?;
+        let start = Instant::now();
+        if job.kind == Kind::Latency {
+            traffic.ping(&mut self.channel, job.count, || {})?;
+        } else {
+            traffic.source(&mut self.channel, job.count)?;
+            self.channel.recv_into(&mut [])?;
+        }
+        Ok(start.elapsed())
+    }
+
+    /// Times each round trip of a latency job. Returns the median and the 99th percentile of half
+    /// of one, in nanoseconds.
+    pub(super) fn percentiles(&mut self, job: Job) -> Result<[f64; 2]> {
+        let mut times = Vec::with_capacity(job.count as usize + 1);
+        let mut traffic = self.begin(job)?;
+        times.push(Instant::now());
+        traffic.ping(&mut self.channel, job.count, || times.push(Instant::now()))?;
+        let mut histogram = Histogram::<u64>::new(3)?;
+        for pair in times.windows(2) {
+            histogram.record((pair[1] - pair[0]).as_nanos() as u64)?;
+        }
+        Ok([0.5, 0.99].map(|quantile| histogram.value_at_quantile(quantile) as f64 / 2.0))
+    }
+
+    /// The time that a cache line takes from one core to the other, in nanoseconds.
+    pub(super) fn line_limit(&mut self) -> Result<f64> {
+        line::clear(&self.mapping)?;
+        self.begin(Job { kind: Kind::Line, size: 0, count: 0 })?;
+        line::bounce(&self.mapping, &self.channel, true)
+    }
+
+    /// Plays the peer's part in each job, until an error.
+    pub(super) fn serve(mut self) -> anyhow::Error {
+        loop {
+            if let Err(error) = self.serve_one() {
+                return error;
+            }
+        }
+    }
+
+    fn serve_one(&mut self) -> Result<()> {
+        let mut order = [[0; 8]; 2];
+        // The first process may be stopped, or waiting for whoever reads its report.
+        self.channel.set_timeout(None);
+        let (kind, _) = self.channel.recv_into(order.as_flattened_mut())?;
+        let [size, count] = order.map(u64::from_le_bytes);
+        let mut traffic = Traffic::new(size.try_into()?)?;
+        self.channel.send(0, &[])?;
+        match kind {
+            _ if kind == Kind::Latency as u32 => traffic.pong(&mut self.channel, count),
+            _ if kind == Kind::Stream as u32 => {
+                traffic.sink(&mut self.channel, count)?;
+                Ok(self.channel.send(0, &[])?)
+            }
+            _ if kind == Kind::Line as u32 => {
+                line::bounce(&self.mapping, &self.channel, false).map(drop)
+            }
+            _ => bail!("unknown job {kind}"),
+        }
+    }
+}

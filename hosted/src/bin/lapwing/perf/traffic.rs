@@ -1,0 +1,124 @@
+//! The work of a test: messages copied in from private memory, copied out whole, and checked.
+
+use anyhow::{Result, ensure};
+use lapwing_hosted::Channel;
+use memmap2::MmapMut;
+
+/// Message `n` starts `n % PATTERNS` lines into an array of counting words.
+const PATTERNS: usize = 251;
+const LINE: usize = 64;
+/// A longer message goes in pieces, so that the receiver copies one while the next is written.
+const FRAGMENT: usize = 16 << 10;
+
+/// The private memory of one process.
+pub(super) struct Traffic {
+    size: usize,
+    source: MmapMut,
+    sink: MmapMut,
+}
+
+impl Traffic {
+    pub(super) fn new(size: usize) -> Result<Self> {
+        let mut source = MmapMut::map_anon(size + PATTERNS * LINE + 8)?;
+        for (word, n) in source.as_chunks_mut().0.iter_mut().zip(0_u64..) {
+            *word = n.to_le_bytes();
+        }
+        let mut sink = MmapMut::map_anon(size.max(1))?;
+        sink.fill(0);
+        Ok(Self { size, source, sink })
+    }
+
+    /// Calls `step` with each of `count` messages, and the buffer to receive one in.
+    #[inline(always)]
+    fn each(
+        &mut self,
+        count: u64,
+        mut step: impl FnMut(&[u8], &mut [u8]) -> Result<()>,
+    ) -> Result<()> {
+        let (source, sink) = (&self.source[..], &mut self.sink[..self.size]);
+        let mut start = 0;
+        for _ in 0..count {
+            step(&source[start..][..sink.len()], sink)?;
+            start = if start == (PATTERNS - 1) * LINE { 0 } else { start + LINE };
+        }
+        Ok(())
+    }
+
+    /// Sends each message and waits for it to come back, then calls `after`.
+    #[inline(never)]
+    pub(super) fn ping(
+        &mut self,
+        channel: &mut Channel,
+        count: u64,
+        mut after: impl FnMut(),
+    ) -> Result<()> {
+        self.each(
+            count,
+            #[inline(always)]
+            |message, sink| {
+                send(channel, message)?;
+                receive(channel, message, sink).map(|()| after())
+            },
+        )
+    }
+
+    #[inline(never)]
+    pub(super) fn pong(&mut self, channel: &mut Channel, count: u64) -> Result<()> {
+        self.each(
+            count,
+            #[inline(always)]
+            |message, sink| {
+                receive(channel, message, sink)?;
+                send(channel, message)
+            },
+        )
+    }
+
+    #[inline(never)]
+    pub(super) fn source(&mut self, channel: &mut Channel, count: u64) -> Result<()> {
+        self.each(
+            count,
+            #[inline(always)]
+            |message, _| send(channel, message),
+        )
+    }
+
+    #[inline(never)]
+    pub(super) fn sink(&mut self, channel: &mut Channel, count: u64) -> Result<()> {
+        self.each(
+            count,
+            #[inline(always)]
+            |message, sink| receive(channel, message, sink),
+        )
+    }
+}
+
+#[inline(always)]
+fn send(channel: &mut Channel, mut message: &[u8]) -> Result<()> {
+    loop {
+        let (piece, rest) = message.split_at(message.len().min(FRAGMENT));
+        channel.send(0, piece)?;
+        if rest.is_empty() {
+            return Ok(());
+        }
+        message = rest;
+    }
+}
+
+#[inline(always)]
+fn receive(channel: &mut Channel, expected: &[u8], sink: &mut [u8]) -> Result<()> {
+    let mut filled = 0;
+    loop {
+        filled += channel.recv_into(&mut sink[filled..])?.1;
+        if filled == sink.len() {
+            break;
+        }
+    }
+    let ends =
+        |bytes: &[u8]| bytes.first_chunk::<8>().copied().zip(bytes.last_chunk::<8>().copied());
+    ensure!(
+        if sink.len() < 8 { sink == expected } else { ends(sink) == ends(expected) },
+        "a message arrived damaged"
+    );
+    Ok(())
+}

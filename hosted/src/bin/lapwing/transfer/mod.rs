@@ -1,0 +1,119 @@
+//! `send` and `recv`.
+//!
+//! A read or write of a file can block for ever, and a side must all the while show that it is
+//! alive and notice if its peer is not. So a worker thread moves the data, and the main thread
+//! tends the session whenever the worker is away from it.
+
+mod output;
+mod recv;
+mod send;
+mod session;
+mod terminal;
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+pub(crate) use recv::{RecvArgs, recv};
+pub(crate) use send::{SendArgs, send};
+use session::{Session, TICK};
+
+use crate::link::Link;
+use crate::number;
+
+/// The most that one read or write of a file moves.
+const BUFFER: usize = 256 << 10;
+
+#[derive(clap::Args)]
+struct LinkArgs {
+    /// shm:FILE[,offset=N][,size=N]
+    ///
+    /// A file that does not exist is created. With offset= or size= the range is used whatever it
+    /// holds. Sizes may be written as 4096, 0x1000, 4k or 4KiB.
+    #[arg(value_parser = OsStringValueParser::new().try_map(Link::parse))]
+    link: Link,
+    /// Give up on a peer that is absent or silent for this long [default: never]
+    #[arg(long, value_name = "SECONDS", value_parser = number::seconds)]
+    timeout: Option<Duration>,
+}
+
+/// A session that the two threads share. The first error ends it.
+struct Shared(Mutex<Option<Session>>);
+
+impl Shared {
+    /// Runs one step of the worker.
+    fn with<R>(&self, step: impl FnOnce(&mut Session) -> Result<R>) -> Result<R> {
+        let mut slot = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        Self::run(&mut slot, step)
+    }
+
+    fn run<R>(
+        slot: &mut Option<Session>,
+        step: impl FnOnce(&mut Session) -> Result<R>,
+    ) -> Result<R> {
+        let session = slot.as_mut().ok_or_else(|| anyhow!("the transfer has ended"))?;
+        step(session)
+            .inspect_err(|error| slot.take().into_iter().for_each(|session| session.abort(error)))
+    }
+}
+
+/// Runs `work` on a thread of its own, and then `finish` on this one. The peer is told of any error.
+///
+/// After an error the worker may still be blocked; it ends with the process.
+fn supervise(
+    session: Session,
+    work: impl FnOnce(&Shared) -> Result<()> + Send + 'static,
+    finish: impl FnOnce(&mut Session) -> Result<()>,
+) -> Result<()> {
+    let shared = Arc::new(Shared(Mutex::new(Some(session))));
+    let (report, reports) = mpsc::channel();
+    let theirs = Arc::clone(&shared);
+    std::thread::Builder::new().spawn(move || report.send(work(&theirs)))?;
+    let outcome = loop {
+        match reports.recv_timeout(TICK) {
+            Ok(outcome) => break outcome,
+            Err(RecvTimeoutError::Disconnected) => break Err(anyhow!("the worker thread failed")),
+            Err(RecvTimeoutError::Timeout) => {
+                // If the worker has the session, or has ended it, it reports for itself.
+                if let Ok(mut slot) = shared.0.try_lock()
+                    && slot.is_some()
+                {
+                    Shared::run(&mut slot, Session::tend)?;
+                }
+            }
+        }
+    };
+    let session = shared.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+    let Some(mut session) = session else { return outcome };
+    outcome.and_then(|()| finish(&mut session)).inspect_err(|error| session.abort(error))
+}
+
+/// A display of progress on standard error, if that is a terminal.
+fn progress(waiting_for: &str) -> ProgressBar {
+    let bar = ProgressBar::no_length().with_finish(ProgressFinish::AndClear);
+    bar.set_style(style("{spinner} {msg}"));
+    bar.set_message(format!("waiting for the {waiting_for}"));
+    bar
+}
+
+/// Turns the display into a count of bytes, and into a bar if the total is known.
+fn show_bytes(bar: &ProgressBar, total: Option<u64>) {
+    match total {
+        Some(total) => {
+            bar.set_length(total);
+            bar.set_style(style(
+                "{wide_bar} {bytes} of {total_bytes}, {bytes_per_sec}, {eta} left",
+            ));
+        }
+        None => bar.set_style(style("{spinner} {bytes}, {bytes_per_sec}")),
+    }
+    bar.reset();
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("the templates are valid")
+}

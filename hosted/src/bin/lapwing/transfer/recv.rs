@@ -1,0 +1,88 @@
+//! `lapwing recv`.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+use indicatif::{ProgressBar, ProgressDrawTarget};
+use lapwing::channel::Side;
+
+use super::output::{self, Sink};
+use super::session::{LINGER, Session, tag};
+use super::{BUFFER, LinkArgs, Shared, progress, show_bytes, supervise};
+
+#[derive(clap::Args)]
+pub(crate) struct RecvArgs {
+    #[command(flatten)]
+    link: LinkArgs,
+    /// Where to store it [default: standard output, as does -]
+    ///
+    /// A file gets its name only when it is whole. A device or pipe is written in place.
+    #[arg(short, long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+pub(crate) fn recv(args: RecvArgs) -> Result<()> {
+    let path = args.out.filter(|path| path.as_os_str() != "-");
+    let bar = progress("sender");
+    if path.is_none() && io::stdout().is_terminal() {
+        bar.set_draw_target(ProgressDrawTarget::hidden());
+    }
+    let mut session = Session::open(&args.link, Side::B)?;
+    let (sink, staged) = match output::prepare(path, &args.link.link) {
+        Ok(output) => output,
+        Err(error) => {
+            // A sender that is there, or just coming, should not wait for a receiver that has failed.
+            let _ = session.connect(Some(LINGER), || {});
+            session.abort(&error);
+            return Err(error);
+        }
+    };
+    session.connect(args.link.timeout, || bar.tick())?;
+    show_bytes(&bar, None);
+    let (theirs, capacity) = (bar.clone(), session.max_payload().max(BUFFER));
+    let work = move |shared: &Shared| drain(shared, sink, capacity, &theirs);
+    let result = supervise(session, work, |session| {
+        staged.map_or(Ok(()), output::Staged::commit)?;
+        session.part(tag::STORED, &[]);
+        Ok(())
+    });
+    bar.finish_and_clear();
+    result
+}
+
+/// Writes all the data to `sink`. No message is longer than `capacity`.
+fn drain(shared: &Shared, sink: Sink, capacity: usize, bar: &ProgressBar) -> Result<()> {
+    let mut writer = sink.open()?;
+    let mut buffer = vec![0; capacity];
+    let mut total = 0_u64;
+    loop {
+        let (tag, len) = shared.with(|session| gather(session, &mut buffer))?;
+        let payload = &buffer[..len];
+        match (tag, payload.try_into().map(u64::from_le_bytes)) {
+            (tag::DATA, _) => {
+                writer.write(payload)?;
+                total += len as u64;
+                bar.set_position(total);
+            }
+            (tag::SIZE, Ok(size)) => show_bytes(bar, Some(size)),
+            (tag::END, Ok(sent)) => {
+                ensure!(sent == total, "the sender counted {sent} bytes, but {total} arrived");
+                return writer.finish();
+            }
+            _ => bail!("the sender sent an unknown message, of {len} bytes with the tag {tag}"),
+        }
+    }
+}
+
+/// Waits for a message. If it is data, adds the data that has come behind it, to save on writes.
+fn gather(session: &mut Session, buffer: &mut [u8]) -> Result<(u32, usize)> {
+    let (tag, mut len) = session.recv(buffer)?;
+    while tag == tag::DATA && len < BUFFER {
+        match session.recv_more(&mut buffer[len..])? {
+            Some(0) | None => break,
+            Some(more) => len += more,
+        }
+    }
+    Ok((tag, len))
+}

@@ -1,0 +1,220 @@
+//! Shared memory, mapped from a descriptor.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+
+use lapwing::port::{Device, Direct, Memory, OutOfRange, Window};
+use memmap2::{MmapOptions, MmapRaw};
+use rustix::fs::{FallocateFlags, MemfdFlags, SealFlags};
+
+use crate::Error;
+use crate::error::invalid;
+
+/// How a mapping's memory must be accessed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MemoryKind {
+    /// RAM that is coherent with the peer; see [`Memory`].
+    Normal,
+    /// Uncached or on a device, as UIO and `/dev/mem` give it; see [`Device`].
+    Device,
+    /// Device memory behind a bus that posts writes; see [`Device::with_read_back`].
+    PostedDevice,
+}
+
+/// A [`Window`] on memory that is shared with another process or a device.
+///
+/// Clones share one mapping, which ends with the last of them. If anyone shortens a mapped file,
+/// the next access ends this process with `SIGBUS`: give a peer that is not trusted a
+/// [`memfd`](Self::memfd), which cannot shrink.
+#[derive(Clone, Debug)]
+pub struct Mapping {
+    // One window covers the memory and the other is empty. An access tries `normal` first, so the
+    // range check that it needs anyway also tells the kind.
+    normal: Memory,
+    device: Device,
+    source: Arc<Source>,
+}
+
+#[derive(Debug)]
+struct Source {
+    _map: MmapRaw,
+    file: File,
+    offset: u64,
+}
+
+impl Mapping {
+    /// Maps `size` bytes of new, zeroed memory that is sealed against resizing.
+    ///
+    /// Pass [its descriptor](AsFd) to the peer, which calls [`from_fd`](Self::from_fd).
+    ///
+    /// # Errors
+    /// The size is 0, or the system has no memory or descriptor to spare.
+    pub fn memfd(size: usize) -> Result<Self, Error> {
+        let create = || {
+            let fd = rustix::fs::memfd_create(
+                "lapwing",
+                MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING,
+            )?;
+            rustix::fs::fallocate(&fd, FallocateFlags::empty(), 0, size as u64)?;
+            rustix::fs::fcntl_add_seals(
+                &fd,
+                SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL,
+            )?;
+            io::Result::Ok(fd)
+        };
+        Self::check_range(0, size)?;
+        Self::from_fd(create()?, 0, size, MemoryKind::Normal)
+    }
+
+    /// Maps `size` bytes at `offset` of any descriptor that is open for reading and writing. It is
+    /// never resized, and its contents are not checked.
+    ///
+    /// The offset is a multiple of 4, and best a multiple of the line size. For UIO it is the page
+    /// size times the number of the map.
+    ///
+    /// # Errors
+    /// The range is empty, misaligned or past the end of a regular file, or `mmap` refuses it.
+    pub fn from_fd(
+        fd: impl Into<OwnedFd>,
+        offset: u64,
+        size: usize,
+        kind: MemoryKind,
+    ) -> Result<Self, Error> {
+        let file = File::from(fd.into());
+        let end = Self::check_range(offset, size)?;
+        let metadata = file.metadata()?;
+        if metadata.is_file() && metadata.len() < end {
+            return Err(invalid(format!(
+                "the range ends at {end}, but the file has {} bytes",
+                metadata.len()
+            )));
+        }
+        let map = MmapOptions::new().offset(offset).len(size).map_raw(&file)?;
+        Self::new(map, file, offset, kind)
+    }
+
+    /// Returns the end of a range that can be mapped.
+    pub(crate) fn check_range(offset: u64, size: usize) -> Result<u64, Error> {
+        if size == 0 {
+            return Err(invalid("the range is empty"));
+        }
+        if !offset.is_multiple_of(4) {
+            return Err(invalid(format!("the offset {offset} is not a multiple of 4")));
+        }
+        let end = offset.checked_add(size as u64).filter(|&end| i64::try_from(end).is_ok());
+        end.ok_or_else(|| invalid("the range ends past the largest file offset"))
+    }
+
+    /// Takes over `map`, which is readable and writable.
+    pub(crate) fn new(
+        map: MmapRaw,
+        file: File,
+        offset: u64,
+        kind: MemoryKind,
+    ) -> Result<Self, Error> {
+        let base = NonNull::new(map.as_mut_ptr().cast::<u32>()).filter(|base| base.is_aligned());
+        let base = base.ok_or_else(|| invalid("the mapping is misaligned"))?;
+        let (normal, device) =
+            if kind == MemoryKind::Normal { (map.len(), 0) } else { (0, map.len()) };
+        // SAFETY: the windows stay private to this value, which keeps the map alive. The memory is
+        // no Rust allocation, and only `futex_word` and `Trusted` refer into it.
+        let (normal, device) = unsafe { (Memory::new(base, normal), Device::new(base, device)) };
+        let device =
+            if kind == MemoryKind::PostedDevice { device.with_read_back() } else { device };
+        Ok(Self { normal, device, source: Arc::new(Source { _map: map, file, offset }) })
+    }
+
+    /// Where the mapping starts in its file.
+    pub(crate) fn offset(&self) -> u64 {
+        self.source.offset
+    }
+
+    /// The word at `offset`, if a futex can wait on it.
+    pub(crate) fn futex_word(&self, offset: usize) -> Option<&AtomicU32> {
+        let bytes = self.bytes()?;
+        // SAFETY: the word is aligned, lies in normal memory that lives as long as `self`, and is
+        // only ever accessed as a whole.
+        (offset.is_multiple_of(4) && offset < bytes.len())
+            .then(|| unsafe { bytes.cast().byte_add(offset).as_ref() })
+    }
+
+    /// Repeats on the device window an access that the normal one refused.
+    #[cold]
+    #[inline(never)]
+    fn on_device<T>(&self, access: impl FnOnce(&Device) -> T) -> T {
+        access(&self.device)
+    }
+}
+
+impl Window for Mapping {
+    #[inline]
+    fn size(&self) -> usize {
+        self.normal.size() + self.device.size()
+    }
+
+    #[inline]
+    fn load_acquire(&self, offset: usize) -> Result<u32, OutOfRange> {
+        self.normal
+            .load_acquire(offset)
+            .or_else(|_| self.on_device(move |device| device.load_acquire(offset)))
+    }
+
+    #[inline]
+    fn store_release(&self, offset: usize, value: u32) -> Result<(), OutOfRange> {
+        self.normal
+            .store_release(offset, value)
+            .or_else(|_| self.on_device(move |device| device.store_release(offset, value)))
+    }
+
+    #[inline(always)]
+    fn read(&self, offset: usize, buffer: &mut [u8]) -> Result<(), OutOfRange> {
+        self.normal
+            .read(offset, buffer)
+            .or_else(|_| self.on_device(move |device| device.read(offset, buffer)))
+    }
+
+    #[inline(always)]
+    fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), OutOfRange> {
+        self.normal
+            .write(offset, bytes)
+            .or_else(|_| self.on_device(move |device| device.write(offset, bytes)))
+    }
+
+    #[inline]
+    fn fence(&self) {
+        if self.device.size() == 0 { self.normal.fence() } else { self.device.fence() }
+    }
+
+    #[inline]
+    fn read_word(&self, offset: usize) -> Result<u32, OutOfRange> {
+        self.normal
+            .read_word(offset)
+            .or_else(|_| self.on_device(move |device| device.read_word(offset)))
+    }
+
+    #[inline]
+    fn write_word(&self, offset: usize, value: u32) -> Result<(), OutOfRange> {
+        self.normal
+            .write_word(offset, value)
+            .or_else(|_| self.on_device(move |device| device.write_word(offset, value)))
+    }
+}
+
+// SAFETY: normal memory is lent as `Memory` lends it, and stays mapped while any clone lives.
+unsafe impl Direct for Mapping {
+    fn bytes(&self) -> Option<NonNull<[u8]>> {
+        self.normal.bytes().filter(|_| self.device.size() == 0)
+    }
+}
+
+impl AsFd for Mapping {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.source.file.as_fd()
+    }
+}

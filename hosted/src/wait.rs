@@ -1,0 +1,132 @@
+//! How a blocked call waits: it spins, then sleeps, and watches for the peer's death.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use lapwing::Error::{NotConnected, WouldBlock};
+use lapwing::channel::{Config, Snapshot};
+
+use crate::lock::SideLock;
+use crate::{Error, Futex, Mapping};
+
+/// Tries before the first system call: some tens of microseconds, about what a sleep costs.
+const SPINS: u32 = 1024;
+/// The longest sleep when the peer rings, which bounds how late its death is noticed.
+const WATCH: Duration = Duration::from_millis(100);
+/// A peer that cannot ring is looked at after the first of these, and then at doubling intervals
+/// up to the second.
+const NAPS: (Duration, Duration) = (Duration::from_micros(50), Duration::from_millis(20));
+
+/// What one half needs in order to wait.
+#[derive(Clone, Debug)]
+pub(crate) struct Waiter {
+    pub(crate) timeout: Option<Duration>,
+    config: Config,
+    mapping: Mapping,
+    peer_bell: Futex,
+    lock: Arc<SideLock>,
+}
+
+/// What is known of the other side.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Peer {
+    /// A process, which rings.
+    Running,
+    /// A process that has ended.
+    Gone,
+    /// Firmware, or nobody yet.
+    Unknown,
+}
+
+impl Waiter {
+    /// Claims the side that `config` names.
+    pub(crate) fn new(mapping: &Mapping, config: Config) -> Result<Self, Error> {
+        let lock = Arc::new(SideLock::take(mapping, config.side())?);
+        let peer_bell = Futex::new(mapping.clone(), config.side().peer());
+        Ok(Self { timeout: None, config, mapping: mapping.clone(), peer_bell, lock })
+    }
+
+    pub(crate) fn peer(&self) -> Result<Peer, Error> {
+        if self.lock.peer_is_locked()? {
+            return Ok(Peer::Running);
+        }
+        let snapshot = Snapshot::read(&self.mapping).map_err(lapwing::Error::from)?;
+        let was_process =
+            snapshot.side(self.config.side().peer()).is_some_and(|peer| peer.owner != 0);
+        Ok(if was_process { Peer::Gone } else { Peer::Unknown })
+    }
+
+    /// Repeats `attempt` on `end` until it needs no more waiting. `arm` prepares each sleep.
+    #[inline(always)]
+    pub(crate) fn until<T, R>(
+        &self,
+        end: &mut T,
+        mut attempt: impl FnMut(&mut T) -> Result<R, lapwing::Error>,
+        mut arm: impl FnMut(&mut T) -> bool,
+    ) -> Result<R, Error> {
+        let mut spins = 0;
+        let mut sleep = None;
+        loop {
+            let connected = match attempt(end) {
+                Ok(value) => return Ok(value),
+                Err(WouldBlock) => true,
+                Err(NotConnected) => false,
+                Err(error) => return Err(error.into()),
+            };
+            if spins < SPINS {
+                spins += 1;
+                std::hint::spin_loop();
+            } else {
+                self.pause(&mut sleep, connected, &mut || arm(end))?;
+            }
+        }
+    }
+
+    /// Gives up the core once, or ends the wait.
+    #[cold]
+    #[inline(never)]
+    fn pause(
+        &self,
+        sleep: &mut Option<Sleep>,
+        connected: bool,
+        arm: &mut dyn FnMut() -> bool,
+    ) -> Result<(), Error> {
+        let sleep = sleep.get_or_insert_with(|| Sleep {
+            start: Instant::now(),
+            nap: NAPS.0,
+            peer_gone: false,
+        });
+        if connected && sleep.peer_gone {
+            return Err(Error::PeerDied);
+        }
+        let peer = self.peer()?;
+        // One more attempt comes first, to find whatever the peer did before it went.
+        sleep.peer_gone = connected && peer == Peer::Gone;
+        if sleep.peer_gone {
+            return Ok(());
+        }
+        let left = self
+            .timeout
+            .map_or(Duration::MAX, |timeout| timeout.saturating_sub(sleep.start.elapsed()));
+        if left.is_zero() {
+            return Err(Error::TimedOut);
+        }
+        let rings = self.peer_bell.rings();
+        if !arm() {
+            std::thread::yield_now();
+        } else if peer == Peer::Running && rings.is_some() {
+            self.peer_bell.sleep(rings, left.min(WATCH));
+        } else {
+            self.peer_bell.sleep(rings, left.min(sleep.nap));
+            sleep.nap = (sleep.nap * 2).min(NAPS.1);
+        }
+        Ok(())
+    }
+}
+
+/// A wait that has outlasted its spinning.
+struct Sleep {
+    start: Instant,
+    nap: Duration,
+    peer_gone: bool,
+}
