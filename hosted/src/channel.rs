@@ -105,8 +105,8 @@ impl<T: Produce> Blocking<T> {
         self.waiter.until(
             &mut self.end,
             #[inline(always)]
-            |end| end.send(tag, payload),
-            |end| end.arm_send(payload.len()),
+            move |end| end.send(tag, payload),
+            move |end| end.arm_send(payload.len()),
         )
     }
 
@@ -150,23 +150,19 @@ impl<T: Consume> Blocking<T> {
     ///
     /// # Errors
     /// See [`Blocking`](Blocking#errors). A peer that takes a message back causes `WouldBlock`.
-    #[inline]
+    #[inline(always)]
     pub fn recv(&mut self) -> Result<Frame<'_, T::Window, T::Doorbell>, Error> {
-        self.waiter.until(&mut self.end, |end| end.recv().map(Frame::leave), T::arm_recv)?;
+        self.waiter.until_message(&mut self.end)?;
         Ok(self.end.recv()?)
     }
 
     /// Waits for a message, [copies](Consume::recv_into) it, and returns its tag and length.
     ///
     /// # Errors
-    /// See [`Blocking`](Blocking#errors).
+    /// As for [`recv`](Self::recv).
     #[inline(always)]
     pub fn recv_into(&mut self, buffer: &mut [u8]) -> Result<(u32, usize), Error> {
-        self.waiter.until(
-            &mut self.end,
-            #[inline(always)]
-            |end| end.recv_into(buffer),
-            T::arm_recv,
-        )
+        self.waiter.until_message(&mut self.end)?;
+        Ok(self.end.recv_into(buffer)?)
     }
 }

@@ -1,16 +1,21 @@
 //! How a blocked call waits: it spins, then sleeps, and watches for the peer's death.
 
+use std::hint::spin_loop;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lapwing::Error::{NotConnected, WouldBlock};
 use lapwing::channel::{Config, Snapshot};
+use lapwing::ring::{Consume, Frame};
 
 use crate::lock::SideLock;
 use crate::{Error, Futex, Mapping};
 
 /// Tries before the first system call: some tens of microseconds, about what a sleep costs.
 const SPINS: u32 = 1024;
+/// Spins before a receiver that has caught up with a stream looks again. Right behind the sender,
+/// it would take each line away while it is still being written, which halves the rate.
+const HOLD_OFF: u32 = 32;
 /// The longest sleep when the peer rings, which bounds how late its death is noticed.
 const WATCH: Duration = Duration::from_millis(100);
 /// A peer that cannot ring is looked at after the first of these, and then at doubling intervals
@@ -21,6 +26,8 @@ const NAPS: (Duration, Duration) = (Duration::from_micros(50), Duration::from_mi
 #[derive(Clone, Debug)]
 pub(crate) struct Waiter {
     pub(crate) timeout: Option<Duration>,
+    /// The messages asked for since the ring was last found empty.
+    burst: u32,
     config: Config,
     mapping: Mapping,
     peer_bell: Futex,
@@ -43,7 +50,7 @@ impl Waiter {
     pub(crate) fn new(mapping: &Mapping, config: Config) -> Result<Self, Error> {
         let lock = Arc::new(SideLock::take(mapping, config.side())?);
         let peer_bell = Futex::new(mapping.clone(), config.side().peer());
-        Ok(Self { timeout: None, config, mapping: mapping.clone(), peer_bell, lock })
+        Ok(Self { timeout: None, burst: 0, config, mapping: mapping.clone(), peer_bell, lock })
     }
 
     pub(crate) fn peer(&self) -> Result<Peer, Error> {
@@ -56,29 +63,71 @@ impl Waiter {
         Ok(if was_process { Peer::Gone } else { Peer::Unknown })
     }
 
+    /// Waits until a message has come.
+    #[inline(always)]
+    pub(crate) fn until_message(&mut self, end: &mut impl Consume) -> Result<(), Error> {
+        self.burst = self.burst.wrapping_add(1);
+        if end.has_message() || self.spin_for_message(end) {
+            return Ok(());
+        }
+        self.retry(end, SPINS, |end| end.recv().map(Frame::leave), Consume::arm_recv)
+    }
+
+    #[inline(always)]
+    fn spin_for_message(&mut self, end: &mut impl Consume) -> bool {
+        end.acknowledge();
+        if std::mem::take(&mut self.burst) > 1 {
+            (0..HOLD_OFF).for_each(|_| spin_loop());
+        }
+        for _ in 0..SPINS {
+            spin_loop();
+            if end.has_message() {
+                return true;
+            }
+        }
+        false
+    }
+
     /// Repeats `attempt` on `end` until it needs no more waiting. `arm` prepares each sleep.
     #[inline(always)]
     pub(crate) fn until<T, R>(
         &self,
         end: &mut T,
         mut attempt: impl FnMut(&mut T) -> Result<R, lapwing::Error>,
+        arm: impl FnMut(&mut T) -> bool,
+    ) -> Result<R, Error> {
+        // The loop stays out of line, or its registers would be spilled on the way to every message.
+        match attempt(end) {
+            Ok(value) => Ok(value),
+            Err(WouldBlock | NotConnected) => self.retry(end, 0, attempt, arm),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// The rest of a wait that has had `spins` of its spins.
+    #[inline(never)]
+    fn retry<T, R>(
+        &self,
+        end: &mut T,
+        mut spins: u32,
+        mut attempt: impl FnMut(&mut T) -> Result<R, lapwing::Error>,
         mut arm: impl FnMut(&mut T) -> bool,
     ) -> Result<R, Error> {
-        let mut spins = 0;
         let mut sleep = None;
+        let mut connected = false;
         loop {
-            let connected = match attempt(end) {
+            if spins < SPINS {
+                spins += 1;
+                spin_loop();
+            } else {
+                self.pause(&mut sleep, connected, &mut || arm(end))?;
+            }
+            connected = match attempt(end) {
                 Ok(value) => return Ok(value),
                 Err(WouldBlock) => true,
                 Err(NotConnected) => false,
                 Err(error) => return Err(error.into()),
             };
-            if spins < SPINS {
-                spins += 1;
-                std::hint::spin_loop();
-            } else {
-                self.pause(&mut sleep, connected, &mut || arm(end))?;
-            }
         }
     }
 

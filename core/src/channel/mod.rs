@@ -245,6 +245,11 @@ impl<W: Window, D: Doorbell> Inlet<W, D> for Channel<W, D> {
     }
 
     #[inline(always)]
+    fn open_consumer(&self) -> Option<&Consumer<W, D>> {
+        self.receiver.open_consumer()
+    }
+
+    #[inline(never)]
     fn next(&mut self) -> Result<Entry, Error> {
         self.receiver.next().map_err(|error| self.follow(error))
     }

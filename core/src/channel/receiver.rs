@@ -176,26 +176,8 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
         self.config.sleeps && self.peer_status() == Ok(self.peer)
     }
 
-    #[inline(always)]
     fn peek(&self) -> Result<Entry, Error> {
-        if self.state == State::Streaming { self.consumer.peek() } else { Err(Error::WouldBlock) }
-    }
-
-    /// The rest of [`next`](Inlet::next), when the ring is not simply empty.
-    #[cold]
-    #[inline(never)]
-    fn next_slowly(&mut self, peer: Status) -> Result<Entry, Error> {
-        // The ring is read after the block, so all that the peer sent before it left comes first.
-        let mut found = self.peek();
-        if matches!(found, Err(Error::WouldBlock)) {
-            self.step(peer)?;
-            found = self.peek();
-        }
-        match found {
-            Err(Error::WouldBlock) if peer.sender_closed() => Err(Error::Closed),
-            Err(Error::Violation(violation)) => Err(self.fail(violation)),
-            found => found,
-        }
+        self.open_consumer().map_or(Err(Error::WouldBlock), Consumer::peek)
     }
 }
 
@@ -211,18 +193,26 @@ impl<W: Window, D: Doorbell> Inlet<W, D> for Receiver<W, D> {
     }
 
     #[inline(always)]
+    fn open_consumer(&self) -> Option<&Consumer<W, D>> {
+        (self.state == State::Streaming).then_some(&self.consumer)
+    }
+
+    #[inline(never)]
     fn next(&mut self) -> Result<Entry, Error> {
-        match self.peek() {
-            Ok(entry) => Ok(entry),
+        self.consumer.publish();
+        // The ring is read after the block, so all that the peer sent before it left comes first.
+        let peer = self.peer_status()?;
+        let mut found = self.peek();
+        if matches!(found, Err(Error::WouldBlock))
+            && (self.state != State::Streaming || peer != self.peer)
+        {
+            self.step(peer)?;
+            found = self.peek();
+        }
+        match found {
+            Err(Error::WouldBlock) if peer.sender_closed() => Err(Error::Closed),
             Err(Error::Violation(violation)) => Err(self.fail(violation)),
-            Err(error) => {
-                self.consumer.publish();
-                let peer = self.peer_status()?;
-                if self.state == State::Streaming && peer == self.peer && !peer.sender_closed() {
-                    return Err(error);
-                }
-                self.next_slowly(peer)
-            }
+            found => found,
         }
     }
 

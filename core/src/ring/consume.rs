@@ -8,6 +8,9 @@ use crate::port::{Doorbell, Window};
 pub(crate) trait Inlet<W: Window, D: Doorbell> {
     fn consumer_mut(&mut self) -> &mut Consumer<W, D>;
 
+    /// The consumer, if its ring is in use.
+    fn open_consumer(&self) -> Option<&Consumer<W, D>>;
+
     /// The next frame. If there is none, publishes the progress and looks after the connection.
     fn next(&mut self) -> Result<Entry, Error>;
 
@@ -33,13 +36,24 @@ pub trait Consume: Inlet<Self::Window, Self::Doorbell> {
     /// The doorbell that wakes the producer.
     type Doorbell: Doorbell;
 
+    /// Whether a message seems to wait. This is one load, to spin on: it neither checks the
+    /// message, nor acknowledges earlier ones, nor looks after the connection.
+    #[inline(always)]
+    fn has_message(&self) -> bool {
+        self.open_consumer().is_some_and(Consumer::has_header)
+    }
+
     /// The next message, in place. Dropping it frees its space, so `drop(recv()?)` skips one.
     ///
     /// # Errors
     /// See [the trait](Consume#errors).
     #[inline(always)]
     fn recv(&mut self) -> Result<Frame<'_, Self::Window, Self::Doorbell>, Error> {
-        let entry = self.next()?;
+        // Unlike the result of `next`, an `Option` of the usual case stays in registers.
+        let entry = match self.open_consumer().and_then(Consumer::peek_plain) {
+            Some(entry) => entry,
+            None => self.next()?,
+        };
         Ok(Frame { consumer: self.consumer_mut(), entry })
     }
 

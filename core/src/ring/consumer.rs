@@ -63,9 +63,21 @@ impl<W: Window, D: Doorbell> Consumer<W, D> {
     }
 
     /// The next frame.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn peek(&self) -> Result<Entry, Error> {
         self.shape.entry(&self.window, self.tail)
+    }
+
+    /// The next frame, unless it takes more than one header to find.
+    #[inline(always)]
+    pub(super) fn peek_plain(&self) -> Option<Entry> {
+        self.shape.plain_entry(&self.window, self.tail)
+    }
+
+    #[inline(always)]
+    pub(super) fn has_header(&self) -> bool {
+        let word = self.window.load_acquire(self.shape.header(self.tail));
+        word.is_ok_and(|word| Cursor(word).lap() == self.tail.lap())
     }
 
     /// Moves past the frame that `peek` found.
@@ -122,6 +134,11 @@ impl<W: Window, D: Doorbell> Inlet<W, D> for Consumer<W, D> {
     }
 
     #[inline(always)]
+    fn open_consumer(&self) -> Option<&Self> {
+        Some(self)
+    }
+
+    #[inline(never)]
     fn next(&mut self) -> Result<Entry, Error> {
         self.peek().inspect_err(|_| self.publish())
     }

@@ -176,35 +176,34 @@ impl Shape {
         laps * self.size + to.offset() - from.offset()
     }
 
-    /// Reads the frame at `at`, or the one behind a skip there.
+    /// Reads the frame at `at` in the usual case, where there is one and no skip comes first.
     #[inline(always)]
-    pub(super) fn entry(&self, window: &impl Window, mut at: Cursor) -> Result<Entry, Error> {
-        let mut len = window.load_acquire(self.header(at))? ^ at.lap();
+    pub(super) fn plain_entry(&self, window: &impl Window, at: Cursor) -> Option<Entry> {
+        let len = window.load_acquire(self.header(at)).ok()? ^ at.lap();
         if len > self.max_payload || !self.holds(at, len) {
-            if len & LAP != 0 {
-                return Err(Error::WouldBlock);
-            }
-            (at, len) = self.follow_skip(window, at, len)?;
+            return None;
         }
-        Ok(Entry { at, len, tag: window.read_word(self.header(at) + TAG)? })
+        Some(Entry { at, len, tag: window.read_word(self.header(at) + TAG).ok()? })
     }
 
-    /// Handles a header that is no frame: it is a skip, published together with its frame, or a lie.
-    #[cold]
-    fn follow_skip(
-        &self,
-        window: &impl Window,
-        at: Cursor,
-        len: u32,
-    ) -> Result<(Cursor, u32), Error> {
-        if len != SKIP {
+    /// Reads the frame at `at`, or the one behind a skip there.
+    #[inline]
+    pub(super) fn entry(&self, window: &impl Window, mut at: Cursor) -> Result<Entry, Error> {
+        let mut len = window.load_acquire(self.header(at))? ^ at.lap();
+        if len & LAP != 0 {
+            return Err(Error::WouldBlock);
+        }
+        if len == SKIP {
+            // A skip is published together with its frame, which ends before it.
+            let skip = at;
+            at = skip.wrapped();
+            len = window.load_acquire(self.header(at))? ^ at.lap();
+            if len > self.max_payload || self.footprint(len) > skip.offset() {
+                return Err(Violation::Skip.into());
+            }
+        } else if len > self.max_payload || !self.holds(at, len) {
             return Err(Violation::Length.into());
         }
-        let next = at.wrapped();
-        let len = window.load_acquire(self.header(next))? ^ next.lap();
-        if len > self.max_payload || self.footprint(len) > at.offset() {
-            return Err(Violation::Skip.into());
-        }
-        Ok((next, len))
+        Ok(Entry { at, len, tag: window.read_word(self.header(at) + TAG)? })
     }
 }

@@ -74,9 +74,8 @@ pub trait Produce: Outlet<Self::Window, Self::Doorbell> {
     /// See [the trait](Produce#errors).
     #[inline(always)]
     fn send(&mut self, tag: u32, payload: &[u8]) -> Result<(), Error> {
-        let mut reservation = self.reserve(payload.len())?;
-        reservation.write(0, payload)?;
-        reservation.commit(tag, payload.len())
+        let (at, _) = self.claim(payload.len())?;
+        self.producer_mut().send_at(at, tag, payload)
     }
 
     /// Sends one message whose payload is `parts`, one after another.

@@ -150,14 +150,32 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
         Ok(head.skip_word())
     }
 
-    /// Reveals the `frames` sealed frames that end at `next`, by storing `word` at the head.
+    /// Marks `next`, the place after the frames about to be published, as holding none.
     #[inline(always)]
-    pub(super) fn publish(&mut self, word: u32, next: Cursor, frames: u32) -> Result<(), Error> {
-        // Old payload at `next` could pass for a header. In a full ring, though, that place holds
-        // a real header from the last lap, which the consumer may not have read yet.
+    pub(super) fn vacate(&self, next: Cursor) -> Result<(), Error> {
+        // Old payload there could pass for a header. In a full ring, though, that place holds a
+        // real header from the last lap, which the consumer may not have read yet.
         if next != self.limit {
             self.window.write_word(self.shape.header(next), next.vacant_word())?;
         }
+        Ok(())
+    }
+
+    /// Sends a message that has its place at `at`.
+    #[inline(always)]
+    pub(super) fn send_at(&mut self, at: Cursor, tag: u32, payload: &[u8]) -> Result<(), Error> {
+        // Writing from the far end leaves the line that the consumer polls for last, so that it
+        // changes hands once.
+        let next = self.shape.after(at, payload.len() as u32);
+        self.vacate(next)?;
+        self.window.write(self.shape.payload(at), payload)?;
+        let word = self.seal(self.head, at, tag, payload.len() as u32)?;
+        self.publish(word, next, 1)
+    }
+
+    /// Reveals the `frames` sealed frames that end at the vacated `next`, by storing `word` at the head.
+    #[inline(always)]
+    pub(super) fn publish(&mut self, word: u32, next: Cursor, frames: u32) -> Result<(), Error> {
         self.window.store_release(self.shape.header(self.head), word)?;
         let before = self.sent;
         self.sent = before.wrapping_add(frames);
@@ -193,6 +211,7 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
             self.window.write_word(self.shape.header(head), self.seal(head, at, tag, len)?)?;
             (head, frames) = (self.shape.after(at, len), frames + 1);
         }
+        self.vacate(head)?;
         self.publish(first, head, frames)?;
         Ok(frames as usize)
     }

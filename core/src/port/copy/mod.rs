@@ -1,0 +1,125 @@
+//! Copies between private memory and normal shared memory.
+//!
+//! The shared side is volatile. A plain copy would let the compiler validate one read of a byte and
+//! use another.
+#![allow(unsafe_code)]
+
+cfg_select! {
+    all(target_arch = "x86_64", target_feature = "sse2") => {
+        mod wide;
+        mod x86_64;
+        use {wide::copy, x86_64 as arch};
+    }
+    all(target_arch = "aarch64", target_feature = "neon") => {
+        mod aarch64;
+        mod wide;
+        use {aarch64 as arch, wide::copy};
+    }
+    _ => {
+        use narrow as copy;
+    }
+}
+
+/// Fills `buffer` from shared memory.
+///
+/// # Safety
+/// `from` is valid for reads of `buffer.len()` bytes, and does not overlap `buffer`.
+#[inline(always)]
+pub(super) unsafe fn read(from: *const u8, buffer: &mut [u8]) {
+    // SAFETY: the caller vouches for `from`, and the slice for itself.
+    unsafe { copy(Transfer::<false> { from, to: buffer.as_mut_ptr() }, buffer.len()) }
+}
+
+/// Copies `bytes` to shared memory.
+///
+/// # Safety
+/// `to` is valid for writes of `bytes.len()` bytes, and does not overlap `bytes`.
+#[inline(always)]
+pub(super) unsafe fn write(to: *mut u8, bytes: &[u8]) {
+    // SAFETY: the caller vouches for `to`, and the slice for itself.
+    unsafe { copy(Transfer::<true> { from: bytes.as_ptr(), to }, bytes.len()) }
+}
+
+/// A copy: into shared memory if `OUT`, otherwise from it.
+///
+/// Every function that takes one requires that the bytes it names are valid at both ends, which do
+/// not overlap.
+#[derive(Clone, Copy)]
+struct Transfer<const OUT: bool> {
+    from: *const u8,
+    to: *mut u8,
+}
+
+impl<const OUT: bool> Transfer<OUT> {
+    #[inline(always)]
+    fn shared(self) -> *const u8 {
+        if OUT { self.to } else { self.from }
+    }
+
+    /// Copies the `T` at `offset`, which is aligned on the shared side.
+    #[inline(always)]
+    unsafe fn aligned<T>(self, offset: usize) {
+        // SAFETY: the caller vouches for the bytes and the alignment.
+        unsafe {
+            let (from, to) = (self.from.add(offset).cast::<T>(), self.to.add(offset).cast::<T>());
+            if OUT {
+                to.write_volatile(from.read_unaligned())
+            } else {
+                to.write_unaligned(from.read_volatile())
+            }
+        }
+    }
+}
+
+/// Copies by aligned words, and by bytes around them: small code for a core without vectors.
+#[inline(never)]
+#[allow(unused, reason = "targets with vectors use it only in tests")]
+unsafe fn narrow<const OUT: bool>(transfer: Transfer<OUT>, len: usize) {
+    let mut at = 0;
+    while at < len {
+        // SAFETY: the word or byte lies within `len`, and is aligned.
+        unsafe {
+            if (transfer.shared().addr() + at).is_multiple_of(4) && len - at >= 4 {
+                transfer.aligned::<u32>(at);
+                at += 4;
+            } else {
+                transfer.aligned::<u8>(at);
+                at += 1;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+
+    /// Tries `copy` at every length and at many alignments of both ends.
+    pub(super) fn check<const OUT: bool>(shortest: usize, copy: unsafe fn(Transfer<OUT>, usize)) {
+        let source: [u8; 2500] = core::array::from_fn(|at| (at % 251) as u8 + 1);
+        for len in (shortest..200).chain([2047, 2048, 2049, 2300]) {
+            for (from, to) in (0..67).map(|to| (to * 7 % 64, to)) {
+                let mut sink = [0; 2500];
+                let transfer =
+                    Transfer { from: source[from..].as_ptr(), to: sink[to..].as_mut_ptr() };
+                // SAFETY: both arrays are long enough.
+                unsafe { copy(transfer, len) };
+                let mut expected = [0; 2500];
+                expected[to..to + len].copy_from_slice(&source[from..from + len]);
+                assert!(sink == expected, "{len} bytes from {from} to {to}");
+            }
+        }
+    }
+
+    #[test]
+    fn the_copy_of_this_target_moves_exactly_its_range() {
+        check::<true>(0, copy);
+        check::<false>(0, copy);
+    }
+
+    #[test]
+    fn the_narrow_copy_moves_exactly_its_range() {
+        check::<true>(0, narrow);
+        check::<false>(0, narrow);
+    }
+}

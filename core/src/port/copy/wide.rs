@@ -1,0 +1,92 @@
+//! The copy for a core with fast unaligned vectors.
+
+use super::Transfer;
+use super::arch::{self, Vector};
+
+const LINE: usize = 64;
+/// How far ahead a long copy asks for shared lines. Each comes from the other core's cache, so
+/// many must be under way at once.
+const AHEAD: usize = 32 * LINE;
+
+#[derive(Clone, Copy)]
+#[repr(C, packed)]
+pub(super) struct Unaligned<T>(pub(super) T);
+
+/// Copies up to a line inline, from the end backwards, so that a frame's first line comes last.
+#[inline(always)]
+pub(super) unsafe fn copy<const OUT: bool>(transfer: Transfer<OUT>, len: usize) {
+    // SAFETY: each arm stays within `len`, which the caller vouches for.
+    unsafe {
+        match len {
+            8..=16 => transfer.ends::<u64>(len),
+            33..=LINE => {
+                transfer.piece::<Vector>(len - 16);
+                transfer.piece::<Vector>(len - 32);
+                transfer.ends::<Vector>(32);
+            }
+            17..=32 => transfer.ends::<Vector>(len),
+            4..=7 => transfer.ends::<u32>(len),
+            1..=3 => {
+                transfer.piece::<u8>(len / 2);
+                transfer.ends::<u8>(len);
+            }
+            0 => {}
+            _ => arch::bulk(transfer, len),
+        }
+    }
+}
+
+impl<const OUT: bool> Transfer<OUT> {
+    /// Copies the `T` at `offset`.
+    #[inline(always)]
+    unsafe fn piece<T: Copy>(self, offset: usize) {
+        // SAFETY: the caller vouches for the bytes, and `Unaligned` needs no alignment.
+        unsafe {
+            let from = self.from.add(offset).cast::<Unaligned<T>>();
+            let to = self.to.add(offset).cast::<Unaligned<T>>();
+            if OUT { arch::store(to, from) } else { to.write(from.read_volatile()) }
+        }
+    }
+
+    /// Copies the last and the first `T` of `len` bytes, which may overlap.
+    #[inline(always)]
+    unsafe fn ends<T: Copy>(self, len: usize) {
+        // SAFETY: the caller vouches for `len` bytes, at least one `T`.
+        unsafe {
+            self.piece::<T>(len - size_of::<T>());
+            self.piece::<T>(0);
+        }
+    }
+
+    /// Copies more than a line: the whole shared lines as vectors `V`, and a line's worth at each end.
+    #[inline(always)]
+    pub(super) unsafe fn lines<V>(self, len: usize) {
+        let first = LINE - self.shared().addr() % LINE;
+        let fetch = |at: usize| arch::prefetch::<OUT>(self.shared().wrapping_add(at));
+        (first..len.min(first + AHEAD)).step_by(LINE).for_each(fetch);
+        let mut at = first;
+        // SAFETY: every piece ends within `len`, and `at` is a line boundary on the shared side.
+        unsafe {
+            while at + LINE < len {
+                if at + AHEAD < len {
+                    fetch(at + AHEAD);
+                }
+                for lane in 0..LINE / size_of::<V>() {
+                    self.aligned::<V>(at + lane * size_of::<V>());
+                }
+                at += LINE;
+            }
+            for start in [len - LINE, 0] {
+                for lane in 0..LINE / size_of::<Vector>() {
+                    self.piece::<Vector>(start + lane * size_of::<Vector>());
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn the_baseline_vectors_move_exactly_their_range() {
+    super::tests::check::<true>(LINE + 1, Transfer::lines::<Vector>);
+    super::tests::check::<false>(LINE + 1, Transfer::lines::<Vector>);
+}
