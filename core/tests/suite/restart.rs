@@ -1,0 +1,123 @@
+//! Sides that crash and come back over the same memory.
+
+use std::mem::forget;
+
+use lapwing::Error;
+use lapwing::channel::{Channel, Config, Side};
+use lapwing::port::{NoDoorbell, Window};
+use lapwing::ring::{Consume, Produce};
+
+use crate::support::{Probe, Ram, SMALL, connect, noise, recv};
+
+fn payload(tag: u32) -> Vec<u8> {
+    vec![tag as u8 + 1; 3 + tag as usize * 11 % 50]
+}
+
+/// One side's numbered traffic within one epoch.
+#[derive(Default)]
+struct Traffic {
+    sent: u32,
+    received: u32,
+}
+
+impl Traffic {
+    /// Sends if it can, and checks all that has come. Returns false after a reset.
+    fn turn(&mut self, end: &mut (impl Produce + Consume)) -> bool {
+        match end.send(self.sent, &payload(self.sent)) {
+            Ok(()) => self.sent += 1,
+            Err(Error::Reset(_)) => return false,
+            Err(_) => {}
+        }
+        loop {
+            match recv(end) {
+                Ok(message) => assert_eq!(message, (self.received, payload(self.received))),
+                Err(error) => return !matches!(error, Error::Reset(_)),
+            }
+            self.received += 1;
+        }
+    }
+}
+
+/// Checks that a connected pair has nothing old to deliver, and works both ways.
+fn starts_afresh(a: &mut Channel<impl Window>, b: &mut Channel<impl Window>) {
+    assert_eq!((recv(a), recv(b)), (Err(Error::WouldBlock), Err(Error::WouldBlock)));
+    let (mut at_a, mut at_b) = (Traffic::default(), Traffic::default());
+    assert!((0..8).all(|_| at_a.turn(a) && at_b.turn(b)));
+    assert_eq!((at_a.received, at_b.received), (7, 8));
+}
+
+#[test]
+fn a_crash_after_any_store_is_survived() {
+    for side in [Side::A, Side::B] {
+        for stores in 0.. {
+            let ram = Ram::filled(SMALL.region_size(), noise(stores as u64));
+            let mut survivor = ram.boot(side.peer());
+            let probe = Probe::new(&ram);
+            probe.power.set(stores);
+            let mut victim = Channel::new(&probe, NoDoorbell, Config::new(side, SMALL)).unwrap();
+            let (mut at_victim, mut at_survivor) = (Traffic::default(), Traffic::default());
+            for _ in 0..12 {
+                if probe.power.get() > 0 {
+                    assert!(at_victim.turn(&mut victim));
+                }
+                assert!(at_survivor.turn(&mut survivor));
+            }
+            let finished = probe.power.get() > 0;
+            drop(victim);
+
+            let was_connected = survivor.epoch().is_some();
+            let mut reborn = ram.boot(side);
+            assert_eq!(
+                connect(&mut survivor, &mut reborn),
+                [was_connected.into(), 0],
+                "after {stores}"
+            );
+            starts_afresh(&mut survivor, &mut reborn);
+            if finished && probe.power.get() > 0 {
+                assert!(stores > 100 && at_survivor.received > 8, "the run covers several laps");
+                break;
+            }
+        }
+    }
+}
+
+#[test]
+fn no_old_message_enters_a_new_epoch() {
+    use Side::{A, B};
+    let orders: [&[Side]; 8] =
+        [&[A], &[B], &[A, B], &[B, A], &[A, A], &[B, B], &[A, B, A], &[B, A, A, B]];
+    for order in orders {
+        for contents in 0..20 {
+            let mut random = noise(contents);
+            let ram = Ram::filled(SMALL.region_size(), || {
+                [0, u32::MAX].get(contents as usize).copied().unwrap_or_else(&mut random)
+            });
+            let (mut a, mut b) = ram.pair();
+            assert_eq!(a.send_batch([(9, b"old"); 3]), Ok(3));
+            assert_eq!(b.send_batch([(9, b"old"); 3]), Ok(3));
+
+            for &side in order {
+                let end = if side == A { &mut a } else { &mut b };
+                forget(std::mem::replace(end, ram.boot(side)));
+                assert_eq!(recv(end), Err(Error::NotConnected));
+            }
+            let survived = [A, B].map(|side| u32::from(!order.contains(&side)));
+            assert_eq!(connect(&mut a, &mut b), survived, "{order:?}");
+            starts_afresh(&mut a, &mut b);
+        }
+    }
+}
+
+#[test]
+fn a_held_frame_survives_the_restart_of_its_sender() {
+    let ram = Ram::new(SMALL.region_size());
+    let (mut a, mut b) = ram.pair();
+    a.send(1, b"held").unwrap();
+    let frame = b.recv().unwrap();
+    forget(a);
+    let mut a = ram.boot(Side::A);
+    assert!((0..10).all(|_| a.send(2, b"over") == Err(Error::NotConnected)));
+    let mut bytes = [0; 4];
+    frame.read(0, &mut bytes).unwrap();
+    assert_eq!(&bytes, b"held");
+}
