@@ -1,0 +1,109 @@
+//! No SCB has two owners, none is lost, and a waiter hears of each release.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Wake, Waker};
+
+use lapwing::scb::{Anchor, Config, Pool, Scb, Slot};
+use loom::thread::{self, JoinHandle};
+
+use crate::model;
+
+/// Records a wake-up. It is not loom's atomic, so it adds no ordering of its own.
+#[derive(Default)]
+struct Flag(AtomicBool);
+
+impl Wake for Flag {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Flag {
+    /// Returns whether the task has to wait.
+    fn wait(self: &Arc<Self>, pool: &mut Pool<'_>, len: usize) -> bool {
+        self.0.store(false, Ordering::Relaxed);
+        pool.poll_available(&mut Context::from_waker(&Waker::from(self.clone())), len).is_pending()
+    }
+
+    fn is_set(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// Loom's threads are `'static`, so the memory is leaked: a few hundred bytes for each schedule.
+fn pool(config: Config) -> Pool<'static> {
+    let config = config.with_page(64);
+    let slots = (0..config.scbs()).map(|_| Slot::new()).collect::<Vec<_>>().leak();
+    Pool::new(
+        Box::leak(Box::new(Anchor::new())),
+        slots,
+        vec![0; config.arena_size()].leak(),
+        config,
+    )
+    .unwrap()
+}
+
+/// Uses `scb` on another thread, and drops it there.
+fn release(mut scb: Scb<'static>) -> JoinHandle<()> {
+    thread::spawn(move || scb.truncate(0))
+}
+
+fn join<const N: usize>(threads: [JoinHandle<()>; N]) {
+    threads.into_iter().for_each(|thread| thread.join().unwrap());
+}
+
+#[test]
+fn two_release_while_the_owner_allocates() {
+    model(4, || {
+        let mut pool = pool(Config::new(2).with_buffers(2, 64));
+        let threads = [(); 2].map(|()| pool.alloc(64).unwrap()).map(release);
+        let mut taken: Vec<_> = (0..2).filter_map(|_| pool.alloc(64).ok()).collect();
+        join(threads);
+        taken.extend(std::iter::from_fn(|| pool.alloc(64).ok()).take(3));
+        let [first, second] = &taken[..] else { panic!("{} SCBs out of 2", taken.len()) };
+        assert_ne!(first.index(), second.index());
+        assert_ne!(first.payload().as_ptr(), second.payload().as_ptr());
+    });
+}
+
+#[test]
+fn a_waiter_for_an_scb_is_woken() {
+    model(4, || {
+        let mut pool = pool(Config::new(2));
+        let threads = [(); 2].map(|()| pool.alloc(0).unwrap()).map(release);
+        let flag = Arc::<Flag>::default();
+        let waits = flag.wait(&mut pool, 0);
+        join(threads);
+        assert!(!waits || flag.is_set(), "a lost wake-up");
+        assert_eq!(pool.available(), 2);
+    });
+}
+
+#[test]
+fn a_waiter_for_a_buffer_is_woken_again_after_a_release_that_brought_none() {
+    model(4, || {
+        let mut pool = pool(Config::new(3).with_buffers(1, 64));
+        let threads = [0, 64].map(|len| pool.alloc(len).unwrap()).map(release);
+        let flag = Arc::<Flag>::default();
+        let waits = flag.wait(&mut pool, 64) && (!flag.is_set() || flag.wait(&mut pool, 64));
+        join(threads);
+        assert!(!waits || flag.is_set(), "a lost wake-up");
+        assert_eq!((pool.available(), pool.available_buffers()), (3, 1));
+    });
+}
+
+#[test]
+fn the_waker_is_replaced_while_a_release_uses_it() {
+    model(4, || {
+        let mut pool = pool(Config::new(2).with_buffers(1, 64));
+        let [bare, buffered] = [0, 64].map(|len| pool.alloc(len).unwrap());
+        let (old, new) = (Arc::<Flag>::default(), Arc::<Flag>::default());
+        assert!(old.wait(&mut pool, 64));
+        let thread = release(bare);
+        assert!(new.wait(&mut pool, 64));
+        pool.release(buffered);
+        join([thread]);
+        assert!(new.is_set(), "a lost wake-up");
+    });
+}

@@ -1,0 +1,108 @@
+//! Shared memory and a doorbell that loom can see into.
+
+use std::rc::Rc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+
+use lapwing::port::{Doorbell, OutOfRange, Window};
+use loom::cell::UnsafeCell;
+use loom::sync::atomic::{AtomicU32, fence};
+
+/// A word of memory. The atomic holds the value, and the cell finds plain accesses that race.
+struct Word(AtomicU32, UnsafeCell<()>);
+
+/// An ordering that a window leaves out.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Flaw {
+    None,
+    NoRelease,
+    NoAcquire,
+    NoFence,
+    /// The word that marks the place of the next header as empty is not written.
+    NoVacating,
+}
+
+#[derive(Clone)]
+pub(crate) struct Model {
+    words: Rc<[Word]>,
+    flaw: Flaw,
+}
+
+impl Model {
+    pub(crate) fn new(size: usize, fill: u32) -> Self {
+        let words =
+            (0..size / 4).map(|_| Word(AtomicU32::new(fill), UnsafeCell::new(()))).collect();
+        Self { words, flaw: Flaw::None }
+    }
+
+    pub(crate) fn with(&self, flaw: Flaw) -> Self {
+        Self { flaw, ..self.clone() }
+    }
+
+    fn word(&self, offset: usize) -> Result<&Word, OutOfRange> {
+        self.words.get(offset / 4).filter(|_| offset.is_multiple_of(4)).ok_or(OutOfRange)
+    }
+}
+
+/// The models use only whole words.
+impl Window for Model {
+    fn size(&self) -> usize {
+        self.words.len() * 4
+    }
+
+    fn load_acquire(&self, offset: usize) -> Result<u32, OutOfRange> {
+        Ok(self.word(offset)?.0.load(if self.flaw == Flaw::NoAcquire { Relaxed } else { Acquire }))
+    }
+
+    fn store_release(&self, offset: usize, value: u32) -> Result<(), OutOfRange> {
+        self.word(offset).map(|word| {
+            word.0.store(value, if self.flaw == Flaw::NoRelease { Relaxed } else { Release })
+        })
+    }
+
+    fn read(&self, offset: usize, buffer: &mut [u8]) -> Result<(), OutOfRange> {
+        for (offset, bytes) in (offset..).step_by(4).zip(buffer.chunks_mut(4)) {
+            let Word(value, cell) = self.word(offset)?;
+            bytes.copy_from_slice(&cell.with(|_| value.load(Relaxed)).to_le_bytes());
+        }
+        Ok(())
+    }
+
+    fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), OutOfRange> {
+        for (offset, bytes) in (offset..).step_by(4).zip(bytes.chunks(4)) {
+            let Word(value, cell) = self.word(offset)?;
+            cell.with_mut(|_| value.store(u32::from_le_bytes(bytes.try_into().unwrap()), Relaxed));
+        }
+        Ok(())
+    }
+
+    fn write_word(&self, offset: usize, value: u32) -> Result<(), OutOfRange> {
+        let vacates = offset.is_multiple_of(8) && value << 1 == 0;
+        if vacates && self.flaw == Flaw::NoVacating {
+            Ok(())
+        } else {
+            self.write(offset, &value.to_le_bytes())
+        }
+    }
+
+    fn fence(&self) {
+        if self.flaw != Flaw::NoFence {
+            fence(SeqCst);
+        }
+    }
+}
+
+/// A doorbell that stays rung and orders nothing, so it cannot hide a missing fence.
+#[derive(Clone, Default)]
+pub(crate) struct Bell(Rc<std::cell::Cell<bool>>);
+
+impl Bell {
+    pub(crate) fn take(&self) -> bool {
+        self.0.take()
+    }
+}
+
+impl Doorbell for Bell {
+    fn ring(&self) {
+        self.0.set(true);
+    }
+}
