@@ -1,69 +1,28 @@
-//! `lapwing inspect`.
+//! A region as text or JSON. The `inspect` fuzzer compiles this file too.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow};
 use lapwing::ConfigError;
 use lapwing::channel::{Phase, Side, SideSnapshot, Snapshot};
-use lapwing::port::Window;
+use lapwing::port::{OutOfRange, Window};
 use lapwing::ring::{self, Position, Waiting};
-use lapwing_hosted::{Error, Mapping};
 use serde_json::{Value, json};
-
-use crate::number;
 
 /// How much of each payload is shown.
 const PREVIEW: usize = 16;
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    /// A region, or a dump that holds one
-    file: PathBuf,
-    /// Where the region starts in the file
-    #[arg(long, value_name = "N", default_value = "0", value_parser = number::size::<u64>)]
-    offset: u64,
-    /// How many of the waiting frames to list for each ring, up to 10000
-    #[arg(long, value_name = "N", default_value = "16", value_parser = clap::value_parser!(u16).range(..=10_000))]
-    frames: u16,
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
-}
-
-pub(crate) fn run(args: &Args) -> Result<()> {
-    // The name that `send` and `recv` take works here too.
-    let link = args
-        .file
-        .to_str()
-        .and_then(|name| name.strip_prefix("shm:"))
-        .filter(|_| !args.file.exists());
-    let path = link.map_or(args.file.clone(), PathBuf::from);
-    let explain = |error| match error {
-        Error::NotARegion => anyhow!("no Lapwing region starts at offset {}", args.offset),
-        error => error.into(),
-    };
-    let mapping = Mapping::inspect(&path, args.offset)
-        .map_err(explain)
-        .with_context(|| format!("cannot inspect {path:?}"))?;
-    let report =
-        Report { snapshot: Snapshot::read(&mapping)?, mapping, frames: args.frames.into() };
-    let mut out = io::stdout().lock();
-    if args.json {
-        writeln!(out, "{}", report.json())?
-    } else {
-        report.print(&mut out)?
-    }
-    Ok(())
-}
-
-struct Report {
-    mapping: Mapping,
+pub(crate) struct Report<W> {
+    window: W,
     snapshot: Snapshot,
     frames: usize,
 }
 
-impl Report {
+impl<W: Window> Report<W> {
+    /// A report that lists up to `frames` frames of each ring.
+    pub(crate) fn new(window: W, frames: usize) -> Result<Self, OutOfRange> {
+        Ok(Self { snapshot: Snapshot::read(&window)?, window, frames })
+    }
+
     /// The two ids, if the sides have agreed on them.
     fn epoch(&self) -> Option<(u32, u32)> {
         let id = |side| self.snapshot.side(side).map(|side| side.id);
@@ -72,12 +31,12 @@ impl Report {
 
     /// The ring that `sender` writes and its size, or why it cannot be shown.
     fn ring(&self, sender: Side) -> Result<(ring::Snapshot, u32), String> {
-        match (self.snapshot.ring(&self.mapping, sender), self.snapshot.side(sender)) {
+        match (self.snapshot.ring(&self.window, sender), self.snapshot.side(sender)) {
             (Ok(Some(ring)), Some(side)) => Ok((ring, side.layout.ring(sender).size())),
             (Ok(_), _) => Err("not in use".to_owned()),
             (Err(ConfigError::TooSmall { needed }), _) => Err(format!(
                 "cut off: the layout takes {needed} bytes, and {} are there",
-                self.mapping.size()
+                self.window.size()
             )),
             (Err(error), _) => Err(format!("damaged: {error}")),
         }
@@ -85,14 +44,14 @@ impl Report {
 
     /// The first waiting frames, each with the start of its payload in hexadecimal.
     fn frames(&self, ring: &ring::Snapshot) -> impl Iterator<Item = (Waiting, String)> {
-        ring.frames(&self.mapping).take(self.frames).map(|frame| {
+        ring.frames(&self.window).take(self.frames).map(|frame| {
             let mut bytes = vec![0; frame.len.min(PREVIEW)];
-            let _ = self.mapping.read(frame.payload, &mut bytes);
+            let _ = self.window.read(frame.payload, &mut bytes);
             (frame, bytes.iter().map(|byte| format!("{byte:02x}")).collect())
         })
     }
 
-    fn print(&self, out: &mut impl Write) -> io::Result<()> {
+    pub(crate) fn print(&self, out: &mut impl Write) -> io::Result<()> {
         match self.epoch() {
             Some((a, b)) => writeln!(out, "channel, epoch ({a}, {b})")?,
             None => writeln!(out, "channel, not connected")?,
@@ -137,7 +96,7 @@ impl Report {
             .map_or(Ok(()), |violation| writeln!(out, "  damaged, or changing: {violation}"))
     }
 
-    fn json(&self) -> Value {
+    pub(crate) fn json(&self) -> Value {
         let sides = [Side::A, Side::B];
         json!({
             "kind": "channel",

@@ -1,0 +1,151 @@
+//! Runs the command in a scratch folder, with a time limit.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdin, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal};
+use rustix::pty::{self, OpenptFlags};
+
+pub(super) const LAPWING: &str = env!("CARGO_BIN_EXE_lapwing");
+pub(super) const LIMIT: Duration = Duration::from_secs(60);
+
+pub(super) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < LIMIT, "never: {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+pub(super) fn noise(len: usize) -> Vec<u8> {
+    let words = std::iter::successors(Some(len as u64), |word| {
+        Some(word.wrapping_mul(6364136223846793005).wrapping_add(1))
+    });
+    words.flat_map(u64::to_be_bytes).take(len).collect()
+}
+
+/// The two ends of a pseudo-terminal: the one that a user reads, and the one for a program.
+pub(super) fn terminal() -> (File, File) {
+    let screen =
+        pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    pty::unlockpt(&screen).unwrap();
+    let device = pty::ioctl_tiocgptpeer(
+        &screen,
+        OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC,
+    )
+    .unwrap();
+    (screen.into(), device.into())
+}
+
+/// All that a terminal has shown, once its programs have ended.
+pub(super) fn shown(mut screen: File) -> String {
+    let mut bytes = Vec::new();
+    // The end is reported as an error.
+    let _ = screen.read_to_end(&mut bytes);
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+pub(super) struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    pub(super) fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub(super) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(super) fn write(&self, name: &str, bytes: &[u8]) {
+        fs::write(self.path(name), bytes).unwrap();
+    }
+
+    pub(super) fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
+    pub(super) fn names(&self) -> Vec<String> {
+        let entries = fs::read_dir(&self.0).unwrap();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    pub(super) fn start(&self, arguments: &str) -> Process {
+        self.start_with(LAPWING, arguments, |command| command)
+    }
+
+    pub(super) fn start_with(
+        &self,
+        program: &str,
+        arguments: &str,
+        adjust: impl FnOnce(&mut Command) -> &mut Command,
+    ) -> Process {
+        let (out, err) =
+            (tempfile::NamedTempFile::new().unwrap(), tempfile::NamedTempFile::new().unwrap());
+        let mut command = Command::new(program);
+        command.args(arguments.split(' ')).current_dir(&self.0).env("TERM", "xterm");
+        command.stdin(Stdio::piped()).stdout(out.reopen().unwrap()).stderr(err.reopen().unwrap());
+        Process { child: adjust(&mut command).spawn().unwrap(), out, err }
+    }
+
+    /// A sender on standard input whose first bytes have reached a receiver's temporary file.
+    pub(super) fn midway(&self, options: &str) -> (Process, Process) {
+        let mut sender = self.start(&format!("send shm:link{options}"));
+        let receiver = self.start(&format!("recv shm:link --out out{options}"));
+        sender.stdin().write_all(b"begun").unwrap();
+        let has_begun = |name: &String| {
+            name.ends_with(".part")
+                && fs::read(self.path(name)).is_ok_and(|bytes| bytes == b"begun")
+        };
+        eventually("the first bytes arrive", || self.names().iter().any(has_begun));
+        (sender, receiver)
+    }
+}
+
+/// A process that is killed when the test ends.
+pub(super) struct Process {
+    pub(super) child: Child,
+    out: tempfile::NamedTempFile,
+    err: tempfile::NamedTempFile,
+}
+
+impl Process {
+    pub(super) fn stdin(&mut self) -> &mut ChildStdin {
+        self.child.stdin.as_mut().unwrap()
+    }
+
+    pub(super) fn signal(&self, signal: Signal) {
+        rustix::process::kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    fn finish(&mut self) -> (Option<i32>, String) {
+        eventually("the process ends", || self.child.try_wait().unwrap().is_some());
+        (self.child.wait().unwrap().code(), fs::read_to_string(&self.err).unwrap())
+    }
+
+    /// Closes its input, and returns its output.
+    #[track_caller]
+    pub(super) fn succeeds(mut self) -> Vec<u8> {
+        self.child.stdin = None;
+        assert_eq!(self.finish(), (Some(0), String::new()));
+        fs::read(&self.out).unwrap()
+    }
+
+    #[track_caller]
+    pub(super) fn fails(mut self, cause: &str) {
+        let (code, message) = self.finish();
+        assert!(matches!(code, Some(1 | 2)) && message.contains(cause), "{code:?}: {message}");
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,139 @@
+//! Transfers that succeed.
+
+use std::fs::{self, Permissions};
+use std::io::{Read, Write};
+use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
+use std::process::Stdio;
+use std::time::Duration;
+
+use rustix::fs::{CWD, Mode, mkfifoat};
+
+use super::support::{LAPWING, Scratch, eventually, noise, shown, terminal};
+
+#[test]
+fn any_length_crosses_the_same_file_in_either_start_order() {
+    let scratch = Scratch::new();
+    for (round, len) in [0, 0, 1, 1, 70_001, 70_002, 9_000_001, 9_000_002].into_iter().enumerate() {
+        let data = noise(len);
+        scratch.write("in", &data);
+        let mut commands = ["send shm:link in", "recv shm:link --out out"];
+        commands.rotate_left(round % 2);
+        let before = fs::read(scratch.path("link")).ok().map(|link| link[..256].to_vec());
+        let first = scratch.start(commands[0]);
+        eventually("the first side starts", || {
+            fs::read(scratch.path("link")).is_ok_and(|link| link.get(..256) != before.as_deref())
+        });
+        let second = scratch.start(commands[1]);
+        first.succeeds();
+        second.succeeds();
+        assert!(scratch.read("out") == data, "{len} bytes");
+    }
+    assert_eq!(scratch.names(), ["in", "link", "out"]);
+}
+
+#[test]
+fn each_side_may_go_on_to_its_next_transfer_at_once() {
+    let scratch = Scratch::new();
+    let repeat = |step: &str| {
+        let script = format!("for n in 1 2 3 4 5 6 7 8 9; do {step} || exit; done");
+        scratch.start_with("sh", "-c", |command| command.args([&script, LAPWING]))
+    };
+    let (senders, receivers) =
+        (repeat("printf $n | \"$0\" send shm:link"), repeat("\"$0\" recv shm:link"));
+    senders.succeeds();
+    assert_eq!(receivers.succeeds(), b"123456789");
+}
+
+#[test]
+fn a_vouched_range_of_any_contents_carries_it_and_the_rest_is_kept() {
+    let scratch = Scratch::new();
+    let (ram, data) = (noise(20_000), noise(100_000));
+    scratch.write("ram", &ram);
+    scratch.write("in", &data);
+    let sender = scratch.start("send shm:ram,offset=0x1000,size=1280 in");
+    assert!(scratch.start("recv shm:ram,size=1280,offset=4KiB").succeeds() == data);
+    sender.succeeds();
+    let after = scratch.read("ram");
+    assert!(after[..4096] == ram[..4096] && after[4096 + 1280..] == ram[4096 + 1280..]);
+}
+
+#[test]
+fn both_sides_can_share_one_core() {
+    let scratch = Scratch::new();
+    let data = noise(8 << 20);
+    scratch.write("in", &data);
+    // Children inherit the affinity of this thread, which ends with the test.
+    let mut one = rustix::thread::CpuSet::new();
+    one.set(rustix::thread::sched_getcpu());
+    rustix::thread::sched_setaffinity(None, &one).unwrap();
+    let sender = scratch.start("send shm:link,size=64k in");
+    assert!(scratch.start("recv shm:link,size=64k").succeeds() == data);
+    sender.succeeds();
+}
+
+#[test]
+fn an_idle_input_and_a_slow_reader_are_not_silence() {
+    let scratch = Scratch::new();
+    let data = noise(6 << 20);
+    let mut sender = scratch.start("send shm:link --timeout 2");
+    let mut receiver = scratch
+        .start_with(LAPWING, "recv shm:link --timeout 2", |command| command.stdout(Stdio::piped()));
+    let (mut input, mut output) =
+        (sender.child.stdin.take().unwrap(), receiver.child.stdout.take().unwrap());
+    let pause = || std::thread::sleep(Duration::from_millis(2500));
+    let sent = data.clone();
+    let writer = std::thread::spawn(move || {
+        pause();
+        input.write_all(&sent)
+    });
+    let reader = std::thread::spawn(move || {
+        (0..2).for_each(|_| pause());
+        let mut received = Vec::new();
+        output.read_to_end(&mut received).map(|_| received)
+    });
+    sender.succeeds();
+    receiver.succeeds();
+    writer.join().unwrap().unwrap();
+    assert!(reader.join().unwrap().unwrap() == data);
+}
+
+#[test]
+fn a_pipe_and_a_device_are_written_in_place() {
+    let scratch = Scratch::new();
+    scratch.write("in", b"in place");
+    mkfifoat(CWD, scratch.path("pipe"), Mode::RWXU).unwrap();
+    let reader = scratch.start_with("cat", "pipe", |command| command);
+    for out in ["pipe", "/dev/null"] {
+        let sender = scratch.start("send shm:link in");
+        scratch.start(&format!("recv shm:link --out {out}")).succeeds();
+        sender.succeeds();
+    }
+    assert_eq!(reader.succeeds(), b"in place");
+    assert!(scratch.path("pipe").metadata().unwrap().file_type().is_fifo());
+}
+
+#[test]
+fn a_replaced_file_keeps_its_mode_and_the_links_to_it() {
+    let scratch = Scratch::new();
+    scratch.write("in", b"new");
+    scratch.write("target", b"old");
+    fs::set_permissions(scratch.path("target"), Permissions::from_mode(0o662)).unwrap();
+    symlink("target", scratch.path("out")).unwrap();
+    let sender = scratch.start("send shm:link in");
+    scratch.start("recv shm:link --out out").succeeds();
+    sender.succeeds();
+    assert_eq!(scratch.read("target"), b"new");
+    assert_eq!(scratch.path("target").metadata().unwrap().permissions().mode() & 0o777, 0o662);
+}
+
+#[test]
+fn a_terminal_shows_progress_and_gets_no_commands_from_the_peer() {
+    let scratch = Scratch::new();
+    scratch.write("in", b"\x1b]0;title\x07caf\xc3\xa9\n");
+    let [(progress, stderr), (text, stdout)] = [terminal(), terminal()];
+    let sender = scratch.start_with(LAPWING, "send shm:link in", |command| command.stderr(stderr));
+    scratch.start_with(LAPWING, "recv shm:link", |command| command.stdout(stdout)).succeeds();
+    sender.succeeds();
+    assert_eq!(shown(text), "\\u{1b}]0;title\\u{7}caf\u{e9}\r\n");
+    assert!(shown(progress).contains("of 16 B"));
+}

@@ -1,0 +1,13 @@
+//! Tests of the hosted library, and of the command as a user runs it.
+
+mod channel;
+mod mapping;
+
+#[cfg(feature = "cli")]
+mod command {
+    mod failures;
+    mod inspect;
+    mod perf;
+    mod support;
+    mod transfer;
+}
