@@ -28,7 +28,7 @@ pub enum Error {
     OutOfRange,
     /// The peer uses another layout. The channel connects once either side restarts with a match.
     Mismatch(Mismatch),
-    /// The peer closed this direction. It stays closed until either side starts a new epoch.
+    /// A half that this direction needs has been dropped. That lasts until a new epoch begins.
     Closed,
     /// The epoch ended. This is reported once; later calls reconnect.
     Reset(Reset),

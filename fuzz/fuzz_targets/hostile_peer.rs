@@ -118,7 +118,10 @@ fn send(end: &mut impl Produce, call: &Call) {
             end.send_batch([(1, &payload(1, usize::from(len) % (max + 1))); 3]).map(drop)
         }
         Call::Flush => end.flush(),
-        Call::Arm(len) => return drop((end.arm_send(len.into()), end.arm_flush())),
+        Call::Arm(len) => {
+            let _ = (end.arm_send(len.into()), end.arm_flush());
+            return;
+        }
         Call::Recv => return,
     };
     check(result, sent);
@@ -163,7 +166,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
         window.attacks.take();
         window.accesses.set(0);
     };
-    let recovers = |peer: &mut Channel<_>, victim: &mut dyn FnMut() -> bool| {
+    let recovers = |peer: &mut Channel<_>, victim: &mut dyn FnMut()| {
         peer.reset();
         let arrived = (0..10).find_map(|_| {
             window.accesses.set(0);
@@ -180,7 +183,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
         });
         rx.reset();
         let _ = tx.poll();
-        recovers(&mut peer, &mut || rx.poll().is_ok() && tx.send(2, &[]).is_ok());
+        recovers(&mut peer, &mut || _ = (rx.poll(), tx.send(2, &[])));
         window.accesses.set(0);
     } else {
         run(&mut |call| {
@@ -188,7 +191,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
             recv(&mut victim, call, max);
         });
         victim.reset();
-        recovers(&mut peer, &mut || victim.send(2, &[]).is_ok());
+        recovers(&mut peer, &mut || _ = victim.send(2, &[]));
         window.accesses.set(0);
     }
 });

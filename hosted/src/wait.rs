@@ -70,7 +70,8 @@ impl Waiter {
         if end.has_message() || self.spin_for_message(end) {
             return Ok(());
         }
-        self.retry(end, SPINS, |end| end.recv().map(Frame::leave), Consume::arm_recv)
+        // One spin is left, so that even a wait with no time looks after the connection.
+        self.retry(end, SPINS - 1, |end| end.recv().map(Frame::leave), Consume::arm_recv)
     }
 
     #[inline(always)]

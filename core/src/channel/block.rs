@@ -4,7 +4,7 @@ use bitflags::bitflags;
 use static_assertions::{const_assert, const_assert_eq};
 
 use super::{Config, Layout, Side};
-use crate::port::{OutOfRange, Window};
+use crate::port::{Doorbell, OutOfRange, Window};
 use crate::{Field, ring};
 
 /// The first four bytes of a control block. No text in UTF-8 starts with them.
@@ -45,12 +45,14 @@ pub(super) enum Word {
     RingBToA,
     Owner,
     Doorbell,
+    /// The id that this side started with. A half that finds another here has been replaced.
+    Boot,
 }
 
 // Every version keeps the first four words where they are, to be able to report a mismatch.
 const_assert_eq!(offset(Side::B, Word::Ack), 140);
-const_assert_eq!(offset(Side::A, Word::Doorbell), 52);
-const_assert!(offset(Side::A, Word::Doorbell) + 4 <= STRIDE);
+const_assert_eq!(offset(Side::A, Word::Boot), 56);
+const_assert!(offset(Side::A, Word::Boot) + 4 <= STRIDE);
 
 bitflags! {
     /// What a side tells its peer in [`Word::Options`]. Unknown bits are ignored.
@@ -76,9 +78,28 @@ impl<W: Window> Block<'_, W> {
         self.window.load_acquire(offset(self.side, word))
     }
 
+    /// Loads a word of this side's own block.
+    #[inline]
+    pub(super) fn recall(&self, word: Word) -> Result<u32, OutOfRange> {
+        self.window.load_own(offset(self.side, word))
+    }
+
     #[inline]
     pub(super) fn store(&self, word: Word, value: u32) -> Result<(), OutOfRange> {
         self.window.store_release(offset(self.side, word), value)
+    }
+
+    /// Stores a word that the peer may be waiting for.
+    pub(super) fn signal(
+        &self,
+        word: Word,
+        value: u32,
+        doorbell: &impl Doorbell,
+    ) -> Result<(), OutOfRange> {
+        self.store(word, value)?;
+        self.window.fence();
+        doorbell.ring();
+        Ok(())
     }
 
     pub(super) fn sleeps(&self) -> Result<bool, OutOfRange> {

@@ -129,7 +129,8 @@ impl<W: Window + Clone, D: Doorbell + Clone> Channel<W, D> {
         let consumer = Consumer::stopped(window.clone(), doorbell.clone(), incoming);
         let receiver = Receiver::boot(consumer, config)
             .or(Err(ConfigError::TooSmall { needed: layout.region_size() }))?;
-        let sender = Sender::new(Producer::stopped(window, doorbell, outgoing), &config);
+        let sender =
+            Sender::new(Producer::stopped(window, doorbell, outgoing), &config, receiver.boot);
         Ok(Self { receiver, sender })
     }
 }

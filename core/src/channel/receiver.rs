@@ -16,12 +16,14 @@ use crate::{Cause, Error, Reset, Violation};
 /// The receiving half of a [`Channel`](super::Channel). [`Consume`] has its operations.
 ///
 /// Dropping it gives the peer's sender [`Error::Closed`]. This side's sender can go on until the
-/// epoch ends.
+/// epoch ends, and then gets the same error.
 #[derive(Debug)]
 pub struct Receiver<W: Window, D: Doorbell = NoDoorbell> {
     consumer: Consumer<W, D>,
     config: Config,
     id: u32,
+    /// The first id, or 0 before it is taken.
+    pub(super) boot: u32,
     /// The peer's block, as last acted on.
     peer: Status,
     state: State,
@@ -42,12 +44,12 @@ enum State {
 impl<W: Window, D: Doorbell> Receiver<W, D> {
     pub(super) fn boot(consumer: Consumer<W, D>, config: Config) -> Result<Self, Error> {
         let own = Block { window: &consumer.window, side: config.side };
-        let id = own.load(Word::Id)?;
+        let id = own.recall(Word::Id)?;
         // The ack goes first, so that a peer still in the old epoch never sees it start again.
         own.store(Word::Ack, 0)?;
         own.store(Word::StreamTo, 0)?;
         let mut receiver =
-            Self { consumer, config, id, peer: Status::default(), state: State::Seen };
+            Self { consumer, config, id, boot: 0, peer: Status::default(), state: State::Seen };
         receiver.announce()?;
         Ok(receiver)
     }
@@ -84,12 +86,8 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
         Ok(self.block(self.config.side.peer()).status()?)
     }
 
-    /// Stores a word that the peer may be waiting for.
     fn signal(&self, word: Word, value: u32) -> Result<(), Error> {
-        self.block(self.config.side).store(word, value)?;
-        self.consumer.window.fence();
-        self.consumer.doorbell.ring();
-        Ok(())
+        Ok(self.block(self.config.side).signal(word, value, &self.consumer.doorbell)?)
     }
 
     /// Takes a new id.
@@ -101,12 +99,17 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
         own.store_config(&self.config)?;
         // An id that the peer's ack already names would look accepted.
         let taken = self.block(self.config.side.peer()).load(Word::Ack)? & ID;
+        let mut id = self.id;
         loop {
-            self.id = self.id.wrapping_add(1) & ID;
-            if self.id != 0 && self.id != taken {
-                return self.signal(Word::Id, self.id);
+            id = id.wrapping_add(1) & ID;
+            if id != 0 && id != taken {
+                break;
             }
         }
+        let boot = if self.boot == 0 { id } else { self.boot };
+        own.store(Word::Boot, boot)?;
+        (self.id, self.boot) = (id, boot);
+        self.signal(Word::Id, id)
     }
 
     pub(super) fn connect(&mut self) -> Result<Epoch, Error> {
@@ -136,12 +139,12 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
             self.signal(Word::Ack, peer_id | READY)?;
         }
         if self.state == State::Seen || !peer.is_ready_for(self.id) {
-            if !connected {
-                return Err(Error::NotConnected);
+            // If connected, the peer has begun to restart. If our id is gone, something has wiped
+            // the block, such as the start-up code of a peer that keeps the region in `.bss`.
+            if connected || self.block(self.config.side).recall(Word::Id)? != self.id {
+                self.reset();
             }
-            // The peer has begun to restart, or no longer finds our id in our block.
-            self.reset();
-            return Err(BY_PEER);
+            return Err(if connected { BY_PEER } else { Error::NotConnected });
         }
         if !peer.streams_to(self.id) {
             self.state = self.state.max(State::Connected);
@@ -230,7 +233,10 @@ impl<W: Window, D: Doorbell> Inlet<W, D> for Receiver<W, D> {
 
 impl<W: Window, D: Doorbell> Drop for Receiver<W, D> {
     fn drop(&mut self) {
-        self.consumer.publish();
-        let _ = self.signal(Word::Id, self.id | CLOSED);
+        // In `channel = Channel::new(..)`, the old one is dropped after the new one has started.
+        if self.block(self.config.side).recall(Word::Boot) == Ok(self.boot) {
+            self.consumer.publish();
+            let _ = self.signal(Word::Id, self.id | CLOSED);
+        }
     }
 }

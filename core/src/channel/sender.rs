@@ -19,6 +19,7 @@ pub struct Sender<W: Window, D: Doorbell = NoDoorbell> {
     /// The epoch that the ring was last emptied for. Ids are never 0, so at first it is none.
     epoch: Epoch,
     state: State,
+    boot: u32,
     side: Side,
     sleeps: bool,
 }
@@ -36,13 +37,23 @@ enum State {
 struct View {
     epoch: Epoch,
     ready: bool,
+    /// The peer has dropped its receiver.
     closed: bool,
+    /// This side has dropped its own, so no further epoch will begin.
+    last: bool,
 }
 
 impl<W: Window, D: Doorbell> Sender<W, D> {
-    pub(super) fn new(producer: Producer<W, D>, config: &Config) -> Self {
+    pub(super) fn new(producer: Producer<W, D>, config: &Config, boot: u32) -> Self {
         let epoch = Epoch { local: 0, peer: 0 };
-        Self { producer, epoch, state: State::Stopped, side: config.side, sleeps: config.sleeps }
+        Self {
+            producer,
+            epoch,
+            state: State::Stopped,
+            boot,
+            side: config.side,
+            sleeps: config.sleeps,
+        }
     }
 
     /// Joins the epoch that the [`Receiver`](super::Receiver) has agreed on, or checks that it
@@ -51,7 +62,7 @@ impl<W: Window, D: Doorbell> Sender<W, D> {
     /// # Errors
     /// See [the module](super#errors). Only the receiver reports a mismatch.
     pub fn poll(&mut self) -> Result<Epoch, Error> {
-        let View { epoch, ready, closed } = self.view()?;
+        let View { epoch, ready, closed, last } = self.view()?;
         if self.state != State::Stopped && (!ready || epoch != self.epoch) {
             let by_peer = epoch.local == self.epoch.local || epoch.peer != self.epoch.peer;
             let cause = if by_peer { Cause::Peer } else { Cause::Local };
@@ -60,7 +71,10 @@ impl<W: Window, D: Doorbell> Sender<W, D> {
         if ready {
             self.join(epoch, closed)?;
         }
-        self.status().map(|()| epoch)
+        match self.status() {
+            Err(Error::NotConnected) if last => Err(Error::Closed),
+            status => status.map(|()| epoch),
+        }
     }
 
     /// Like [`poll`](Self::poll), but asks nothing of the peer: the epoch, if connected.
@@ -76,17 +90,17 @@ impl<W: Window, D: Doorbell> Sender<W, D> {
         let peer = self.block(self.side.peer()).status()?;
         // Only the block connects the halves. A peer that forges this word can end or begin an
         // epoch, which it could do with its own words too.
-        let local = self.block(self.side).load(Word::Id)? & ID;
-        let epoch = Epoch { local, peer: peer.id & ID };
-        Ok(View { epoch, ready: peer.is_ready_for(local), closed: peer.receiver_closed() })
+        let own = self.block(self.side).recall(Word::Id)?;
+        Ok(View {
+            epoch: Epoch { local: own & ID, peer: peer.id & ID },
+            ready: peer.is_ready_for(own & ID),
+            closed: peer.receiver_closed(),
+            last: own & CLOSED != 0,
+        })
     }
 
-    /// Stores a word that the peer may be waiting for.
     fn signal(&self, word: Word, value: u32) -> Result<(), Error> {
-        self.block(self.side).store(word, value)?;
-        self.producer.window.fence();
-        self.producer.doorbell.ring();
-        Ok(())
+        Ok(self.block(self.side).signal(word, value, &self.producer.doorbell)?)
     }
 
     /// Opens the ring for `epoch`, unless that has been done before.
@@ -143,6 +157,14 @@ impl<W: Window, D: Doorbell> Outlet<W, D> for Sender<W, D> {
         &mut self.producer
     }
 
+    // The receiver may have reconnected long ago. Without this, the sender would hear of it only
+    // after filling the ring with messages that nobody will read.
+    #[inline(always)]
+    fn is_current(&self) -> bool {
+        let recall = |word| self.block(self.side).recall(word).map(|value| value & ID);
+        recall(Word::Id) == Ok(self.epoch.local) && recall(Word::Ack) == Ok(self.epoch.peer)
+    }
+
     fn check(&mut self) -> Result<(), Error> {
         self.poll().map(drop)
     }
@@ -159,9 +181,9 @@ impl<W: Window, D: Doorbell> Outlet<W, D> for Sender<W, D> {
         let is_current = |view: View| view.ready && view.epoch == self.epoch && !view.closed;
         self.sleeps
             && match self.state {
-                State::Stopped => {
-                    self.view().is_ok_and(|view| !view.ready || view.epoch == self.epoch)
-                }
+                State::Stopped => self
+                    .view()
+                    .is_ok_and(|view| !view.last && (!view.ready || view.epoch == self.epoch)),
                 State::Open => arm() && self.view().is_ok_and(is_current),
                 State::Closed => false,
             }
@@ -170,6 +192,8 @@ impl<W: Window, D: Doorbell> Outlet<W, D> for Sender<W, D> {
 
 impl<W: Window, D: Doorbell> Drop for Sender<W, D> {
     fn drop(&mut self) {
-        let _ = self.signal(Word::StreamTo, self.epoch.peer | CLOSED);
+        if self.block(self.side).recall(Word::Boot) == Ok(self.boot) {
+            let _ = self.signal(Word::StreamTo, self.epoch.peer | CLOSED);
+        }
     }
 }

@@ -83,6 +83,18 @@ pub trait Window {
     /// Makes earlier stores visible to the peer before any later access.
     fn fence(&self);
 
+    /// [`load_acquire`](Self::load_acquire) for a word in a line that this side writes.
+    ///
+    /// A window that maintains a cache must not invalidate that line, as an interrupted store to it
+    /// would be lost.
+    ///
+    /// # Errors
+    /// The word is misaligned or outside the window.
+    #[inline]
+    fn load_own(&self, offset: usize) -> Result<u32, OutOfRange> {
+        self.load_acquire(offset)
+    }
+
     /// [`read`](Self::read) for one word, which a window can often do faster.
     ///
     /// # Errors

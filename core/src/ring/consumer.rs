@@ -55,7 +55,7 @@ impl<W: Window, D: Doorbell> Consumer<W, D> {
 
     /// Goes back to the start of the ring.
     pub(crate) fn start(&mut self, wakes: bool) -> Result<(), Error> {
-        self.count = self.window.load_acquire(self.shape.count())?;
+        self.count = self.window.load_own(self.shape.count())?;
         self.tail = Cursor::START;
         self.published = (self.tail, self.count);
         self.wakes = wakes;

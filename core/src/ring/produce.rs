@@ -11,6 +11,12 @@ pub(crate) trait Outlet<W: Window, D: Doorbell> {
 
     fn producer_mut(&mut self) -> &mut Producer<W, D>;
 
+    /// Whether a send that finds room may go ahead without a [`check`](Self::check).
+    #[inline(always)]
+    fn is_current(&self) -> bool {
+        true
+    }
+
     /// Brings the connection up to date. `Ok` means that the ring is in use.
     fn check(&mut self) -> Result<(), Error>;
 
@@ -26,8 +32,8 @@ pub(crate) trait Outlet<W: Window, D: Doorbell> {
         let producer = self.producer();
         let len = producer.check_len(len)?;
         match producer.place(producer.head, len) {
-            Some(at) => Ok((at, len)),
-            None => Ok((self.claim_afresh(len)?, len)),
+            Some(at) if self.is_current() => Ok((at, len)),
+            _ => Ok((self.claim_afresh(len)?, len)),
         }
     }
 

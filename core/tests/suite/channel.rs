@@ -213,7 +213,7 @@ fn an_idle_sender_does_not_hold_up_a_new_epoch() {
     late.write(0, b"old").unwrap();
     late.commit(0, 3).unwrap();
     assert_eq!(recv(&mut b), Err(Error::WouldBlock));
-    assert_eq!(reset(tx.poll()), (Cause::Peer, 0));
+    assert_eq!(reset(tx.send(0, b"lost")), (Cause::Peer, 0));
     tx.send(2, b"new").unwrap();
     assert_eq!(recv(&mut b), Ok((2, b"new".to_vec())));
 }
@@ -248,6 +248,14 @@ fn each_direction_closes_alone() {
     assert_eq!(recv(&mut a_rx), Ok((1, vec![])));
     drop(a_rx);
     assert_eq!(b_tx.poll(), Err(Error::Closed));
+}
+
+#[test]
+fn a_sender_without_a_receiver_does_not_wait_for_a_handshake() {
+    let ram = Ram::new(SMALL.region_size());
+    let (mut tx, _) = ram.boot(Side::A).split();
+    assert_eq!(tx.send(0, &[]), Err(Error::Closed));
+    assert!(!tx.arm_send(0));
 }
 
 #[test]

@@ -121,3 +121,31 @@ fn a_held_frame_survives_the_restart_of_its_sender() {
     frame.read(0, &mut bytes).unwrap();
     assert_eq!(&bytes, b"held");
 }
+
+#[test]
+fn a_side_that_is_dropped_after_its_successor_started_stays_silent() {
+    let ram = Ram::new(SMALL.region_size());
+    let (old, mut b) = ram.pair();
+    let mut a = ram.boot(Side::A);
+    let before = ram.bytes();
+    drop(old);
+    assert_eq!(ram.bytes(), before);
+    assert_eq!(connect(&mut a, &mut b), [0, 1]);
+    starts_afresh(&mut a, &mut b);
+}
+
+#[test]
+fn the_link_returns_after_a_peer_has_wiped_the_region() {
+    for polls_between in 0..3 {
+        let ram = Ram::new(SMALL.region_size());
+        let (mut a, b) = ram.pair();
+        forget(b);
+        for _ in 0..2 {
+            ram.window().write(0, &vec![0; SMALL.region_size()]).unwrap();
+            (0..polls_between).for_each(|_| assert!(a.poll().is_err()));
+        }
+        let mut b = ram.boot(Side::B);
+        connect(&mut a, &mut b);
+        starts_afresh(&mut a, &mut b);
+    }
+}

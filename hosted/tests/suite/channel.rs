@@ -83,6 +83,15 @@ fn each_wait_has_a_time_limit() {
 }
 
 #[test]
+fn calls_with_no_time_still_connect() {
+    let mapping = region();
+    let [mut a, mut b] = [Side::A, Side::B].map(|side| open(&mapping, side));
+    a.set_timeout(Some(Duration::ZERO));
+    b.set_timeout(Some(Duration::ZERO));
+    assert!((0..5).any(|_| a.send(0, &[]).and(b.recv().map(drop)).is_ok()));
+}
+
+#[test]
 fn a_peer_that_neither_locks_nor_rings_is_heard_and_not_taken_for_dead() {
     let mapping = region();
     let mut host = open(&mapping, Side::A);

@@ -157,8 +157,8 @@ fn a_split_sender_races_the_handshake_of_its_own_side() {
         let mut b = rig.boot(Side::B, Flaw::None);
 
         let sender = thread::spawn(move || {
-            tx.send(OLD, &[0; 8]).unwrap();
-            assert!(matches!(tx.flush(), Err(Error::Reset(reset)) if reset.confirmed == 1));
+            let ended = tx.send(OLD, &[0; 8]).and_then(|()| tx.flush());
+            assert!(matches!(ended, Err(Error::Reset(reset)) if reset.confirmed == 1));
             let _ = tx.send(NEW, &[]);
             tx
         });

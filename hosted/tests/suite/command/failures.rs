@@ -61,6 +61,16 @@ fn an_interrupted_side_tells_the_other_and_cleans_up() {
 }
 
 #[test]
+fn an_input_that_ends_because_of_an_interrupt_is_not_whole() {
+    let scratch = Scratch::new();
+    let (mut sender, receiver) = scratch.midway("");
+    sender.signal(Signal::INT);
+    sender.child.stdin = None;
+    receiver.fails("the sender failed: interrupted");
+    assert_eq!(scratch.names(), ["link"]);
+}
+
+#[test]
 fn an_output_that_cannot_be_written_fails_both_sides() {
     for (out, cause) in [
         ("/dev/full", "No space left"),

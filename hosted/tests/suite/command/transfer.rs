@@ -113,6 +113,23 @@ fn a_pipe_and_a_device_are_written_in_place() {
 }
 
 #[test]
+fn a_descriptor_is_appended_to_and_an_input_may_be_non_blocking() {
+    let scratch = Scratch::new();
+    scratch.write("log", b"old ");
+    let log = fs::File::options().append(true).open(scratch.path("log")).unwrap();
+    let (input, mut feed) = std::io::pipe().unwrap();
+    rustix::io::ioctl_fionbio(&input, true).unwrap();
+    let sender = scratch.start_with(LAPWING, "send shm:link", |command| command.stdin(input));
+    let receiver = scratch
+        .start_with(LAPWING, "recv shm:link --out /dev/stdout", |command| command.stdout(log));
+    feed.write_all(b"new").unwrap();
+    eventually("the bytes arrive", || scratch.read("log") == b"old new");
+    drop(feed);
+    sender.succeeds();
+    receiver.succeeds();
+}
+
+#[test]
 fn a_replaced_file_keeps_its_mode_and_the_links_to_it() {
     let scratch = Scratch::new();
     scratch.write("in", b"new");

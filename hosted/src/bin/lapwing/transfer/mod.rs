@@ -4,10 +4,12 @@
 //! alive and notice if its peer is not. So a worker thread moves the data, and the main thread
 //! tends the session whenever the worker is away from it.
 
+mod file;
 mod output;
 mod recv;
 mod send;
 mod session;
+mod signal;
 mod terminal;
 
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -55,24 +57,24 @@ impl Shared {
         slot: &mut Option<Session>,
         step: impl FnOnce(&mut Session) -> Result<R>,
     ) -> Result<R> {
-        let session = slot.as_mut().ok_or_else(|| anyhow!("the transfer has ended"))?;
-        step(session)
-            .inspect_err(|error| slot.take().into_iter().for_each(|session| session.abort(error)))
+        let session = slot.take().ok_or_else(|| anyhow!("the transfer has ended"))?;
+        let (session, value) = session.or_abort(step)?;
+        *slot = Some(session);
+        Ok(value)
     }
 }
 
-/// Runs `work` on a thread of its own, and then `finish` on this one. The peer is told of any error.
+/// Runs `work` on a thread of its own, and then hands the session back. The peer is told of any error.
 ///
 /// After an error the worker may still be blocked; it ends with the process.
-fn supervise(
+fn supervise<R: Send + 'static>(
     session: Session,
-    work: impl FnOnce(&Shared) -> Result<()> + Send + 'static,
-    finish: impl FnOnce(&mut Session) -> Result<()>,
-) -> Result<()> {
+    work: impl FnOnce(&Shared) -> Result<R> + Send + 'static,
+) -> Result<(Session, R)> {
     let shared = Arc::new(Shared(Mutex::new(Some(session))));
     let (report, reports) = mpsc::channel();
     let theirs = Arc::clone(&shared);
-    std::thread::Builder::new().spawn(move || report.send(work(&theirs)))?;
+    std::thread::Builder::new().spawn(move || drop(report.send(work(&theirs))))?;
     let outcome = loop {
         match reports.recv_timeout(TICK) {
             Ok(outcome) => break outcome,
@@ -87,9 +89,11 @@ fn supervise(
             }
         }
     };
-    let session = shared.0.lock().unwrap_or_else(PoisonError::into_inner).take();
-    let Some(mut session) = session else { return outcome };
-    outcome.and_then(|()| finish(&mut session)).inspect_err(|error| session.abort(error))
+    let mut slot = shared.0.lock().unwrap_or_else(PoisonError::into_inner);
+    match (slot.take(), outcome) {
+        (Some(session), outcome) => session.or_abort(|_| outcome),
+        (None, outcome) => outcome.and(Err(anyhow!("the transfer has ended"))),
+    }
 }
 
 /// A display of progress on standard error, if that is a terminal.

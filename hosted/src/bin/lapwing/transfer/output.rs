@@ -4,13 +4,14 @@ use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use rustix::fs::Access;
+use rustix::fs::{Access, PROC_SUPER_MAGIC};
 use tempfile::TempPath;
 
+use super::file::Patient;
 use super::terminal::Escaper;
 use crate::link::Link;
 
@@ -23,8 +24,11 @@ pub(super) struct Sink {
 
 enum Target {
     Stdout(File),
-    /// A device or a pipe. Opening a pipe waits for its reader, so the worker does that.
-    InPlace(PathBuf),
+    /// A device, a pipe or a descriptor. Opening a pipe waits for its reader, so the worker does that.
+    InPlace {
+        path: PathBuf,
+        append: bool,
+    },
     Temporary(File),
 }
 
@@ -58,41 +62,38 @@ fn choose(path: Option<PathBuf>, link: &Link) -> Result<(Target, Option<(TempPat
         || path.as_os_str().as_bytes().ends_with(b"/");
     ensure!(!is_folder, "it is a directory");
 
-    if let Some(existing) = &existing {
-        if !existing.is_file() {
-            return Ok((Target::InPlace(path), None));
-        }
-        // `/dev/stdout` may lead to a file that the shell is appending to.
-        if stdout
-            .metadata()
-            .is_ok_and(|own| (own.dev(), own.ino()) == (existing.dev(), existing.ino()))
-        {
-            return Ok((Target::Stdout(stdout), None));
-        }
+    let is_special = existing.as_ref().is_some_and(|existing| !existing.is_file());
+    let Some(path) = follow_links(path.clone()).filter(|_| !is_special) else {
+        return Ok((Target::InPlace { path, append: !is_special }, None));
+    };
+    if existing.is_some() {
         // A rename would replace a file that its owner has protected.
         rustix::fs::access(&path, Access::WRITE_OK).map_err(io::Error::from)?;
     }
-    let path = follow_links(path);
     let mut builder = tempfile::Builder::new();
     builder.prefix(".lapwing-").suffix(".part");
     let mode = existing.as_ref().map(|existing| Permissions::from_mode(existing.mode() & 0o777));
     // A new file gets what the umask leaves, and one that replaces another gets exactly its mode.
-    builder.permissions(mode.clone().unwrap_or(Permissions::from_mode(0o666)));
-    let temporary =
-        builder.tempfile_in(folder(&path)).map_err(|error| io::Error::from(error.kind()))?;
+    let mut options = File::options();
+    options.write(true).create_new(true).mode(mode.as_ref().map_or(0o666, Permissions::mode));
+    let temporary = builder.make_in(folder(&path), |name| options.open(name))?;
     let (file, temporary) = temporary.into_parts();
     mode.map_or(Ok(()), |mode| file.set_permissions(mode))?;
     Ok((Target::Temporary(file), Some((temporary, path))))
 }
 
-/// The name that writing to `path` would reach, whether or not it exists. A loop of links has
-/// already failed in `fs::metadata`; the limit is the kernel's.
-fn follow_links(mut path: PathBuf) -> PathBuf {
+/// The name that writing to `path` would reach, whether or not it exists. `None` if it leads to an
+/// open descriptor, as `/dev/stdout` does: renaming to that file's name would take it from its user.
+fn follow_links(mut path: PathBuf) -> Option<PathBuf> {
+    // A longer chain has already failed in `fs::metadata`.
     for _ in 0..40 {
         let Ok(target) = fs::read_link(&path) else { break };
+        if rustix::fs::statfs(folder(&path)).is_ok_and(|system| system.f_type == PROC_SUPER_MAGIC) {
+            return None;
+        }
         path = folder(&path).join(target);
     }
-    path
+    Some(path)
 }
 
 fn folder(path: &Path) -> &Path {
@@ -107,17 +108,17 @@ impl Sink {
             matches!(&target, Target::Stdout(file) if file.is_terminal()).then(Escaper::default);
         let file = match target {
             Target::Stdout(file) | Target::Temporary(file) => file,
-            Target::InPlace(path) => {
-                File::options().write(true).open(path).context(context.clone())?
+            Target::InPlace { path, append } => {
+                File::options().write(true).append(append).open(path).context(context.clone())?
             }
         };
-        Ok(Writer { file, escaper, sync, context })
+        Ok(Writer { file: Patient(file), escaper, sync, context })
     }
 }
 
 /// An open output.
 pub(super) struct Writer {
-    file: File,
+    file: Patient,
     /// On a terminal, where bytes from the peer must not act as commands.
     escaper: Option<Escaper>,
     sync: bool,
@@ -137,7 +138,7 @@ impl Writer {
     pub(super) fn finish(mut self) -> Result<()> {
         let result = match self.escaper {
             Some(escaper) => self.file.write_all(escaper.finish().as_bytes()),
-            None if self.sync => self.file.sync_all(),
+            None if self.sync => self.file.0.sync_all(),
             None => Ok(()),
         };
         result.context(self.context)

@@ -28,27 +28,23 @@ pub(crate) fn recv(args: RecvArgs) -> Result<()> {
     if path.is_none() && io::stdout().is_terminal() {
         bar.set_draw_target(ProgressDrawTarget::hidden());
     }
-    let mut session = Session::open(&args.link, Side::B)?;
-    let (sink, staged) = match output::prepare(path, &args.link.link) {
-        Ok(output) => output,
-        Err(error) => {
+    let (mut session, (sink, staged)) =
+        Session::open(&args.link, Side::B)?.or_abort(|session| {
             // A sender that is there, or just coming, should not wait for a receiver that has failed.
-            let _ = session.connect(Some(LINGER), || {});
-            session.abort(&error);
-            return Err(error);
-        }
-    };
+            output::prepare(path, &args.link.link)
+                .inspect_err(|_| _ = session.connect(Some(LINGER), || {}))
+        })?;
     session.connect(args.link.timeout, || bar.tick())?;
     show_bytes(&bar, None);
     let (theirs, capacity) = (bar.clone(), session.max_payload().max(BUFFER));
     let work = move |shared: &Shared| drain(shared, sink, capacity, &theirs);
-    let result = supervise(session, work, |session| {
-        staged.map_or(Ok(()), output::Staged::commit)?;
-        session.part(tag::STORED, &[]);
-        Ok(())
-    });
+    let result = supervise(session, work);
     bar.finish_and_clear();
-    result
+    // Until now this thread has kept the temporary file, to remove it even if the worker is stuck.
+    let commit = move |_: &Shared| staged.map_or(Ok(()), output::Staged::commit);
+    let (mut session, ()) = supervise(result?.0, commit)?;
+    session.part(tag::STORED, &[]);
+    Ok(())
 }
 
 /// Writes all the data to `sink`. No message is longer than `capacity`.

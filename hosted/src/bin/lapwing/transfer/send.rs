@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use lapwing::channel::Side;
 
+use super::file::Patient;
 use super::session::{Session, tag};
 use super::{BUFFER, LinkArgs, Shared, progress, show_bytes, supervise};
 
@@ -42,32 +43,31 @@ pub(crate) fn send(args: SendArgs) -> Result<()> {
     session.connect(args.link.timeout, || bar.tick())?;
     show_bytes(&bar, size);
     let theirs = bar.clone();
-    let work = move |shared: &Shared| pump(shared, input, size, &cannot_read, &theirs);
-    let result = supervise(session, work, Session::await_stored);
+    let work = move |shared: &Shared| pump(shared, Patient(input), size, &cannot_read, &theirs);
+    let result = supervise(session, work)
+        .and_then(|(session, total)| session.or_abort(|session| session.end(total)));
     bar.finish_and_clear();
-    result
+    result.map(drop)
 }
 
-/// Sends all of `input`.
+/// Sends all of `input`, and returns its length.
 fn pump(
     shared: &Shared,
-    mut input: File,
+    mut input: Patient,
     size: Option<u64>,
     cannot_read: &str,
     bar: &ProgressBar,
-) -> Result<()> {
+) -> Result<u64> {
     if let Some(size) = size {
         shared.with(|session| session.send(tag::SIZE, &size.to_le_bytes()))?;
     }
     let mut buffer = vec![0; BUFFER];
     let mut total = 0_u64;
     loop {
-        let len = match input.read(&mut buffer) {
-            Ok(0) => return shared.with(|session| session.send(tag::END, &total.to_le_bytes())),
-            Ok(len) => len,
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-            Err(error) => return Err(error).context(cannot_read.to_owned()),
-        };
+        let len = input.read(&mut buffer).with_context(|| cannot_read.to_owned())?;
+        if len == 0 {
+            return Ok(total);
+        }
         shared.with(|session| {
             let fragment = session.max_payload().min(FRAGMENT);
             buffer[..len].chunks(fragment).try_for_each(|piece| session.send(tag::DATA, piece))

@@ -1,15 +1,13 @@
 //! The messages of a transfer, and the watch that each side keeps on the other.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 use lapwing::channel::{Epoch, Side};
 use lapwing::ring::{Consume, Frame, Produce};
 use lapwing_hosted::{Channel, Error, Futex, Mapping};
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
+use super::signal::Signals;
 use super::{LinkArgs, terminal};
 
 /// The tags of a transfer; see `docs/formats.md`.
@@ -42,8 +40,7 @@ pub(super) struct Session {
     epoch: Option<Epoch>,
     side: Side,
     timeout: Option<Duration>,
-    /// The signal that has asked this process to stop, or 0.
-    signal: Arc<AtomicUsize>,
+    signals: Signals,
     heard: Instant,
     tended: Instant,
     /// The peer has said that all is stored, after which it is free to go.
@@ -52,11 +49,7 @@ pub(super) struct Session {
 
 impl Session {
     pub(super) fn open(args: &LinkArgs, side: Side) -> Result<Self> {
-        let signal = Arc::default();
-        // Catching these lets the peer be told, and a temporary file be removed.
-        for number in [SIGINT, SIGTERM, SIGXFSZ] {
-            signal_hook::flag::register_usize(number, Arc::clone(&signal), number as usize)?;
-        }
+        let signals = Signals::catch()?;
         let mut channel = args.link.open(side)?;
         channel.set_timeout(Some(TICK));
         let now = Instant::now();
@@ -65,7 +58,7 @@ impl Session {
             epoch: None,
             side,
             timeout: args.timeout,
-            signal,
+            signals,
             heard: now,
             tended: now,
             stored: false,
@@ -78,7 +71,7 @@ impl Session {
         self.epoch = loop {
             match self.channel.connect() {
                 Ok(epoch) => break Some(epoch),
-                Err(Error::TimedOut) => self.check_signal()?,
+                Err(Error::TimedOut) => self.signals.check()?,
                 Err(error) => return Err(self.explain(error)),
             }
             if let Some(timeout) = timeout.filter(|&timeout| start.elapsed() >= timeout) {
@@ -133,8 +126,12 @@ impl Session {
         Err(self.explain(error.into()))
     }
 
-    /// Waits until the receiver has stored everything.
-    pub(super) fn await_stored(&mut self) -> Result<()> {
+    /// Ends the data, and waits until the receiver has stored all `total` bytes.
+    pub(super) fn end(&mut self, total: u64) -> Result<()> {
+        // Ctrl-C also ends the program that feeds a pipe, which looks like the end of the input.
+        // This is the main thread, so the handler of any signal sent before that has run.
+        self.signals.check()?;
+        self.send(tag::END, &total.to_le_bytes())?;
         while !self.stored {
             match self.channel.recv().map(Frame::leave) {
                 Ok(()) | Err(Error::TimedOut) => self.tend()?,
@@ -167,7 +164,7 @@ impl Session {
         if self.stored {
             return Ok(());
         }
-        self.check_signal()?;
+        self.signals.check()?;
         if gone {
             return Err(self.explain(Error::PeerDied));
         }
@@ -213,15 +210,6 @@ impl Session {
         }
         self.channel.get_mut().acknowledge();
         Ok(())
-    }
-
-    fn check_signal(&self) -> Result<()> {
-        match self.signal.load(Ordering::Relaxed) as i32 {
-            // The write that raised `SIGXFSZ` fails too, with a better message.
-            0 | SIGXFSZ => Ok(()),
-            SIGINT => bail!("interrupted"),
-            _ => bail!("terminated"),
-        }
     }
 
     /// The error for a peer that has failed and given `reason`.
@@ -272,11 +260,19 @@ impl Session {
         }
     }
 
-    /// Tells the peer why this side is giving up.
-    pub(super) fn abort(mut self, error: &anyhow::Error) {
+    /// Runs `step`. If that fails, tells the peer why and closes the link.
+    pub(super) fn or_abort<R>(
+        mut self,
+        step: impl FnOnce(&mut Self) -> Result<R>,
+    ) -> Result<(Self, R)> {
+        let error = match step(&mut self) {
+            Ok(value) => return Ok((self, value)),
+            Err(error) => error,
+        };
         let reason = format!("{error:#}");
         let len = reason.len().min(MAX_REASON).min(self.max_payload());
         self.part(tag::ABORT, &reason.as_bytes()[..len]);
+        Err(error)
     }
 }
 
