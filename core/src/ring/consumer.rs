@@ -10,7 +10,7 @@ use crate::{ConfigError, Error};
 pub struct Consumer<W, D = NoDoorbell> {
     pub(crate) window: W,
     pub(crate) doorbell: D,
-    pub(super) shape: Shape,
+    shape: Shape,
     /// Where the next header is.
     tail: Cursor,
     /// The messages taken, counted on from the value found at the start.
@@ -68,7 +68,7 @@ impl<W: Window, D: Doorbell> Consumer<W, D> {
         self.shape.entry(&self.window, self.tail)
     }
 
-    /// The next frame, unless it takes more than one header to find.
+    /// The next frame, unless it is at the wrap.
     #[inline(always)]
     pub(super) fn peek_plain(&self) -> Option<Entry> {
         self.shape.plain_entry(&self.window, self.tail)
@@ -83,7 +83,7 @@ impl<W: Window, D: Doorbell> Consumer<W, D> {
     /// Moves past the frame that `peek` found.
     #[inline(always)]
     pub(super) fn take(&mut self, entry: Entry) {
-        self.tail = self.shape.after(entry.at, entry.len);
+        self.tail = entry.next;
         self.count = self.count.wrapping_add(1);
         // Batches keep the progress line from bouncing between the cores.
         if self.published.0.until(self.tail) >= self.shape.size / 8 {

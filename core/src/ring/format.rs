@@ -80,6 +80,10 @@ impl Cursor {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Entry {
     pub(super) at: Cursor,
+    /// The place after the frame.
+    pub(super) next: Cursor,
+    /// The window offset of the payload.
+    pub(super) payload: usize,
     pub(super) len: u32,
     pub(super) tag: u32,
 }
@@ -161,6 +165,13 @@ impl Shape {
         if next.offset() == self.size { at.wrapped() } else { next }
     }
 
+    /// The place after a frame at `at`, if that is on the same lap.
+    #[inline]
+    pub(super) fn plainly_after(&self, at: Cursor, len: u32) -> Option<Cursor> {
+        let footprint = self.footprint(len);
+        (at.offset() + footprint < self.size).then(|| Cursor(at.0 + footprint))
+    }
+
     /// Whether a header can lie at `at`.
     pub(super) fn is_valid(&self, at: Cursor) -> bool {
         at.offset() < self.size && at.offset() & (self.align - 1) == 0
@@ -176,14 +187,17 @@ impl Shape {
         laps * self.size + to.offset() - from.offset()
     }
 
-    /// Reads the frame at `at` in the usual case, where there is one and no skip comes first.
+    /// Reads the frame at `at` in the usual case: there is one, and it ends before the ring does.
     #[inline(always)]
-    pub(super) fn plain_entry(&self, window: &impl Window, at: Cursor) -> Option<Entry> {
-        let len = window.load_acquire(self.header(at)).ok()? ^ at.lap();
-        if len > self.max_payload || !self.holds(at, len) {
+    pub(super) fn plain_entry(self, window: &impl Window, at: Cursor) -> Option<Entry> {
+        let header = self.header(at);
+        let len = window.load_acquire(header).ok()? ^ at.lap();
+        if len > self.max_payload {
             return None;
         }
-        Some(Entry { at, len, tag: window.read_word(self.header(at) + TAG).ok()? })
+        let next = self.plainly_after(at, len)?;
+        let tag = window.read_word(header + TAG).ok()?;
+        Some(Entry { at, next, payload: self.payload(at), len, tag })
     }
 
     /// Reads the frame at `at`, or the one behind a skip there.
@@ -204,6 +218,7 @@ impl Shape {
         } else if len > self.max_payload || !self.holds(at, len) {
             return Err(Violation::Length.into());
         }
-        Ok(Entry { at, len, tag: window.read_word(self.header(at) + TAG)? })
+        let tag = window.read_word(self.header(at) + TAG)?;
+        Ok(Entry { at, next: self.after(at, len), payload: self.payload(at), len, tag })
     }
 }

@@ -80,8 +80,10 @@ pub trait Produce: Outlet<Self::Window, Self::Doorbell> {
     /// See [the trait](Produce#errors).
     #[inline(always)]
     fn send(&mut self, tag: u32, payload: &[u8]) -> Result<(), Error> {
-        let (at, _) = self.claim(payload.len())?;
-        self.producer_mut().send_at(at, tag, payload)
+        if self.is_current() && self.producer_mut().send_plain(tag, payload)? {
+            return Ok(());
+        }
+        send_slowly(self, tag, payload)
     }
 
     /// Sends one message whose payload is `parts`, one after another.
@@ -187,4 +189,10 @@ pub trait Produce: Outlet<Self::Window, Self::Doorbell> {
     fn arm_flush(&self) -> bool {
         self.may_sleep(|| self.producer().arm_for_flush() == Ok(true))
     }
+}
+
+#[cold]
+#[inline(never)]
+fn send_slowly(end: &mut (impl Produce + ?Sized), tag: u32, payload: &[u8]) -> Result<(), Error> {
+    end.send_vectored(tag, &[payload])
 }

@@ -150,33 +150,41 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
         Ok(head.skip_word())
     }
 
-    /// Marks `next`, the place after the frames about to be published, as holding none.
+    /// Sends a message in the usual case, where it neither wraps nor fills the ring. Returns false,
+    /// having done nothing, in any other.
     #[inline(always)]
-    pub(super) fn vacate(&self, next: Cursor) -> Result<(), Error> {
-        // Old payload there could pass for a header. In a full ring, though, that place holds a
-        // real header from the last lap, which the consumer may not have read yet.
+    pub(super) fn send_plain(&mut self, tag: u32, payload: &[u8]) -> Result<bool, Error> {
+        // Copies, as the compiler would read each field again after each shared access.
+        let (shape, head, len) = (self.shape, self.head, self.check_len(payload.len())?);
+        let next = shape.plainly_after(head, len);
+        let Some(next) = next.filter(|&next| head.until(next) < head.until(self.limit)) else {
+            return Ok(false);
+        };
+        // Writing from the far end leaves the line that the consumer polls for last, so that it
+        // changes hands once.
+        let header = shape.header(head);
+        self.window.write_word(header + head.until(next) as usize, head.vacant_word())?;
+        self.window.write(shape.payload(head), payload)?;
+        self.window.write_word(header + TAG, tag)?;
+        self.window.store_release(header, head.frame_word(len))?;
+        self.advance(next, 1).map(|()| true)
+    }
+
+    /// Reveals the `frames` sealed frames that end at `next`, by storing `word` at the head.
+    #[inline(always)]
+    pub(super) fn publish(&mut self, word: u32, next: Cursor, frames: u32) -> Result<(), Error> {
+        // Old payload at `next` could pass for a header. In a full ring, though, that place holds
+        // a real header from the last lap, which the consumer may not have read yet.
         if next != self.limit {
             self.window.write_word(self.shape.header(next), next.vacant_word())?;
         }
-        Ok(())
-    }
-
-    /// Sends a message that has its place at `at`.
-    #[inline(always)]
-    pub(super) fn send_at(&mut self, at: Cursor, tag: u32, payload: &[u8]) -> Result<(), Error> {
-        // Writing from the far end leaves the line that the consumer polls for last, so that it
-        // changes hands once.
-        let next = self.shape.after(at, payload.len() as u32);
-        self.vacate(next)?;
-        self.window.write(self.shape.payload(at), payload)?;
-        let word = self.seal(self.head, at, tag, payload.len() as u32)?;
-        self.publish(word, next, 1)
-    }
-
-    /// Reveals the `frames` sealed frames that end at the vacated `next`, by storing `word` at the head.
-    #[inline(always)]
-    pub(super) fn publish(&mut self, word: u32, next: Cursor, frames: u32) -> Result<(), Error> {
         self.window.store_release(self.shape.header(self.head), word)?;
+        self.advance(next, frames)
+    }
+
+    /// Moves past `frames` frames that have been published, and wakes a consumer that waits for them.
+    #[inline(always)]
+    fn advance(&mut self, next: Cursor, frames: u32) -> Result<(), Error> {
         let before = self.sent;
         self.sent = before.wrapping_add(frames);
         self.head = next;
@@ -211,7 +219,6 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
             self.window.write_word(self.shape.header(head), self.seal(head, at, tag, len)?)?;
             (head, frames) = (self.shape.after(at, len), frames + 1);
         }
-        self.vacate(head)?;
         self.publish(first, head, frames)?;
         Ok(frames as usize)
     }

@@ -44,7 +44,6 @@ impl<W: Window, D: Doorbell> Reservation<'_, W, D> {
         check_range(0, len, self.capacity())?;
         let Self { producer, at, .. } = self;
         let next = producer.shape.after(at, len as u32);
-        producer.vacate(next)?;
         let word = producer.seal(producer.head, at, tag, len as u32)?;
         producer.publish(word, next, 1)
     }

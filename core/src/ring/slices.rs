@@ -1,7 +1,7 @@
 //! Payloads as slices, where the peer is [`Trusted`].
 #![allow(unsafe_code)]
 
-use super::{Consumer, Frame, Producer, Reservation};
+use super::{Frame, Producer, Reservation};
 use crate::port::{Doorbell, Trusted, Window};
 
 impl<W: Window, D: Doorbell> Reservation<'_, Trusted<W>, D> {
@@ -19,10 +19,9 @@ impl<W: Window, D: Doorbell> Frame<'_, Trusted<W>, D> {
     /// The payload.
     #[inline]
     pub fn as_slice(&self) -> &[u8] {
-        let Consumer { window, shape, .. } = &*self.consumer;
         // SAFETY: the range is initialised memory of the window. A peer that follows the protocol
         // writes it again only after this side has published a later cursor or joined a new epoch,
         // and both need the consumer, which the frame borrows.
-        unsafe { &*window.range(shape.payload(self.entry.at), self.len()) }
+        unsafe { &*self.consumer.window.range(self.entry.payload, self.len()) }
     }
 }

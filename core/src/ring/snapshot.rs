@@ -68,7 +68,7 @@ impl Snapshot {
                 break Some(Violation::Cursor);
             }
             let next = match shape.entry(window, at) {
-                Ok(entry) => shape.after(entry.at, entry.len),
+                Ok(entry) => entry.next,
                 Err(Error::WouldBlock) => break None,
                 Err(Error::Violation(violation)) => break Some(violation),
                 Err(error) => return Err(error),
@@ -91,12 +91,12 @@ impl Snapshot {
         let (shape, mut at) = (self.shape, self.consumer.cursor());
         (0..self.waiting).map_while(move |_| {
             let entry = shape.is_valid(at).then(|| shape.entry(window, at))?.ok()?;
-            at = shape.after(entry.at, entry.len);
+            at = entry.next;
             Some(Waiting {
                 position: Position::new(entry.at),
                 tag: entry.tag,
                 len: entry.len as usize,
-                payload: shape.payload(entry.at),
+                payload: entry.payload,
             })
         })
     }

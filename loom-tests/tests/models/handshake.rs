@@ -4,6 +4,7 @@ use std::mem::forget;
 
 use lapwing::Error;
 use lapwing::channel::{Channel, Config, Layout, Side};
+use lapwing::port::Window;
 use lapwing::ring::{Consume, Produce};
 use loom::thread;
 
@@ -76,9 +77,11 @@ fn converse(from: &mut End, to: &mut End) {
     });
 }
 
-fn start(fill: u32) {
+/// Starts both sides on memory that holds `fill`, except for `ack` in B's block.
+fn start(fill: u32, ack: u32) {
     model(3, move || {
         let rig = Rig::new(fill);
+        rig.memory.store_release(140, ack).unwrap();
         let mut a = rig.boot(Side::A, Flaw::None);
         let theirs = rig.clone();
         let other = thread::spawn(move || {
@@ -101,12 +104,12 @@ fn start(fill: u32) {
 
 #[test]
 fn both_start_on_zeros() {
-    start(0);
+    start(0, 0);
 }
 
 #[test]
-fn both_start_on_words_that_look_ready() {
-    start(1 << 31 | 1);
+fn both_start_on_words_that_seem_to_accept_the_next_id() {
+    start(1 << 31 | 1, 1 << 31 | 2);
 }
 
 #[test]
@@ -171,6 +174,19 @@ fn a_split_sender_races_the_handshake_of_its_own_side() {
             let _ = (rx.poll(), tx.send(NEW, &[]));
             expect_new(&mut b)
         });
+    });
+}
+
+#[test]
+fn a_restarted_split_sender_leaves_the_old_epoch_alone() {
+    model(3, || {
+        let rig = Rig::new(0);
+        let (mut a, b) = rig.pair([Flaw::None; 2]);
+        forget(b);
+        let (mut tx, _rx) = rig.boot(Side::B, Flaw::None).split();
+        let sender = thread::spawn(move || assert_eq!(tx.send(NEW, &[]), Err(Error::NotConnected)));
+        assert!(matches!(tag(&mut a), Err(Error::Reset(_))));
+        sender.join().unwrap();
     });
 }
 
