@@ -44,3 +44,8 @@ static_assertions::assert_impl_all!(Channel: Send);
 static_assertions::assert_impl_all!(Sender: Send);
 static_assertions::assert_impl_all!(Receiver: Send);
 static_assertions::assert_impl_all!(Error: Send, Sync);
+
+/// Runs the examples of the README as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;

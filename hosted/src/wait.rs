@@ -13,21 +13,16 @@ use crate::{Error, Futex, Mapping};
 
 /// Tries before the first system call: some tens of microseconds, about what a sleep costs.
 const SPINS: u32 = 1024;
-/// Spins before a receiver that has caught up with a stream looks again. Right behind the sender,
-/// it would take each line away while it is still being written, which halves the rate.
-const HOLD_OFF: u32 = 32;
 /// The longest sleep when the peer rings, which bounds how late its death is noticed.
 const WATCH: Duration = Duration::from_millis(100);
 /// A peer that cannot ring is looked at after the first of these, and then at doubling intervals
-/// up to the second.
+/// up to the second. One that has yet to connect gets the second.
 const NAPS: (Duration, Duration) = (Duration::from_micros(50), Duration::from_millis(20));
 
 /// What one half needs in order to wait.
 #[derive(Clone, Debug)]
 pub(crate) struct Waiter {
     pub(crate) timeout: Option<Duration>,
-    /// The messages asked for since the ring was last found empty.
-    burst: u32,
     config: Config,
     mapping: Mapping,
     peer_bell: Futex,
@@ -50,7 +45,7 @@ impl Waiter {
     pub(crate) fn new(mapping: &Mapping, config: Config) -> Result<Self, Error> {
         let lock = Arc::new(SideLock::take(mapping, config.side())?);
         let peer_bell = Futex::new(mapping.clone(), config.side().peer());
-        Ok(Self { timeout: None, burst: 0, config, mapping: mapping.clone(), peer_bell, lock })
+        Ok(Self { timeout: None, config, mapping: mapping.clone(), peer_bell, lock })
     }
 
     pub(crate) fn peer(&self) -> Result<Peer, Error> {
@@ -65,28 +60,19 @@ impl Waiter {
 
     /// Waits until a message has come.
     #[inline(always)]
-    pub(crate) fn until_message(&mut self, end: &mut impl Consume) -> Result<(), Error> {
-        self.burst = self.burst.wrapping_add(1);
-        if end.has_message() || self.spin_for_message(end) {
+    pub(crate) fn until_message(&self, end: &mut impl Consume) -> Result<(), Error> {
+        if end.has_message() {
             return Ok(());
         }
-        // One spin is left, so that even a wait with no time looks after the connection.
-        self.retry(end, SPINS - 1, |end| end.recv().map(Frame::leave), Consume::arm_recv)
-    }
-
-    #[inline(always)]
-    fn spin_for_message(&mut self, end: &mut impl Consume) -> bool {
         end.acknowledge();
-        if std::mem::take(&mut self.burst) > 1 {
-            (0..HOLD_OFF).for_each(|_| spin_loop());
-        }
         for _ in 0..SPINS {
             spin_loop();
             if end.has_message() {
-                return true;
+                return Ok(());
             }
         }
-        false
+        // One spin is left, so that even a wait with no time looks after the connection.
+        self.retry(end, SPINS - 1, |end| end.recv().map(Frame::leave), Consume::arm_recv)
     }
 
     /// Repeats `attempt` on `end` until it needs no more waiting. `arm` prepares each sleep.
@@ -143,7 +129,7 @@ impl Waiter {
     ) -> Result<(), Error> {
         let sleep = sleep.get_or_insert_with(|| Sleep {
             start: Instant::now(),
-            nap: NAPS.0,
+            nap: if connected { NAPS.0 } else { NAPS.1 },
             peer_gone: false,
         });
         if connected && sleep.peer_gone {

@@ -83,11 +83,9 @@ impl<W: Window> Report<W> {
         )?;
         for (frame, hex) in self.frames(ring) {
             let more = if frame.len > PREVIEW { "..." } else { "" };
-            writeln!(
-                out,
-                "  at {}: tag {}, {} bytes {hex}{more}",
-                frame.position.offset, frame.tag, frame.len
-            )?;
+            let Waiting { position, tag, len, .. } = frame;
+            let line = format!("  at {}: tag {tag}, {len} bytes {hex}{more}", position.offset);
+            writeln!(out, "{}", line.trim_end())?;
         }
         if let Some(unlisted @ 1..) = (ring.waiting as usize).checked_sub(self.frames) {
             writeln!(out, "  and {unlisted} more")?;
