@@ -105,7 +105,7 @@ pub enum Field {
     RingBToA,
 }
 
-/// Why a ring, channel or pool could not be built. Nothing was written.
+/// Why a part could not be built. Nothing was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ConfigError {
@@ -115,13 +115,13 @@ pub enum ConfigError {
     Align,
     /// A ring's size is not a multiple of the line size, from four times the alignment to 1 GiB.
     RingSize,
-    /// A pool does not have 1 to 65,535 SCBs, or has more bounce buffers than SCBs.
+    /// There are over 65,535 SCBs or groups, no SCBs, or more bounce buffers than SCBs.
     Count,
     /// A pool's page size is not a power of two, or one of its buffers is over 1 GiB.
     BufferSize,
     /// The memory is smaller than the configuration needs.
     TooSmall {
-        /// How many bytes, or how many slots, it takes.
+        /// How many bytes, slots or groups it takes.
         needed: usize,
     },
     /// The storage is already in use.
@@ -204,7 +204,7 @@ impl fmt::Display for ConfigError {
             Self::Line => "the line size must be a power of two from 8 to 128",
             Self::Align => "the alignment must be a power of two from 8 to the line size",
             Self::RingSize => "a ring must be whole lines, from four times the alignment to 1 GiB",
-            Self::Count => "a pool needs 1 to 65535 SCBs, and no more bounce buffers than SCBs",
+            Self::Count => "a count is over 65535, or a pool has no SCBs or fewer than buffers",
             Self::BufferSize => "the page size must be a power of two, and a buffer at most 1 GiB",
             Self::TooSmall { needed } => {
                 return write!(f, "the memory must hold at least {needed}");

@@ -7,6 +7,8 @@
 //! | [`channel`] | Two rings and a handshake: start here |
 //! | [`ring`] | One direction of tagged, variable-length frames |
 //! | `scb` | A fixed pool of send control blocks, to hold messages until they can leave |
+//! | [`arbiter`] | Fair service for many queues |
+//! | `flush` | Flushes that finish in order, over operations that complete anywhere |
 //! | [`port`] | All that a platform supplies: access to shared memory, and a doorbell |
 //!
 //! # Example
@@ -32,8 +34,8 @@
 //!
 //! # Features
 //!
-//! `cas`, on by default, adds `scb`, which needs compare-and-swap. The rest needs only 32-bit loads
-//! and stores.
+//! `cas`, on by default, adds `scb` and `flush`, which need compare-and-swap. The rest needs only
+//! 32-bit loads and stores.
 
 #![no_std]
 #![cfg_attr(
@@ -41,11 +43,16 @@
     deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)
 )]
 
+pub mod arbiter;
 pub mod channel;
 mod error;
+#[cfg(feature = "cas")]
+pub mod flush;
 pub mod port;
 pub mod ring;
 #[cfg(feature = "cas")]
 pub mod scb;
+#[cfg(feature = "cas")]
+mod sync;
 
 pub use error::{Cause, ConfigError, Error, Field, Mismatch, Reset, Violation};

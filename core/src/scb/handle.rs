@@ -10,7 +10,7 @@ use core::mem::ManuallyDrop;
 use core::ptr::{self, NonNull};
 
 use super::Anchor;
-use super::sync::{Cell, const_new};
+use crate::sync::{Cell, const_new};
 
 /// The bookkeeping for one SCB, which the caller lends to [`Pool::new`](super::Pool::new).
 pub struct Slot {

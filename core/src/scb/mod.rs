@@ -43,7 +43,6 @@ mod queue;
 mod returns;
 #[cfg(not(loom))]
 mod storage;
-mod sync;
 
 pub use config::Config;
 pub use handle::{Placement, Scb, Slot};

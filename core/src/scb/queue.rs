@@ -4,6 +4,7 @@
 use core::fmt;
 
 use super::{Scb, Slot};
+use crate::arbiter::Fifo;
 
 /// A first-in, first-out queue that owns its SCBs and needs no memory of its own.
 ///
@@ -78,6 +79,32 @@ impl<'a> Queue<'a> {
         self.tail = self.tail.filter(|_| self.head.is_some());
         self.len -= 1;
         Some(first)
+    }
+}
+
+impl<'a> Fifo for Queue<'a> {
+    type Item = Scb<'a>;
+
+    #[inline]
+    fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    fn push_back(&mut self, scb: Scb<'a>) -> Result<(), Scb<'a>> {
+        self.push_back(scb);
+        Ok(())
+    }
+
+    #[inline]
+    fn push_front(&mut self, scb: Scb<'a>) -> Result<(), Scb<'a>> {
+        self.push_front(scb);
+        Ok(())
+    }
+
+    #[inline]
+    fn pop_front(&mut self) -> Option<Scb<'a>> {
+        self.pop_front()
     }
 }
 

@@ -10,7 +10,7 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::task::Waker;
 
 use super::Slot;
-use super::sync::{AtomicPtr, AtomicUsize, UnsafeCell, const_new};
+use crate::sync::{AtomicPtr, AtomicUsize, UnsafeCell, const_new};
 
 const EMPTY: *mut Slot = ptr::null_mut();
 /// Misaligned, so it is no slot's address.

@@ -1,6 +1,9 @@
 //! Tests of the core through its public interface.
 
+mod arbiter;
 mod channel;
+#[cfg(feature = "cas")]
+mod flush;
 mod port;
 mod restart;
 mod ring;

@@ -1,4 +1,4 @@
-//! Loom models of the ring, handshake, sleep and pool code that ships.
+//! Loom models of the ring, handshake, sleep, pool and flush code that ships.
 //!
 //! A test marked `should_panic` runs a model on a window with one ordering taken out, to show that
 //! the model would notice.
@@ -6,6 +6,7 @@
 #[cfg(not(loom))]
 compile_error!("run these with `cargo loom`, and with RUSTFLAGS unset or holding `--cfg loom`");
 
+mod flush;
 mod handshake;
 mod pool;
 mod ring;

@@ -1,35 +1,35 @@
-//! The atomics and cells of the pool, which loom replaces with its own.
+//! The atomics and cells of the lock-free parts, which loom replaces with its own.
 
 #[cfg(loom)]
-pub(super) use loom::{
+pub(crate) use loom::{
     cell::Cell,
     cell::UnsafeCell,
-    sync::atomic::{AtomicPtr, AtomicUsize},
+    sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize},
 };
 #[cfg(not(loom))]
-pub(super) use {
+pub(crate) use {
     core::cell::Cell,
-    portable_atomic::{AtomicPtr, AtomicUsize},
+    portable_atomic::{AtomicPtr, AtomicU32, AtomicUsize},
 };
 
 /// `core`'s cell behind loom's interface.
 #[cfg(not(loom))]
 #[derive(Debug)]
-pub(super) struct UnsafeCell<T>(core::cell::UnsafeCell<T>);
+pub(crate) struct UnsafeCell<T>(core::cell::UnsafeCell<T>);
 
 #[cfg(not(loom))]
 impl<T> UnsafeCell<T> {
-    pub(super) const fn new(value: T) -> Self {
+    pub(crate) const fn new(value: T) -> Self {
         Self(core::cell::UnsafeCell::new(value))
     }
 
     #[inline]
-    pub(super) fn with<R>(&self, read: impl FnOnce(*const T) -> R) -> R {
+    pub(crate) fn with<R>(&self, read: impl FnOnce(*const T) -> R) -> R {
         read(self.0.get())
     }
 
     #[inline]
-    pub(super) fn with_mut<R>(&self, write: impl FnOnce(*mut T) -> R) -> R {
+    pub(crate) fn with_mut<R>(&self, write: impl FnOnce(*mut T) -> R) -> R {
         write(self.0.get())
     }
 }
@@ -46,4 +46,4 @@ macro_rules! const_new {
         pub fn new() -> Self $body
     };
 }
-pub(super) use const_new;
+pub(crate) use const_new;
