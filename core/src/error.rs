@@ -32,6 +32,14 @@ pub enum Error {
     Closed,
     /// The epoch ended. This is reported once; later calls reconnect.
     Reset(Reset),
+    /// The peer has died, or has been silent for longer than the limit.
+    Unreachable,
+    /// The handle names an endpoint that has been destroyed, or a message that is gone.
+    Stale,
+    /// The lane has an endpoint already, or the message is being received in another way.
+    InUse,
+    /// The endpoint was destroyed first.
+    Cancelled,
     /// The other end of a bare ring broke the protocol. A channel reports [`Error::Reset`] instead.
     Violation(Violation),
 }
@@ -53,8 +61,10 @@ pub struct Reset {
 pub enum Cause {
     /// The peer restarted, or asked for a new epoch.
     Peer,
-    /// This side's other half began a new epoch.
+    /// This side began a new epoch.
     Local,
+    /// The device failed.
+    Device,
     /// The peer broke the protocol.
     Violation(Violation),
 }
@@ -71,6 +81,8 @@ pub enum Violation {
     Cursor,
     /// The consumer's count of messages went back or exceeds those sent.
     Count,
+    /// A frame is of an unknown kind, or does not continue the message before it.
+    Fragment,
 }
 
 /// The first part of the layout on which two sides differ.
@@ -124,6 +136,8 @@ pub enum ConfigError {
         /// How many bytes, slots or groups it takes.
         needed: usize,
     },
+    /// The nodes of a link do not ascend.
+    Order,
     /// The storage is already in use.
     Taken,
 }
@@ -150,6 +164,10 @@ impl fmt::Display for Error {
             Self::OutOfRange => OutOfRange.fmt(f),
             Self::Mismatch(mismatch) => mismatch.fmt(f),
             Self::Closed => f.write_str("the peer closed the channel"),
+            Self::Unreachable => f.write_str("the peer is unreachable"),
+            Self::Stale => f.write_str("the handle is stale"),
+            Self::InUse => f.write_str("already in use"),
+            Self::Cancelled => f.write_str("cancelled"),
             Self::Reset(reset) => reset.cause.fmt(f),
             Self::Violation(violation) => Cause::Violation(*violation).fmt(f),
         }
@@ -161,6 +179,7 @@ impl fmt::Display for Cause {
         match self {
             Self::Peer => f.write_str("the peer restarted"),
             Self::Local => f.write_str("this side reset the channel"),
+            Self::Device => f.write_str("the device failed"),
             Self::Violation(violation) => write!(f, "the peer broke the protocol: {violation}"),
         }
     }
@@ -172,6 +191,7 @@ impl fmt::Display for Violation {
             Self::Length => "a frame does not fit the ring",
             Self::Skip => "a skip leads to no frame",
             Self::Cursor => "the cursor is outside the frames sent",
+            Self::Fragment => "a frame does not fit the message before it",
             Self::Count => "the message count is outside those sent",
         })
     }
@@ -209,6 +229,7 @@ impl fmt::Display for ConfigError {
             Self::TooSmall { needed } => {
                 return write!(f, "the memory must hold at least {needed}");
             }
+            Self::Order => "the nodes must ascend",
             Self::Taken => "the storage is already in use",
         })
     }

@@ -4,7 +4,8 @@
 //!
 //! | Module | What it is |
 //! |---|---|
-//! | [`channel`] | Two rings and a handshake: start here |
+//! | `domain` | Endpoints, queues, flushes, messages of any length and futures, on a `link` |
+//! | [`channel`] | Two rings and a handshake: the smallest way to talk |
 //! | [`ring`] | One direction of tagged, variable-length frames |
 //! | `scb` | A fixed pool of send control blocks, to hold messages until they can leave |
 //! | [`arbiter`] | Fair service for many queues |
@@ -34,8 +35,8 @@
 //!
 //! # Features
 //!
-//! `cas`, on by default, adds `scb` and `flush`, which need compare-and-swap. The rest needs only
-//! 32-bit loads and stores.
+//! `cas`, on by default, adds `domain`, `link`, `scb` and `flush`, which need compare-and-swap. The
+//! rest needs only 32-bit loads and stores.
 
 #![no_std]
 #![cfg_attr(
@@ -45,9 +46,13 @@
 
 pub mod arbiter;
 pub mod channel;
+#[cfg(feature = "cas")]
+pub mod domain;
 mod error;
 #[cfg(feature = "cas")]
 pub mod flush;
+#[cfg(feature = "cas")]
+pub mod link;
 pub mod port;
 pub mod ring;
 #[cfg(feature = "cas")]

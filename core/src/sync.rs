@@ -4,13 +4,29 @@
 pub(crate) use loom::{
     cell::Cell,
     cell::UnsafeCell,
-    sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize},
+    sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize, fence},
 };
 #[cfg(not(loom))]
 pub(crate) use {
-    core::cell::Cell,
+    core::{cell::Cell, sync::atomic::fence},
     portable_atomic::{AtomicPtr, AtomicU32, AtomicUsize},
+    spin::mutex::SpinMutex as Mutex,
 };
+
+/// Loom's mutex behind `spin`'s interface.
+#[cfg(loom)]
+pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
+
+#[cfg(loom)]
+impl<T> Mutex<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(loom::sync::Mutex::new(value))
+    }
+
+    pub(crate) fn try_lock(&self) -> Option<loom::sync::MutexGuard<'_, T>> {
+        self.0.try_lock().ok()
+    }
+}
 
 /// `core`'s cell behind loom's interface.
 #[cfg(not(loom))]

@@ -154,6 +154,11 @@ impl<W: Window, D: Doorbell> Channel<W, D> {
         self.receiver.epoch()
     }
 
+    /// The doorbell that wakes the peer.
+    pub fn doorbell(&self) -> &D {
+        &self.sender.producer().doorbell
+    }
+
     /// Ends the epoch and starts a new handshake. Messages in either ring are dropped.
     ///
     /// Returns how many messages the peer is known to have consumed in the last epoch.

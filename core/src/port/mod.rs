@@ -1,4 +1,5 @@
-//! All that a platform supplies: a [`Window`] on shared memory, and a [`Doorbell`].
+//! All that a platform supplies: a [`Window`] on shared memory and a [`Doorbell`], or an
+//! [`Exchange`] of datagrams.
 //!
 //! Most platforms need no code of their own:
 //!
@@ -31,6 +32,7 @@
 mod barrier;
 mod copy;
 mod device;
+mod exchange;
 mod memory;
 mod region;
 mod trusted;
@@ -39,6 +41,7 @@ mod wordwise;
 use core::fmt;
 
 pub use device::Device;
+pub use exchange::{DATAGRAM_SIZE, Exchange, PostError, Posted, Target};
 pub use memory::Memory;
 pub use region::{Region, Words};
 pub use trusted::{Direct, Trusted};
@@ -123,6 +126,11 @@ pub trait Window {
 pub trait Doorbell {
     /// Wakes the peer. Called after [`Window::fence`]; must not block.
     fn ring(&self);
+
+    /// Whether the peer has stopped, if the platform can tell. A domain asks ten times a second.
+    fn peer_is_gone(&self) -> Option<bool> {
+        None
+    }
 }
 
 impl<F: Fn()> Doorbell for F {

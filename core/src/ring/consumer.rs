@@ -82,7 +82,7 @@ impl<W: Window, D: Doorbell> Consumer<W, D> {
 
     /// Moves past the frame that `peek` found.
     #[inline(always)]
-    pub(super) fn take(&mut self, entry: Entry) {
+    pub(crate) fn take(&mut self, entry: Entry) {
         self.tail = entry.next;
         self.count = self.count.wrapping_add(1);
         // Batches keep the progress line from bouncing between the cores.

@@ -83,7 +83,7 @@ pub(crate) struct Entry {
     /// The place after the frame.
     pub(super) next: Cursor,
     /// The window offset of the payload.
-    pub(super) payload: usize,
+    pub(crate) payload: usize,
     pub(super) len: u32,
     pub(super) tag: u32,
 }

@@ -46,7 +46,13 @@ impl<W: Window, D: Doorbell> Frame<'_, W, D> {
     /// Leaves the message in the ring, to be received again.
     #[inline]
     pub fn leave(self) {
-        core::mem::forget(self);
+        self.into_entry();
+    }
+
+    /// Leaves the message in the ring, and returns where it lies.
+    #[inline(always)]
+    pub(crate) fn into_entry(self) -> Entry {
+        core::mem::ManuallyDrop::new(self).entry
     }
 }
 

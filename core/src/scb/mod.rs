@@ -41,7 +41,6 @@ mod handle;
 mod pool;
 mod queue;
 mod returns;
-#[cfg(not(loom))]
 mod storage;
 
 pub use config::Config;
@@ -49,7 +48,6 @@ pub use handle::{Placement, Scb, Slot};
 pub use pool::Pool;
 pub use queue::Queue;
 pub use returns::Anchor;
-#[cfg(not(loom))]
 pub use storage::Storage;
 
 static_assertions::assert_impl_all!(Pool<'static>: Send);

@@ -3,7 +3,7 @@
 
 use core::marker::PhantomData;
 use core::ptr;
-use core::task::{Context, Poll};
+use core::task::{Context, Poll, Waker};
 
 use super::returns::Owner;
 use super::{Anchor, Config, Placement, Queue, Scb, Slot};
@@ -24,6 +24,8 @@ pub struct Pool<'a> {
     free_scbs: usize,
     /// The height of the stack in the slots' `spare` fields.
     free_buffers: usize,
+    /// SCBs have been collected since `wake_on_release` last looked.
+    collected: bool,
     lent: PhantomData<&'a mut [u8]>,
 }
 
@@ -67,7 +69,17 @@ impl<'a> Pool<'a> {
             slot.spare.set(config.buffers().saturating_sub(index + 1) as u16);
         }
         let (free_scbs, free_buffers) = (config.scbs(), config.buffers());
-        Ok(Self { returns, slots, arena, config, free, free_scbs, free_buffers, lent: PhantomData })
+        Ok(Self {
+            returns,
+            slots,
+            arena,
+            config,
+            free,
+            free_scbs,
+            free_buffers,
+            collected: false,
+            lent: PhantomData,
+        })
     }
 
     /// The sizes of the pool.
@@ -154,6 +166,24 @@ impl<'a> Pool<'a> {
         Ok(())
     }
 
+    /// Empties the payload of `scb`, and frees its bounce buffer if it has one. An SCB of another
+    /// pool is left alone.
+    pub fn detach(&mut self, scb: &mut Scb<'a>) {
+        if self.owns(scb) {
+            let had_buffer = self.recycle_buffer(scb.slot());
+            self.place(scb.slot(), 0, false);
+            if had_buffer {
+                self.returns.notify();
+            }
+        }
+    }
+
+    /// Has the next drop of an SCB wake `waker`. Returns false if one was dropped since the last call.
+    pub(crate) fn wake_on_release(&mut self, waker: &Waker) -> bool {
+        self.collect();
+        !core::mem::take(&mut self.collected) && self.returns.wait(waker)
+    }
+
     /// Releases `scb` without an atomic read-modify-write, which makes it faster than dropping it.
     /// An SCB of another pool goes back to that one.
     #[inline]
@@ -237,18 +267,23 @@ impl<'a> Pool<'a> {
         // SAFETY: the return list links slots of this pool, and has handed them over.
         while let Some(slot) = unsafe { next.as_ref() } {
             next = slot.next.get();
+            self.collected = true;
             self.recycle(slot);
         }
     }
 
     #[inline]
+    fn recycle_buffer(&mut self, slot: &Slot) -> bool {
+        let top =
+            self.slots.get(self.free_buffers).filter(|_| slot.placement.get() == Placement::Bounce);
+        top.inspect(|top| top.spare.set(slot.buffer.get()));
+        self.free_buffers += usize::from(top.is_some());
+        top.is_some()
+    }
+
+    #[inline]
     fn recycle(&mut self, slot: &'a Slot) {
-        if slot.placement.get() == Placement::Bounce
-            && let Some(top) = self.slots.get(self.free_buffers)
-        {
-            top.spare.set(slot.buffer.get());
-            self.free_buffers += 1;
-        }
+        self.recycle_buffer(slot);
         slot.next.set(self.free.replace(slot).map_or(ptr::null(), ptr::from_ref));
         self.free_scbs += 1;
     }

@@ -9,6 +9,7 @@ use portable_atomic::AtomicBool;
 
 use super::{Anchor, Config, Pool, Slot};
 use crate::ConfigError;
+use crate::sync::const_new;
 
 /// The memory of a pool of `SCBS` SCBs, with an arena of `ARENA` bytes.
 ///
@@ -22,10 +23,15 @@ pub struct Storage<const SCBS: usize, const ARENA: usize> {
 unsafe impl<const SCBS: usize, const ARENA: usize> Sync for Storage<SCBS, ARENA> {}
 
 impl<const SCBS: usize, const ARENA: usize> Storage<SCBS, ARENA> {
-    /// Unused storage.
-    pub const fn new() -> Self {
-        let parts = (Anchor::new(), [const { Slot::new() }; SCBS], [0; ARENA]);
-        Self { taken: AtomicBool::new(false), parts: UnsafeCell::new(parts) }
+    const_new! {
+        /// Unused storage.
+        {
+            let slots = cfg_select! {
+                loom => core::array::from_fn(|_| Slot::new()),
+                _ => [const { Slot::new() }; SCBS],
+            };
+            Self { taken: AtomicBool::new(false), parts: UnsafeCell::new((Anchor::new(), slots, [0; ARENA])) }
+        }
     }
 
     /// Builds the pool. This succeeds once.

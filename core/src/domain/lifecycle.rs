@@ -1,0 +1,233 @@
+//! How endpoints and their epochs begin and end.
+
+use core::mem::take;
+
+use super::books::{Books, Inbound, Outbound, State};
+use super::{Completion, Domain, Endpoint};
+use crate::link::Link;
+use crate::scb::{Queue, Scb};
+use crate::{Cause, Error, Reset, Violation};
+
+impl<'a, L: Link, B> Domain<'a, L, B> {
+    /// Makes the endpoint of `lane`. Later polls connect it, and sends queue until then.
+    ///
+    /// # Errors
+    /// [`Error::OutOfRange`] if the link has no such lane, or [`Error::InUse`].
+    pub fn create(&mut self, lane: usize) -> Result<Endpoint, Error> {
+        let peer = self.books.peers.get_mut(lane).ok_or(Error::OutOfRange)?;
+        if peer.state != State::Vacant {
+            return Err(Error::InUse);
+        }
+        (peer.state, peer.paused, peer.untold, peer.heard_at) =
+            (State::Connecting, false, None, None);
+        self.books.changed = true;
+        Ok(Endpoint { lane: lane as u16, generation: peer.generation })
+    }
+
+    /// Ends the endpoint, and frees its lane. The peer sees a reset.
+    ///
+    /// Everything that is queued, unconfirmed or lent, open flushes included, goes to `purged` with
+    /// [`Error::Cancelled`]. Flush first to be sure that what was sent has arrived.
+    ///
+    /// # Errors
+    /// [`Error::Stale`].
+    pub fn destroy(
+        &mut self,
+        endpoint: Endpoint,
+        mut purged: impl FnMut(Completion<B>),
+    ) -> Result<(), Error> {
+        self.peer(endpoint)?;
+        let frames = self.link.reset(endpoint.lane());
+        self.confirm(endpoint.lane(), frames);
+        self.leave(endpoint.lane(), Error::Cancelled, |books, scb| {
+            books.statistics.failed += 1;
+            if let Some(completion) = books.retire(scb) {
+                purged(Completion { result: Err(Error::Cancelled), ..completion });
+            }
+        });
+        let peer = self.peer(endpoint)?;
+        (peer.state, peer.generation) = (State::Vacant, peer.generation.wrapping_add(1));
+        Ok(())
+    }
+
+    /// Ends the epoch, or gives up on an error, and connects anew. Everything that is queued,
+    /// unconfirmed or lent fails. Returns how many messages the peer is known to have taken.
+    ///
+    /// # Errors
+    /// [`Error::Stale`].
+    pub fn reset(&mut self, endpoint: Endpoint) -> Result<u64, Error> {
+        self.peer(endpoint)?;
+        let (lane, confirmed) = (endpoint.lane(), self.link.reset(endpoint.lane()));
+        let error = Error::Reset(Reset { cause: Cause::Local, confirmed });
+        let (error, confirmed) = self.count_messages(lane, error, confirmed);
+        self.leave(lane, error, |books, scb| books.complete(scb, Err(error)));
+        self.peer(endpoint)?.state = State::Connecting;
+        Ok(confirmed)
+    }
+
+    /// Stops giving the endpoint's messages to the handler. They wait in the link, which in time
+    /// holds the sender back, and no other endpoint. Sending goes on.
+    ///
+    /// When its epoch ends, a paused endpoint reconnects only after a call has returned the error,
+    /// so that a caller without a handler cannot miss it.
+    ///
+    /// # Errors
+    /// [`Error::Stale`].
+    pub fn pause(&mut self, endpoint: Endpoint) -> Result<(), Error> {
+        self.peer(endpoint).map(|peer| peer.paused = true)
+    }
+
+    /// Undoes [`pause`](Self::pause).
+    ///
+    /// # Errors
+    /// [`Error::Stale`].
+    pub fn resume(&mut self, endpoint: Endpoint) -> Result<(), Error> {
+        self.peer(endpoint)?.paused = false;
+        self.books.changed = true;
+        Ok(())
+    }
+
+    /// Whether the endpoint was connected at the last poll.
+    ///
+    /// # Errors
+    /// [`Error::NotConnected`] while it connects, or [what a send would give](super#errors).
+    pub fn status(&mut self, endpoint: Endpoint) -> Result<(), Error> {
+        if self.admit(endpoint)? == State::Connected { Ok(()) } else { Err(Error::NotConnected) }
+    }
+
+    /// The state of an endpoint that accepts new tasks.
+    pub(super) fn admit(&mut self, endpoint: Endpoint) -> Result<State, Error> {
+        let peer = self.peer(endpoint)?;
+        let error = match (peer.state, peer.error) {
+            (State::Draining, Some(error)) => return Err(error),
+            (State::Down, Some(error)) => error,
+            (state, _) => return Ok(state),
+        };
+        peer.unreturned = false;
+        if let Error::Reset(_) = error {
+            peer.state = State::Connecting;
+        }
+        self.books.changed = true;
+        Err(error)
+    }
+
+    /// Acts on an error of the link, and returns the one for the call that met it.
+    #[cold]
+    pub(super) fn refuse(&mut self, endpoint: Endpoint, error: Error, sending: bool) -> Error {
+        self.trouble(endpoint.lane(), error, sending);
+        self.admit(endpoint).err().unwrap_or(error)
+    }
+
+    /// Acts on an error of the link. Those that are about one call change nothing.
+    #[cold]
+    pub(super) fn trouble(&mut self, lane: usize, error: Error, sending: bool) {
+        match error {
+            Error::Closed | Error::Unreachable if sending => self.drain(lane, error),
+            Error::Reset(reset) => self.end(lane, error, reset.confirmed),
+            Error::Mismatch(_) => self.end(lane, error, 0),
+            Error::Closed | Error::Unreachable => {
+                let frames = self.link.reset(lane);
+                self.end(lane, error, frames);
+            }
+            Error::Violation(violation) => self.reject(lane, violation),
+            _ => {}
+        }
+    }
+
+    fn reject(&mut self, lane: usize, violation: Violation) {
+        let confirmed = self.link.reset(lane);
+        self.end(
+            lane,
+            Error::Reset(Reset { cause: Cause::Violation(violation), confirmed }),
+            confirmed,
+        );
+    }
+
+    /// Fails the sends of a peer that has gone, and leaves what it sent to be received.
+    fn drain(&mut self, lane: usize, error: Error) {
+        // The last things that the peer did may have been to confirm some, and to close.
+        let error = match self.link.flush(lane).and_then(|()| self.link.has_room(lane, 0)) {
+            Err(Error::Reset(reset)) => {
+                return self.end(lane, Error::Reset(reset), reset.confirmed);
+            }
+            Err(Error::Closed) => Error::Closed,
+            _ => error,
+        };
+        self.confirm(lane, self.link.counts(lane).1);
+        self.abandon(lane, error, &mut |books, scb| books.complete(scb, Err(error)));
+        if let Some(peer) = self.books.peers.get_mut(lane) {
+            peer.state = State::Draining;
+        }
+    }
+
+    /// Ends the epoch, of whose frames the peer has taken `frames`.
+    fn end(&mut self, lane: usize, error: Error, frames: u64) {
+        let (error, confirmed) = self.count_messages(lane, error, frames);
+        self.leave(lane, error, |books, scb| books.complete(scb, Err(error)));
+        if let Some(peer) = self.books.peers.get_mut(lane) {
+            (peer.state, peer.untold, peer.unreturned) = (State::Down, Some(confirmed), true);
+        }
+    }
+
+    /// Turns a final count of frames into one of messages, in `error` too.
+    fn count_messages(&mut self, lane: usize, error: Error, frames: u64) -> (Error, u64) {
+        let confirmed = self.confirm(lane, frames);
+        match error {
+            Error::Reset(reset) => (Error::Reset(Reset { confirmed, ..reset }), confirmed),
+            error => (error, confirmed),
+        }
+    }
+
+    /// Gives every task to `fail`, and forgets the epoch.
+    fn leave(
+        &mut self,
+        lane: usize,
+        error: Error,
+        mut fail: impl FnMut(&mut Books<'a, B>, Scb<'a>),
+    ) {
+        self.abandon(lane, error, &mut fail);
+        self.offer.take_if(|offer| offer.lane == lane);
+        let Some(peer) = self.books.peers.get_mut(lane) else { return };
+        self.books.statistics.resets +=
+            u64::from(matches!(peer.state, State::Connected | State::Draining));
+        (peer.outbound, peer.heard_at) = (Outbound::default(), None);
+        let Inbound { mut lent, assembly, .. } = take(&mut peer.inbound);
+        assembly.and_then(|scb| self.books.retire(scb));
+        while let Some(scb) = lent.pop_front() {
+            fail(&mut self.books, scb);
+        }
+    }
+
+    /// Gives each task of the sending side to `fail`, oldest first.
+    fn abandon(
+        &mut self,
+        lane: usize,
+        error: Error,
+        fail: &mut impl FnMut(&mut Books<'a, B>, Scb<'a>),
+    ) {
+        let Some(peer) = self.books.peers.get_mut(lane) else { return };
+        peer.error = Some(error);
+        if matches!(peer.state, State::Connecting | State::Connected) {
+            peer.epoch = peer.epoch.wrapping_add(1);
+            peer.was_flushed =
+                peer.outbound.is_idle() && peer.outbound.confirmed == peer.outbound.sent;
+        }
+        // Without the tasks, later frames cannot be told from messages, so the count ends here.
+        let counted = Outbound {
+            confirmed: peer.outbound.confirmed,
+            overhead: u64::MAX,
+            ..Outbound::default()
+        };
+        let Outbound { unconfirmed, work, .. } = core::mem::replace(&mut peer.outbound, counted);
+        let mut tasks: Queue<'a> = unconfirmed;
+        work.into_iter().for_each(|scb| tasks.push_back(scb));
+        self.arbiter.purge(lane, |scb| {
+            tasks.push_back(scb);
+            None
+        });
+        while let Some(scb) = tasks.pop_front() {
+            fail(&mut self.books, scb);
+        }
+        self.books.changed = true;
+    }
+}

@@ -1,0 +1,170 @@
+//! A domain that several tasks, threads or interrupts use, and its futures.
+
+use core::fmt;
+use core::future::poll_fn;
+use core::sync::atomic::Ordering::SeqCst;
+use core::task::{Context, Poll, Waker};
+use core::time::Duration;
+
+use super::{Completion, Domain, Endpoint, Event, Sent};
+use crate::Error;
+use crate::link::{Link, Payload};
+use crate::sync::{Mutex, fence};
+
+/// The clock and the alarm of an executor, for [`Shared::drive`].
+pub trait Timer {
+    /// The time since any fixed moment. It never goes back.
+    fn now(&mut self) -> Duration;
+
+    /// Is ready at `deadline`, and otherwise has the task woken then.
+    fn poll_until(&mut self, cx: &mut Context<'_>, deadline: Duration) -> Poll<()>;
+}
+
+/// A [`Domain`] behind a lock that is only ever tried, so an interrupt cannot deadlock on it.
+///
+/// One task runs [`drive`](Self::drive), and the doorbell's interrupt calls [`signal`](Self::signal).
+/// A future that finds the lock taken asks to be polled again. Up to `WAITERS` tasks can wait at
+/// once; more still work, but keep waking each other.
+///
+/// Dropping a future never loses or half-sends a message: each takes effect in its last poll.
+pub struct Shared<'a, L: Link, B = &'static mut [u8], const WAITERS: usize = 8> {
+    inner: Mutex<Inner<'a, L, B, WAITERS>>,
+    /// Apart from the domain, so that it can be woken while that is locked.
+    driver: Mutex<Option<Waker>>,
+}
+
+struct Inner<'a, L: Link, B, const WAITERS: usize> {
+    domain: Domain<'a, L, B>,
+    waiters: heapless::Vec<Waker, WAITERS>,
+}
+
+impl<'a, L: Link, B: AsRef<[u8]>, const WAITERS: usize> Shared<'a, L, B, WAITERS> {
+    /// Shares `domain`.
+    pub fn new(domain: Domain<'a, L, B>) -> Self {
+        let inner = Mutex::new(Inner { domain, waiters: heapless::Vec::new() });
+        Self { inner, driver: Mutex::new(None) }
+    }
+
+    /// Calls `action` with the domain, unless someone else has it. The driver then takes a turn.
+    pub fn try_with<R>(&self, action: impl FnOnce(&mut Domain<'a, L, B>) -> R) -> Option<R> {
+        let result = action(&mut self.inner.try_lock()?.domain);
+        self.signal();
+        Some(result)
+    }
+
+    /// Wakes the driver. This never waits, and is fit for an interrupt if the driver's waker is.
+    pub fn signal(&self) {
+        // Whoever has the lock is the driver, about to take a turn, or is about to wake it.
+        fence(SeqCst);
+        if let Some(driver) = self.driver.try_lock() {
+            driver.iter().for_each(Waker::wake_by_ref);
+        }
+    }
+
+    /// Polls the domain whenever it needs it, for ever. The handler runs under the lock;
+    /// [`Domain::hold`] is the one for a program that only uses [`recv`](Self::recv).
+    pub fn drive(
+        &self,
+        mut timer: impl Timer,
+        mut handler: impl FnMut(&mut Domain<'a, L, B>, Event),
+    ) -> impl Future<Output = core::convert::Infallible> {
+        poll_fn(move |cx| {
+            if !self.turn(cx, &mut timer, &mut handler).unwrap_or(false) {
+                cx.waker().wake_by_ref();
+            }
+            Poll::Pending
+        })
+    }
+
+    /// One turn of the driver. Returns whether it may sleep.
+    fn turn(
+        &self,
+        cx: &mut Context<'_>,
+        timer: &mut impl Timer,
+        handler: impl FnMut(&mut Domain<'a, L, B>, Event),
+    ) -> Option<bool> {
+        self.driver.try_lock()?.get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
+        // A signal that found the waker locked came before this, so this turn sees its cause.
+        fence(SeqCst);
+
+        let mut inner = self.inner.try_lock()?;
+        let Inner { domain, waiters } = &mut *inner;
+        let changed = domain.books.changed;
+        let deadline = domain.poll(timer.now(), handler);
+        let is_quiet = domain.arm(cx.waker());
+        let woken =
+            if changed || !is_quiet { core::mem::take(waiters) } else { heapless::Vec::new() };
+        drop(inner);
+        woken.into_iter().for_each(Waker::wake);
+        Some(
+            is_quiet && deadline.is_none_or(|deadline| timer.poll_until(cx, deadline).is_pending()),
+        )
+    }
+
+    /// Repeats `attempt` whenever the domain has changed, until it does not say [`Error::WouldBlock`].
+    ///
+    /// This makes a future of any call; the ones below are made so.
+    pub fn until<R>(
+        &self,
+        mut attempt: impl FnMut(&mut Domain<'a, L, B>) -> Result<R, Error>,
+    ) -> impl Future<Output = Result<R, Error>> {
+        poll_fn(move |cx| {
+            let Some(mut inner) = self.inner.try_lock() else {
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            };
+            let result = attempt(&mut inner.domain);
+            let is_pending = matches!(result, Err(Error::WouldBlock));
+            let needs_driver = !is_pending || inner.domain.books.changed;
+            let is_known =
+                !is_pending || inner.waiters.iter().any(|waiter| waiter.will_wake(cx.waker()));
+            let crowded_out =
+                if is_known { None } else { inner.waiters.push(cx.waker().clone()).err() };
+            drop(inner);
+            crowded_out.into_iter().for_each(Waker::wake);
+            if needs_driver {
+                self.signal();
+            }
+            if is_pending { Poll::Pending } else { Poll::Ready(result) }
+        })
+    }
+
+    /// Waits until the message has been [sent or queued](Domain::send).
+    pub fn send(
+        &self,
+        endpoint: Endpoint,
+        tag: u16,
+        mut payload: impl Payload,
+    ) -> impl Future<Output = Result<Sent, Error>> {
+        self.until(move |domain| domain.send_from(endpoint, tag, &mut payload))
+    }
+
+    /// Waits for a message on a [paused](Domain::pause) endpoint, and [copies](Domain::try_recv) it.
+    pub fn recv(
+        &self,
+        endpoint: Endpoint,
+        buffer: &mut [u8],
+    ) -> impl Future<Output = Result<(u16, usize), Error>> {
+        self.until(move |domain| domain.try_recv(endpoint, buffer))
+    }
+
+    /// Waits until the peer has [taken](Domain::flush) all that came before the first poll.
+    pub fn flush(&self, endpoint: Endpoint) -> impl Future<Output = Result<(), Error>> {
+        let mut flush = None;
+        self.until(move |domain| {
+            let begun = flush.map_or_else(|| domain.flush(endpoint), Ok)?;
+            domain.flushed(flush.insert(begun))
+        })
+    }
+
+    /// Waits for the next [completion](Domain::completion). It gives no error of its own.
+    pub fn completion(&self) -> impl Future<Output = Result<Completion<B>, Error>> {
+        self.until(|domain| domain.completion().ok_or(Error::WouldBlock))
+    }
+}
+
+impl<L: Link, B, const WAITERS: usize> fmt::Debug for Shared<'_, L, B, WAITERS> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Shared").finish_non_exhaustive()
+    }
+}

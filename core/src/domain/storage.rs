@@ -1,0 +1,118 @@
+//! The memory of a domain.
+#![allow(unsafe_code)]
+
+use core::cell::UnsafeCell;
+use core::fmt;
+use core::mem::MaybeUninit;
+use core::time::Duration;
+
+use super::books::{Books, Job, Peer};
+use super::{Config, Domain};
+use crate::ConfigError;
+use crate::arbiter::{Arbiter, Group};
+use crate::link::Link;
+use crate::scb::{self, Queue};
+use crate::sync::const_new;
+
+/// The memory of a [`Domain`] with up to `LANES` lanes, a pool of `SCBS` SCBs and an arena of
+/// `ARENA` bytes, whose large buffers are `B`s. The defaults suit [`Config::DEFAULT`] on one lane.
+///
+/// It starts as zeros, so a `static` one costs no flash.
+///
+/// ```
+/// use lapwing::domain::{Config, Storage};
+/// use lapwing::scb;
+///
+/// const POOL: scb::Config = scb::Config::new(64).with_immediate(128).with_buffers(9, 1500);
+/// static STORAGE: Storage<Vec<u8>, 4, { POOL.scbs() }, { POOL.arena_size() }> = Storage::new();
+/// ```
+pub struct Storage<
+    B = &'static mut [u8],
+    const LANES: usize = 1,
+    const SCBS: usize = { Config::DEFAULT.pool.scbs() },
+    const ARENA: usize = { Config::DEFAULT.pool.arena_size() },
+> {
+    /// Taking this also gives the right to the tables.
+    pool: scb::Storage<SCBS, ARENA>,
+    // `'static` stands for the life of the borrow in `take`.
+    peers: Table<Peer<'static>, LANES>,
+    groups: Table<Group<Queue<'static>>, LANES>,
+    jobs: Table<Option<Job<B>>, SCBS>,
+}
+
+struct Table<T, const N: usize>(UnsafeCell<MaybeUninit<[T; N]>>);
+
+// SAFETY: only the one caller that takes the pool reaches the tables, and it may be on any thread.
+unsafe impl<T: Send, const N: usize> Sync for Table<T, N> {}
+
+impl<T, const N: usize> Table<T, N> {
+    const fn new() -> Self {
+        Self(UnsafeCell::new(MaybeUninit::zeroed()))
+    }
+
+    /// # Safety
+    /// This is called once, `len` is at most `N`, and `U` is `T` but for its lifetimes.
+    #[expect(clippy::mut_from_ref, reason = "the caller vouches that it is the only one")]
+    unsafe fn take<U: Default>(&self, len: usize) -> &mut [U] {
+        let start = self.0.get().cast::<U>();
+        // SAFETY: the memory has room for `len` items and no other user. The table never reads or
+        // drops them as `T`.
+        unsafe {
+            (0..len).for_each(|index| start.add(index).write(U::default()));
+            core::slice::from_raw_parts_mut(start, len)
+        }
+    }
+}
+
+impl<B, const LANES: usize, const SCBS: usize, const ARENA: usize> Storage<B, LANES, SCBS, ARENA> {
+    const_new! {
+        /// Unused storage.
+        {
+            Self { pool: scb::Storage::new(), peers: Table::new(), groups: Table::new(), jobs: Table::new() }
+        }
+    }
+
+    /// Builds a domain on `link`. This succeeds once.
+    ///
+    /// # Errors
+    /// [`ConfigError::TooSmall`] if the link has more than `LANES` lanes, or the pool has too few
+    /// SCBs for them; or an error of [`scb::Storage::take`]. The storage stays unused.
+    pub fn take<L: Link>(&self, link: L, config: Config) -> Result<Domain<'_, L, B>, ConfigError> {
+        let lanes = link.lanes();
+        if lanes > LANES {
+            return Err(ConfigError::TooSmall { needed: lanes });
+        }
+        // As there are at most 65,535 SCBs, this also bounds the lanes.
+        Books::<B>::check(&config, lanes)?;
+        let pool = self.pool.take(config.pool)?;
+        // SAFETY: the pool is taken once, the lengths are checked, and only lifetimes differ.
+        let (peers, groups, jobs) =
+            unsafe { (self.peers.take(lanes), self.groups.take(lanes), self.jobs.take(SCBS)) };
+        Ok(Domain {
+            link,
+            books: Books::new(peers, jobs, pool, &config),
+            arbiter: Arbiter::new(groups, config.quota)?,
+            config,
+            offer: None,
+            polling: false,
+            now: Duration::ZERO,
+            next_watch: Duration::ZERO,
+        })
+    }
+}
+
+impl<B, const LANES: usize, const SCBS: usize, const ARENA: usize> Default
+    for Storage<B, LANES, SCBS, ARENA>
+{
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<B, const LANES: usize, const SCBS: usize, const ARENA: usize> fmt::Debug
+    for Storage<B, LANES, SCBS, ARENA>
+{
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Storage").field("pool", &self.pool).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,56 @@
+//! The bytes of a datagram. See `docs/formats.md`.
+
+use static_assertions::const_assert_eq;
+
+use crate::link::Label;
+use crate::port::DATAGRAM_SIZE;
+
+/// The type, the handler and the length.
+const HEADER: usize = 3;
+/// The id of the side that it is for, that side's frames taken, and the tag.
+const PREFIX: usize = 7;
+pub(super) const MAX_FRAME: usize = DATAGRAM_SIZE - HEADER - PREFIX;
+const_assert_eq!(MAX_FRAME, 118);
+
+const PAYLOAD: u8 = 1;
+/// What a wildcard offers, and so the acknowledgement of a bound post that it meets.
+pub(super) const EMPTY: [u8; DATAGRAM_SIZE] = [0; DATAGRAM_SIZE];
+
+/// The kinds that the link keeps for itself.
+pub(super) const CREDIT: u16 = Label::KINDS;
+pub(super) const HELLO: u16 = Label::KINDS + 1;
+/// The tag of a `HELLO`: the format's magic number and version.
+pub(super) const VERSION: u16 = 0x4C01;
+
+/// What comes before the frame in a datagram that is not empty.
+#[derive(Clone, Copy)]
+pub(super) struct Envelope {
+    pub(super) label: Label,
+    pub(super) to: u32,
+    pub(super) taken: u8,
+}
+
+impl Envelope {
+    /// A datagram whose frame `fill` writes, returning its length.
+    pub(super) fn seal<E>(
+        self,
+        fill: impl FnOnce(&mut [u8]) -> Result<usize, E>,
+    ) -> Result<[u8; DATAGRAM_SIZE], E> {
+        let mut datagram = EMPTY;
+        let (head, frame) = datagram.split_at_mut(HEADER + PREFIX);
+        let len = (PREFIX + fill(frame)?) as u8;
+        let ([a, b, c, d], [e, f]) = (self.to.to_le_bytes(), self.label.tag.to_le_bytes());
+        head.copy_from_slice(&[PAYLOAD, self.label.kind as u8, len, a, b, c, d, self.taken, e, f]);
+        Ok(datagram)
+    }
+
+    /// The envelope and frame of `datagram`. `None` if it is empty, or is not a datagram.
+    pub(super) fn open(datagram: &[u8; DATAGRAM_SIZE]) -> Option<(Self, &[u8])> {
+        let [PAYLOAD, kind, len, a, b, c, d, taken, e, f, ref rest @ ..] = *datagram else {
+            return None;
+        };
+        let label = Label { kind: kind.into(), tag: u16::from_le_bytes([e, f]) };
+        let frame = rest.get(..usize::from(len).checked_sub(PREFIX)?)?;
+        Some((Self { label, to: u32::from_le_bytes([a, b, c, d]), taken }, frame))
+    }
+}

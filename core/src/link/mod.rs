@@ -1,0 +1,126 @@
+//! What a [domain](crate::domain) runs on: numbered lanes, each an ordered stream to one peer.
+//!
+//! | Link | Lanes |
+//! |---|---|
+//! | [`Shm`] | One for each shared-memory [channel](crate::channel) |
+//! | [`Datagram`] | One for each peer on a device that [exchanges](crate::port::Exchange) datagrams |
+//! | `(A, B)` | Those of `A`, then those of `B` |
+
+mod datagram;
+mod pair;
+mod payload;
+mod shm;
+
+pub use datagram::{Datagram, Peer};
+pub(crate) use payload::Source;
+pub use payload::{Packed, Packer, Payload};
+pub use shm::Shm;
+
+use crate::Error;
+
+/// A kind of link; see [the module](self). It is sealed.
+#[expect(private_bounds, reason = "the supertrait seals this one")]
+pub trait Link: Lanes {}
+
+/// What a frame is labelled with, on every link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Label {
+    /// For the domain. Below [`Label::KINDS`] when sending; a peer's may be anything.
+    pub(crate) kind: u16,
+    /// For its user.
+    pub(crate) tag: u16,
+}
+
+impl Label {
+    pub(crate) const KINDS: u16 = 30;
+}
+
+/// The next frame of a lane. It stays valid until it is consumed or the lane's epoch ends.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Incoming<P> {
+    pub(crate) label: Label,
+    pub(crate) len: usize,
+    pub(crate) place: P,
+}
+
+/// What a lane's endpoint is waiting for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Wants {
+    /// A frame, or a step of the handshake.
+    pub(crate) frame: bool,
+    /// Room for this many bytes.
+    pub(crate) room: Option<usize>,
+    pub(crate) confirmation: bool,
+}
+
+/// The operations of a link.
+///
+/// Errors mean what they do on a [channel](crate::channel#errors), and the count in a reset is one
+/// of frames. A lane that is out of range gives [`Error::OutOfRange`], or is ignored.
+pub(crate) trait Lanes {
+    /// Where a frame lies.
+    type Place: Copy;
+
+    fn lanes(&self) -> usize;
+
+    /// The longest frame: at least 8 bytes.
+    fn max_frame(&self, lane: usize) -> usize;
+
+    /// Does a bounded amount of the work that belongs to no lane.
+    fn progress(&mut self) {}
+
+    /// Moves the handshake on.
+    fn connect(&mut self, lane: usize) -> Result<(), Error>;
+
+    /// Starts a new handshake. Returns how many frames of the last epoch were confirmed.
+    fn reset(&mut self, lane: usize) -> u64;
+
+    /// Whether the platform knows that the peer has stopped; `None` if it has no way to.
+    fn is_gone(&self, _lane: usize) -> Option<bool> {
+        None
+    }
+
+    /// Copies a frame in. `payload` is touched only if there is room.
+    fn send(&mut self, lane: usize, label: Label, payload: &mut impl Source) -> Result<(), Error>;
+
+    /// Succeeds if a frame of `len` bytes could be sent now.
+    fn has_room(&mut self, lane: usize, len: usize) -> Result<(), Error>;
+
+    /// Whether the last [`Error::WouldBlock`] was about the whole link, and not one lane.
+    fn is_full(&self) -> bool {
+        false
+    }
+
+    /// Asks the peer how far it has come. [`Error::WouldBlock`] if it has frames left to take.
+    fn flush(&mut self, lane: usize) -> Result<(), Error>;
+
+    /// The frames of this epoch that have been sent, and those of them known to be taken.
+    fn counts(&self, lane: usize) -> (u64, u64);
+
+    /// A cheap hint that `peek` would find a frame.
+    fn has_frame(&self, lane: usize) -> bool;
+
+    fn peek(&mut self, lane: usize) -> Result<Incoming<Self::Place>, Error>;
+
+    /// Fills `buffer` from `offset` of a frame. The caller has checked the range.
+    fn read(
+        &self,
+        lane: usize,
+        place: Self::Place,
+        offset: usize,
+        buffer: &mut [u8],
+    ) -> Result<(), Error>;
+
+    fn consume(&mut self, lane: usize, place: Self::Place);
+
+    /// Tells the peer of every frame consumed.
+    fn acknowledge(&mut self, lane: usize);
+
+    /// Asks to be woken for what is wanted. Returns whether none of it has happened yet.
+    fn arm(&mut self, lane: usize, wants: Wants) -> bool;
+
+    /// The same, for the work of [`progress`](Self::progress).
+    fn arm_progress(&mut self) -> bool {
+        true
+    }
+}
