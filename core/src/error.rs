@@ -177,7 +177,7 @@ impl fmt::Display for Error {
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Peer => f.write_str("the peer restarted"),
+            Self::Peer => f.write_str("the peer restarted or reset the link"),
             Self::Local => f.write_str("this side reset the channel"),
             Self::Device => f.write_str("the device failed"),
             Self::Violation(violation) => write!(f, "the peer broke the protocol: {violation}"),

@@ -7,7 +7,8 @@ use lapwing::channel::{self, Config, Epoch};
 use lapwing::port::Window;
 use lapwing::ring::{Consume, Frame, Produce, Reservation};
 
-use crate::wait::{Peer, Waiter};
+use crate::futex::Peer;
+use crate::wait::Waiter;
 use crate::{Error, Futex, Mapping};
 
 /// One side of a channel on a [`Mapping`]; see [the crate](crate) for an example.
@@ -32,7 +33,6 @@ pub type Receiver<W = Mapping> = Blocking<channel::Receiver<W, Futex>>;
 /// | [`Channel`](Error::Channel) | An [error of the channel](channel#errors) other than "try later" |
 #[derive(Debug)]
 pub struct Blocking<T> {
-    // Dropped first, so that the peer sees a close and not a death.
     end: T,
     waiter: Waiter,
 }
@@ -45,8 +45,8 @@ impl<W: Window + Clone + Borrow<Mapping>> Channel<W> {
     /// [`Error::SideTaken`] or [`Error::Config`], which leave the region untouched; or
     /// [`Error::Io`] if the file cannot be opened again through `/proc` and locked.
     pub fn new(window: W, config: Config) -> Result<Self, Error> {
-        let waiter = Waiter::new(window.borrow(), config)?;
-        let bell = Futex::new(window.borrow().clone(), config.side());
+        let bell = Futex::new(window.borrow(), config.side())?;
+        let waiter = Waiter { timeout: None, doorbell: bell.clone() };
         let end = channel::Channel::new(window, bell, config.with_owner(std::process::id()))?;
         Ok(Self { end, waiter })
     }
@@ -81,7 +81,12 @@ impl<T> Blocking<T> {
     /// # Errors
     /// The lock could not be tested.
     pub fn peer_is_gone(&self) -> Result<bool, Error> {
-        Ok(self.waiter.peer()? == Peer::Gone)
+        Ok(self.waiter.doorbell.peer()? == Peer::Gone)
+    }
+
+    /// Gives up the waiting, to make a [link](lapwing::link::Shm) of it. The side stays taken.
+    pub fn into_inner(self) -> T {
+        self.end
     }
 
     /// The channel or half itself.

@@ -9,7 +9,7 @@ use lapwing::channel::Side;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The channel refused the call, for a reason that waiting does not cure.
+    /// The channel or domain refused the call, for a reason that waiting does not cure.
     #[error(transparent)]
     Channel(#[from] lapwing::Error),
     /// The time limit passed. Nothing was sent or received.

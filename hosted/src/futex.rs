@@ -1,58 +1,72 @@
 //! A doorbell between processes.
 
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::Duration;
+use std::io;
+use std::sync::Arc;
 
 use lapwing::channel::Side;
 use lapwing::port::Doorbell;
-use rustix::thread::futex::{self, Flags, Timespec};
 
-use crate::Mapping;
+use crate::bell::Bell;
+use crate::lock::Claim;
+use crate::{Error, Mapping};
 
 /// The doorbell of a [`Channel`](crate::Channel): a futex in the ringing side's control block.
 ///
-/// Each ring changes the word, so one that comes just before the sleep cuts it short. Device memory
-/// has no futexes; there it does nothing, and the peer looks at intervals.
+/// It also holds the side against other processes, and can tell when the peer has died. Device
+/// memory has no futexes; there a ring does nothing, and the peer looks at intervals.
 #[derive(Clone, Debug)]
-pub struct Futex {
-    mapping: Mapping,
-    ringer: Side,
+pub struct Futex(Arc<Bells>);
+
+#[derive(Debug)]
+struct Bells {
+    own: Bell,
+    peer: Bell,
+    claim: Claim,
+    side: Side,
+}
+
+/// What is known of the other side.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Peer {
+    /// A process, which rings.
+    Running,
+    /// A process that has ended.
+    Gone,
+    /// Firmware, or nobody yet.
+    Unknown,
 }
 
 impl Futex {
-    pub(crate) fn new(mapping: Mapping, ringer: Side) -> Self {
-        Self { mapping, ringer }
+    /// Claims `side`.
+    pub(crate) fn new(mapping: &Mapping, side: Side) -> Result<Self, Error> {
+        let claim = Claim::take(mapping, side as u64)?.ok_or(Error::SideTaken(side))?;
+        let [own, peer] = [side, side.peer()].map(|ringer| Bell::of(mapping.clone(), ringer));
+        Ok(Self(Arc::new(Bells { own, peer, claim, side })))
     }
 
-    fn word(&self) -> Option<&AtomicU32> {
-        self.mapping.futex_word(self.ringer.doorbell_word())
+    /// The bell that wakes this side.
+    pub(crate) fn peer_bell(&self) -> &Bell {
+        &self.0.peer
     }
 
-    /// A count of the rings so far, if they can be heard.
-    pub(crate) fn rings(&self) -> Option<u32> {
-        Some(self.word()?.load(Ordering::Acquire))
-    }
-
-    /// Sleeps for at most `time`, unless it has rung since `rings` was read.
-    pub(crate) fn sleep(&self, rings: Option<u32>, time: Duration) {
-        use rustix::io::Errno;
-        let timeout = Timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos().into() };
-        let wait = |(word, rings)| futex::wait(word, Flags::empty(), rings, Some(&timeout));
-        match self.word().zip(rings).map(wait) {
-            Some(Ok(()) | Err(Errno::AGAIN | Errno::INTR | Errno::TIMEDOUT)) => {}
-            // The kernel also refuses a futex in RAM that a driver has mapped.
-            None | Some(Err(_)) => std::thread::sleep(time),
-        }
+    pub(crate) fn peer(&self) -> io::Result<Peer> {
+        Ok(if self.0.claim.is_taken(self.0.side.peer() as u64)? {
+            Peer::Running
+        } else if self.0.peer.owner().is_some_and(|owner| owner != 0) {
+            Peer::Gone
+        } else {
+            Peer::Unknown
+        })
     }
 }
 
 impl Doorbell for Futex {
     #[inline(never)]
     fn ring(&self) {
-        if let Some(word) = self.word() {
-            word.fetch_add(1, Ordering::Release);
-            // Both halves of the peer may be asleep. If this fails, so did their futex waits.
-            let _ = futex::wake(word, Flags::empty(), i32::MAX as u32);
-        }
+        self.0.own.ring();
+    }
+
+    fn peer_is_gone(&self) -> Option<bool> {
+        self.peer().ok().map(|peer| peer == Peer::Gone)
     }
 }

@@ -1,9 +1,36 @@
-//! Lapwing on Linux: a [`Mapping`] of shared memory, and a [`Channel`] on it that can wait.
+//! Lapwing on Linux: a [`Mapping`] of shared memory, and ways to wait on it.
+//!
+//! | To use | Take |
+//! |---|---|
+//! | A domain, with calls that wait | [`Node`] |
+//! | A domain's futures | [`Progress`] for a thread that drives it, or [`Events`] for a descriptor |
+//! | Several domains from one thread | [`WaitSet`] |
+//! | A bare channel, with calls that wait | [`Channel`] |
+//! | A device to test on | [`fake`] |
 //!
 //! A waiting side spins briefly and then sleeps on a futex. It notices a peer process that dies,
 //! and no second process can take its side.
 //!
-//! # Example
+//! # A domain
+//!
+//! ```
+//! use lapwing::{channel::Side, domain::Storage};
+//! use lapwing_hosted::{Error, Mapping, Node};
+//!
+//! static STORAGE: [Storage; 2] = [Storage::new(), Storage::new()];
+//! let memory = Mapping::memfd(4096)?;
+//! let (mut a, to_b) = Node::shm(&STORAGE[0], memory.clone(), Side::A)?;
+//! let (mut b, to_a) = Node::shm(&STORAGE[1], memory, Side::B)?;
+//! # a.set_timeout(Some(std::time::Duration::from_secs(60)));
+//! # b.set_timeout(Some(std::time::Duration::from_secs(60)));
+//!
+//! let sender = std::thread::spawn(move || a.send(to_b, 1, b"hello"));
+//! assert_eq!(b.recv(to_a, &mut [0; 64])?, (1, 5));
+//! sender.join().unwrap()?;
+//! # Ok::<(), Error>(())
+//! ```
+//!
+//! # A bare channel
 //!
 //! ```
 //! use lapwing::channel::{Config, Layout, Side};
@@ -25,24 +52,33 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+mod bell;
 mod channel;
 mod error;
+pub mod fake;
 mod file;
 mod futex;
 mod lock;
 mod mapping;
+mod node;
+mod progress;
 mod wait;
+mod wait_set;
 
 pub use channel::{Blocking, Channel, Receiver, Sender};
 pub use error::Error;
 pub use file::Range;
 pub use futex::Futex;
 pub use mapping::{Mapping, MemoryKind};
+pub use node::Node;
+pub use progress::{Events, Progress};
+pub use wait_set::{HostedLink, WaitSet};
 
 static_assertions::assert_impl_all!(Mapping: Send, Sync, Clone);
 static_assertions::assert_impl_all!(Channel: Send);
 static_assertions::assert_impl_all!(Sender: Send);
 static_assertions::assert_impl_all!(Receiver: Send);
+static_assertions::assert_impl_all!(Node<'static>: Send);
 static_assertions::assert_impl_all!(Error: Send, Sync);
 
 /// Runs the examples of the README as tests.

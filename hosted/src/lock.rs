@@ -1,59 +1,65 @@
-//! Which process has which side of a region.
+//! Which process has which place in a region: a side of a channel, or a node of a device.
 //!
-//! A side holds a lock on one byte of the file. The kernel frees it however the process ends, so
-//! it both keeps a second process out and tells the peer of a death.
+//! Each place is a lock on one byte of the file. The kernel frees it however the process ends, so
+//! it both keeps a second process out and tells the others of a death.
 #![allow(unsafe_code)]
 
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 
-use lapwing::channel::Side;
+use crate::Mapping;
 
-use crate::{Error, Mapping};
-
-/// The claim to one side of a region.
+/// The claim to one place in a region.
 #[derive(Debug)]
-pub(crate) struct SideLock {
+pub(crate) struct Claim {
     file: File,
     region: u64,
-    side: Side,
+    place: u64,
 }
 
-impl SideLock {
-    pub(crate) fn take(mapping: &Mapping, side: Side) -> Result<Self, Error> {
+impl Claim {
+    /// Returns `None` if the place is taken.
+    pub(crate) fn take(mapping: &Mapping, place: u64) -> io::Result<Option<Self>> {
         // The lock belongs to an open file description. A descriptor that was inherited or passed
-        // shares its description with the peer, so each side opens the file anew.
+        // shares its description with the peer, so each claim opens the file anew.
         let path = format!("/proc/self/fd/{}", mapping.as_fd().as_raw_fd());
         let file = File::options().read(true).write(true).open(&path);
         let file =
             file.map_err(|error| io::Error::new(error.kind(), format!("{path}: {error}")))?;
-        let lock = Self { file, region: mapping.offset(), side };
-        match lock.fcntl(libc::F_OFD_SETLK, libc::F_WRLCK, side) {
-            Ok(_) => Ok(lock),
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(Error::SideTaken(side)),
-            Err(error) => Err(error.into()),
+        let claim = Self { file, region: mapping.offset(), place };
+        match claim.fcntl(libc::F_OFD_SETLK, libc::F_WRLCK, place) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
+            result => result.map(|_| Some(claim)),
         }
     }
 
-    /// Whether anyone has the other side.
-    pub(crate) fn peer_is_locked(&self) -> io::Result<bool> {
-        Ok(self.fcntl(libc::F_OFD_GETLK, libc::F_WRLCK, self.side.peer())? != libc::F_UNLCK)
+    /// Whether anyone else has `place`.
+    pub(crate) fn is_taken(&self, place: u64) -> io::Result<bool> {
+        Ok(self.fcntl(libc::F_OFD_GETLK, libc::F_WRLCK, place)? != libc::F_UNLCK)
     }
 
-    /// Applies a lock command to the byte of `side`, and returns the type that it reports.
+    /// Runs `action` while no other claim on the file does.
+    pub(crate) fn exclusively<R>(&self, action: impl FnOnce() -> R) -> io::Result<R> {
+        rustix::io::retry_on_intr(|| {
+            rustix::fs::flock(&self.file, rustix::fs::FlockOperation::LockExclusive)
+        })?;
+        let result = action();
+        self.file.unlock().map(|()| result)
+    }
+
+    /// Applies a lock command to the byte of `place`, and returns the type that it reports.
     fn fcntl(
         &self,
         command: libc::c_int,
         kind: libc::c_int,
-        side: Side,
+        place: u64,
     ) -> io::Result<libc::c_int> {
         // SAFETY: `flock` is plain integers. These commands require that `l_pid` be zero.
         let mut lock: libc::flock = unsafe { std::mem::zeroed() };
         lock.l_type = kind as _;
         lock.l_whence = libc::SEEK_SET as _;
-        lock.l_start =
-            (self.region + side as u64).try_into().or(Err(io::ErrorKind::InvalidInput))?;
+        lock.l_start = (self.region + place).try_into().or(Err(io::ErrorKind::InvalidInput))?;
         lock.l_len = 1;
         // SAFETY: the descriptor is open, and the command takes a pointer to a `flock`.
         match unsafe { libc::fcntl(self.file.as_raw_fd(), command, &raw mut lock) } {
@@ -63,9 +69,9 @@ impl SideLock {
     }
 }
 
-impl Drop for SideLock {
+impl Drop for Claim {
     fn drop(&mut self) {
         // Closing is not enough while a child that another thread is starting has a copy.
-        let _ = self.fcntl(libc::F_OFD_SETLK, libc::F_UNLCK, self.side);
+        let _ = self.fcntl(libc::F_OFD_SETLK, libc::F_UNLCK, self.place);
     }
 }

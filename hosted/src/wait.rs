@@ -1,15 +1,13 @@
 //! How a blocked call waits: it spins, then sleeps, and watches for the peer's death.
 
 use std::hint::spin_loop;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lapwing::Error::{NotConnected, WouldBlock};
-use lapwing::channel::{Config, Snapshot};
 use lapwing::ring::{Consume, Frame};
 
-use crate::lock::SideLock;
-use crate::{Error, Futex, Mapping};
+use crate::futex::Peer;
+use crate::{Error, Futex};
 
 /// Tries before the first system call: some tens of microseconds, about what a sleep costs.
 const SPINS: u32 = 1024;
@@ -17,47 +15,17 @@ const SPINS: u32 = 1024;
 const WATCH: Duration = Duration::from_millis(100);
 /// A peer that cannot ring is looked at after the first of these, and then at doubling intervals
 /// up to the second. One that has yet to connect gets the second.
-const NAPS: (Duration, Duration) = (Duration::from_micros(50), Duration::from_millis(20));
+pub(crate) const NAPS: (Duration, Duration) =
+    (Duration::from_micros(50), Duration::from_millis(20));
 
 /// What one half needs in order to wait.
 #[derive(Clone, Debug)]
 pub(crate) struct Waiter {
     pub(crate) timeout: Option<Duration>,
-    config: Config,
-    mapping: Mapping,
-    peer_bell: Futex,
-    lock: Arc<SideLock>,
-}
-
-/// What is known of the other side.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Peer {
-    /// A process, which rings.
-    Running,
-    /// A process that has ended.
-    Gone,
-    /// Firmware, or nobody yet.
-    Unknown,
+    pub(crate) doorbell: Futex,
 }
 
 impl Waiter {
-    /// Claims the side that `config` names.
-    pub(crate) fn new(mapping: &Mapping, config: Config) -> Result<Self, Error> {
-        let lock = Arc::new(SideLock::take(mapping, config.side())?);
-        let peer_bell = Futex::new(mapping.clone(), config.side().peer());
-        Ok(Self { timeout: None, config, mapping: mapping.clone(), peer_bell, lock })
-    }
-
-    pub(crate) fn peer(&self) -> Result<Peer, Error> {
-        if self.lock.peer_is_locked()? {
-            return Ok(Peer::Running);
-        }
-        let snapshot = Snapshot::read(&self.mapping).map_err(lapwing::Error::from)?;
-        let was_process =
-            snapshot.side(self.config.side().peer()).is_some_and(|peer| peer.owner != 0);
-        Ok(if was_process { Peer::Gone } else { Peer::Unknown })
-    }
-
     /// Waits until a message has come.
     #[inline(always)]
     pub(crate) fn until_message(&self, end: &mut impl Consume) -> Result<(), Error> {
@@ -135,7 +103,7 @@ impl Waiter {
         if connected && sleep.peer_gone {
             return Err(Error::PeerDied);
         }
-        let peer = self.peer()?;
+        let peer = self.doorbell.peer()?;
         // One more attempt comes first, to find whatever the peer did before it went.
         sleep.peer_gone = connected && peer == Peer::Gone;
         if sleep.peer_gone {
@@ -147,13 +115,13 @@ impl Waiter {
         if left.is_zero() {
             return Err(Error::TimedOut);
         }
-        let rings = self.peer_bell.rings();
+        let rings = self.doorbell.peer_bell().rings();
         if !arm() {
             std::thread::yield_now();
         } else if peer == Peer::Running && rings.is_some() {
-            self.peer_bell.sleep(rings, left.min(WATCH));
+            self.doorbell.peer_bell().sleep(rings, left.min(WATCH));
         } else {
-            self.peer_bell.sleep(rings, left.min(sleep.nap));
+            self.doorbell.peer_bell().sleep(rings, left.min(sleep.nap));
             sleep.nap = (sleep.nap * 2).min(NAPS.1);
         }
         Ok(())

@@ -16,7 +16,7 @@ pub struct Shm<W: Window, D: Doorbell = NoDoorbell, S = [Channel<W, D>; 1]> {
 }
 
 impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>> Shm<W, D, S> {
-    /// A link on `channels`, which have not been used yet.
+    /// A link on `channels`, which have carried no message yet.
     pub fn new(channels: S) -> Self {
         Self { channels, item: PhantomData }
     }

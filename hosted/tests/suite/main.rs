@@ -1,6 +1,7 @@
 //! Tests of the hosted library, and of the command as a user runs it.
 
 mod channel;
+mod domain;
 mod mapping;
 
 #[cfg(feature = "cli")]

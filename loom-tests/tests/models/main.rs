@@ -1,4 +1,4 @@
-//! Loom models of the ring, handshake, sleep, pool and flush code that ships.
+//! Loom models of the ring, handshake, sleep, pool, flush and `Shared` code that ships.
 //!
 //! A test marked `should_panic` runs a model on a window with one ordering taken out, to show that
 //! the model would notice.
@@ -10,6 +10,7 @@ mod flush;
 mod handshake;
 mod pool;
 mod ring;
+mod shared;
 mod sleep;
 mod window;
 

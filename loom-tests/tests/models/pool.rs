@@ -1,33 +1,19 @@
 //! No SCB has two owners, none is lost, and a waiter hears of each release.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Wake, Waker};
+use std::task::Context;
 
 use lapwing::scb::{Anchor, Config, Pool, Scb, Slot};
 use loom::thread::{self, JoinHandle};
 
 use crate::model;
-
-/// Records a wake-up. It is not loom's atomic, so it adds no ordering of its own.
-#[derive(Default)]
-struct Flag(AtomicBool);
-
-impl Wake for Flag {
-    fn wake(self: Arc<Self>) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-}
+use crate::window::Flag;
 
 impl Flag {
     /// Returns whether the task has to wait.
     fn wait(self: &Arc<Self>, pool: &mut Pool<'_>, len: usize) -> bool {
-        self.0.store(false, Ordering::Relaxed);
-        pool.poll_available(&mut Context::from_waker(&Waker::from(self.clone())), len).is_pending()
-    }
-
-    fn is_set(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        self.take();
+        pool.poll_available(&mut Context::from_waker(&self.clone().into()), len).is_pending()
     }
 }
 

@@ -1,7 +1,10 @@
-//! Shared memory and a doorbell that loom can see into.
+//! Shared memory that loom can see into, and a doorbell and a waker that it cannot.
 
 use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::task::Wake;
 
 use lapwing::port::{Doorbell, OutOfRange, Window};
 use loom::cell::UnsafeCell;
@@ -104,5 +107,25 @@ impl Bell {
 impl Doorbell for Bell {
     fn ring(&self) {
         self.0.set(true);
+    }
+}
+
+/// Records a wake-up. It is not loom's atomic, so it adds no ordering of its own.
+#[derive(Default)]
+pub(crate) struct Flag(AtomicBool);
+
+impl Wake for Flag {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+impl Flag {
+    pub(crate) fn is_set(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    pub(crate) fn take(&self) -> bool {
+        self.0.swap(false, Relaxed)
     }
 }

@@ -220,6 +220,9 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Lanes for Datagram<X, S> {
 
 impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Drop for Datagram<X, S> {
     fn drop(&mut self) {
+        // A peer whose wildcard is up gets its last credit at once.
+        self.progress();
+        (0..self.lanes()).for_each(|lane| self.tend(lane));
         self.device.cancel(Target::Wildcard);
         for peer in self.peers.as_ref().iter().filter(|peer| peer.post != Post::None) {
             self.device.cancel(Target::Node(peer.node));

@@ -118,7 +118,7 @@ fn an_absent_or_silent_peer_times_out() {
     receiver.signal(Signal::STOP);
     sender.fails("the receiver has been silent");
     receiver.signal(Signal::CONT);
-    receiver.fails("the sender failed: timed out");
+    receiver.fails("cut short");
 }
 
 #[test]

@@ -6,9 +6,11 @@ use super::support::Scratch;
 
 #[test]
 fn each_size_gives_one_object_for_each_test() {
-    for size in [0, 3, 64, 40_001] {
+    for (layer, size) in
+        [("ring", 0), ("ring", 3), ("ring", 40_001), ("endpoint", 64), ("endpoint", 40_001)]
+    {
         let output = Scratch::new()
-            .start(&format!("perf --link shm --layer ring --size {size} --count 50 --json"))
+            .start(&format!("perf --link shm --layer {layer} --size {size} --count 50 --json"))
             .succeeds();
         let lines: Vec<Value> =
             String::from_utf8(output).unwrap().lines().map(|line| line.parse().unwrap()).collect();
@@ -19,7 +21,7 @@ fn each_size_gives_one_object_for_each_test() {
         for line in &lines {
             assert!(
                 line["link"] == "shm"
-                    && line["layer"] == "ring"
+                    && line["layer"] == layer
                     && line["size"] == size
                     && line["count"] == 50
             );

@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use hdrhistogram::Histogram;
-use lapwing_hosted::{Channel, Mapping};
+use lapwing_hosted::Mapping;
 
+use super::end::End;
 use super::line;
 use super::traffic::Traffic;
 
@@ -25,22 +26,22 @@ pub(super) struct Job {
 }
 
 /// One process's end of the experiment.
-pub(super) struct Rig {
-    channel: Channel,
+pub(super) struct Rig<E> {
+    end: E,
     mapping: Mapping,
 }
 
-impl Rig {
-    pub(super) fn new(channel: Channel, mapping: Mapping) -> Self {
-        Self { channel, mapping }
+impl<E: End> Rig<E> {
+    pub(super) fn new(end: E, mapping: Mapping) -> Self {
+        Self { end, mapping }
     }
 
     /// Gives the peer its order, and waits until it is ready.
     fn begin(&mut self, job: Job) -> Result<Traffic> {
         let (size, count) = ((job.size as u64).to_le_bytes(), job.count.to_le_bytes());
-        self.channel.send_vectored(job.kind as u32, &[&size, &count])?;
+        self.end.send(job.kind as u16, [size, count].as_flattened())?;
         let traffic = Traffic::new(job.size)?;
-        self.channel.recv_into(&mut [])?;
+        self.end.recv(&mut [])?;
         Ok(traffic)
     }
 
@@ -49,10 +50,10 @@ impl Rig {
         let mut traffic = self.begin(job)?;
         let start = Instant::now();
         if job.kind == Kind::Latency {
-            traffic.ping(&mut self.channel, job.count, || {})?;
+            traffic.ping(&mut self.end, job.count, || {})?;
         } else {
-            traffic.source(&mut self.channel, job.count)?;
-            self.channel.recv_into(&mut [])?;
+            traffic.source(&mut self.end, job.count)?;
+            self.end.recv(&mut [])?;
         }
         Ok(start.elapsed())
     }
@@ -63,7 +64,7 @@ impl Rig {
         let mut times = Vec::with_capacity(job.count as usize + 1);
         let mut traffic = self.begin(job)?;
         times.push(Instant::now());
-        traffic.ping(&mut self.channel, job.count, || times.push(Instant::now()))?;
+        traffic.ping(&mut self.end, job.count, || times.push(Instant::now()))?;
         let mut histogram = Histogram::<u64>::new(3)?;
         for pair in times.windows(2) {
             histogram.record((pair[1] - pair[0]).as_nanos() as u64)?;
@@ -75,7 +76,7 @@ impl Rig {
     pub(super) fn line_limit(&mut self) -> Result<f64> {
         line::clear(&self.mapping)?;
         self.begin(Job { kind: Kind::Line, size: 0, count: 0 })?;
-        line::bounce(&self.mapping, &self.channel, true)
+        line::bounce(&self.mapping, &mut self.end, true)
     }
 
     /// Plays the peer's part in each job, until an error.
@@ -89,20 +90,18 @@ impl Rig {
 
     fn serve_one(&mut self) -> Result<()> {
         let mut order = [[0; 8]; 2];
-        // The first process may be stopped, or waiting for whoever reads its report.
-        self.channel.set_timeout(None);
-        let (kind, _) = self.channel.recv_into(order.as_flattened_mut())?;
+        let (kind, _) = self.end.recv(order.as_flattened_mut())?;
         let [size, count] = order.map(u64::from_le_bytes);
         let mut traffic = Traffic::new(size.try_into()?)?;
-        self.channel.send(0, &[])?;
+        self.end.send(0, &[])?;
         match kind {
-            _ if kind == Kind::Latency as u32 => traffic.pong(&mut self.channel, count),
-            _ if kind == Kind::Stream as u32 => {
-                traffic.sink(&mut self.channel, count)?;
-                Ok(self.channel.send(0, &[])?)
+            _ if kind == Kind::Latency as u16 => traffic.pong(&mut self.end, count),
+            _ if kind == Kind::Stream as u16 => {
+                traffic.sink(&mut self.end, count)?;
+                Ok(self.end.send(0, &[])?)
             }
-            _ if kind == Kind::Line as u32 => {
-                line::bounce(&self.mapping, &self.channel, false).map(drop)
+            _ if kind == Kind::Line as u16 => {
+                line::bounce(&self.mapping, &mut self.end, false).map(drop)
             }
             _ => bail!("unknown job {kind}"),
         }

@@ -4,8 +4,9 @@ use std::time::Instant;
 
 use anyhow::Result;
 use lapwing::port::Window;
-use lapwing_hosted::{Channel, Error, Mapping};
+use lapwing_hosted::{Error, Mapping};
 
+use super::end::End;
 use crate::link::LAYOUT;
 
 /// The time of a hop depends on the line's address, so many are used. The first ones warm up.
@@ -30,7 +31,7 @@ pub(super) fn clear(mapping: &Mapping) -> Result<()> {
 }
 
 /// Plays one part, and returns the one-way time in nanoseconds.
-pub(super) fn bounce(mapping: &Mapping, channel: &Channel, leads: bool) -> Result<f64> {
+pub(super) fn bounce(mapping: &Mapping, end: &mut impl End, leads: bool) -> Result<f64> {
     let mut start = Instant::now();
     for (line, [ping, pong]) in pairs().enumerate() {
         if line == WARM {
@@ -39,9 +40,9 @@ pub(super) fn bounce(mapping: &Mapping, channel: &Channel, leads: bool) -> Resul
         for trip in 1..=TRIPS {
             if leads {
                 mapping.store_release(ping, trip)?;
-                await_value(mapping, channel, pong, trip)?;
+                await_value(mapping, end, pong, trip)?;
             } else {
-                await_value(mapping, channel, ping, trip)?;
+                await_value(mapping, end, ping, trip)?;
                 mapping.store_release(pong, trip)?;
             }
         }
@@ -50,14 +51,14 @@ pub(super) fn bounce(mapping: &Mapping, channel: &Channel, leads: bool) -> Resul
 }
 
 #[inline(always)]
-fn await_value(mapping: &Mapping, channel: &Channel, at: usize, value: u32) -> Result<()> {
+fn await_value(mapping: &Mapping, end: &mut impl End, at: usize, value: u32) -> Result<()> {
     loop {
         for _ in 0..SPINS {
             if mapping.load_acquire(at)? == value {
                 return Ok(());
             }
         }
-        if channel.peer_is_gone()? {
+        if end.peer_is_gone() {
             return Err(Error::PeerDied.into());
         }
         std::thread::yield_now();

@@ -1,5 +1,6 @@
 //! `lapwing perf`. The method is in `docs/performance.md`.
 
+mod end;
 mod job;
 mod line;
 mod report;
@@ -13,9 +14,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use lapwing::channel::{Config, Side};
-use lapwing_hosted::{Channel, Error, Mapping, MemoryKind};
+use lapwing::domain::{self, Endpoint, Storage};
+use lapwing::link::Shm;
+use lapwing_hosted::{Channel, Error, Mapping, MemoryKind, Node};
 use rustix::thread::CpuSet;
 
+use self::end::End;
 use self::job::{Job, Kind, Rig};
 use self::report::{Measurement, Report};
 use crate::link::LAYOUT;
@@ -26,7 +30,7 @@ const MAX_SIZE: usize = 1 << 30;
 const SAMPLE: Duration = Duration::from_millis(150);
 /// The most round trips that are timed one by one, for the percentiles.
 const MAX_TIMED: u64 = 100_000;
-/// How long either process waits for the other.
+/// How long either process waits for the other to connect.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
@@ -54,6 +58,7 @@ pub(crate) struct Args {
 #[derive(clap::Args)]
 pub(crate) struct PeerArgs {
     cpu: usize,
+    layer: Layer,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -66,6 +71,8 @@ enum Link {
 enum Layer {
     /// A channel's rings
     Ring,
+    /// A domain's endpoint on that channel
+    Endpoint,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -94,13 +101,15 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 
     let mapping = Mapping::memfd(LAYOUT.region_size() + line::AREA)?;
     let mut peer = Command::new(std::env::current_exe()?)
-        .args(["perf-peer", &cpus[1].to_string()])
+        .args(["perf-peer", &cpus[1].to_string(), &report::name(&args.layer)])
         .stdin(mapping.as_fd().try_clone_to_owned()?)
         .stdout(Stdio::null())
         .spawn()
         .context("cannot start the peer process")?;
-    let result =
-        rig(mapping, Side::A, cpus[0]).and_then(|mut rig| measure_all(&mut rig, args, cpus));
+    let result = connect(&mapping, Side::A, cpus[0]).and_then(|channel| match args.layer {
+        Layer::Ring => measure_all(&mut Rig::new(channel, mapping), args, cpus),
+        Layer::Endpoint => measure_all(&mut Rig::new(endpoint(channel)?, mapping), args, cpus),
+    });
     // The peer has nothing to save, and after an error it may be in the middle of a job.
     let _ = peer.kill();
     peer.wait()?;
@@ -112,14 +121,21 @@ pub(crate) fn serve(args: &PeerArgs) -> Result<()> {
     let memory = io::stdin().as_fd().try_clone_to_owned()?;
     let mapping =
         Mapping::from_fd(memory, 0, LAYOUT.region_size() + line::AREA, MemoryKind::Normal)?;
-    let error = rig(mapping, Side::B, args.cpu)?.serve();
+    let channel = connect(&mapping, Side::B, args.cpu)?;
+    let error = match args.layer {
+        Layer::Ring => Rig::new(channel, mapping).serve(),
+        Layer::Endpoint => Rig::new(endpoint(channel)?, mapping).serve(),
+    };
     match error.downcast_ref() {
-        Some(Error::PeerDied | Error::Channel(lapwing::Error::Closed)) => Ok(()),
+        Some(
+            Error::PeerDied | Error::Channel(lapwing::Error::Closed | lapwing::Error::Unreachable),
+        ) => Ok(()),
         _ => Err(error),
     }
 }
 
-fn rig(mapping: Mapping, side: Side, cpu: usize) -> Result<Rig> {
+/// Moves to `cpu`, and meets the other process. From then on each waits for as long as the other lives.
+fn connect(mapping: &Mapping, side: Side, cpu: usize) -> Result<Channel> {
     let mut cpus = CpuSet::new();
     ensure!(cpu < CpuSet::MAX_CPU, "there is no CPU {cpu}");
     cpus.set(cpu);
@@ -128,10 +144,20 @@ fn rig(mapping: Mapping, side: Side, cpu: usize) -> Result<Rig> {
     let mut channel = Channel::new(mapping.clone(), Config::new(side, LAYOUT).polling())?;
     channel.set_timeout(Some(PATIENCE));
     channel.connect().context("the other process did not connect")?;
-    Ok(Rig::new(channel, mapping))
+    channel.set_timeout(None);
+    Ok(channel)
 }
 
-fn measure_all(rig: &mut Rig, args: &Args, cpus: [usize; 2]) -> Result<()> {
+fn endpoint(channel: Channel) -> Result<(Node<'static>, Endpoint)> {
+    static STORAGE: Storage = Storage::new();
+    let mut node =
+        Node::new(STORAGE.take(Shm::new([channel.into_inner()]), domain::Config::DEFAULT)?);
+    let endpoint = node.create(0)?;
+    node.connect(endpoint)?;
+    Ok((node, endpoint))
+}
+
+fn measure_all(rig: &mut Rig<impl End>, args: &Args, cpus: [usize; 2]) -> Result<()> {
     let mut report = Report::start(args, cpus)?;
     for test in [Test::Latency, Test::Stream]
         .into_iter()
@@ -144,7 +170,12 @@ fn measure_all(rig: &mut Rig, args: &Args, cpus: [usize; 2]) -> Result<()> {
     Ok(())
 }
 
-fn measure(rig: &mut Rig, test: Test, size: usize, count: Option<u64>) -> Result<Measurement> {
+fn measure(
+    rig: &mut Rig<impl End>,
+    test: Test,
+    size: usize,
+    count: Option<u64>,
+) -> Result<Measurement> {
     let (kind, legs) = match test {
         Test::Latency => (Kind::Latency, 2.0),
         Test::Stream => (Kind::Stream, 1.0),

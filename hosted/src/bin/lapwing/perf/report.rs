@@ -95,7 +95,7 @@ fn row(out: &mut impl Write, [size, a, b, c]: [&str; 4], limit: &str) -> io::Res
 }
 
 /// What the command line calls `value`.
-fn name(value: &impl ValueEnum) -> String {
+pub(super) fn name(value: &impl ValueEnum) -> String {
     value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
 }
 

@@ -1,8 +1,9 @@
 //! The work of a test: messages copied in from private memory, copied out whole, and checked.
 
 use anyhow::{Result, ensure};
-use lapwing_hosted::Channel;
 use memmap2::MmapMut;
+
+use super::end::End;
 
 /// Message `n` starts `n % PATTERNS` lines into an array of counting words.
 const PATTERNS: usize = 251;
@@ -48,7 +49,7 @@ impl Traffic {
     #[inline(never)]
     pub(super) fn ping(
         &mut self,
-        channel: &mut Channel,
+        end: &mut impl End,
         count: u64,
         mut after: impl FnMut(),
     ) -> Result<()> {
@@ -56,48 +57,48 @@ impl Traffic {
             count,
             #[inline(always)]
             |message, sink| {
-                send(channel, message)?;
-                receive(channel, message, sink).map(|()| after())
+                send(end, message)?;
+                receive(end, message, sink).map(|()| after())
             },
         )
     }
 
     #[inline(never)]
-    pub(super) fn pong(&mut self, channel: &mut Channel, count: u64) -> Result<()> {
+    pub(super) fn pong(&mut self, end: &mut impl End, count: u64) -> Result<()> {
         self.each(
             count,
             #[inline(always)]
             |message, sink| {
-                receive(channel, message, sink)?;
-                send(channel, message)
+                receive(end, message, sink)?;
+                send(end, message)
             },
         )
     }
 
     #[inline(never)]
-    pub(super) fn source(&mut self, channel: &mut Channel, count: u64) -> Result<()> {
+    pub(super) fn source(&mut self, end: &mut impl End, count: u64) -> Result<()> {
         self.each(
             count,
             #[inline(always)]
-            |message, _| send(channel, message),
+            |message, _| send(end, message),
         )
     }
 
     #[inline(never)]
-    pub(super) fn sink(&mut self, channel: &mut Channel, count: u64) -> Result<()> {
+    pub(super) fn sink(&mut self, end: &mut impl End, count: u64) -> Result<()> {
         self.each(
             count,
             #[inline(always)]
-            |message, sink| receive(channel, message, sink),
+            |message, sink| receive(end, message, sink),
         )
     }
 }
 
 #[inline(always)]
-fn send(channel: &mut Channel, mut message: &[u8]) -> Result<()> {
+fn send(end: &mut impl End, mut message: &[u8]) -> Result<()> {
     loop {
         let (piece, rest) = message.split_at(message.len().min(FRAGMENT));
-        channel.send(0, piece)?;
+        end.send(0, piece)?;
         if rest.is_empty() {
             return Ok(());
         }
@@ -106,10 +107,10 @@ fn send(channel: &mut Channel, mut message: &[u8]) -> Result<()> {
 }
 
 #[inline(always)]
-fn receive(channel: &mut Channel, expected: &[u8], sink: &mut [u8]) -> Result<()> {
+fn receive(end: &mut impl End, expected: &[u8], sink: &mut [u8]) -> Result<()> {
     let mut filled = 0;
     loop {
-        filled += channel.recv_into(&mut sink[filled..])?.1;
+        filled += end.recv(&mut sink[filled..])?.1;
         if filled == sink.len() {
             break;
         }

@@ -72,7 +72,7 @@ fn drain(shared: &Shared, sink: Sink, capacity: usize, bar: &ProgressBar) -> Res
 }
 
 /// Waits for a message. If it is data, adds the data that has come behind it, to save on writes.
-fn gather(session: &mut Session, buffer: &mut [u8]) -> Result<(u32, usize)> {
+fn gather(session: &mut Session, buffer: &mut [u8]) -> Result<(u16, usize)> {
     let (tag, mut len) = session.recv(buffer)?;
     while tag == tag::DATA && len < BUFFER {
         match session.recv_more(&mut buffer[len..])? {

@@ -1,0 +1,207 @@
+//! A domain whose calls wait.
+
+use std::hint::spin_loop;
+use std::time::Duration;
+
+use lapwing::Error::{NotConnected, WouldBlock};
+use lapwing::channel::{self, Layout, Side};
+use lapwing::domain::{Completion, Config, Domain, Endpoint, Event, Storage};
+use lapwing::link::Shm;
+use lapwing::port::Window;
+
+use crate::wait_set::now;
+use crate::{Channel, Error, Futex, HostedLink, Mapping, WaitSet};
+
+/// Polls before the first sleep, and the spins between two: some tens of microseconds in all.
+const POLLS: u32 = 32;
+const SPINS: u32 = 32;
+
+/// A [`Domain`] with calls that wait: they poll it, spin briefly, and then sleep.
+///
+/// Its endpoints are [paused](Domain::pause), so messages wait for [`recv`](Self::recv). Nothing
+/// moves between calls; a [`Progress`](crate::Progress) thread changes that. [The crate](crate) has
+/// an example.
+///
+/// # Errors
+///
+/// Each call gives [`Error::TimedOut`] after the [time limit](Self::set_timeout), having done
+/// nothing, or [`Error::Channel`] with an [error of the domain](lapwing::domain#errors).
+#[derive(Debug)]
+pub struct Node<'a, L: HostedLink = Shm<Mapping, Futex>, B = &'static mut [u8]> {
+    domain: Domain<'a, L, B>,
+    set: WaitSet,
+    timeout: Option<Duration>,
+}
+
+impl<'a, B: AsRef<[u8]>> Node<'a, Shm<Mapping, Futex>, B> {
+    /// The simplest node: one side of a channel that fills `mapping`, and its endpoint.
+    ///
+    /// # Errors
+    /// Those of [`Channel::new`] and [`Storage::take`].
+    pub fn shm(
+        storage: &'a Storage<B>,
+        mapping: Mapping,
+        side: Side,
+    ) -> Result<(Self, Endpoint), Error> {
+        let config = channel::Config::new(side, Layout::fit(mapping.size()));
+        let link = Shm::new([Channel::new(mapping, config)?.into_inner()]);
+        let mut node = Self::new(storage.take(link, Config::DEFAULT)?);
+        node.create(0).map(|endpoint| (node, endpoint))
+    }
+}
+
+impl<'a, L: HostedLink, B: AsRef<[u8]>> Node<'a, L, B> {
+    /// Wraps `domain`.
+    pub fn new(domain: Domain<'a, L, B>) -> Self {
+        let mut set = WaitSet::new();
+        set.add(domain.link());
+        Self { domain, set, timeout: None }
+    }
+
+    /// Limits how long each call waits. With `None`, the default, it waits for ever.
+    pub fn set_timeout(&mut self, timeout: Option<Duration>) {
+        self.timeout = timeout;
+    }
+
+    /// The domain, whose calls never wait.
+    pub fn get_mut(&mut self) -> &mut Domain<'a, L, B> {
+        &mut self.domain
+    }
+
+    /// Gives the domain back.
+    pub fn into_inner(self) -> Domain<'a, L, B> {
+        self.domain
+    }
+
+    /// [Creates](Domain::create) a paused endpoint.
+    ///
+    /// # Errors
+    /// The lane does not exist, or is in use.
+    pub fn create(&mut self, lane: usize) -> Result<Endpoint, Error> {
+        let endpoint = self.domain.create(lane)?;
+        self.domain.pause(endpoint)?;
+        Ok(endpoint)
+    }
+
+    /// Waits until the endpoint is connected, as every other call does when it has to.
+    ///
+    /// # Errors
+    /// See [`Node`](Node#errors).
+    pub fn connect(&mut self, endpoint: Endpoint) -> Result<(), Error> {
+        self.until(Domain::hold, |domain| domain.status(endpoint))
+    }
+
+    /// Waits for room and sends a message. One that is longer than a frame is [queued](Domain::send),
+    /// and later calls move it on.
+    ///
+    /// # Errors
+    /// See [`Node`](Node#errors).
+    #[inline(always)]
+    pub fn send(&mut self, endpoint: Endpoint, tag: u16, payload: &[u8]) -> Result<(), Error> {
+        match self.domain.try_send(endpoint, tag, payload) {
+            Ok(()) => Ok(()),
+            Err(error) => self.send_slowly(error, endpoint, tag, payload),
+        }
+    }
+
+    #[inline(never)]
+    fn send_slowly(
+        &mut self,
+        error: lapwing::Error,
+        endpoint: Endpoint,
+        tag: u16,
+        payload: &[u8],
+    ) -> Result<(), Error> {
+        match error {
+            WouldBlock => {
+                self.until(Domain::hold, |domain| domain.try_send(endpoint, tag, payload))
+            }
+            lapwing::Error::TooBig { .. } => {
+                self.until(Domain::hold, |domain| domain.send(endpoint, tag, payload).map(drop))
+            }
+            error => Err(error.into()),
+        }
+    }
+
+    /// Waits for a message, [copies](Domain::try_recv) it, and returns its tag and length.
+    ///
+    /// # Errors
+    /// See [`Node`](Node#errors).
+    #[inline(always)]
+    pub fn recv(&mut self, endpoint: Endpoint, buffer: &mut [u8]) -> Result<(u16, usize), Error> {
+        // A reply is often only a moment away, and a poll would delay seeing it.
+        if !self.domain.has_frame(endpoint) {
+            self.domain.acknowledge(endpoint);
+            for _ in 0..4 * SPINS {
+                spin_loop();
+                if self.domain.has_frame(endpoint) {
+                    break;
+                }
+            }
+        }
+        match self.domain.try_recv(endpoint, buffer) {
+            Ok(message) => Ok(message),
+            Err(WouldBlock) => {
+                self.until(Domain::hold, move |domain| domain.try_recv(endpoint, buffer))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Waits until the peer has [taken](Domain::flush) everything sent.
+    ///
+    /// # Errors
+    /// See [`Node`](Node#errors).
+    pub fn flush(&mut self, endpoint: Endpoint) -> Result<(), Error> {
+        let mut flush = self.domain.flush(endpoint)?;
+        self.until(Domain::hold, |domain| domain.flushed(&mut flush))
+    }
+
+    /// Waits for the next [completion](Domain::completion).
+    ///
+    /// # Errors
+    /// See [`Node`](Node#errors).
+    pub fn completion(&mut self) -> Result<Completion<B>, Error> {
+        self.until(Domain::hold, |domain| domain.completion().ok_or(WouldBlock))
+    }
+
+    /// Polls the domain once, without waiting.
+    pub fn poll(&mut self, handler: impl FnMut(&mut Domain<'a, L, B>, Event)) {
+        self.domain.poll(now(), handler);
+    }
+
+    /// Polls with `handler` until `attempt` says neither "would block" nor "not connected".
+    ///
+    /// This makes any call wait; the ones above are made so.
+    ///
+    /// # Errors
+    /// See [`Node`](Node#errors).
+    #[inline(never)]
+    pub fn until<R>(
+        &mut self,
+        mut handler: impl FnMut(&mut Domain<'a, L, B>, Event),
+        mut attempt: impl FnMut(&mut Domain<'a, L, B>) -> Result<R, lapwing::Error>,
+    ) -> Result<R, Error> {
+        let mut time = now();
+        let limit = self.timeout.and_then(|timeout| time.checked_add(timeout));
+        let mut polls = 0;
+        loop {
+            let deadline = self.domain.poll(time, &mut handler);
+            match attempt(&mut self.domain) {
+                Err(WouldBlock | NotConnected) => {}
+                result => return Ok(result?),
+            }
+            if limit.is_some_and(|limit| time >= limit) {
+                return Err(Error::TimedOut);
+            }
+            if polls < POLLS {
+                polls += 1;
+                (0..SPINS).for_each(|_| spin_loop());
+            } else {
+                self.set
+                    .wait(deadline.into_iter().chain(limit).min(), |waker| self.domain.arm(waker));
+            }
+            time = now();
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! Threads that keep a shared domain moving.
+
+use std::cell::Cell;
+use std::io::{self, PipeReader, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, Waker};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use lapwing::domain::{Domain, Event, Shared, Timer};
+
+use crate::wait_set::now;
+use crate::{HostedLink, WaitSet};
+
+/// A thread that sleeps on a [`WaitSet`], and ends when this is dropped.
+#[derive(Debug)]
+struct Worker {
+    stop: Arc<AtomicBool>,
+    waker: Waker,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Worker {
+    /// `body` must return once its flag is set, and look at that after each `listen`.
+    fn spawn(
+        name: &str,
+        set: WaitSet,
+        body: impl FnOnce(WaitSet, &AtomicBool) + Send + 'static,
+    ) -> io::Result<Self> {
+        let (stop, waker) = (Arc::<AtomicBool>::default(), set.waker().clone());
+        let flag = Arc::clone(&stop);
+        let thread =
+            std::thread::Builder::new().name(name.to_owned()).spawn(move || body(set, &flag))?;
+        Ok(Self { stop, waker, thread: Some(thread) })
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.stop.store(true, Ordering::Release);
+        self.waker.wake_by_ref();
+        // A panic in a handler has been printed already.
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+/// A thread that [drives](Shared::drive) a domain, so that its futures work under any executor.
+/// Dropping it stops the thread.
+#[derive(Debug)]
+pub struct Progress {
+    _worker: Worker,
+}
+
+impl Progress {
+    /// Shares `domain`, and starts a thread that polls it with `handler` and sleeps when it is idle.
+    ///
+    /// ```
+    /// # use lapwing::{channel::Side, domain::{Domain, Storage}};
+    /// # use lapwing_hosted::{Mapping, Node, Progress};
+    /// # static STORAGE: [Storage; 2] = [Storage::new(), Storage::new()];
+    /// # let mapping = Mapping::memfd(4096)?;
+    /// # let (mut peer, from) = Node::shm(&STORAGE[1], mapping.clone(), Side::B)?;
+    /// # peer.set_timeout(Some(std::time::Duration::from_secs(60)));
+    /// let (node, endpoint) = Node::shm(&STORAGE[0], mapping, Side::A)?;
+    /// let (shared, _progress) = Progress::spawn(node.into_inner(), Domain::hold)?;
+    /// while shared.try_with(|domain| domain.send(endpoint, 1, b"queued")).is_none() {}
+    /// assert_eq!(peer.recv(from, &mut [0; 8])?, (1, 6));
+    /// # Ok::<(), lapwing_hosted::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// The thread could not be started.
+    pub fn spawn<L, B>(
+        domain: Domain<'static, L, B>,
+        handler: impl FnMut(&mut Domain<'static, L, B>, Event) + Send + 'static,
+    ) -> io::Result<(Arc<Shared<'static, L, B>>, Self)>
+    where
+        L: HostedLink + 'static,
+        B: AsRef<[u8]>,
+        Domain<'static, L, B>: Send,
+    {
+        let mut set = WaitSet::new();
+        set.add(domain.link());
+        let shared = Arc::new(Shared::new(domain));
+        let theirs = Arc::clone(&shared);
+        let _worker = Worker::spawn("lapwing-progress", set, move |mut set, stop| {
+            let deadline = Cell::new(None);
+            let mut driver = pin!(theirs.drive(Alarm(&deadline), handler));
+            loop {
+                set.listen();
+                if stop.load(Ordering::Acquire) {
+                    return;
+                }
+                // A driver with more to do wakes itself, which ends the sleep at once.
+                let _ = driver.as_mut().poll(&mut Context::from_waker(set.waker()));
+                set.sleep(deadline.take());
+            }
+        })?;
+        Ok((shared, Self { _worker }))
+    }
+}
+
+/// Notes the deadline for the thread's next sleep.
+struct Alarm<'a>(&'a Cell<Option<Duration>>);
+
+impl Timer for Alarm<'_> {
+    fn now(&mut self) -> Duration {
+        now()
+    }
+
+    fn poll_until(&mut self, _: &mut Context<'_>, deadline: Duration) -> Poll<()> {
+        self.0.set(Some(deadline));
+        Poll::Pending
+    }
+}
+
+/// A descriptor that becomes readable when a link's doorbell rings, for `epoll` or an async runtime.
+///
+/// A futex has no descriptor, so a thread waits on it and writes to a pipe. When that is readable,
+/// [`clear`](Self::clear) it, and then poll the domain or [signal](Shared::signal) its driver.
+/// `examples/tokio.rs` shows how.
+#[derive(Debug)]
+pub struct Events {
+    // Stopped first, so that it never writes to a closed pipe.
+    _worker: Worker,
+    pipe: PipeReader,
+}
+
+impl Events {
+    /// Starts to watch the links of `set`. The descriptor is non-blocking, and starts out readable.
+    ///
+    /// # Errors
+    /// The pipe or the thread could not be made.
+    pub fn new(set: WaitSet) -> io::Result<Self> {
+        let (pipe, mut writer) = io::pipe()?;
+        rustix::io::ioctl_fionbio(&pipe, true)?;
+        rustix::io::ioctl_fionbio(&writer, true)?;
+        let _worker = Worker::spawn("lapwing-events", set, move |mut set, stop| {
+            loop {
+                // Listening first means that a ring after this write causes another.
+                set.listen();
+                if stop.load(Ordering::Acquire) {
+                    return;
+                }
+                // A full pipe is readable already.
+                let _ = writer.write(&[0]);
+                set.sleep(None);
+            }
+        })?;
+        Ok(Self { _worker, pipe })
+    }
+
+    /// Makes the descriptor unreadable until the next ring.
+    pub fn clear(&self) {
+        let mut bytes = [0; 1024];
+        while (&self.pipe).read(&mut bytes).is_ok_and(|len| len == bytes.len()) {}
+    }
+}
+
+impl AsFd for Events {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.pipe.as_fd()
+    }
+}
+
+impl AsRawFd for Events {
+    fn as_raw_fd(&self) -> RawFd {
+        self.pipe.as_raw_fd()
+    }
+}

@@ -1,0 +1,24 @@
+//! The domain. The tests in `sending`, `receiving` and `lifecycle` run unchanged on every link.
+
+/// Makes a test on each link of each function, which is generic over a [`Fabric`](rig::Fabric).
+macro_rules! on_every_link {
+    ($($test:ident),* $(,)?) => {
+        on_every_link!(@ shm: SharedMemory; $($test),*);
+        on_every_link!(@ datagram: Datagrams; $($test),*);
+    };
+    (@ $module:ident: $fabric:ident; $($test:ident),*) => {
+        mod $module {
+            $(#[test]
+            fn $test() {
+                super::$test::<crate::domain::rig::$fabric>();
+            })*
+        }
+    };
+}
+
+mod lifecycle;
+mod links;
+mod receiving;
+mod rig;
+mod sending;
+mod waiting;
