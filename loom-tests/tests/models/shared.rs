@@ -2,7 +2,6 @@
 //!
 //! Each model races them once, and then polls only tasks that have been woken. The channel's memory
 //! is not modelled here, as the other models cover it.
-#![allow(unsafe_code)]
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -38,12 +37,12 @@ impl Timer for Frozen {
 
 /// A future, and whether an executor would poll it.
 struct Task {
-    future: Option<Pin<Box<dyn Future<Output = ()>>>>,
+    future: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
     woken: Arc<Flag>,
 }
 
 impl Task {
-    fn new(future: impl Future<Output = ()> + 'static) -> Self {
+    fn new(future: impl Future<Output = ()> + Send + 'static) -> Self {
         Self { future: Some(Box::pin(future)), woken: Arc::default() }
     }
 
@@ -64,12 +63,8 @@ impl Task {
 }
 
 /// A domain needs more stack than loom gives by default.
-fn spawn<T: 'static>(body: impl FnOnce() -> T + 'static) -> JoinHandle<T> {
-    struct Movable<T>(T);
-    // SAFETY: loom runs all the threads of a model on one real thread.
-    unsafe impl<T> Send for Movable<T> {}
-    let body = Movable(body);
-    thread::Builder::new().stack_size(1 << 15).spawn(move || { body }.0()).unwrap()
+fn spawn<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+    thread::Builder::new().stack_size(1 << 15).spawn(body).unwrap()
 }
 
 struct World {

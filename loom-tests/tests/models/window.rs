@@ -96,7 +96,7 @@ impl Window for Model {
 
 /// A doorbell that stays rung and orders nothing, so it cannot hide a missing fence.
 #[derive(Clone, Default)]
-pub(crate) struct Bell(Rc<std::cell::Cell<bool>>);
+pub(crate) struct Bell(Arc<Flag>);
 
 impl Bell {
     pub(crate) fn take(&self) -> bool {
@@ -106,7 +106,7 @@ impl Bell {
 
 impl Doorbell for Bell {
     fn ring(&self) {
-        self.0.set(true);
+        self.0.wake_by_ref();
     }
 }
 
