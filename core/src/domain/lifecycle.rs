@@ -103,11 +103,11 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
             (State::Down, Some(error)) => error,
             (state, _) => return Ok(state),
         };
-        peer.unreturned = false;
         if let Error::Reset(_) = error {
             peer.state = State::Connecting;
         }
-        self.books.changed = true;
+        // Only the first time is news, or a caller that retries could never sleep.
+        self.books.changed |= take(&mut peer.unreturned);
         Err(error)
     }
 
