@@ -168,7 +168,7 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Lanes for Datagram<X, S> {
     }
 
     fn counts(&self, lane: usize) -> (u64, u64) {
-        self.peers.as_ref().get(lane).map_or((0, 0), |peer| (peer.sent, peer.confirmed))
+        self.peers.as_ref().get(lane).map_or((0, 0), Peer::counts)
     }
 
     fn has_frame(&self, lane: usize) -> bool {

@@ -17,6 +17,8 @@ pub struct Peer {
     hello_due: bool,
     /// The end of an epoch, until it has been reported.
     ended: Option<Reset>,
+    /// The frames sent in that epoch.
+    ended_sent: u64,
     pub(super) sent: u64,
     pub(super) confirmed: u64,
     /// The frames consumed, and as many as the peer has been told of.
@@ -47,6 +49,7 @@ impl Peer {
             post: Post::None,
             hello_due: true,
             ended: None,
+            ended_sent: 0,
             sent: 0,
             confirmed: 0,
             taken: 0,
@@ -64,8 +67,14 @@ impl Peer {
     fn leave(&mut self) -> u64 {
         let post = if self.post == Post::Current { Post::Stale } else { self.post };
         let (id, peer_id, ended) = (self.id, self.peer_id, self.ended);
-        core::mem::replace(self, Self { id, peer_id, ended, post, ..Self::new(self.node) })
-            .confirmed
+        let ended_sent = self.counts().0;
+        let next = Self { id, peer_id, ended, ended_sent, post, ..Self::new(self.node) };
+        core::mem::replace(self, next).confirmed
+    }
+
+    /// The frames sent and confirmed. For the caller, an epoch lasts until its end is reported.
+    pub(super) fn counts(&self) -> (u64, u64) {
+        self.ended.map_or((self.sent, self.confirmed), |reset| (self.ended_sent, reset.confirmed))
     }
 
     /// Takes a new id, which ends the epoch for the peer too.
