@@ -260,10 +260,14 @@ impl<'a, L: Link, B: AsRef<[u8]>> Domain<'a, L, B> {
     pub(super) fn dispatch(&mut self) {
         let (link, books, mut trouble) = (&mut self.link, &mut self.books, None);
         let budget = books.peers.len() * usize::from(self.config.quota.get());
+        let mut refusals = 0;
         let offers =
             self.arbiter.dispatch(budget, |lane, scb| match books.serve(link, lane, scb) {
                 Ok(verdict) => verdict,
-                Err((Error::WouldBlock, scb)) if !link.is_full() => Verdict::Reschedule(scb),
+                Err((Error::WouldBlock, scb)) if !link.is_full() => {
+                    refusals += 1;
+                    Verdict::Reschedule(scb)
+                }
                 Err((error, scb)) => {
                     // An error that says nothing of the epoch would come back for ever.
                     let is_known =
@@ -272,8 +276,8 @@ impl<'a, L: Link, B: AsRef<[u8]>> Domain<'a, L, B> {
                     Verdict::Stop(scb)
                 }
             });
-        // There may be more to do at once.
-        self.books.changed |= offers == budget || trouble.is_some();
+        // There may be more to do at once, unless every lane was refused.
+        self.books.changed |= (offers == budget && refusals < offers) || trouble.is_some();
         if let Some((lane, error)) = trouble {
             self.trouble(lane, error, true);
         }
