@@ -1,6 +1,6 @@
 //! What the fuzz targets share.
 
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use arbitrary::Arbitrary;
 use lapwing::port::{Window, Words};
@@ -41,6 +41,16 @@ impl Ram {
     /// A window on all of it.
     pub fn window(&self) -> Words<'_> {
         Words::new(&self.0)
+    }
+
+    /// A copy of its words.
+    pub fn save(&self) -> Vec<u32> {
+        self.0.iter().map(|word| word.load(Relaxed)).collect()
+    }
+
+    /// Puts back what [`save`](Self::save) returned.
+    pub fn restore(&self, words: &[u32]) {
+        self.0.iter().zip(words).for_each(|(word, &saved)| word.store(saved, Relaxed));
     }
 
     /// Overwrites a word.
