@@ -28,8 +28,8 @@ pub(super) struct Peer<'a> {
     pub(super) epoch: u32,
     /// Why they last were.
     pub(super) error: Option<Error>,
-    /// The confirmed count of an end that the handler has not heard of.
-    pub(super) untold: Option<u64>,
+    /// An end that the handler has not heard of, with its confirmed count.
+    pub(super) untold: Option<(Error, u64)>,
     /// No call has returned `error` yet.
     pub(super) unreturned: bool,
     /// Nothing was lost then.

@@ -24,7 +24,8 @@ impl Endpoint {
 pub enum Event {
     /// An epoch has begun.
     Connected(Endpoint),
-    /// The epoch has ended, or none could begin. A message that had partly come is lost.
+    /// The epoch has ended, or none could begin. A message that had partly come is lost. A call may
+    /// have returned the same error already.
     #[non_exhaustive]
     Disconnected {
         /// Whose.

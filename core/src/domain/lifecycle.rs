@@ -165,7 +165,8 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         let (error, confirmed) = self.count_messages(lane, error, frames);
         self.leave(lane, error, |books, scb| books.complete(scb, Err(error)));
         if let Some(peer) = self.books.peers.get_mut(lane) {
-            (peer.state, peer.untold, peer.unreturned) = (State::Down, Some(confirmed), true);
+            (peer.state, peer.untold, peer.unreturned) =
+                (State::Down, Some((error, confirmed)), true);
         }
     }
 

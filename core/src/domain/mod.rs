@@ -110,7 +110,7 @@ pub struct Domain<'a, L: Link, B = &'static mut [u8]> {
     arbiter: Arbiter<'a, Queue<'a>>,
     config: Config,
     /// What the handler is being called for.
-    offer: Option<Offer<L>>,
+    offer: Option<Offer>,
     polling: bool,
     /// The time of the last poll, and of the next look at the peers' health.
     now: Duration,

@@ -130,9 +130,9 @@ impl<L: Link, B: AsRef<[u8]>> Domain<'_, L, B> {
         handler: &mut impl FnMut(&mut Self, Event),
     ) -> Result<(), Error> {
         let peer = self.peer(endpoint)?;
-        if let Some((confirmed, error)) = peer.untold.take().zip(peer.error) {
+        if let Some((error, confirmed)) = peer.untold.take() {
             // The handler may at once send for the next epoch.
-            if !peer.paused && matches!(error, Error::Reset(_)) {
+            if !peer.paused && peer.state == State::Down && matches!(error, Error::Reset(_)) {
                 peer.state = State::Connecting;
             }
             handler(self, Event::Disconnected { endpoint, error, confirmed });

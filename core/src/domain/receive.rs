@@ -3,37 +3,30 @@
 use super::books::{Job, State};
 use super::wire::{self, TOTAL_SIZE};
 use super::{Domain, Endpoint, Event, Kept, Message, Task};
-use crate::link::{Incoming, Lanes, Link};
+use crate::link::{Incoming, Link, Place};
 use crate::port::check_range;
 use crate::{Error, Violation};
 
 /// What the handler is being called for.
-pub(super) struct Offer<L: Link> {
+pub(super) struct Offer {
     pub(super) lane: usize,
-    pub(super) subject: Subject<L>,
+    pub(super) subject: Subject,
     pub(super) deferred: bool,
 }
 
-pub(super) enum Subject<L: Link> {
-    Piece(Piece<L>),
+pub(super) enum Subject {
+    Piece(Piece),
     Work,
 }
 
 /// A frame of a message, checked against those before it.
-pub(super) struct Piece<L: Link> {
+#[derive(Clone, Copy)]
+pub(super) struct Piece {
     message: Message,
-    place: <L as Lanes>::Place,
+    place: Place,
     /// Where its bytes start in the frame.
     start: usize,
 }
-
-impl<L: Link> Clone for Piece<L> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<L: Link> Copy for Piece<L> {}
 
 impl<'a, L: Link, B> Domain<'a, L, B> {
     /// In a handler: fills `buffer` from `offset` of the message or fragment that it was given.
@@ -215,7 +208,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     }
 
     /// The next piece, for a caller that is not the handler.
-    fn pull(&mut self, endpoint: Endpoint) -> Result<Piece<L>, Error> {
+    fn pull(&mut self, endpoint: Endpoint) -> Result<Piece, Error> {
         let is_offered = self.offer.as_ref().is_some_and(|offer| offer.lane == endpoint.lane());
         if self.admit_receiver(endpoint)? == State::Connecting
             || is_offered
@@ -231,7 +224,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
 
     /// Checks the next frame, passing over a sign of life.
     #[inline]
-    fn next_piece(&mut self, endpoint: Endpoint) -> Result<Piece<L>, Error> {
+    fn next_piece(&mut self, endpoint: Endpoint) -> Result<Piece, Error> {
         let lane = endpoint.lane();
         let mut frame = self.link.peek(lane);
         if let Ok(Incoming { label, place, .. }) = frame
@@ -274,7 +267,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     }
 
     #[inline(always)]
-    fn offered(&self) -> Result<Piece<L>, Error> {
+    fn offered(&self) -> Result<Piece, Error> {
         match self.offer {
             Some(Offer { subject: Subject::Piece(piece), .. }) => Ok(piece),
             _ => Err(Error::Stale),
@@ -282,13 +275,13 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     }
 
     #[inline(always)]
-    fn read_piece(&self, piece: Piece<L>, offset: usize, buffer: &mut [u8]) -> Result<(), Error> {
+    fn read_piece(&self, piece: Piece, offset: usize, buffer: &mut [u8]) -> Result<(), Error> {
         check_range(offset, buffer.len(), piece.message.len)?;
         self.link.read(piece.message.endpoint.lane(), piece.place, piece.start + offset, buffer)
     }
 
     #[inline(always)]
-    fn consume(&mut self, lane: usize, place: <L as Lanes>::Place, ends_message: bool) {
+    fn consume(&mut self, lane: usize, place: Place, ends_message: bool) {
         self.link.consume(lane, place);
         self.books.statistics.received += u64::from(ends_message);
         if let Some(peer) = self.books.peers.get_mut(lane) {
@@ -297,7 +290,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     }
 
     #[inline]
-    fn take(&mut self, Piece { message, place, .. }: Piece<L>) {
+    fn take(&mut self, Piece { message, place, .. }: Piece) {
         self.consume(message.endpoint.lane(), place, message.is_last());
         if let Ok(peer) = self.peer(message.endpoint) {
             let offset = if message.is_last() { 0 } else { message.offset + message.len };
@@ -345,7 +338,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     }
 
     /// Copies a piece to the first lent buffer, or hands that back if it is too small.
-    fn fill(&mut self, piece: Piece<L>) -> Result<(), Error> {
+    fn fill(&mut self, piece: Piece) -> Result<(), Error> {
         let Message { endpoint, tag, offset, len, total } = piece.message;
         let scb = self.peer(endpoint)?.inbound.lent.pop_front().ok_or(Error::Stale)?;
         let job = self.books.job(&scb).ok_or(Error::Stale)?;

@@ -37,11 +37,15 @@ impl Label {
 
 /// The next frame of a lane. It stays valid until it is consumed or the lane's epoch ends.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Incoming<P> {
+pub(crate) struct Incoming {
     pub(crate) label: Label,
     pub(crate) len: usize,
-    pub(crate) place: P,
+    pub(crate) place: Place,
 }
+
+/// Where a frame lies, on a lane that holds several. As an associated type, this would keep the
+/// compiler from proving that the futures of a domain are `Send`.
+pub(crate) type Place = crate::ring::Entry;
 
 /// What a lane's endpoint is waiting for.
 #[derive(Clone, Copy, Debug)]
@@ -58,9 +62,6 @@ pub(crate) struct Wants {
 /// Errors mean what they do on a [channel](crate::channel#errors), and the count in a reset is one
 /// of frames. A lane that is out of range gives [`Error::OutOfRange`], or is ignored.
 pub(crate) trait Lanes {
-    /// Where a frame lies.
-    type Place: Copy;
-
     fn lanes(&self) -> usize;
 
     /// The longest frame: at least 8 bytes.
@@ -100,18 +101,18 @@ pub(crate) trait Lanes {
     /// A cheap hint that `peek` would find a frame.
     fn has_frame(&self, lane: usize) -> bool;
 
-    fn peek(&mut self, lane: usize) -> Result<Incoming<Self::Place>, Error>;
+    fn peek(&mut self, lane: usize) -> Result<Incoming, Error>;
 
     /// Fills `buffer` from `offset` of a frame. The caller has checked the range.
     fn read(
         &self,
         lane: usize,
-        place: Self::Place,
+        place: Place,
         offset: usize,
         buffer: &mut [u8],
     ) -> Result<(), Error>;
 
-    fn consume(&mut self, lane: usize, place: Self::Place);
+    fn consume(&mut self, lane: usize, place: Place);
 
     /// Tells the peer of every frame consumed.
     fn acknowledge(&mut self, lane: usize);

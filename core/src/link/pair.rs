@@ -1,13 +1,7 @@
 //! Two links as one.
 
-use super::{Incoming, Label, Lanes, Link, Source, Wants};
+use super::{Incoming, Label, Lanes, Link, Place, Source, Wants};
 use crate::Error;
-
-#[derive(Clone, Copy)]
-pub(crate) enum Either<A, B> {
-    First(A),
-    Second(B),
-}
 
 /// Calls a method on the half that has the lane.
 macro_rules! route {
@@ -23,8 +17,6 @@ impl<A: Link, B: Link> Link for (A, B) {}
 
 // `is_full` stays false: one half that is full must not hold up the other.
 impl<A: Link, B: Link> Lanes for (A, B) {
-    type Place = Either<A::Place, B::Place>;
-
     fn lanes(&self) -> usize {
         self.0.lanes() + self.1.lanes()
     }
@@ -73,36 +65,24 @@ impl<A: Link, B: Link> Lanes for (A, B) {
     }
 
     #[inline]
-    fn peek(&mut self, lane: usize) -> Result<Incoming<Self::Place>, Error> {
-        fn wrap<P, Q>(frame: Incoming<P>, half: fn(P) -> Q) -> Incoming<Q> {
-            Incoming { label: frame.label, len: frame.len, place: half(frame.place) }
-        }
-        match lane.checked_sub(self.0.lanes()) {
-            None => Ok(wrap(self.0.peek(lane)?, Either::First)),
-            Some(lane) => Ok(wrap(self.1.peek(lane)?, Either::Second)),
-        }
+    fn peek(&mut self, lane: usize) -> Result<Incoming, Error> {
+        route!(self.peek(lane))
     }
 
     #[inline]
     fn read(
         &self,
         lane: usize,
-        place: Self::Place,
+        place: Place,
         offset: usize,
         buffer: &mut [u8],
     ) -> Result<(), Error> {
-        match place {
-            Either::First(place) => self.0.read(lane, place, offset, buffer),
-            Either::Second(place) => self.1.read(lane - self.0.lanes(), place, offset, buffer),
-        }
+        route!(self.read(lane, place, offset, buffer))
     }
 
     #[inline]
-    fn consume(&mut self, lane: usize, place: Self::Place) {
-        match place {
-            Either::First(place) => self.0.consume(lane, place),
-            Either::Second(place) => self.1.consume(lane - self.0.lanes(), place),
-        }
+    fn consume(&mut self, lane: usize, place: Place) {
+        route!(self.consume(lane, place));
     }
 
     fn acknowledge(&mut self, lane: usize) {

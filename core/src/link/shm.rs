@@ -2,11 +2,11 @@
 
 use core::marker::PhantomData;
 
-use super::{Incoming, Label, Lanes, Link, Source, Wants};
+use super::{Incoming, Label, Lanes, Link, Place, Source, Wants};
 use crate::Error;
 use crate::channel::Channel;
 use crate::port::{Doorbell, NoDoorbell, Window};
-use crate::ring::{Consume, Entry, Inlet, Outlet, Produce};
+use crate::ring::{Consume, Inlet, Outlet, Produce};
 
 /// A link with a lane for each of its channels, which are in an array, a slice or a `Vec`.
 #[derive(Debug)]
@@ -41,8 +41,6 @@ impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>>
 impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>> Lanes
     for Shm<W, D, S>
 {
-    type Place = Entry;
-
     #[inline]
     fn lanes(&self) -> usize {
         self.channels().len()
@@ -95,7 +93,7 @@ impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>>
     }
 
     #[inline(always)]
-    fn peek(&mut self, lane: usize) -> Result<Incoming<Entry>, Error> {
+    fn peek(&mut self, lane: usize) -> Result<Incoming, Error> {
         let frame = self.channel(lane)?.recv()?;
         let label = Label { kind: (frame.tag() >> 16) as u16, tag: frame.tag() as u16 };
         Ok(Incoming { label, len: frame.len(), place: frame.into_entry() })
@@ -105,7 +103,7 @@ impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>>
     fn read(
         &self,
         lane: usize,
-        place: Entry,
+        place: Place,
         offset: usize,
         buffer: &mut [u8],
     ) -> Result<(), Error> {
@@ -114,7 +112,7 @@ impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>>
     }
 
     #[inline(always)]
-    fn consume(&mut self, lane: usize, place: Entry) {
+    fn consume(&mut self, lane: usize, place: Place) {
         if let Ok(channel) = self.channel(lane) {
             channel.consumer_mut().take(place);
         }

@@ -23,7 +23,7 @@ const SKIP: u32 = !LAP;
 const_assert!(Layout::MAX_SIZE <= LAP / 2);
 
 /// A place in the ring: the lap in the high bit, and a byte offset below it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Cursor(pub(super) u32);
 
 impl Cursor {
@@ -77,7 +77,7 @@ impl Cursor {
 }
 
 /// A frame whose header has been copied and checked.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Entry {
     pub(super) at: Cursor,
     /// The place after the frame.

@@ -12,7 +12,7 @@ pub use peer::Peer;
 
 use self::format::{EMPTY, Envelope, MAX_FRAME};
 use self::peer::Post;
-use super::{Incoming, Label, Lanes, Link, Source, Wants};
+use super::{Incoming, Label, Lanes, Link, Place, Source, Wants};
 use crate::port::{Exchange, PostError, Posted, Target};
 use crate::{Cause, ConfigError, Error};
 
@@ -107,8 +107,6 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Datagram<X, S> {
 impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Link for Datagram<X, S> {}
 
 impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Lanes for Datagram<X, S> {
-    type Place = ();
-
     fn lanes(&self) -> usize {
         self.peers.as_ref().len()
     }
@@ -175,17 +173,17 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Lanes for Datagram<X, S> {
         self.peers.as_ref().get(lane).is_some_and(|peer| peer.label.is_some())
     }
 
-    fn peek(&mut self, lane: usize) -> Result<Incoming<()>, Error> {
+    fn peek(&mut self, lane: usize) -> Result<Incoming, Error> {
         let peer = self.peer(lane)?;
         peer.status()?;
         Ok(Incoming {
             label: peer.label.ok_or(Error::WouldBlock)?,
             len: peer.frame.len(),
-            place: (),
+            place: Place::default(),
         })
     }
 
-    fn read(&self, lane: usize, (): (), offset: usize, buffer: &mut [u8]) -> Result<(), Error> {
+    fn read(&self, lane: usize, _: Place, offset: usize, buffer: &mut [u8]) -> Result<(), Error> {
         let bytes = self
             .peers
             .as_ref()
@@ -194,7 +192,7 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Lanes for Datagram<X, S> {
         bytes.map(|bytes| buffer.copy_from_slice(bytes)).ok_or(Error::OutOfRange)
     }
 
-    fn consume(&mut self, lane: usize, (): ()) {
+    fn consume(&mut self, lane: usize, _: Place) {
         if let Ok(peer) = self.peer(lane) {
             peer.consume();
         }
