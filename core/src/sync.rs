@@ -4,12 +4,12 @@
 pub(crate) use loom::{
     cell::Cell,
     cell::UnsafeCell,
-    sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize, fence},
+    sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, fence},
 };
 #[cfg(not(loom))]
 pub(crate) use {
     core::{cell::Cell, sync::atomic::fence},
-    portable_atomic::{AtomicPtr, AtomicU32, AtomicUsize},
+    portable_atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize},
     spin::mutex::SpinMutex as Mutex,
 };
 

@@ -185,6 +185,7 @@ impl<'a, L: HostedLink, B: AsRef<[u8]>> Node<'a, L, B> {
         let mut time = now();
         let limit = self.timeout.and_then(|timeout| time.checked_add(timeout));
         let mut polls = 0;
+        self.set.hurry();
         loop {
             let deadline = self.domain.poll(time, &mut handler);
             match attempt(&mut self.domain) {

@@ -55,7 +55,8 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// Shares `domain`, and starts a thread that polls it with `handler` and sleeps when it is idle.
+    /// Shares `domain`, for up to 8 waiting tasks, and starts a thread that polls it with `handler`
+    /// and sleeps when it is idle.
     ///
     /// ```
     /// # use lapwing::{channel::Side, domain::{Domain, Storage}};

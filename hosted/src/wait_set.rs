@@ -137,9 +137,14 @@ impl WaitSet {
         if arm(&self.waker) {
             self.sleep(deadline);
         } else {
-            self.nap = NAPS.0;
+            self.hurry();
             std::thread::yield_now();
         }
+    }
+
+    /// Goes back to short naps, as the peers are busy.
+    pub(crate) fn hurry(&mut self) {
+        self.nap = NAPS.0;
     }
 
     /// Reads the counts that the next sleep starts from.
@@ -177,9 +182,12 @@ impl WaitSet {
             timeout.as_ref(),
             ClockId::Monotonic,
         ) {
-            Ok(_) | Err(Errno::AGAIN | Errno::INTR | Errno::TIMEDOUT) => {}
+            Ok(_) | Err(Errno::AGAIN) => self.hurry(),
+            Err(Errno::INTR | Errno::TIMEDOUT) => {}
             // The kernel refuses a futex in RAM that a driver has mapped.
-            Err(_) => std::thread::sleep(self.nap),
+            Err(_) => std::thread::sleep(
+                deadline.map_or(self.nap, |deadline| deadline.saturating_sub(now()).min(self.nap)),
+            ),
         }
     }
 }

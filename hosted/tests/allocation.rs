@@ -8,7 +8,7 @@ use std::time::Duration;
 use lapwing::channel::{Config, Layout, Side};
 use lapwing::ring::Produce;
 use lapwing::scb::{self, Storage};
-use lapwing_hosted::{Channel, Error, Mapping};
+use lapwing_hosted::{Channel, Error, Mapping, Node};
 
 thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
 
@@ -40,6 +40,23 @@ fn allocations(work: impl FnOnce()) -> u64 {
 #[test]
 fn the_counter_counts() {
     assert_eq!(allocations(|| drop(std::hint::black_box(Box::new(1)))), 1);
+}
+
+#[test]
+fn a_domain_allocates_nothing_either() {
+    static STORAGE: [lapwing::domain::Storage; 2] = [const { lapwing::domain::Storage::new() }; 2];
+    let mapping = Mapping::memfd(2048).unwrap();
+    let [(mut a, to_b), (mut b, to_a)] = [Side::A, Side::B]
+        .map(|side| Node::shm(&STORAGE[side as usize], mapping.clone(), side).unwrap());
+    [&mut a, &mut b].into_iter().for_each(|node| node.set_timeout(Some(Duration::from_secs(60))));
+    let receiver = std::thread::spawn(move || {
+        allocations(|| (0..1000).for_each(|_| _ = b.recv(to_a, &mut [0; 1000]).unwrap()))
+    });
+    let sending = allocations(|| {
+        (0..1000).for_each(|len| a.send(to_b, 0, &[0; 1000][..len]).unwrap());
+        a.flush(to_b).unwrap();
+    });
+    assert_eq!((sending, receiver.join().unwrap()), (0, 0));
 }
 
 #[test]

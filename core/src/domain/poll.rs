@@ -90,6 +90,7 @@ impl<L: Link, B: AsRef<[u8]>> Domain<'_, L, B> {
     ) -> Result<bool, Error> {
         let generation = self.books.peers.get(lane).map_or(0, |peer| peer.generation);
         let endpoint = Endpoint { lane: lane as u16, generation };
+        let was_held_back = self.peer(endpoint)?.inbound.held_back;
         if self.peer(endpoint)?.state != State::Connected {
             self.connect(endpoint, handler)?;
         }
@@ -102,7 +103,8 @@ impl<L: Link, B: AsRef<[u8]>> Domain<'_, L, B> {
             self.find_room(endpoint)?;
             self.work(endpoint, handler)?;
         }
-        if watches {
+        // Watching can end the epoch, so the caller first gets a chance at a frame that has just come.
+        if watches && (was_held_back || !self.peer(endpoint)?.inbound.held_back) {
             self.watch(endpoint)?;
         }
         self.tell(endpoint, handler)?;

@@ -226,8 +226,7 @@ impl<'a, L: Link, B: AsRef<[u8]>> Domain<'a, L, B> {
         let Ok(mut scb) = self.books.open(job, len) else {
             // It can still go without an SCB, once the link has room.
             let outbound = &mut self.peer(endpoint)?.outbound;
-            if len <= frame && state == State::Connected && outbound.is_idle() && context.is_none()
-            {
+            if len <= frame && state == State::Connected && outbound.is_idle() {
                 self.books.changed |= outbound.want_room(len);
             }
             return Err(Error::WouldBlock);

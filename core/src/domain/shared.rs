@@ -2,14 +2,15 @@
 
 use core::fmt;
 use core::future::poll_fn;
-use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::task::{Context, Poll, Waker};
 use core::time::Duration;
 
+use super::books::State;
 use super::{Completion, Domain, Endpoint, Event, Sent};
 use crate::Error;
 use crate::link::{Link, Payload};
-use crate::sync::{Mutex, fence};
+use crate::sync::{AtomicBool, Mutex, fence};
 
 /// The clock and the alarm of an executor, for [`Shared::drive`].
 pub trait Timer {
@@ -23,14 +24,17 @@ pub trait Timer {
 /// A [`Domain`] behind a lock that is only ever tried, so an interrupt cannot deadlock on it.
 ///
 /// One task runs [`drive`](Self::drive), and the doorbell's interrupt calls [`signal`](Self::signal).
-/// A future that finds the lock taken asks to be polled again. Up to `WAITERS` tasks can wait at
-/// once; more still work, but keep waking each other.
+/// Any other future that finds the lock taken asks to be polled again, so it must not run at a higher
+/// priority than another user on its core. Up to `WAITERS` tasks can wait at once; more still work,
+/// but keep waking each other.
 ///
 /// Dropping a future never loses or half-sends a message: each takes effect in its last poll.
 pub struct Shared<'a, L: Link, B = &'static mut [u8], const WAITERS: usize = 8> {
     inner: Mutex<Inner<'a, L, B, WAITERS>>,
     /// Apart from the domain, so that it can be woken while that is locked.
     driver: Mutex<Option<Waker>>,
+    /// The driver has found the domain locked.
+    driver_waits: AtomicBool,
 }
 
 struct Inner<'a, L: Link, B, const WAITERS: usize> {
@@ -42,7 +46,7 @@ impl<'a, L: Link, B: AsRef<[u8]>, const WAITERS: usize> Shared<'a, L, B, WAITERS
     /// Shares `domain`.
     pub fn new(domain: Domain<'a, L, B>) -> Self {
         let inner = Mutex::new(Inner { domain, waiters: heapless::Vec::new() });
-        Self { inner, driver: Mutex::new(None) }
+        Self { inner, driver: Mutex::new(None), driver_waits: AtomicBool::new(false) }
     }
 
     /// Calls `action` with the domain, unless someone else has it. The driver then takes a turn.
@@ -56,9 +60,9 @@ impl<'a, L: Link, B: AsRef<[u8]>, const WAITERS: usize> Shared<'a, L, B, WAITERS
     pub fn signal(&self) {
         // Whoever has the lock is the driver, about to take a turn, or is about to wake it.
         fence(SeqCst);
-        if let Some(driver) = self.driver.try_lock() {
-            driver.iter().for_each(Waker::wake_by_ref);
-        }
+        // The driver may run at once, so the lock must be free by then.
+        let driver = self.driver.try_lock().and_then(|driver| driver.clone());
+        driver.into_iter().for_each(Waker::wake);
     }
 
     /// Polls the domain whenever it needs it, for ever. The handler runs under the lock;
@@ -68,8 +72,15 @@ impl<'a, L: Link, B: AsRef<[u8]>, const WAITERS: usize> Shared<'a, L, B, WAITERS
         mut timer: impl Timer,
         mut handler: impl FnMut(&mut Domain<'a, L, B>, Event),
     ) -> impl Future<Output = core::convert::Infallible> {
+        let mut known: Option<Waker> = None;
         poll_fn(move |cx| {
-            if !self.turn(cx, &mut timer, &mut handler).unwrap_or(false) {
+            if !known.as_ref().is_some_and(|known| known.will_wake(cx.waker())) {
+                known = self
+                    .driver
+                    .try_lock()
+                    .map(|mut driver| driver.insert(cx.waker().clone()).clone());
+            }
+            if known.is_none() || !self.turn(cx, &mut timer, &mut handler) {
                 cx.waker().wake_by_ref();
             }
             Poll::Pending
@@ -82,12 +93,15 @@ impl<'a, L: Link, B: AsRef<[u8]>, const WAITERS: usize> Shared<'a, L, B, WAITERS
         cx: &mut Context<'_>,
         timer: &mut impl Timer,
         handler: impl FnMut(&mut Domain<'a, L, B>, Event),
-    ) -> Option<bool> {
-        self.driver.try_lock()?.get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
-        // A signal that found the waker locked came before this, so this turn sees its cause.
+    ) -> bool {
+        // Whoever has the domain sees this flag after letting go, and signals. Trying again instead
+        // would hang a core on which the driver has interrupted that holder.
+        self.driver_waits.store(true, Relaxed);
+        // This also lets the turn see the cause of a signal that found the waker locked.
         fence(SeqCst);
+        let Some(mut inner) = self.inner.try_lock() else { return true };
+        self.driver_waits.store(false, Relaxed);
 
-        let mut inner = self.inner.try_lock()?;
         let Inner { domain, waiters } = &mut *inner;
         let changed = domain.books.changed;
         let deadline = domain.poll(timer.now(), handler);
@@ -96,9 +110,7 @@ impl<'a, L: Link, B: AsRef<[u8]>, const WAITERS: usize> Shared<'a, L, B, WAITERS
             if changed || !is_quiet { core::mem::take(waiters) } else { heapless::Vec::new() };
         drop(inner);
         woken.into_iter().for_each(Waker::wake);
-        Some(
-            is_quiet && deadline.is_none_or(|deadline| timer.poll_until(cx, deadline).is_pending()),
-        )
+        is_quiet && deadline.is_none_or(|deadline| timer.poll_until(cx, deadline).is_pending())
     }
 
     /// Repeats `attempt` whenever the domain has changed, until it does not say [`Error::WouldBlock`].
@@ -116,16 +128,39 @@ impl<'a, L: Link, B: AsRef<[u8]>, const WAITERS: usize> Shared<'a, L, B, WAITERS
             let result = attempt(&mut inner.domain);
             let is_pending = matches!(result, Err(Error::WouldBlock));
             let needs_driver = !is_pending || inner.domain.books.changed;
-            let is_known =
-                !is_pending || inner.waiters.iter().any(|waiter| waiter.will_wake(cx.waker()));
-            let crowded_out =
-                if is_known { None } else { inner.waiters.push(cx.waker().clone()).err() };
+            let waiters = &mut inner.waiters;
+            let mut crowded_out = heapless::Vec::new();
+            if is_pending && !waiters.iter().any(|waiter| waiter.will_wake(cx.waker())) {
+                // Some of a full list may have stopped waiting. The others will come back.
+                if waiters.is_full() {
+                    crowded_out = core::mem::take(waiters);
+                }
+                waiters.push(cx.waker().clone()).unwrap_or_else(Waker::wake);
+            }
             drop(inner);
             crowded_out.into_iter().for_each(Waker::wake);
-            if needs_driver {
+            fence(SeqCst);
+            if needs_driver || self.driver_waits.load(Relaxed) {
                 self.signal();
             }
             if is_pending { Poll::Pending } else { Poll::Ready(result) }
+        })
+    }
+
+    /// Like `until`, but fails if the epoch ends meanwhile, though another task has had that error.
+    fn within_epoch<R>(
+        &self,
+        endpoint: Endpoint,
+        mut attempt: impl FnMut(&mut Domain<'a, L, B>) -> Result<R, Error>,
+    ) -> impl Future<Output = Result<R, Error>> {
+        let mut first = None;
+        self.until(move |domain| {
+            let peer = domain.peer(endpoint)?;
+            let has_ended = *first.get_or_insert(peer.epoch) != peer.epoch;
+            match (peer.state, peer.error) {
+                (State::Connecting | State::Connected, Some(error)) if has_ended => Err(error),
+                _ => attempt(domain),
+            }
         })
     }
 
@@ -136,7 +171,7 @@ impl<'a, L: Link, B: AsRef<[u8]>, const WAITERS: usize> Shared<'a, L, B, WAITERS
         tag: u16,
         mut payload: impl Payload,
     ) -> impl Future<Output = Result<Sent, Error>> {
-        self.until(move |domain| domain.send_from(endpoint, tag, &mut payload))
+        self.within_epoch(endpoint, move |domain| domain.send_from(endpoint, tag, &mut payload))
     }
 
     /// Waits for a message on a [paused](Domain::pause) endpoint, and [copies](Domain::try_recv) it.
@@ -145,7 +180,7 @@ impl<'a, L: Link, B: AsRef<[u8]>, const WAITERS: usize> Shared<'a, L, B, WAITERS
         endpoint: Endpoint,
         buffer: &mut [u8],
     ) -> impl Future<Output = Result<(u16, usize), Error>> {
-        self.until(move |domain| domain.try_recv(endpoint, buffer))
+        self.within_epoch(endpoint, move |domain| domain.try_recv(endpoint, buffer))
     }
 
     /// Waits until the peer has [taken](Domain::flush) all that came before the first poll.

@@ -72,6 +72,23 @@ fn payloads_are_aligned_and_apart_in_an_arena_at_any_address() {
 }
 
 #[test]
+fn a_pool_gives_all_that_it_has_and_no_more_again_and_again() {
+    const POOL: Config = Config::new(18).with_buffers(18, 128).with_page(128);
+    let storage = Storage::<18, { POOL.arena_size() }>::new();
+    let mut pool = storage.take(POOL).unwrap();
+    for _ in 0..3 {
+        let mut scbs = take_all(&mut pool, 30);
+        assert_eq!(scbs.len(), 18);
+        assert!(scbs.iter().all(|scb| scb.payload().as_ptr().addr() % 128 == 0));
+        pool.detach(&mut scbs[0]);
+        assert_eq!(
+            (scbs[0].payload().len(), pool.available(), pool.available_buffers()),
+            (0, 0, 1)
+        );
+    }
+}
+
+#[test]
 fn the_last_freed_is_the_first_used() {
     let storage = Standard::new();
     let mut pool = storage.take(CONFIG).unwrap();

@@ -17,7 +17,7 @@ pub enum Fault {
     FailWaiting(bool),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Port {
     posts: Vec<(Target, Bytes)>,
     done: VecDeque<(Posted, Bytes)>,
@@ -51,6 +51,13 @@ impl Device {
     pub fn open(&self, side: usize, interrupt: Waker) -> Handle<'_> {
         self.0.borrow_mut()[side] = Port::default();
         Handle { device: self, side, interrupt }
+    }
+
+    /// Runs `action`, and then takes back all that it did to the device.
+    pub fn undoing(&self, action: impl FnOnce()) {
+        let saved = self.0.borrow().clone();
+        action();
+        self.0.replace(saved);
     }
 
     pub fn inject(&self, side: usize, fault: Fault) {

@@ -128,7 +128,7 @@ fn run<L: Link>(
                 if crash {
                     // Undoing what the drop wrote and rang is a crash that leaks nothing.
                     let saved: Vec<_> = rams.iter().map(Ram::save).collect();
-                    sleeps[1 - side].undisturbed(|| drop(old));
+                    sleeps[1 - side].undisturbed(|| device.undoing(|| drop(old)));
                     rams.iter().zip(saved).for_each(|(ram, words)| ram.restore(&words));
                 } else {
                     drop(old);

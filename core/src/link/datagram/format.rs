@@ -31,17 +31,24 @@ pub(super) struct Envelope {
 }
 
 impl Envelope {
-    /// A datagram whose frame `fill` writes, returning its length.
-    pub(super) fn seal<E>(
-        self,
-        fill: impl FnOnce(&mut [u8]) -> Result<usize, E>,
-    ) -> Result<[u8; DATAGRAM_SIZE], E> {
-        let mut datagram = EMPTY;
-        let (head, frame) = datagram.split_at_mut(HEADER + PREFIX);
-        let len = (PREFIX + fill(frame)?) as u8;
+    /// The datagram for a frame of at most [`MAX_FRAME`] bytes.
+    pub(super) fn seal(self, frame: &[u8]) -> [u8; DATAGRAM_SIZE] {
         let ([a, b, c, d], [e, f]) = (self.to.to_le_bytes(), self.label.tag.to_le_bytes());
-        head.copy_from_slice(&[PAYLOAD, self.label.kind as u8, len, a, b, c, d, self.taken, e, f]);
-        Ok(datagram)
+        let head = [
+            PAYLOAD,
+            self.label.kind as u8,
+            (PREFIX + frame.len()) as u8,
+            a,
+            b,
+            c,
+            d,
+            self.taken,
+            e,
+            f,
+        ];
+        let mut datagram = EMPTY;
+        datagram.iter_mut().zip(head.iter().chain(frame)).for_each(|(to, from)| *to = *from);
+        datagram
     }
 
     /// The envelope and frame of `datagram`. `None` if it is empty, or is not a datagram.

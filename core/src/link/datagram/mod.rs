@@ -19,7 +19,8 @@ use crate::{Cause, ConfigError, Error};
 /// A link with a lane for each of its [`Peer`]s, which are in an array, a slice or a `Vec`.
 ///
 /// A frame holds 118 bytes, and a lane has one under way at a time. A device that is short of
-/// resources only delays a post. One that fails a post ends that lane's epoch with
+/// resources only delays a post, and the domain does not sleep meanwhile.
+/// One that fails a post ends that lane's epoch with
 /// [`Cause::Device`]. The hosted crate has a fake device, and an example.
 #[derive(Debug)]
 pub struct Datagram<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]> = [Peer; 1]> {
@@ -53,53 +54,55 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Datagram<X, S> {
         self.peers.as_mut().get_mut(lane).ok_or(Error::OutOfRange)
     }
 
-    fn peer_at(&mut self, node: u16) -> Option<&mut Peer> {
-        let lane = self.peers.as_ref().binary_search_by_key(&node, |peer| peer.node).ok()?;
-        self.peer(lane).ok()
+    fn lane_to(&self, node: u16) -> Option<usize> {
+        self.peers.as_ref().binary_search_by_key(&node, |peer| peer.node).ok()
     }
 
-    fn post(&mut self, lane: usize, datagram: &[u8; EMPTY.len()]) -> Result<(), Error> {
-        let peer = self.peers.as_mut().get_mut(lane).ok_or(Error::OutOfRange)?;
-        match self.device.post(Target::Node(peer.node), datagram) {
-            Ok(()) => {
-                peer.posted();
-                return Ok(());
+    /// Acts on a completion. `None` if it concerns no lane.
+    fn finish(
+        &mut self,
+        Posted { target, result }: Posted,
+        incoming: &[u8; EMPTY.len()],
+    ) -> Option<()> {
+        let node = match target {
+            Target::Node(node) => node,
+            Target::Wildcard => {
+                self.wildcard = false;
+                result.ok()?
             }
-            Err(PostError::Resource) => self.full = true,
-            Err(_) => peer.fail(Cause::Device),
+        };
+        let lane = self.lane_to(node)?;
+        let peer = self.peer(lane).ok()?;
+        let post = if target == Target::Wildcard {
+            Post::None
+        } else {
+            core::mem::replace(&mut peer.post, Post::None)
+        };
+        match (result, Envelope::open(incoming)) {
+            (Ok(_), Some((envelope, frame))) => peer.receive(envelope, frame),
+            (Err(_), _) if post == Post::Current => peer.fail(Cause::Device),
+            _ => {}
         }
-        Err(Error::WouldBlock)
+        // The hello of a reset has waited for this, and the lane may have no endpoint to post it.
+        if post == Post::Withdrawn {
+            self.tend(lane);
+        }
+        Some(())
     }
 
-    fn finish(&mut self, Posted { target, result }: Posted, incoming: &[u8; EMPTY.len()]) {
-        match target {
-            Target::Wildcard => self.wildcard = false,
-            Target::Node(node) => {
-                let Some(peer) = self.peer_at(node) else { return };
-                if core::mem::replace(&mut peer.post, Post::None) == Post::Current
-                    && result.is_err()
-                {
-                    peer.fail(Cause::Device);
-                }
-            }
-        }
-        if let Some(((envelope, frame), peer)) =
-            Envelope::open(incoming).zip(result.ok().and_then(|node| self.peer_at(node)))
-        {
-            peer.receive(envelope, frame);
-        }
-    }
-
-    /// Withdraws a post of an old epoch, and posts the hello or credit that is owed.
+    /// Withdraws a post of an old epoch, and posts what is due.
     fn tend(&mut self, lane: usize) {
         let Some(peer) = self.peers.as_mut().get_mut(lane) else { return };
+        let target = Target::Node(peer.node);
         if peer.post == Post::Stale {
             peer.post = Post::Withdrawn;
-            self.device.cancel(Target::Node(peer.node));
+            self.device.cancel(target);
         }
-        if let Some(datagram) = peer.control() {
-            // It stays owed if this fails.
-            let _ = self.post(lane, &datagram);
+        match peer.due().map(|datagram| self.device.post(target, &datagram)) {
+            None => {}
+            Some(Ok(())) => peer.posted(),
+            Some(Err(PostError::Resource)) => self.full = true,
+            Some(Err(_)) => peer.fail(Cause::Device),
         }
     }
 }
@@ -139,20 +142,19 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Lanes for Datagram<X, S> {
 
     fn send(&mut self, lane: usize, label: Label, payload: &mut impl Source) -> Result<(), Error> {
         self.has_room(lane, payload.capacity())?;
-        let datagram = self.peer(lane)?.envelope(label).seal(|frame| payload.pack_into(frame))?;
-        let result = self.post(lane, &datagram);
-        let peer = self.peer(lane)?;
-        peer.sent += u64::from(result.is_ok());
-        peer.status().and(result)
+        self.peer(lane)?.send(label, payload)?;
+        self.tend(lane);
+        Ok(())
     }
 
     fn has_room(&mut self, lane: usize, len: usize) -> Result<(), Error> {
         if len > MAX_FRAME {
             return Err(Error::TooBig { len, max: MAX_FRAME });
         }
+        let full = self.full;
         let peer = self.peer(lane)?;
         peer.status()?;
-        if peer.can_send() { Ok(()) } else { Err(Error::WouldBlock) }
+        if peer.can_send() && !full { Ok(()) } else { Err(Error::WouldBlock) }
     }
 
     fn is_full(&self) -> bool {
@@ -207,12 +209,12 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Lanes for Datagram<X, S> {
             let is_ready = (wants.frame && peer.label.is_some())
                 || (wants.room.is_some() && peer.is_connected() && peer.can_send())
                 || (wants.confirmation && peer.sent == peer.confirmed);
-            !is_ready && !peer.has_news() && peer.post != Post::Stale && peer.control().is_none()
+            !is_ready && !peer.has_news() && peer.post != Post::Stale && peer.due().is_none()
         })
     }
 
     fn arm_progress(&mut self) -> bool {
-        self.wildcard && self.device.arm()
+        self.wildcard && !self.full && self.device.arm()
     }
 }
 

@@ -1,7 +1,7 @@
 //! One lane of a datagram link: its handshake, its credit and the one frame that it can hold.
 
 use super::format::{CREDIT, Envelope, HELLO, MAX_FRAME, VERSION};
-use crate::link::Label;
+use crate::link::{Label, Source};
 use crate::port::DATAGRAM_SIZE;
 use crate::{Cause, Error, Reset, Violation};
 
@@ -25,8 +25,12 @@ pub struct Peer {
     taken: u8,
     told: u8,
     pub(super) label: Option<Label>,
-    pub(super) frame: heapless::Vec<u8, MAX_FRAME, u8>,
+    pub(super) frame: Frame,
+    /// A frame that has been sent, and that the device has not accepted yet.
+    unposted: Option<(Label, Frame)>,
 }
+
+type Frame = heapless::Vec<u8, MAX_FRAME, u8>;
 
 /// The lane's one post.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,7 +59,8 @@ impl Peer {
             taken: 0,
             told: 0,
             label: None,
-            frame: heapless::Vec::new(),
+            frame: Frame::new(),
+            unposted: None,
         }
     }
 
@@ -112,29 +117,38 @@ impl Peer {
         self.connected
     }
 
-    pub(super) fn envelope(&self, label: Label) -> Envelope {
-        Envelope { label, to: self.peer_id, taken: self.taken }
+    /// Takes a frame to post.
+    pub(super) fn send(&mut self, label: Label, payload: &mut impl Source) -> Result<(), Error> {
+        let mut frame = Frame::from_array([0; MAX_FRAME]);
+        let len = payload.pack_into(&mut frame)?;
+        frame.truncate(len);
+        self.unposted = Some((label, frame));
+        self.sent += 1;
+        Ok(())
     }
 
-    /// The hello or credit that the peer is owed, if one can be posted.
-    pub(super) fn control(&self) -> Option<[u8; DATAGRAM_SIZE]> {
-        let kind = match self.post {
-            Post::None if self.hello_due => HELLO,
-            Post::None if self.taken != self.told => CREDIT,
-            _ => return None,
-        };
+    /// The hello, frame or credit that the peer is owed, if one can be posted.
+    pub(super) fn due(&self) -> Option<[u8; DATAGRAM_SIZE]> {
         let [a, b, c, d] = self.id.to_le_bytes();
         let hello = [a, b, c, d, self.connected.into()];
-        let fill = |frame: &mut [u8]| {
-            frame.first_chunk_mut().map(|frame| *frame = hello).ok_or(())?;
-            Ok::<_, ()>(if kind == HELLO { hello.len() } else { 0 })
+        let (label, frame) = match &self.unposted {
+            _ if self.post != Post::None => return None,
+            _ if self.hello_due => (Label { kind: HELLO, tag: VERSION }, hello.as_slice()),
+            Some((label, frame)) => (*label, frame.as_slice()),
+            None if self.taken != self.told => {
+                (Label { kind: CREDIT, tag: VERSION }, [].as_slice())
+            }
+            None => return None,
         };
-        self.envelope(Label { kind, tag: VERSION }).seal(fill).ok()
+        Some(Envelope { label, to: self.peer_id, taken: self.taken }.seal(frame))
     }
 
-    /// Notes a post, which carries the credit, and the hello if one was due.
+    /// Notes that what was due has been posted. Every datagram carries the credit.
     pub(super) fn posted(&mut self) {
-        (self.post, self.hello_due, self.told) = (Post::Current, false, self.taken);
+        if !core::mem::take(&mut self.hello_due) {
+            self.unposted = None;
+        }
+        (self.post, self.told) = (Post::Current, self.taken);
     }
 
     pub(super) fn consume(&mut self) {

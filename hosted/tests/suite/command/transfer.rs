@@ -7,6 +7,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use rustix::fs::{CWD, Mode, mkfifoat};
+use rustix::process::Signal;
 
 use super::support::{LAPWING, Scratch, eventually, noise, shown, terminal};
 
@@ -42,6 +43,24 @@ fn each_side_may_go_on_to_its_next_transfer_at_once() {
         (repeat("printf $n | \"$0\" send shm:link"), repeat("\"$0\" recv shm:link"));
     senders.succeeds();
     assert_eq!(receivers.succeeds(), b"123456789");
+}
+
+#[test]
+fn a_sender_that_stalls_at_the_end_still_learns_that_all_was_stored() {
+    let scratch = Scratch::new();
+    let (mut sender, receiver) = scratch.midway("");
+    receiver.signal(Signal::STOP);
+    sender.child.stdin = None;
+    let region = || String::from_utf8(scratch.start("inspect link").succeeds()).unwrap();
+    eventually("the end is sent", || region().contains("tag 3, 8 bytes"));
+    sender.signal(Signal::STOP);
+    receiver.signal(Signal::CONT);
+    receiver.succeeds();
+
+    let _successor = scratch.start("recv shm:link");
+    eventually("the next receiver starts", || region().contains("not connected"));
+    sender.signal(Signal::CONT);
+    sender.succeeds();
 }
 
 #[test]

@@ -11,6 +11,8 @@ use super::rig::{CONFIG, Fabric, Party, bytes, pair, pair_on, settle};
 on_every_link!(
     what_was_flushed_is_delivered_though_the_endpoint_is_destroyed,
     destroying_purges_everything_and_leaves_a_stale_handle,
+    the_peer_hears_of_a_destroyed_endpoint,
+    a_flush_after_an_unnoticed_restart_fails,
     a_reset_counts_messages_and_not_frames,
     a_handler_may_end_the_epoch_of_its_own_message,
     a_restart_fails_what_was_under_way_and_the_link_returns,
@@ -84,6 +86,23 @@ fn destroying_purges_everything_and_leaves_a_stale_handle<F: Fabric>() {
     a.domain.send(new, 7, b"new").unwrap();
     settle(&mut a, &mut b);
     assert_eq!(b.inbox.last(), Some(&(7, b"new".to_vec())));
+}
+
+fn the_peer_hears_of_a_destroyed_endpoint<F: Fabric>() {
+    let ((mut a, to_b), (mut b, _)) = pair::<F>();
+    a.domain.send(to_b, 0, b"").unwrap();
+    a.domain.destroy(to_b, drop).unwrap();
+    settle(&mut a, &mut b);
+    assert!(matches!(b.ends()[..], [(error, 0)] if cause(error) == Some(Cause::Peer)));
+}
+
+fn a_flush_after_an_unnoticed_restart_fails<F: Fabric>() {
+    let ((mut a, to_b), (mut b, to_a)) = pair::<F>();
+    b.domain.reset(to_a).unwrap();
+    a.domain.send(to_b, 0, b"lost").unwrap();
+    a.domain.flush_tracked(to_b, 0).unwrap();
+    settle(&mut a, &mut b);
+    assert!(b.inbox.is_empty() && a.completions()[0].result.is_err());
 }
 
 fn a_reset_counts_messages_and_not_frames<F: Fabric>() {

@@ -1,8 +1,10 @@
 //! What is particular to one kind of link.
 
+use std::task::Waker;
+
 use lapwing::channel::{self, Side};
 use lapwing::domain::{Event, Storage};
-use lapwing::link::{Datagram, Peer};
+use lapwing::link::{Datagram, Packed, Packer, Peer};
 use lapwing::port::{DATAGRAM_SIZE, Exchange, NoDoorbell, PostError, Posted, Target};
 use lapwing::ring::Produce;
 use lapwing::{Cause, ConfigError, Error, Violation, scb};
@@ -132,6 +134,33 @@ fn a_device_that_is_short_of_resources_only_delays() {
     settle(&mut a, &mut b);
     assert!(b.inbox == [(1, bytes(1, 1000))]);
     assert_eq!((a.completions()[0].result, a.ends(), b.ends()), (Ok(()), vec![], vec![]));
+}
+
+#[test]
+fn a_packer_runs_once_though_its_post_is_refused() {
+    let ((mut a, to_b), (mut b, _)) = pair::<Datagrams>();
+    let mut refusals = [Fault::Refuse(PostError::Resource); 3].into_iter();
+    a.domain.link().device().inject(move |_| refusals.next());
+    let mut runs = 0;
+    let packer = |to: &mut Packer<'_>| {
+        runs += 1;
+        to.write(0, &[runs]).map(|()| 1)
+    };
+    a.domain.send(to_b, 0, Packed::new(8, packer)).unwrap();
+    settle(&mut a, &mut b);
+    assert_eq!(b.inbox, [(0, vec![1])]);
+}
+
+#[test]
+fn a_tracked_send_that_no_scb_holds_is_woken_by_room() {
+    let config = lapwing::domain::Config::new(scb::Config::new(8));
+    let ((mut a, to_b), (mut b, _)) = pair_on(&SharedMemory::new(1), config);
+    (0..2).for_each(|_| _ = a.domain.send(to_b, 0, &[0; 500]).unwrap());
+    assert_eq!(a.domain.send_tracked(to_b, 0, &[0; 500], 0), Err(Error::WouldBlock));
+    (0..2).for_each(|_| a.poll());
+    assert!(a.domain.arm(Waker::noop()));
+    b.poll();
+    assert!(!a.domain.arm(Waker::noop()));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use lapwing::channel::{self, Side};
-use lapwing::domain::{Domain, Endpoint};
+use lapwing::domain::{Domain, Endpoint, Shared};
 use lapwing::port::NoDoorbell;
 use lapwing_hosted::{Error, Events, Node, Progress, WaitSet};
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -90,6 +90,25 @@ fn futures_talk_to_a_blocking_node_over_shared_memory() {
 #[test]
 fn futures_talk_to_a_blocking_node_over_datagrams() {
     futures_talk_to_a_blocking_node::<Datagrams>();
+}
+
+#[test]
+fn every_waiting_future_hears_of_a_reset() {
+    let ((mut a, to_b), (mut b, to_a)) = pair::<SharedMemory>();
+    a.domain.pause(to_b).unwrap();
+    let shared: Shared<_, _> = Shared::new(a.domain);
+    let (mut first, mut second) = ([0], [0]);
+    let mut futures = [pin!(shared.recv(to_b, &mut first)), pin!(shared.recv(to_b, &mut second))];
+    let mut poll = || {
+        futures
+            .each_mut()
+            .map(|future| future.as_mut().poll(&mut Context::from_waker(Waker::noop())))
+    };
+    assert_eq!(poll(), [Poll::Pending; 2]);
+    b.domain.reset(to_a).unwrap();
+    assert!(
+        poll().iter().all(|result| matches!(result, Poll::Ready(Err(lapwing::Error::Reset(_)))))
+    );
 }
 
 #[test]

@@ -71,7 +71,14 @@ impl Session {
             match self.node.connect(self.endpoint) {
                 // The peer may have come, spoken and gone.
                 Ok(()) | Err(Error::Channel(Closed)) => break,
-                Err(Error::TimedOut | Error::Channel(Unreachable)) => self.signals.check()?,
+                Err(Error::Channel(Unreachable)) => {
+                    let domain = self.node.get_mut();
+                    if domain.peek(self.endpoint).is_ok() || domain.statistics().resets > 0 {
+                        break;
+                    }
+                    domain.reset(self.endpoint)?;
+                }
+                Err(Error::TimedOut) => self.signals.check()?,
                 Err(error) => return Err(self.explain(error)),
             }
             if let Some(timeout) = timeout.filter(|&timeout| start.elapsed() >= timeout) {
