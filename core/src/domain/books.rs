@@ -1,7 +1,5 @@
 //! What a domain knows of each lane and each SCB, and each lane's share of the pool.
 
-use core::time::Duration;
-
 use super::{Completion, Config, Endpoint, Statistics, Task};
 use crate::scb::{Placement, Pool, Queue, Scb};
 use crate::{ConfigError, Error};
@@ -38,7 +36,7 @@ pub(super) struct Peer<'a> {
     /// The link can tell if the peer dies.
     pub(super) is_watched: bool,
     /// When the peer last showed life, and whether it has since the last look.
-    pub(super) heard_at: Option<Duration>,
+    pub(super) heard_at: Option<u64>,
     pub(super) heard: bool,
     pub(super) outbound: Outbound<'a>,
     pub(super) inbound: Inbound<'a>,

@@ -87,7 +87,6 @@ mod storage;
 mod wire;
 
 use core::fmt;
-use core::time::Duration;
 
 pub use config::Config;
 pub use confirm::Flush;
@@ -112,9 +111,9 @@ pub struct Domain<'a, L: Link, B = &'static mut [u8]> {
     /// What the handler is being called for.
     offer: Option<Offer>,
     polling: bool,
-    /// The time of the last poll, and of the next look at the peers' health.
-    now: Duration,
-    next_watch: Duration,
+    /// The time of the last poll, and of the next look at the peers' health, in milliseconds.
+    now: u64,
+    next_watch: u64,
 }
 
 impl<'a, L: Link, B> Domain<'a, L, B> {

@@ -9,8 +9,13 @@ use super::{Domain, Endpoint, Event, wire};
 use crate::Error;
 use crate::link::{Label, Link, Wants};
 
-/// How often the health of the peers is looked at.
-const WATCH: Duration = Duration::from_millis(100);
+/// The milliseconds between two looks at the health of the peers.
+const WATCH: u64 = 100;
+
+/// The domain counts in milliseconds, as the arithmetic of `Duration` links in a panic.
+fn millis(time: Duration) -> u64 {
+    time.as_secs().saturating_mul(1000).saturating_add(time.subsec_millis().into())
+}
 
 impl<L: Link, B: AsRef<[u8]>> Domain<'_, L, B> {
     /// Serves the queues, and for each endpoint connects and delivers up to a quota of frames.
@@ -27,6 +32,7 @@ impl<L: Link, B: AsRef<[u8]>> Domain<'_, L, B> {
         if core::mem::replace(&mut self.polling, true) {
             return None;
         }
+        let now = millis(now);
         (self.now, self.books.changed) = (now, false);
         self.link.progress();
         // Before receiving, so that acknowledgements cannot keep a narrow link to themselves.
@@ -43,7 +49,7 @@ impl<L: Link, B: AsRef<[u8]>> Domain<'_, L, B> {
             needs_watch |= self.visit(lane, watches, &mut handler).unwrap_or(false);
         }
         self.polling = false;
-        needs_watch.then_some(self.next_watch)
+        needs_watch.then(|| Duration::from_millis(self.next_watch))
     }
 
     /// Asks the link to wake this side for whatever it is waiting for, and looks again.
@@ -199,7 +205,7 @@ impl<L: Link, B: AsRef<[u8]>> Domain<'_, L, B> {
     /// Looks for a peer that has died or fallen silent, and shows that this side has not.
     #[cold]
     fn watch(&mut self, endpoint: Endpoint) -> Result<(), Error> {
-        let (lane, now, liveness) = (endpoint.lane(), self.now, self.config.liveness);
+        let (lane, now, liveness) = (endpoint.lane(), self.now, self.config.liveness.map(millis));
         let peer = self.peer(endpoint)?;
         // A peer whose frames are held back here can neither be heard, nor see its own being taken.
         let held_back = peer.inbound.held_back;
@@ -220,7 +226,7 @@ impl<L: Link, B: AsRef<[u8]>> Domain<'_, L, B> {
         if core::mem::take(&mut peer.heard) || held_back {
             peer.heard_at = Some(now);
         }
-        let silence = peer.heard_at.map_or(Duration::ZERO, |heard_at| now.saturating_sub(heard_at));
+        let silence = peer.heard_at.map_or(0, |heard_at| now.saturating_sub(heard_at));
         if matches!(peer.state, State::Connecting | State::Connected)
             && liveness.is_some_and(|limit| silence > limit)
         {

@@ -4,7 +4,6 @@
 use core::cell::UnsafeCell;
 use core::fmt;
 use core::mem::MaybeUninit;
-use core::time::Duration;
 
 use super::books::{Books, Job, Peer};
 use super::{Config, Domain};
@@ -95,8 +94,8 @@ impl<B, const LANES: usize, const SCBS: usize, const ARENA: usize> Storage<B, LA
             config,
             offer: None,
             polling: false,
-            now: Duration::ZERO,
-            next_watch: Duration::ZERO,
+            now: 0,
+            next_watch: 0,
         })
     }
 }

@@ -22,6 +22,8 @@ impl Completion for Flush {
     fn complete(self, outcome: Outcome) {
         let Self(world, number, expected) = self;
         assert_eq!(world.finished.replace(number + 1), number, "out of order");
+        // Lets loom switch threads between freeing a group and counting its successor down.
+        thread::yield_now();
         assert!(world.written.iter().take(number + 1).all(Cell::get), "too early");
         assert!(expected.is_none_or(|expected| expected == outcome));
     }
@@ -84,5 +86,23 @@ fn a_flush_without_a_completion_sees_what_was_done() {
         let device = device(&world, 0, chain.post().unwrap(), Outcome::Done);
         assert!(chain.flush().is_pending() || world.written[0].get());
         device.join().unwrap();
+    });
+}
+
+#[test]
+fn a_group_gets_its_next_completion_only_after_the_last_was_taken() {
+    model(4, || {
+        let (world, mut chain) = (Rc::<World>::default(), chain(2));
+        let flush = |number| Flush(world.clone(), number, Some(Outcome::Done));
+        let first = chain.post().unwrap();
+        world.written[1].set(true);
+        assert!(chain.flush_with(flush(0)).is_ok());
+        let device = device(&world, 0, first, Outcome::Done);
+        let reused = chain.flush_with(flush(1)).is_ok();
+        let open = chain.post().unwrap();
+        let third = reused && chain.flush_with(flush(2)).is_ok();
+        open.complete(Outcome::Done);
+        device.join().unwrap();
+        assert_eq!(world.finished.get(), 1 + usize::from(reused) + usize::from(third));
     });
 }

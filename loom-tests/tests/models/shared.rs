@@ -123,11 +123,17 @@ fn a_message_and_its_interrupt_race_the_driver_and_the_receiver() {
     model(|| {
         let (mut world, driver) = World::new();
         let World { hub, endpoint, .. } = world;
-        let receiver =
-            Task::new(async move { assert_eq!(hub.recv(endpoint, &mut []).await, Ok((7, 0))) });
+        let receiver = Task::new(async move {
+            let receive = hub.until(|domain| {
+                let result = domain.try_recv(endpoint, &mut []);
+                // Loom switches threads only at its own operations, and the lock is still held here.
+                thread::yield_now();
+                result
+            });
+            assert_eq!(receive.await, Ok((7, 0)));
+        });
         let (driver, receiver) = (driver.race(), receiver.race());
-        // Something that loom can switch threads at, before the message.
-        hub.try_with(|_| ());
+        thread::yield_now();
         world.peer.send(7, &[]).unwrap();
         world.interrupt();
 
@@ -157,5 +163,27 @@ fn a_send_that_queues_and_its_flush_race_the_driver() {
         }
         world.settle([&mut driver, &mut sender]);
         assert!(sender.future.is_none(), "a lost wake-up");
+    });
+}
+
+#[test]
+fn a_flush_that_begins_while_the_driver_sleeps_has_it_listen() {
+    model(|| {
+        let (mut world, mut driver) = World::new();
+        let World { hub, endpoint, .. } = world;
+        hub.try_with(|domain| domain.try_send(endpoint, 0, &[])).unwrap().unwrap();
+        world.peer.recv().unwrap();
+        world.peer.acknowledge();
+        hub.try_with(|domain| domain.try_send(endpoint, 1, &[])).unwrap().unwrap();
+        world.settle([&mut driver]);
+
+        let flusher = Task::new(async move { hub.flush(endpoint).await.unwrap() });
+        let (driver, flusher) = (driver.race(), flusher.race());
+        let (mut driver, mut flusher) = (driver.join().unwrap(), flusher.join().unwrap());
+        world.settle([&mut driver, &mut flusher]);
+        world.peer.recv().unwrap();
+        world.peer.acknowledge();
+        world.settle([&mut driver, &mut flusher]);
+        assert!(flusher.future.is_none(), "a lost wake-up");
     });
 }
