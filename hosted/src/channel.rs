@@ -46,7 +46,7 @@ impl<W: Window + Clone + Borrow<Mapping>> Channel<W> {
     /// [`Error::Io`] if the file cannot be opened again through `/proc` and locked.
     pub fn new(window: W, config: Config) -> Result<Self, Error> {
         let bell = Futex::new(window.borrow(), config.side())?;
-        let waiter = Waiter { timeout: None, doorbell: bell.clone() };
+        let waiter = Waiter { timeout: None, doorbell: bell.clone(), burst: 0 };
         let end = channel::Channel::new(window, bell, config.with_owner(std::process::id()))?;
         Ok(Self { end, waiter })
     }

@@ -9,6 +9,7 @@ use lapwing::domain::{Completion, Config, Domain, Endpoint, Event, Storage};
 use lapwing::link::Shm;
 use lapwing::port::Window;
 
+use crate::wait::hold_off;
 use crate::wait_set::now;
 use crate::{Channel, Error, Futex, HostedLink, Mapping, WaitSet};
 
@@ -31,6 +32,8 @@ pub struct Node<'a, L: HostedLink = Shm<Mapping, Futex>, B = &'static mut [u8]> 
     domain: Domain<'a, L, B>,
     set: WaitSet,
     timeout: Option<Duration>,
+    /// How many messages had been received when a `recv` last found none.
+    caught_up: u64,
 }
 
 impl<'a, B: AsRef<[u8]>> Node<'a, Shm<Mapping, Futex>, B> {
@@ -55,7 +58,7 @@ impl<'a, L: HostedLink, B: AsRef<[u8]>> Node<'a, L, B> {
     pub fn new(domain: Domain<'a, L, B>) -> Self {
         let mut set = WaitSet::new();
         set.add(domain.link());
-        Self { domain, set, timeout: None }
+        Self { domain, set, timeout: None, caught_up: 0 }
     }
 
     /// Limits how long each call waits. With `None`, the default, it waits for ever.
@@ -132,6 +135,8 @@ impl<'a, L: HostedLink, B: AsRef<[u8]>> Node<'a, L, B> {
         // A reply is often only a moment away, and a poll would delay seeing it.
         if !self.domain.has_frame(endpoint) {
             self.domain.acknowledge(endpoint);
+            let received = self.domain.statistics().received;
+            hold_off(received.wrapping_sub(std::mem::replace(&mut self.caught_up, received)));
             for _ in 0..4 * SPINS {
                 spin_loop();
                 if self.domain.has_frame(endpoint) {

@@ -18,21 +18,36 @@ const WATCH: Duration = Duration::from_millis(100);
 pub(crate) const NAPS: (Duration, Duration) =
     (Duration::from_micros(50), Duration::from_millis(20));
 
+/// Lets a stream get ahead again, after a receiver has caught up with it in a `burst` of messages.
+///
+/// Right behind the sender, it would take each line away while that is still being written. A reply
+/// comes alone, so it is never delayed.
+#[inline]
+pub(crate) fn hold_off(burst: u64) {
+    if burst > 1 {
+        (0..64).for_each(|_| spin_loop());
+    }
+}
+
 /// What one half needs in order to wait.
 #[derive(Clone, Debug)]
 pub(crate) struct Waiter {
     pub(crate) timeout: Option<Duration>,
     pub(crate) doorbell: Futex,
+    /// The messages asked for since the ring was last found empty.
+    pub(crate) burst: u64,
 }
 
 impl Waiter {
     /// Waits until a message has come.
     #[inline(always)]
-    pub(crate) fn until_message(&self, end: &mut impl Consume) -> Result<(), Error> {
+    pub(crate) fn until_message(&mut self, end: &mut impl Consume) -> Result<(), Error> {
+        self.burst += 1;
         if end.has_message() {
             return Ok(());
         }
         end.acknowledge();
+        hold_off(std::mem::take(&mut self.burst));
         for _ in 0..SPINS {
             spin_loop();
             if end.has_message() {
