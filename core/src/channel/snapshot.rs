@@ -120,8 +120,8 @@ impl Snapshot {
         sides.is_some_and(|(a, b)| a.status.is_ready_for(b.id) && b.status.is_ready_for(a.id))
     }
 
-    /// Walks the ring that `sender` writes. `None` if it has not been used in this epoch, or has a
-    /// format that this version cannot read.
+    /// Walks the ring that `sender` writes, as the last epoch left it. `None` if it was not used in
+    /// that epoch, or has a format that this version cannot read.
     ///
     /// # Errors
     /// The layout in the sender's block is invalid or does not fit the window.
@@ -133,7 +133,10 @@ impl Snapshot {
         let (Some(from), Some(to)) = (self.side(sender), self.side(sender.peer())) else {
             return Ok(None);
         };
-        if from.version != VERSION || !from.status.streams_to(to.id) {
+        // The consumer keeps its cursor until it is ready for another epoch.
+        let stream = (from.status.from & ID, from.status.to & ID);
+        let is_rewound = to.phase == Phase::Ready && stream != (to.peer_id, to.id);
+        if from.version != VERSION || stream.1 == 0 || is_rewound {
             return Ok(None);
         }
         let shape = from.layout.place(sender, window.size())?;

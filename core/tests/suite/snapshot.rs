@@ -52,6 +52,22 @@ fn it_lists_waiting_frames_across_a_skip_and_writes_nothing() {
 }
 
 #[test]
+fn a_ring_can_be_read_until_the_next_epoch_begins() {
+    let ram = Ram::new(SMALL.region_size());
+    let (mut a, mut b) = ram.pair();
+    let window = ram.window();
+    let waiting = || {
+        Snapshot::read(&window).unwrap().ring(&window, Side::A).unwrap().map(|ring| ring.waiting)
+    };
+    a.send(1, &[]).unwrap();
+    b.reset();
+    assert!(a.poll().is_err());
+    assert_eq!(waiting(), Some(1));
+    assert!(b.poll().is_err());
+    assert_eq!(waiting(), None);
+}
+
+#[test]
 fn damage_is_reported() {
     let ram = Ram::new(SMALL.region_size());
     let _ends = ram.pair();
