@@ -1,6 +1,7 @@
 //! A tokio task that echoes messages, and costs nothing while it is idle.
 //!
-//! `cargo run --example tokio` talks to it from a thread, and prints the CPU time of an idle second.
+//! `cargo run --example tokio` talks to it from a thread, and prints the CPU time of an idle
+//! second.
 
 use std::error::Error;
 use std::os::fd::AsFd;

@@ -84,7 +84,8 @@ impl Mapping {
         Self::from_fd(file, offset, size, MemoryKind::Normal)
     }
 
-    /// Maps the region at `offset` of a file or device in order to look at it, as far as it is there.
+    /// Maps the region at `offset` of a file or device in order to look at it, as far as it is
+    /// there.
     ///
     /// The file is opened read-only. The mapping follows its changes, and never makes any.
     ///
@@ -128,7 +129,8 @@ impl Mapping {
 
 /// Opens a regular file or a character device.
 fn open(path: &Path, options: &mut OpenOptions) -> Result<File, Error> {
-    // Without `O_NONBLOCK` a pipe given by mistake would hang here. `O_SYNC` makes `/dev/mem` uncached.
+    // Without `O_NONBLOCK` a pipe given by mistake would hang here. `O_SYNC` makes `/dev/mem`
+    // uncached.
     let file = options
         .read(true)
         .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY | libc::O_SYNC)

@@ -94,8 +94,8 @@ impl<'a, L: HostedLink, B: AsRef<[u8]>> Node<'a, L, B> {
         self.until(Domain::hold, |domain| domain.status(endpoint))
     }
 
-    /// Waits for room and sends a message. One that is longer than a frame is [queued](Domain::send),
-    /// and later calls move it on.
+    /// Waits for room and sends a message. One that is longer than a frame is
+    /// [queued](Domain::send), and later calls move it on.
     ///
     /// # Errors
     /// See [`Node`](Node#errors).

@@ -118,7 +118,8 @@ impl Timer for Alarm<'_> {
     }
 }
 
-/// A descriptor that becomes readable when a link's doorbell rings, for `epoll` or an async runtime.
+/// A descriptor that becomes readable when a link's doorbell rings, for `epoll` or an async
+/// runtime.
 ///
 /// A futex has no descriptor, so a thread waits on it and writes to a pipe. When that is readable,
 /// [`clear`](Self::clear) it, and then poll the domain or [signal](Shared::signal) its driver.

@@ -66,7 +66,8 @@ impl Waiter {
         mut attempt: impl FnMut(&mut T) -> Result<R, lapwing::Error>,
         arm: impl FnMut(&mut T) -> bool,
     ) -> Result<R, Error> {
-        // The loop stays out of line, or its registers would be spilled on the way to every message.
+        // The loop stays out of line, or its registers would be spilled on the way to every
+        // message.
         match attempt(end) {
             Ok(value) => Ok(value),
             Err(WouldBlock | NotConnected) => self.retry(end, 0, attempt, arm),

@@ -1,4 +1,5 @@
-//! The data path allocates nothing. This is a test program of its own, as it replaces the allocator.
+//! The data path allocates nothing. This is a test program of its own, as it replaces the
+//! allocator.
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout as AllocLayout, System};

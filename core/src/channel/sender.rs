@@ -126,7 +126,8 @@ impl<W: Window, D: Doorbell> Sender<W, D> {
             return 0;
         }
         self.state = State::Stopped;
-        // This half cannot take a new id. If the peer still holds the epoch, this makes it take one.
+        // This half cannot take a new id. If the peer still holds the epoch, this makes it take
+        // one.
         let _ = self.signal(Word::StreamFrom, self.epoch.local | LEFT);
         self.producer.finish()
     }

@@ -5,7 +5,8 @@ use super::{Layout, MAGIC, Side};
 use crate::port::{OutOfRange, Window};
 use crate::{ConfigError, Error, ring};
 
-/// The control blocks of a live region or a dump. Reading one writes nothing, and survives any bytes.
+/// The control blocks of a live region or a dump. Reading one writes nothing, and survives any
+/// bytes.
 ///
 /// ```
 /// # use lapwing::{channel::*, port::*, ring::Produce};

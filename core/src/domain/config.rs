@@ -24,8 +24,8 @@ impl Config {
 
     /// A domain with this pool, which needs more SCBs than `reserve + 1` for each lane.
     ///
-    /// With more than two bounce buffers for each lane, each is also sure of one to send with and one
-    /// to receive with. With fewer, a stalled endpoint can hold them all.
+    /// With more than two bounce buffers for each lane, each is also sure of one to send with and
+    /// one to receive with. With fewer, a stalled endpoint can hold them all.
     pub const fn new(pool: scb::Config) -> Self {
         Self {
             pool,

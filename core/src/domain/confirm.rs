@@ -1,7 +1,7 @@
 //! What the peer has taken: completions and flushes.
 //!
-//! A lane confirms its frames in order. So a task needs to remember only the count that ends it, and
-//! flushes finish in order because they wait in the same queue as the messages.
+//! A lane confirms its frames in order. So a task needs to remember only the count that ends it,
+//! and flushes finish in order because they wait in the same queue as the messages.
 
 use super::books::{Books, Job, State};
 use super::{Domain, Endpoint, Task};
@@ -70,8 +70,8 @@ impl<L: Link, B: AsRef<[u8]>> Domain<'_, L, B> {
         Ok(())
     }
 
-    /// Like [`flush`](Self::flush), but ends with a completion. Those of one endpoint come in order,
-    /// each after those of the messages before it.
+    /// Like [`flush`](Self::flush), but ends with a completion. Those of one endpoint come in
+    /// order, each after those of the messages before it.
     ///
     /// # Errors
     /// See [the module](super#errors).

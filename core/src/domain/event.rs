@@ -128,7 +128,8 @@ impl Kept<'_> {
         self.scb.payload().get(self.headroom..).unwrap_or_default()
     }
 
-    /// The [headroom](super::Config::with_headroom), which starts on a multiple of 64, and then the payload.
+    /// The [headroom](super::Config::with_headroom), which starts on a multiple of 64, and then the
+    /// payload.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         self.scb.payload_mut()
     }

@@ -27,7 +27,8 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// Ends the endpoint, and frees its lane. The peer sees a reset.
     ///
     /// Everything that is queued, unconfirmed or lent, open flushes included, goes to `purged` with
-    /// [`Error::Cancelled`]; a queued send that was not tracked has the context 0. Flush first to be sure that what was sent has arrived.
+    /// [`Error::Cancelled`]; a queued send that was not tracked has the context 0. Flush first to
+    /// be sure that what was sent has arrived.
     ///
     /// # Errors
     /// [`Error::Stale`].

@@ -53,16 +53,16 @@
 //!
 //! # Receiving
 //!
-//! A message goes to a buffer that has been [lent](Domain::lend), if there is one. Otherwise it goes
-//! to the handler, frame by frame. On a [paused](Domain::pause) endpoint it stays in the link, which
-//! holds the sender back, until [`try_recv`](Domain::try_recv) takes it.
+//! A message goes to a buffer that has been [lent](Domain::lend), if there is one. Otherwise it
+//! goes to the handler, frame by frame. On a [paused](Domain::pause) endpoint it stays in the link,
+//! which holds the sender back, until [`try_recv`](Domain::try_recv) takes it.
 //!
 //! # Who owns a large buffer
 //!
 //! `B` is any type that holds bytes, such as `&'static mut [u8]` or `Vec<u8>`. `send_buffer` and
-//! `lend` move one into the domain, which owns it until its [`Completion`] hands it back, on success
-//! or failure. A refused call hands it back at once. Only the domain's own code ever reads or
-//! writes it: no peer or device does.
+//! `lend` move one into the domain, which owns it until its [`Completion`] hands it back, on
+//! success or failure. A refused call hands it back at once. Only the domain's own code ever reads
+//! or writes it: no peer or device does.
 //!
 //! # Errors
 //!

@@ -45,7 +45,8 @@ impl<L: Link, B: AsRef<[u8]>> Domain<'_, L, B> {
         }
         let mut needs_watch = false;
         for lane in 0..self.books.peers.len() {
-            // An error here means that the lane has no endpoint, or that the handler has destroyed it.
+            // An error here means that the lane has no endpoint, or that the handler has destroyed
+            // it.
             needs_watch |= self.visit(lane, watches, &mut handler).unwrap_or(false);
         }
         self.polling = false;
@@ -54,8 +55,9 @@ impl<L: Link, B: AsRef<[u8]>> Domain<'_, L, B> {
 
     /// Asks the link to wake this side for whatever it is waiting for, and looks again.
     ///
-    /// Returns true if the caller may sleep until a doorbell rings, `waker` is woken for an SCB, or the
-    /// time from [`poll`](Self::poll) comes. So the loop is: poll, make or retry any calls, arm, sleep.
+    /// Returns true if the caller may sleep until a doorbell rings, `waker` is woken for an SCB, or
+    /// the time from [`poll`](Self::poll) comes. So the loop is: poll, make or retry any calls,
+    /// arm, sleep.
     #[must_use]
     pub fn arm(&mut self, waker: &Waker) -> bool {
         let link = &mut self.link;
@@ -109,7 +111,8 @@ impl<L: Link, B: AsRef<[u8]>> Domain<'_, L, B> {
             self.find_room(endpoint)?;
             self.work(endpoint, handler)?;
         }
-        // Watching can end the epoch, so the caller first gets a chance at a frame that has just come.
+        // Watching can end the epoch, so the caller first gets a chance at a frame that has just
+        // come.
         if watches && (was_held_back || !self.peer(endpoint)?.inbound.held_back) {
             self.watch(endpoint)?;
         }

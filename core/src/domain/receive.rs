@@ -34,8 +34,8 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// A peer that lies can change the bytes between two reads, so read each once.
     ///
     /// # Errors
-    /// [`Error::OutOfRange`] if the fragment ends first, or [`Error::Stale`] if there is none, or its
-    /// epoch has just ended.
+    /// [`Error::OutOfRange`] if the fragment ends first, or [`Error::Stale`] if there is none, or
+    /// its epoch has just ended.
     #[inline(always)]
     pub fn read(&self, offset: usize, buffer: &mut [u8]) -> Result<(), Error> {
         self.read_piece(self.offered()?, offset, buffer)
@@ -45,7 +45,8 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     ///
     /// # Errors
     /// [`Error::WouldBlock`] if the pool has none to spare, which [defers](Self::defer) it, so that
-    /// nothing is lost; [`Error::TooBig`] if it exceeds the pool's payloads; or as for [`read`](Self::read).
+    /// nothing is lost; [`Error::TooBig`] if it exceeds the pool's payloads; or as for
+    /// [`read`](Self::read).
     pub fn keep(&mut self) -> Result<Kept<'a>, Error> {
         let (piece, headroom) = (self.offered()?, usize::from(self.config.headroom));
         let scb = self.books.alloc_spare(headroom + piece.message.len);
@@ -66,7 +67,8 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         self.offer.iter_mut().for_each(|offer| offer.deferred = true);
     }
 
-    /// A handler for callers that want none: it leaves each message to [`try_recv`](Self::try_recv).
+    /// A handler for callers that want none: it leaves each message to
+    /// [`try_recv`](Self::try_recv).
     pub fn hold(&mut self, event: Event) {
         if let Event::Connected(endpoint) | Event::Message(Message { endpoint, .. }) = event {
             self.defer();
@@ -76,7 +78,8 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     }
 
     /// Lends `buffer` for the next message to begin on the endpoint, paused or not. Later polls
-    /// fill it, and the completion hands it back. Several are filled in the order in which they came.
+    /// fill it, and the completion hands it back. Several are filled in the order in which they
+    /// came.
     ///
     /// If the message is longer, the completion says [`Error::BufferTooSmall`] and the message
     /// stays. So a handler can also look at a first fragment, lend a buffer that fits, and defer.

@@ -13,7 +13,8 @@ impl<'a, L: Link, B: AsRef<[u8]>> Domain<'a, L, B> {
     /// Sends a message of one frame now, or not at all.
     ///
     /// # Errors
-    /// [`Error::WouldBlock`] also while the endpoint connects or has a queue; see [the module](super#errors).
+    /// [`Error::WouldBlock`] also while the endpoint connects or has a queue; see [the
+    /// module](super#errors).
     #[inline(always)]
     pub fn try_send(
         &mut self,

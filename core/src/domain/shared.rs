@@ -23,10 +23,10 @@ pub trait Timer {
 
 /// A [`Domain`] behind a lock that is only ever tried, so an interrupt cannot deadlock on it.
 ///
-/// One task runs [`drive`](Self::drive), and the doorbell's interrupt calls [`signal`](Self::signal).
-/// Any other future that finds the lock taken asks to be polled again, so it must not run at a higher
-/// priority than another user on its core. Up to `WAITERS` tasks can wait at once; more still work,
-/// but keep waking each other.
+/// One task runs [`drive`](Self::drive), and the doorbell's interrupt calls
+/// [`signal`](Self::signal). Any other future that finds the lock taken asks to be polled again, so
+/// it must not run at a higher priority than another user on its core. Up to `WAITERS` tasks can
+/// wait at once; more still work, but keep waking each other.
 ///
 /// Dropping a future never loses or half-sends a message: each takes effect in its last poll.
 pub struct Shared<'a, L: Link, B = &'static mut [u8], const WAITERS: usize = 8> {
@@ -113,7 +113,8 @@ impl<'a, L: Link, B: AsRef<[u8]>, const WAITERS: usize> Shared<'a, L, B, WAITERS
         is_quiet && deadline.is_none_or(|deadline| timer.poll_until(cx, deadline).is_pending())
     }
 
-    /// Repeats `attempt` whenever the domain has changed, until it does not say [`Error::WouldBlock`].
+    /// Repeats `attempt` whenever the domain has changed, until it does not say
+    /// [`Error::WouldBlock`].
     ///
     /// This makes a future of any call; the ones below are made so.
     pub fn until<R>(
@@ -174,7 +175,8 @@ impl<'a, L: Link, B: AsRef<[u8]>, const WAITERS: usize> Shared<'a, L, B, WAITERS
         self.within_epoch(endpoint, move |domain| domain.send_from(endpoint, tag, &mut payload))
     }
 
-    /// Waits for a message on a [paused](Domain::pause) endpoint, and [copies](Domain::try_recv) it.
+    /// Waits for a message on a [paused](Domain::pause) endpoint, and [copies](Domain::try_recv)
+    /// it.
     pub fn recv(
         &self,
         endpoint: Endpoint,

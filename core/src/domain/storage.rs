@@ -67,7 +67,12 @@ impl<B, const LANES: usize, const SCBS: usize, const ARENA: usize> Storage<B, LA
     const_new! {
         /// Unused storage.
         {
-            Self { pool: scb::Storage::new(), peers: Table::new(), groups: Table::new(), jobs: Table::new() }
+            Self {
+                pool: scb::Storage::new(),
+                peers: Table::new(),
+                groups: Table::new(),
+                jobs: Table::new(),
+            }
         }
     }
 

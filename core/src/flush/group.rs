@@ -1,8 +1,8 @@
 //! The count of a group, and the hand-over from one group to the next.
 //!
 //! A group's count is its outstanding operations, plus one while it is open, plus one until its
-//! predecessor has finished. Whoever takes it to zero tells the completion, and only then counts the
-//! successor down. So flushes finish in order, and the groups can be used in rotation.
+//! predecessor has finished. Whoever takes it to zero tells the completion, and only then counts
+//! the successor down. So flushes finish in order, and the groups can be used in rotation.
 #![allow(unsafe_code)]
 
 use core::fmt;
@@ -39,7 +39,11 @@ impl<C> Group<C> {
     const_new! {
         /// An unused group.
         {
-            Self { state: AtomicU32::new(0), successor: ptr::null(), completion: UnsafeCell::new(None) }
+            Self {
+                state: AtomicU32::new(0),
+                successor: ptr::null(),
+                completion: UnsafeCell::new(None),
+            }
         }
     }
 
@@ -90,12 +94,15 @@ impl<'a, C: Completion> Hold<'a, C> {
         }
     }
 
-    /// Frees a group whose count is zero, and tells its completion. Returns its hold on the successor.
+    /// Frees a group whose count is zero, and tells its completion. Returns its hold on the
+    /// successor.
     fn finish(self, failed: bool) -> Self {
         let successor = self.successor();
-        // SAFETY: the count reached zero once, after the owner's write, and the group is still busy.
+        // SAFETY: the count reached zero once, after the owner's write, and the group is still
+        // busy.
         let completion = self.0.completion.with_mut(|completion| unsafe { (*completion).take() });
-        // These come first, so that whoever hears of the outcome finds a free group and a clean start.
+        // These come first, so that whoever hears of the outcome finds a free group and a clean
+        // start.
         self.0.state.store(0, Release);
         if failed {
             successor.state.fetch_or(INHERITED, Relaxed);

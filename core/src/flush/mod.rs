@@ -152,7 +152,8 @@ impl<C: Completion> Drop for Chain<'_, C> {
     }
 }
 
-/// An outstanding operation, to [complete](Completion::complete) from anywhere. Dropping it fails it.
+/// An outstanding operation, to [complete](Completion::complete) from anywhere. Dropping it fails
+/// it.
 #[derive(Debug)]
 #[must_use = "dropping it fails the next flush"]
 pub struct Operation<'a, C: Completion>(Option<Hold<'a, C>>);

@@ -126,8 +126,9 @@ pub struct Packed<F> {
 }
 
 impl<F: FnMut(&mut Packer<'_>) -> Result<usize, Error>> Packed<F> {
-    /// `pack` writes up to `capacity` bytes and returns the length. It runs only once there is room.
-    /// If it fails, the send gives [`Error::OutOfRange`]. Bytes that it skips hold earlier messages.
+    /// `pack` writes up to `capacity` bytes and returns the length. It runs only once there is
+    /// room. If it fails, the send gives [`Error::OutOfRange`]. Bytes that it skips hold earlier
+    /// messages.
     pub fn new(capacity: usize, pack: F) -> Self {
         Self { capacity, pack }
     }

@@ -182,7 +182,8 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
         self.advance(next, frames)
     }
 
-    /// Moves past `frames` frames that have been published, and wakes a consumer that waits for them.
+    /// Moves past `frames` frames that have been published, and wakes a consumer that waits for
+    /// them.
     #[inline(always)]
     fn advance(&mut self, next: Cursor, frames: u32) -> Result<(), Error> {
         let before = self.sent;

@@ -168,7 +168,8 @@ impl<'a> Scb<'a> {
         self.slot().ack_requested.get()
     }
 
-    /// The SCB's number, below [`Config::scbs`](super::Config::scbs): a key for the caller's own tables.
+    /// The SCB's number, below [`Config::scbs`](super::Config::scbs): a key for the caller's own
+    /// tables.
     #[inline]
     pub fn index(&self) -> usize {
         self.slot().index.get().into()
@@ -179,7 +180,8 @@ impl Drop for Scb<'_> {
     #[inline]
     fn drop(&mut self) {
         let slot = self.slot();
-        // SAFETY: the pool pointed `home` at an anchor that lives for `'a`, and the handle ends here.
+        // SAFETY: the pool pointed `home` at an anchor that lives for `'a`, and the handle ends
+        // here.
         unsafe { (*slot.home.get()).push(slot) }
     }
 }

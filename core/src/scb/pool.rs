@@ -178,7 +178,8 @@ impl<'a> Pool<'a> {
         }
     }
 
-    /// Has the next drop of an SCB wake `waker`. Returns false if one was dropped since the last call.
+    /// Has the next drop of an SCB wake `waker`. Returns false if one was dropped since the last
+    /// call.
     pub(crate) fn wake_on_release(&mut self, waker: &Waker) -> bool {
         self.collect();
         !core::mem::take(&mut self.collected) && self.returns.wait(waker)

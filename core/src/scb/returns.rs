@@ -34,7 +34,11 @@ impl Anchor {
     const_new! {
         /// An unused anchor. It is all zeros.
         {
-            Self { head: AtomicPtr::new(EMPTY), wakes: AtomicUsize::new(0), waker: UnsafeCell::new(None) }
+            Self {
+                head: AtomicPtr::new(EMPTY),
+                wakes: AtomicUsize::new(0),
+                waker: UnsafeCell::new(None),
+            }
         }
     }
 

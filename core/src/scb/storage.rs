@@ -30,7 +30,10 @@ impl<const SCBS: usize, const ARENA: usize> Storage<SCBS, ARENA> {
                 loom => core::array::from_fn(|_| Slot::new()),
                 _ => [const { Slot::new() }; SCBS],
             };
-            Self { taken: AtomicBool::new(false), parts: UnsafeCell::new((Anchor::new(), slots, [0; ARENA])) }
+            Self {
+                taken: AtomicBool::new(false),
+                parts: UnsafeCell::new((Anchor::new(), slots, [0; ARENA])),
+            }
         }
     }
 

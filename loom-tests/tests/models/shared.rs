@@ -76,7 +76,8 @@ struct World {
 }
 
 impl World {
-    /// A connected hub whose driver has gone to sleep. Loom's threads are `'static`, so it is leaked.
+    /// A connected hub whose driver has gone to sleep. Loom's threads are `'static`, so it is
+    /// leaked.
     fn new() -> (Self, Task) {
         let region = Box::leak(Box::new(Region::<{ LAYOUT.region_size() }>::new())).window();
         let bell = Bell::default();
@@ -126,7 +127,8 @@ fn a_message_and_its_interrupt_race_the_driver_and_the_receiver() {
         let receiver = Task::new(async move {
             let receive = hub.until(|domain| {
                 let result = domain.try_recv(endpoint, &mut []);
-                // Loom switches threads only at its own operations, and the lock is still held here.
+                // Loom switches threads only at its own operations, and the lock is still held
+                // here.
                 thread::yield_now();
                 result
             });

@@ -58,7 +58,8 @@ impl<const OUT: bool> Transfer<OUT> {
         }
     }
 
-    /// Copies more than a line: the whole shared lines as vectors `V`, and a line's worth at each end.
+    /// Copies more than a line: the whole shared lines as vectors `V`, and a line's worth at each
+    /// end.
     #[inline(always)]
     pub(super) unsafe fn lines<V>(self, len: usize) {
         let first = LINE - self.shared().addr() % LINE;

@@ -134,7 +134,8 @@ pub(crate) fn serve(args: &PeerArgs) -> Result<()> {
     }
 }
 
-/// Moves to `cpu`, and meets the other process. From then on each waits for as long as the other lives.
+/// Moves to `cpu`, and meets the other process. From then on each waits for as long as the other
+/// lives.
 fn connect(mapping: &Mapping, side: Side, cpu: usize) -> Result<Channel> {
     let mut cpus = CpuSet::new();
     ensure!(cpu < CpuSet::MAX_CPU, "there is no CPU {cpu}");

@@ -64,7 +64,8 @@ impl Shared {
     }
 }
 
-/// Runs `work` on a thread of its own, and then hands the session back. The peer is told of any error.
+/// Runs `work` on a thread of its own, and then hands the session back. The peer is told of any
+/// error.
 ///
 /// After an error the worker may still be blocked; it ends with the process.
 fn supervise<R: Send + 'static>(

@@ -24,7 +24,8 @@ pub(super) struct Sink {
 
 enum Target {
     Stdout(File),
-    /// A device, a pipe or a descriptor. Opening a pipe waits for its reader, so the worker does that.
+    /// A device, a pipe or a descriptor. Opening a pipe waits for its reader, so the worker does
+    /// that.
     InPlace {
         path: PathBuf,
         append: bool,
@@ -83,7 +84,8 @@ fn choose(path: Option<PathBuf>, link: &Link) -> Result<(Target, Option<(TempPat
 }
 
 /// The name that writing to `path` would reach, whether or not it exists. `None` if it leads to an
-/// open descriptor, as `/dev/stdout` does: renaming to that file's name would take it from its user.
+/// open descriptor, as `/dev/stdout` does: renaming to that file's name would take it from its
+/// user.
 fn follow_links(mut path: PathBuf) -> Option<PathBuf> {
     // A longer chain has already failed in `fs::metadata`.
     for _ in 0..40 {

@@ -30,7 +30,8 @@ pub(crate) fn recv(args: RecvArgs) -> Result<()> {
     }
     let (mut session, (sink, staged)) =
         Session::open(&args.link, Side::B)?.or_abort(|session| {
-            // A sender that is there, or just coming, should not wait for a receiver that has failed.
+            // A sender that is there, or just coming, should not wait for a receiver that has
+            // failed.
             output::prepare(path, &args.link.link)
                 .inspect_err(|_| _ = session.connect(Some(LINGER), || {}))
         })?;
