@@ -44,6 +44,13 @@ pub(super) struct Peer<'a> {
     held: [[u16; 2]; 2],
 }
 
+impl Peer<'_> {
+    /// Whether it must not reconnect until a call has returned its error.
+    pub(super) fn owes_error(&self) -> bool {
+        self.state == State::Down && self.paused && self.unreturned
+    }
+}
+
 /// A lane's sending, within one epoch.
 #[derive(Default)]
 pub(super) struct Outbound<'a> {

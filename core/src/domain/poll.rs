@@ -67,7 +67,7 @@ impl<L: Link, B: AsRef<[u8]>> Domain<'_, L, B> {
             let wants = match peer.state {
                 State::Vacant => return true,
                 _ if peer.untold.is_some() => return false,
-                State::Down if peer.paused && peer.unreturned => return true,
+                _ if peer.owes_error() => return true,
                 State::Connected => {
                     let outbound = &peer.outbound;
                     // A send may have read a newer count than the last poll did.
@@ -162,7 +162,7 @@ impl<L: Link, B: AsRef<[u8]>> Domain<'_, L, B> {
         let peer = self.peer(endpoint)?;
         peer.heard_at.get_or_insert(now);
         let (state, known) = (peer.state, peer.error);
-        if state == State::Draining || (state == State::Down && peer.paused && peer.unreturned) {
+        if state == State::Draining || peer.owes_error() {
             return Ok(());
         }
         match self.link.connect(lane) {

@@ -26,7 +26,7 @@ impl End for Channel {
     }
 
     fn peer_is_gone(&mut self) -> bool {
-        self.get_ref().doorbell().peer_is_gone() == Some(true)
+        Channel::peer_is_gone(self).unwrap_or(false)
     }
 }
 
