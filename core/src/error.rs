@@ -36,12 +36,49 @@ pub enum Error {
     Unreachable,
     /// The handle names an endpoint that has been destroyed, or a message that is gone.
     Stale,
-    /// The lane has an endpoint already, or the message is being received in another way.
+    /// The lane, key, address or context is taken, or the message is being received in another way.
     InUse,
     /// The endpoint was destroyed first.
     Cancelled,
-    /// The other end of a bare ring broke the protocol. A channel reports [`Error::Reset`] instead.
+    /// The other end of a bare ring or FIFO broke the protocol. A channel or a link reports
+    /// [`Error::Reset`] instead.
     Violation(Violation),
+    /// The owner of the memory does not allow this access.
+    Refused(Refusal),
+    /// The device cannot reach the memory.
+    Unmapped,
+    /// A table is full, or a budget is spent, until the caller gives something back.
+    Exhausted,
+}
+
+/// Why an access to registered memory is not allowed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// No memory has that key, or has it any longer.
+    Key,
+    /// The range is not all within the memory.
+    Range,
+    /// The memory was not registered for this kind of access.
+    Rights,
+    /// The word of an atomic operation is not aligned to its size.
+    Align,
+}
+
+impl Refusal {
+    /// The number that stands for an outcome on the wire, and in a NIC's completion.
+    pub const fn encode(outcome: Result<(), Self>) -> u16 {
+        match outcome {
+            Ok(()) => 0,
+            Err(refusal) => refusal as u16 + 1,
+        }
+    }
+
+    /// The outcome that `code` stands for, if any.
+    pub fn decode(code: u32) -> Option<Result<(), Self>> {
+        let all = [Ok(()), Err(Self::Key), Err(Self::Range), Err(Self::Rights), Err(Self::Align)];
+        all.into_iter().find(|&outcome| u32::from(Self::encode(outcome)) == code)
+    }
 }
 
 /// The end of an epoch.
@@ -73,16 +110,18 @@ pub enum Cause {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Violation {
-    /// A frame is longer than the limit, or runs past the end of the ring.
+    /// A frame or packet has a length that is not allowed, or runs past the end of its ring.
     Length,
     /// A skip does not lead to a frame.
     Skip,
-    /// The consumer's cursor is misaligned, moved back or passed the producer.
+    /// The other side's cursor is misaligned, moved back or passed this side's.
     Cursor,
     /// The consumer's count of messages went back or exceeds those sent.
     Count,
     /// A frame is of an unknown kind, or does not continue the message before it.
     Fragment,
+    /// A request for registered memory is malformed or one too many, or a reply fits no request.
+    Access,
 }
 
 /// The first part of the layout on which two sides differ.
@@ -127,7 +166,7 @@ pub enum ConfigError {
     Align,
     /// A ring's size is not a multiple of the line size, from four times the alignment to 1 GiB.
     RingSize,
-    /// There are over 65,535 SCBs or groups, no SCBs, or more bounce buffers than SCBs.
+    /// There are over 65,535 SCBs or groups or 65,536 keys, no SCBs, or more bounce buffers than SCBs.
     Count,
     /// A pool's page size is not a power of two, or one of its buffers is over 1 GiB.
     BufferSize,
@@ -154,6 +193,12 @@ impl From<Violation> for Error {
     }
 }
 
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -168,6 +213,9 @@ impl fmt::Display for Error {
             Self::Stale => f.write_str("the handle is stale"),
             Self::InUse => f.write_str("already in use"),
             Self::Cancelled => f.write_str("cancelled"),
+            Self::Refused(refusal) => write!(f, "the access was refused: {refusal}"),
+            Self::Unmapped => f.write_str("the device cannot reach the memory"),
+            Self::Exhausted => f.write_str("the table is full, or the budget is spent"),
             Self::Reset(reset) => reset.cause.fmt(f),
             Self::Violation(violation) => Cause::Violation(*violation).fmt(f),
         }
@@ -193,6 +241,18 @@ impl fmt::Display for Violation {
             Self::Cursor => "the cursor is outside the frames sent",
             Self::Fragment => "a frame does not fit the message before it",
             Self::Count => "the message count is outside those sent",
+            Self::Access => "a request or reply for registered memory is out of place",
+        })
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Key => "the key is unknown or stale",
+            Self::Range => "the range is outside the memory",
+            Self::Rights => "the memory is not registered for that",
+            Self::Align => "the word is misaligned",
         })
     }
 }
@@ -236,4 +296,5 @@ impl fmt::Display for ConfigError {
 }
 
 impl core::error::Error for Error {}
+impl core::error::Error for Refusal {}
 impl core::error::Error for ConfigError {}

@@ -4,13 +4,15 @@
 //!
 //! | Module | What it is |
 //! |---|---|
-//! | `domain` | Endpoints, queues, flushes, messages of any length and futures, on a `link` |
+//! | `domain` | Endpoints, messages of any length, put and get, flushes and futures, on a `link` |
 //! | [`channel`] | Two rings and a handshake: the smallest way to talk |
 //! | [`ring`] | One direction of tagged, variable-length frames |
 //! | `scb` | A fixed pool of send control blocks, to hold messages until they can leave |
+//! | [`fifo`] | The descriptor and packet FIFOs of a DMA device |
+//! | [`bat`] | The base address table: which memory peers may use, and under what key |
 //! | [`arbiter`] | Fair service for many queues |
 //! | `flush` | Flushes that finish in order, over operations that complete anywhere |
-//! | [`port`] | All that a platform supplies: access to shared memory, and a doorbell |
+//! | [`port`] | All that a platform supplies: shared memory, a doorbell, registers and DMA |
 //!
 //! # Example
 //!
@@ -37,6 +39,9 @@
 //!
 //! `cas`, on by default, adds `domain`, `link`, `scb` and `flush`, which need compare-and-swap. The
 //! rest needs only 32-bit loads and stores.
+//!
+//! `alloc` makes `Vec<u8>` and `Box<[u8]>` [buffers](port::Buffer). The crate still allocates
+//! nothing.
 
 #![no_std]
 #![cfg_attr(
@@ -45,10 +50,12 @@
 )]
 
 pub mod arbiter;
+pub mod bat;
 pub mod channel;
 #[cfg(feature = "cas")]
 pub mod domain;
 mod error;
+pub mod fifo;
 #[cfg(feature = "cas")]
 pub mod flush;
 #[cfg(feature = "cas")]
@@ -60,4 +67,4 @@ pub mod scb;
 #[cfg(feature = "cas")]
 mod sync;
 
-pub use error::{Cause, ConfigError, Error, Field, Mismatch, Reset, Violation};
+pub use error::{Cause, ConfigError, Error, Field, Mismatch, Refusal, Reset, Violation};

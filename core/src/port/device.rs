@@ -3,9 +3,7 @@
 
 use core::ptr::NonNull;
 
-use volatile::VolatilePtr;
-
-use super::{OutOfRange, Window, barrier, check_range, word_index, wordwise};
+use super::{OutOfRange, Window, barrier, check_range, mmio, word_index, wordwise};
 
 /// A window on memory that is mapped as a device, or lies behind a bus such as PCIe.
 ///
@@ -58,28 +56,31 @@ impl Device {
     }
 
     #[inline]
-    fn word(&self, offset: usize) -> Result<VolatilePtr<'_, u32>, OutOfRange> {
+    fn word(&self, offset: usize) -> Result<NonNull<u32>, OutOfRange> {
         word_index(offset, self.words)?;
-        // SAFETY: the word is aligned and within the range that `new` was promised.
-        Ok(unsafe { VolatilePtr::new(self.base.byte_add(offset)) })
+        // SAFETY: the offset is within the range that `new` was promised.
+        Ok(unsafe { self.base.byte_add(offset) })
     }
 
     #[inline]
     fn load(&self, offset: usize) -> Result<u32, OutOfRange> {
-        self.word(offset).map(VolatilePtr::read)
+        // SAFETY: the word is aligned and in range.
+        self.word(offset).map(|word| unsafe { mmio::load(word) })
     }
 
     #[inline]
     fn store(&self, offset: usize, value: u32) -> Result<(), OutOfRange> {
-        self.word(offset).map(|word| word.write(value))
+        // SAFETY: the word is aligned and in range.
+        self.word(offset).map(|word| unsafe { mmio::store(word, value) })
     }
 
     #[inline]
-    fn flush_posted(&self, word: VolatilePtr<'_, u32>) {
+    fn flush_posted(&self, offset: usize) -> Result<(), OutOfRange> {
+        barrier::system();
         if self.read_back {
-            let _ = word.read();
-            barrier::system();
+            self.load_acquire(offset)?;
         }
+        Ok(())
     }
 }
 
@@ -96,14 +97,10 @@ impl Window for Device {
     }
 
     fn store_release(&self, offset: usize, value: u32) -> Result<(), OutOfRange> {
-        let word = self.word(offset)?;
-        barrier::system();
-        self.flush_posted(word);
-        word.write(value.to_le());
+        self.flush_posted(offset)?;
+        self.write_word(offset, value)?;
         // Without this, a write-combining mapping may hold the word back for as long as it likes.
-        barrier::system();
-        self.flush_posted(word);
-        Ok(())
+        self.flush_posted(offset)
     }
 
     fn read(&self, offset: usize, buffer: &mut [u8]) -> Result<(), OutOfRange> {

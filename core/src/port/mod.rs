@@ -1,5 +1,5 @@
-//! All that a platform supplies: a [`Window`] on shared memory and a [`Doorbell`], or an
-//! [`Exchange`] of datagrams.
+//! All that a platform supplies: a [`Window`] on shared memory and a [`Doorbell`]; a device's
+//! [`Registers`] and [`Dma`]; or an [`Exchange`] of datagrams.
 //!
 //! Most platforms need no code of their own:
 //!
@@ -8,6 +8,7 @@
 //! | A Rust value that both sides can borrow | [`Region`] |
 //! | Coherent RAM at a known address | [`Memory`] |
 //! | Mapped as a device, or behind a bus | [`Device`] |
+//! | A device's registers | [`Mmio`] |
 //!
 //! Any closure is a doorbell.
 //!
@@ -32,18 +33,27 @@
 mod barrier;
 mod copy;
 mod device;
+mod dma;
 mod exchange;
 mod memory;
+mod mmio;
 mod region;
+mod registers;
 mod trusted;
 mod wordwise;
 
 use core::fmt;
 
+#[doc(hidden)]
+pub use bitflags::bitflags;
 pub use device::Device;
+pub use dma::{Area, Buffer, Dma};
 pub use exchange::{DATAGRAM_SIZE, Exchange, PostError, Posted, Target};
 pub use memory::Memory;
+pub use mmio::Mmio;
 pub use region::{Region, Words};
+pub use registers::{ReadOnly, ReadWrite, Register, Registers, WriteOnly};
+pub use stable_deref_trait::StableDeref;
 pub use trusted::{Direct, Trusted};
 
 /// Access to memory that a peer can change at any time.

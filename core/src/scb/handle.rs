@@ -7,9 +7,11 @@
 use core::fmt;
 use core::marker::PhantomData;
 use core::mem::ManuallyDrop;
+use core::ops::{Deref, DerefMut};
 use core::ptr::{self, NonNull};
 
 use super::Anchor;
+use crate::port::StableDeref;
 use crate::sync::{Cell, const_new};
 
 /// The bookkeeping for one SCB, which the caller lends to [`Pool::new`](super::Pool::new).
@@ -175,6 +177,25 @@ impl<'a> Scb<'a> {
         self.slot().index.get().into()
     }
 }
+
+impl Deref for Scb<'_> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        self.payload()
+    }
+}
+
+impl DerefMut for Scb<'_> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        self.payload_mut()
+    }
+}
+
+// SAFETY: the payload lies in the slot or the arena, and neither moves with the handle.
+unsafe impl StableDeref for Scb<'_> {}
 
 impl Drop for Scb<'_> {
     #[inline]

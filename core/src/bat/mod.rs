@@ -1,0 +1,223 @@
+//! The base address table (BAT): which memory peers may use, and under what key.
+//!
+//! A [`Bat`] keeps its own books, and flushes each change to a [`Mirror`]: the copy that a device
+//! reads. [`Table`] is one in shared memory, and a driver can supply one in registers. Every call
+//! takes constant time.
+//!
+//! # Example
+//!
+//! ```
+//! use lapwing::Refusal;
+//! use lapwing::bat::{Access, Bat, Entry, Slot, Table};
+//! use lapwing::port::Region;
+//!
+//! static RAM: Region<256> = Region::new();
+//! let mut slots = [Slot::new(); 4];
+//! let boots = 1;
+//! let mut bat = Bat::new(&mut slots, Table::new(RAM.window()), boots)?;
+//! let key = bat.insert(Entry::new(0x2000_0000, Some(0x8000), 4096, Access::READ))?;
+//!
+//! // The device would do this.
+//! let table = Table::new(RAM.window());
+//! assert_eq!(table.get(key)?.check(4095, 1, Access::READ), Ok(4095));
+//! assert_eq!(table.get(key)?.check(4095, 2, Access::READ), Err(Refusal::Range));
+//! assert_eq!(table.get(key)?.check(0, 1, Access::WRITE), Err(Refusal::Rights));
+//!
+//! bat.remove(key)?;
+//! assert_eq!(table.get(key), Err(Refusal::Key));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod entry;
+mod key;
+mod table;
+
+pub use entry::{Access, Entry};
+pub use key::{Key, Remote};
+pub use table::{ENTRY_SIZE, Table};
+
+use crate::port::OutOfRange;
+use crate::{ConfigError, Error, Refusal};
+
+/// A device's copy of a [`Bat`]. `()` is the mirror of a table that no device reads.
+pub trait Mirror {
+    /// How many slots it has.
+    fn capacity(&self) -> usize;
+
+    /// Writes or clears a slot, so that no access which begins later sees the old entry, and none
+    /// sees half of one.
+    ///
+    /// # Errors
+    /// The device has no such slot.
+    fn write(&mut self, index: usize, slot: Option<(Key, Entry)>) -> Result<(), OutOfRange>;
+}
+
+impl Mirror for () {
+    fn capacity(&self) -> usize {
+        usize::MAX
+    }
+
+    fn write(&mut self, _: usize, _: Option<(Key, Entry)>) -> Result<(), OutOfRange> {
+        Ok(())
+    }
+}
+
+/// The books for one entry, which the caller lends to [`Bat::new`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Slot {
+    state: State,
+    generation: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+enum State {
+    #[default]
+    Unused,
+    /// In a list with two links, so that a caller can choose any.
+    Free {
+        previous: Option<u16>,
+        next: Option<u16>,
+    },
+    Open(Key, Entry),
+    Revoked(Key, Entry),
+}
+
+impl Slot {
+    /// An unused slot.
+    pub const fn new() -> Self {
+        Self { state: State::Unused, generation: 0 }
+    }
+}
+
+/// A table of up to 65,536 entries; see [the module](self).
+#[derive(Debug)]
+pub struct Bat<'a, M: Mirror = ()> {
+    slots: &'a mut [Slot],
+    mirror: M,
+    incarnation: u32,
+    free: Option<u16>,
+}
+
+impl<'a, M: Mirror> Bat<'a, M> {
+    /// An empty table in `slots`, which it clears in `mirror` too. `incarnation` must differ from
+    /// that of earlier tables whose keys a peer may still hold: a random number, or a boot counter.
+    ///
+    /// # Errors
+    /// There are over 65,536 slots, or more than the mirror has.
+    pub fn new(slots: &'a mut [Slot], mirror: M, incarnation: u32) -> Result<Self, ConfigError> {
+        let needed = slots.len();
+        if needed > 1 << 16 {
+            return Err(ConfigError::Count);
+        }
+        if needed > mirror.capacity() {
+            return Err(ConfigError::TooSmall { needed });
+        }
+        slots.fill(Slot::new());
+        let mut bat = Self { slots, mirror, incarnation, free: None };
+        for index in 0..needed {
+            bat.mirror.write(index, None).or(Err(ConfigError::TooSmall { needed }))?;
+            bat.release(index as u16);
+        }
+        Ok(bat)
+    }
+
+    /// The device's copy.
+    pub fn mirror(&self) -> &M {
+        &self.mirror
+    }
+
+    /// Adds an entry under a new key. Slots are used from the last one down, which leaves the first
+    /// ones to [`insert_at`](Self::insert_at).
+    ///
+    /// # Errors
+    /// [`Error::Exhausted`] if the table is full, or [`Error::OutOfRange`] if the entry's range
+    /// overflows.
+    pub fn insert(&mut self, entry: Entry) -> Result<Key, Error> {
+        let index = self.free.ok_or(Error::Exhausted)?;
+        let slot = self.slots.get_mut(usize::from(index)).ok_or(Error::Exhausted)?;
+        slot.generation = slot.generation % Key::GENERATIONS + 1;
+        let key = Key::generate(index, slot.generation, self.incarnation, entry.device.is_some());
+        self.fill(key, entry)
+    }
+
+    /// Adds an entry under [`Key::fixed(index)`](Key::fixed).
+    ///
+    /// # Errors
+    /// [`Error::InUse`] if the slot is, or [`Error::OutOfRange`] if there is no such slot or the
+    /// entry's range overflows.
+    pub fn insert_at(&mut self, index: u16, entry: Entry) -> Result<Key, Error> {
+        self.fill(Key::fixed(index), entry)
+    }
+
+    /// The entry of `key`.
+    ///
+    /// # Errors
+    /// [`Refusal::Key`].
+    #[inline]
+    pub fn get(&self, key: Key) -> Result<Entry, Refusal> {
+        match self.slots.get(key.index()).map(|slot| slot.state) {
+            Some(State::Open(found, entry)) if found == key => Ok(entry),
+            _ => Err(Refusal::Key),
+        }
+    }
+
+    /// Clears the entry of `key`, and keeps its slot until [`remove`](Self::remove). In between, a
+    /// driver waits for the accesses that its device had begun. Repeating it changes nothing.
+    ///
+    /// # Errors
+    /// [`Error::Refused`] if there is no such key.
+    pub fn revoke(&mut self, key: Key) -> Result<Entry, Error> {
+        let slot = self.slots.get_mut(key.index()).ok_or(Refusal::Key)?;
+        match slot.state {
+            State::Open(found, entry) if found == key => {
+                self.mirror.write(key.index(), None)?;
+                slot.state = State::Revoked(key, entry);
+                Ok(entry)
+            }
+            State::Revoked(found, entry) if found == key => Ok(entry),
+            _ => Err(Refusal::Key.into()),
+        }
+    }
+
+    /// [Revokes](Self::revoke) the entry of `key`, and frees its slot.
+    ///
+    /// # Errors
+    /// [`Error::Refused`] if there is no such key.
+    pub fn remove(&mut self, key: Key) -> Result<Entry, Error> {
+        self.revoke(key).inspect(|_| self.release(key.index() as u16))
+    }
+
+    fn fill(&mut self, key: Key, entry: Entry) -> Result<Key, Error> {
+        let slot = self.slots.get_mut(key.index()).filter(|_| entry.is_valid());
+        let slot = slot.ok_or(Error::OutOfRange)?;
+        let State::Free { previous, next } = slot.state else { return Err(Error::InUse) };
+        self.mirror.write(key.index(), Some((key, entry)))?;
+        slot.state = State::Open(key, entry);
+        self.join(previous, next);
+        Ok(key)
+    }
+
+    /// Puts a slot first in the free list.
+    fn release(&mut self, index: u16) {
+        if let Some(slot) = self.slots.get_mut(usize::from(index)) {
+            slot.state = State::Free { previous: None, next: None };
+        }
+        self.join(Some(index), self.free);
+        self.join(None, Some(index));
+    }
+
+    /// Makes `second` follow `first` in the free list, where `None` is either end.
+    fn join(&mut self, first: Option<u16>, second: Option<u16>) {
+        match self.state(first) {
+            Some(State::Free { next, .. }) => *next = second,
+            _ => self.free = second,
+        }
+        if let Some(State::Free { previous, .. }) = self.state(second) {
+            *previous = first;
+        }
+    }
+
+    fn state(&mut self, index: Option<u16>) -> Option<&mut State> {
+        Some(&mut self.slots.get_mut(usize::from(index?))?.state)
+    }
+}

@@ -1,0 +1,197 @@
+//! The FIFO by which a driver gives its device work.
+
+use core::marker::PhantomData;
+
+use super::{Base, RegisterMap, State};
+use crate::arbiter::Fifo;
+use crate::port::{Area, Memory, Window};
+use crate::{ConfigError, Error};
+
+/// What one slot of an [`Injection`] FIFO holds.
+pub trait Descriptor {
+    /// Its bytes: a multiple of 4.
+    const SIZE: usize;
+
+    /// Those bytes, as the device reads them.
+    fn encode(&self) -> impl AsRef<[u8]>;
+}
+
+/// A FIFO of descriptors `D`, which a device works through in order; see [the module](super).
+///
+/// With each descriptor it takes whatever owns the memory that the descriptor names, such as an
+/// SCB, and keeps that in the queue `Q` until the device has moved its head past the descriptor or
+/// has stopped. If it is dropped before then, those owners are leaked. So they must be `'static`:
+///
+/// ```compile_fail,E0597
+/// # use lapwing::{arbiter::Bounded, fifo::*, port::Area};
+/// fn post<D: Descriptor>(area: Area, map: impl RegisterMap, descriptor: &D) {
+///     let on_the_stack = [0_u8; 64];
+///     let mut fifo = Injection::new(area, map, Bounded::<_, 1>::default()).unwrap();
+///     fifo.post(descriptor, &on_the_stack).unwrap();
+///     core::mem::forget(fifo);
+/// }
+/// ```
+#[derive(Debug)]
+pub struct Injection<D: Descriptor, M: RegisterMap, Q: Fifo<Item: 'static>, W: Window = Memory> {
+    base: Base<M, W>,
+    /// The head as last read. From there, the bytes that the device has been told of, and the
+    /// bytes posted.
+    head: u32,
+    rung: u32,
+    posted: u32,
+    held: Q,
+    /// How many of the first in `held` the device has finished with.
+    finished: usize,
+    descriptor: PhantomData<fn(&D)>,
+}
+
+impl<D: Descriptor, M: RegisterMap, Q: Fifo<Item: 'static>, W: Window> Injection<D, M, Q, W> {
+    const SLOT: u32 = {
+        assert!(D::SIZE > 0 && D::SIZE % 4 == 0 && D::SIZE < 1 << 29);
+        D::SIZE as u32
+    };
+
+    /// A FIFO in up to 1 GiB of `area`, yet to be [started](Self::start). No register is touched.
+    ///
+    /// # Errors
+    /// The area holds fewer than two slots, or `held` is not empty.
+    pub fn new(area: Area<W>, map: M, held: Q) -> Result<Self, ConfigError> {
+        if held.len() > 0 {
+            return Err(ConfigError::Taken);
+        }
+        let base = Base::new(area, map, Self::SLOT as usize, D::SIZE)?;
+        Ok(Self { base, head: 0, rung: 0, posted: 0, held, finished: 0, descriptor: PhantomData })
+    }
+
+    /// Stops the device, and starts it on an empty FIFO.
+    ///
+    /// # Errors
+    /// [`Error::WouldBlock`] until the device has stopped, or [`Error::InUse`] while anything is
+    /// left to [reclaim](Self::reclaim) or [recover](Self::recover).
+    pub fn start(&mut self) -> Result<(), Error> {
+        if self.held.len() > 0 {
+            return Err(Error::InUse);
+        }
+        (self.head, self.rung, self.posted) = (0, 0, 0);
+        self.base.start()
+    }
+
+    /// Stops the device.
+    ///
+    /// # Errors
+    /// [`Error::WouldBlock`] until it has stopped.
+    pub fn stop(&mut self) -> Result<(), Error> {
+        self.base.stop()
+    }
+
+    /// The registers.
+    pub fn map(&self) -> &M {
+        &self.base.map
+    }
+
+    /// How many descriptors it holds when full.
+    pub fn capacity(&self) -> usize {
+        (self.base.size / Self::SLOT) as usize - 1
+    }
+
+    /// How many posts have not been reclaimed or recovered.
+    pub fn outstanding(&self) -> usize {
+        self.held.len()
+    }
+
+    /// The slot that the next post will use, for a driver with a payload area for each. Only if the
+    /// FIFO was full when the head was last read is it read again.
+    ///
+    /// # Errors
+    /// [`Error::WouldBlock`] if it is full, [`Error::NotConnected`] unless it has been started, or
+    /// [`Error::Violation`].
+    #[inline]
+    pub fn next_slot(&mut self) -> Result<usize, Error> {
+        self.base.check()?;
+        if self.posted + Self::SLOT == self.base.size && !self.refresh()? {
+            return Err(Error::WouldBlock);
+        }
+        Ok((self.base.after(self.head, self.posted) / Self::SLOT) as usize)
+    }
+
+    /// Adds a descriptor, and takes `owner`. The device hears of it at the next
+    /// [`ring`](Self::ring).
+    ///
+    /// # Errors
+    /// Those of [`next_slot`](Self::next_slot); also [`Error::WouldBlock`] if `Q` is full, or
+    /// [`Error::OutOfRange`] for a descriptor of the wrong size. `owner` comes back.
+    #[inline]
+    pub fn post(&mut self, descriptor: &D, owner: Q::Item) -> Result<(), (Error, Q::Item)> {
+        let bytes = descriptor.encode();
+        let written = self.next_slot().and_then(|slot| match bytes.as_ref() {
+            bytes if bytes.len() == D::SIZE => Ok(self.base.area.write(slot * D::SIZE, bytes)?),
+            _ => Err(Error::OutOfRange),
+        });
+        if let Err(error) = written {
+            return Err((error, owner));
+        }
+        self.held.push_back(owner).map_err(|owner| (Error::WouldBlock, owner))?;
+        self.posted += Self::SLOT;
+        Ok(())
+    }
+
+    /// Tells the device of all that has been posted, with one register write, or none if it knows.
+    ///
+    /// # Errors
+    /// [`Error::NotConnected`] unless it has been started, or [`Error::Violation`].
+    #[inline]
+    pub fn ring(&mut self) -> Result<(), Error> {
+        self.base.check()?;
+        if self.rung != self.posted {
+            self.base.map.ring(self.base.after(self.head, self.posted))?;
+            self.rung = self.posted;
+        }
+        Ok(())
+    }
+
+    /// Hands back the owner of the oldest descriptor, once the device has finished that. The head
+    /// is read only when all that it last showed have been reclaimed.
+    ///
+    /// # Errors
+    /// [`Error::WouldBlock`] if there is none yet, or as for [`ring`](Self::ring).
+    #[inline]
+    pub fn reclaim(&mut self) -> Result<Q::Item, Error> {
+        if self.finished == 0 {
+            self.base.check()?;
+            self.refresh()?;
+        }
+        self.finished = self.finished.checked_sub(1).ok_or(Error::WouldBlock)?;
+        self.held.pop_front().ok_or(Error::WouldBlock)
+    }
+
+    /// Once the device has [stopped](Self::stop), hands back the owner of the oldest descriptor,
+    /// which may have been done wholly, in part or not at all.
+    pub fn recover(&mut self) -> Option<Q::Item> {
+        (self.base.state == State::Stopped).then_some(())?;
+        self.finished = self.finished.saturating_sub(1);
+        self.held.pop_front()
+    }
+
+    /// Reads the head if the device has anything to do. Returns whether it has moved.
+    fn refresh(&mut self) -> Result<bool, Error> {
+        if self.rung == 0 {
+            return Ok(false);
+        }
+        let advance = self.base.advance(self.head, D::SIZE, self.rung)?;
+        self.head = self.base.after(self.head, advance);
+        (self.rung, self.posted) = (self.rung - advance, self.posted - advance);
+        self.finished += (advance / Self::SLOT) as usize;
+        Ok(advance > 0)
+    }
+}
+
+impl<D: Descriptor, M: RegisterMap, Q: Fifo<Item: 'static>, W: Window> Drop
+    for Injection<D, M, Q, W>
+{
+    fn drop(&mut self) {
+        if self.stop().is_err() {
+            let owners = core::iter::from_fn(|| self.held.pop_front());
+            owners.skip(self.finished).for_each(core::mem::forget);
+        }
+    }
+}

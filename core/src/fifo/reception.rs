@@ -1,0 +1,185 @@
+//! The FIFO by which a device gives its driver packets.
+
+use core::marker::PhantomData;
+
+use super::{Base, RegisterMap};
+use crate::port::{Area, Memory, Window, check_range};
+use crate::{ConfigError, Error, Violation};
+
+const MAX_HEADER: usize = 64;
+
+/// What each packet of a [`Reception`] FIFO starts with.
+pub trait Header {
+    /// Its bytes: from 1 to 64.
+    const SIZE: usize;
+    /// Each packet takes a whole number of these, a multiple of 4.
+    const UNIT: usize;
+    /// The longest packet, header included.
+    const MAX_PACKET: usize;
+
+    /// Decodes a private copy of [`SIZE`](Self::SIZE) bytes, which may hold anything.
+    fn decode(bytes: &[u8]) -> Self;
+
+    /// The length that it claims for its packet, header included. The FIFO checks it.
+    fn packet_len(&self) -> usize;
+}
+
+/// A FIFO of packets with headers `H`, which may wrap around its end; see [the module](super).
+#[derive(Debug)]
+pub struct Reception<H: Header, M: RegisterMap, W: Window = Memory> {
+    base: Base<M, W>,
+    /// The next packet. The bytes known to follow it, and those before it that the device has not
+    /// been given back.
+    head: u32,
+    waiting: u32,
+    consumed: u32,
+    header: PhantomData<fn() -> H>,
+}
+
+impl<H: Header, M: RegisterMap, W: Window> Reception<H, M, W> {
+    /// A FIFO in up to 1 GiB of `area`, yet to be [started](Self::start). No register is touched.
+    ///
+    /// # Errors
+    /// The area does not hold the longest packet and one unit more.
+    pub fn new(area: Area<W>, map: M) -> Result<Self, ConfigError> {
+        const {
+            assert!(0 < H::SIZE && H::SIZE <= MAX_HEADER && H::SIZE <= H::MAX_PACKET);
+            assert!(
+                0 < H::UNIT && H::UNIT % 4 == 0 && H::UNIT < 1 << 29 && H::MAX_PACKET < 1 << 29
+            );
+        }
+        let base = Base::new(area, map, H::UNIT, H::MAX_PACKET.next_multiple_of(H::UNIT))?;
+        Ok(Self { base, head: 0, waiting: 0, consumed: 0, header: PhantomData })
+    }
+
+    /// Stops the device, and starts it on an empty FIFO.
+    ///
+    /// # Errors
+    /// [`Error::WouldBlock`] until the device has stopped.
+    pub fn start(&mut self) -> Result<(), Error> {
+        (self.head, self.waiting, self.consumed) = (0, 0, 0);
+        self.base.start()
+    }
+
+    /// Stops the device. Packets that have not been received are lost.
+    ///
+    /// # Errors
+    /// [`Error::WouldBlock`] until it has stopped.
+    pub fn stop(&mut self) -> Result<(), Error> {
+        self.base.stop()
+    }
+
+    /// The registers.
+    pub fn map(&self) -> &M {
+        &self.base.map
+    }
+
+    /// The next packet. The tail is read only when all that it last showed have been received.
+    ///
+    /// # Errors
+    /// [`Error::WouldBlock`] if there is none, [`Error::NotConnected`] unless the FIFO has been
+    /// started, or [`Error::Violation`].
+    #[inline]
+    pub fn recv(&mut self) -> Result<Packet<'_, H, M, W>, Error> {
+        self.base.check()?;
+        if self.waiting == 0 {
+            let room = self.base.size - self.consumed - H::UNIT as u32;
+            self.waiting = self.base.advance(self.head, H::UNIT, room)?;
+        }
+        if self.waiting == 0 {
+            return Err(Error::WouldBlock);
+        }
+        let mut bytes = [0; MAX_HEADER];
+        let bytes = bytes.get_mut(..H::SIZE).unwrap_or_default();
+        self.read(0, bytes)?;
+        let header = H::decode(bytes);
+        let len = header.packet_len();
+        if !(H::SIZE..=H::MAX_PACKET.min(self.waiting as usize)).contains(&len) {
+            return Err(self.base.fault(Violation::Length));
+        }
+        Ok(Packet { fifo: self, header, len: len - H::SIZE, span: len.next_multiple_of(H::UNIT) })
+    }
+
+    /// Gives the device back the room of all packets received, with one register write, or none if
+    /// it has it.
+    ///
+    /// # Errors
+    /// [`Error::NotConnected`] unless the FIFO has been started, or [`Error::Violation`].
+    #[inline]
+    pub fn ring(&mut self) -> Result<(), Error> {
+        self.base.check()?;
+        if self.consumed > 0 {
+            self.base.map.ring(self.head)?;
+            self.consumed = 0;
+        }
+        Ok(())
+    }
+
+    /// Copies from `offset` past the head, going on from the start if need be.
+    #[inline]
+    fn read(&self, offset: usize, buffer: &mut [u8]) -> Result<(), Error> {
+        let at = self.base.after(self.head, offset as u32);
+        let before_end = buffer.len().min((self.base.size - at) as usize);
+        let (first, second) = buffer.split_at_mut(before_end);
+        self.base.area.read(at as usize, first)?;
+        Ok(self.base.area.read(0, second)?)
+    }
+}
+
+impl<H: Header, M: RegisterMap, W: Window> Drop for Reception<H, M, W> {
+    fn drop(&mut self) {
+        // The area is the device's for good, so it does not matter when this takes effect.
+        let _ = self.stop();
+    }
+}
+
+/// A packet in a [`Reception`] FIFO. Dropping it consumes it.
+#[derive(Debug)]
+pub struct Packet<'a, H: Header, M: RegisterMap, W: Window = Memory> {
+    fifo: &'a mut Reception<H, M, W>,
+    header: H,
+    len: usize,
+    /// What dropping it consumes.
+    span: usize,
+}
+
+impl<H: Header, M: RegisterMap, W: Window> Packet<'_, H, M, W> {
+    /// The header, as it was when the packet was checked.
+    pub fn header(&self) -> &H {
+        &self.header
+    }
+
+    /// The length of the payload.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there is no payload.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Fills `buffer` from `offset` of the payload.
+    ///
+    /// # Errors
+    /// [`Error::OutOfRange`] if the payload ends first.
+    #[inline]
+    pub fn read(&self, offset: usize, buffer: &mut [u8]) -> Result<(), Error> {
+        check_range(offset, buffer.len(), self.len)?;
+        self.fifo.read(H::SIZE + offset, buffer)
+    }
+
+    /// Leaves the packet to be received again.
+    pub fn leave(mut self) {
+        self.span = 0;
+    }
+}
+
+impl<H: Header, M: RegisterMap, W: Window> Drop for Packet<'_, H, M, W> {
+    #[inline]
+    fn drop(&mut self) {
+        let (fifo, span) = (&mut *self.fifo, self.span as u32);
+        fifo.head = fifo.base.after(fifo.head, span);
+        (fifo.waiting, fifo.consumed) = (fifo.waiting - span, fifo.consumed + span);
+    }
+}

@@ -1,0 +1,157 @@
+//! Memory that a device reads and writes by itself.
+#![allow(unsafe_code)]
+
+use core::ptr::NonNull;
+
+use stable_deref_trait::StableDeref;
+
+use super::{Memory, OutOfRange, Window, check_range};
+use crate::Error;
+
+/// Bytes that can be given up to a device: they stay where they are while their owner moves, and
+/// are never freed if it is forgotten.
+///
+/// `&'static [u8]`, `&'static mut [u8]` and `Scb<'static>` are buffers, and with the `alloc` feature
+/// so are `Vec<u8>` and `Box<[u8]>`. Another type becomes one by implementing [`StableDeref`].
+/// Memory on the stack is none:
+///
+/// ```compile_fail,E0597
+/// # use lapwing::port::Dma;
+/// fn post(dma: &impl Dma) {
+///     let bytes = [0_u8; 64];
+///     dma.address_of(&&bytes[..]);
+/// }
+/// ```
+pub trait Buffer: StableDeref<Target = [u8]> + 'static {}
+
+impl<B: StableDeref<Target = [u8]> + 'static> Buffer for B {}
+
+/// How one device sees memory.
+///
+/// A driver gives a device only the addresses of [`Buffer`]s that it owns. It does not look at,
+/// hand back or drop one until the device has finished with it, or has stopped.
+///
+/// # Safety
+/// An address that [`translate`](Self::translate) returns leads the device to exactly those bytes,
+/// coherently with the processor, for as long as they are allocated.
+pub unsafe trait Dma {
+    /// The device's address for `memory`, unless it cannot reach all of it in one piece.
+    fn translate(&self, memory: NonNull<[u8]>) -> Option<u64>;
+
+    /// The device's address for `buffer`.
+    ///
+    /// # Errors
+    /// [`Error::Unmapped`].
+    fn address_of(&self, buffer: &impl Buffer) -> Result<u64, Error> {
+        self.translate(NonNull::from(&**buffer)).ok_or(Error::Unmapped)
+    }
+}
+
+// SAFETY: it gives the answers of `D`.
+unsafe impl<D: Dma> Dma for &D {
+    fn translate(&self, memory: NonNull<[u8]>) -> Option<u64> {
+        D::translate(self, memory)
+    }
+}
+
+/// Memory that a driver shares with its device for good, such as a FIFO: a [`Window`] and the
+/// device's address for it. [`fifo`](crate::fifo) has an example.
+#[derive(Clone, Copy, Debug)]
+pub struct Area<W = Memory> {
+    window: W,
+    start: usize,
+    size: usize,
+    address: u64,
+}
+
+impl Area {
+    /// Gives up `memory`, less any bytes before its first whole word and after its last.
+    ///
+    /// # Errors
+    /// [`Error::Unmapped`] if the device cannot reach it.
+    pub fn new(memory: &'static mut [u8], dma: &impl Dma) -> Result<Self, Error> {
+        // SAFETY: the memory lives for ever, and its only reference ends here.
+        unsafe { Self::from_raw(memory.into(), dma) }
+    }
+
+    /// # Safety
+    /// `memory` is valid and has no other user while the area, or the device, uses it.
+    pub(crate) unsafe fn from_raw(memory: NonNull<[u8]>, dma: &impl Dma) -> Result<Self, Error> {
+        let skip = memory.addr().get().wrapping_neg() % 4;
+        let size = memory.len().checked_sub(skip).ok_or(Error::OutOfRange)?;
+        let address = dma.translate(memory).ok_or(Error::Unmapped)?;
+        // SAFETY: the words are aligned and within `memory`, which the caller vouches for.
+        let window = unsafe { Memory::new(memory.byte_add(skip).cast(), size) };
+        Ok(Self::from_window(window, address.wrapping_add(skip as u64)))
+    }
+}
+
+impl<W: Window> Area<W> {
+    /// All of `window`, which the device sees at `address`. This is for memory that needs a window
+    /// of its own kind, and `address` comes under the promise made for the device's registers.
+    pub fn from_window(window: W, address: u64) -> Self {
+        Self { start: 0, size: window.size(), window, address }
+    }
+
+    /// The device's address for the first byte.
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    /// Removes the first `size` bytes, and returns them as an area.
+    ///
+    /// # Errors
+    /// There are fewer, or `size` is no multiple of 4.
+    pub fn split_off(&mut self, size: usize) -> Result<Self, OutOfRange>
+    where
+        W: Clone,
+    {
+        let rest = self.size.checked_sub(size).filter(|_| size.is_multiple_of(4));
+        let (rest, first) = (rest.ok_or(OutOfRange)?, Self { size, ..self.clone() });
+        (self.start, self.size) = (self.start + size, rest);
+        self.address = self.address.wrapping_add(size as u64);
+        Ok(first)
+    }
+
+    #[inline]
+    fn at(&self, offset: usize, len: usize) -> Result<usize, OutOfRange> {
+        check_range(offset, len, self.size).map(|()| self.start + offset)
+    }
+}
+
+impl<W: Window> Window for Area<W> {
+    #[inline]
+    fn size(&self) -> usize {
+        self.size
+    }
+
+    #[inline]
+    fn load_acquire(&self, offset: usize) -> Result<u32, OutOfRange> {
+        self.window.load_acquire(self.at(offset, 4)?)
+    }
+
+    #[inline]
+    fn store_release(&self, offset: usize, value: u32) -> Result<(), OutOfRange> {
+        self.window.store_release(self.at(offset, 4)?, value)
+    }
+
+    #[inline]
+    fn read(&self, offset: usize, buffer: &mut [u8]) -> Result<(), OutOfRange> {
+        self.window.read(self.at(offset, buffer.len())?, buffer)
+    }
+
+    #[inline]
+    fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), OutOfRange> {
+        self.window.write(self.at(offset, bytes.len())?, bytes)
+    }
+
+    #[inline]
+    fn fence(&self) {
+        self.window.fence();
+    }
+
+    #[inline]
+    fn load_own(&self, offset: usize) -> Result<u32, OutOfRange> {
+        self.window.load_own(self.at(offset, 4)?)
+    }
+}
