@@ -49,6 +49,8 @@ pub enum Error {
     Unmapped,
     /// A table is full, or a budget is spent, until the caller gives something back.
     Exhausted,
+    /// The name is not of the form `a.b.c.d.e.t`.
+    BadName,
 }
 
 /// Why an access to registered memory is not allowed.
@@ -214,6 +216,7 @@ impl fmt::Display for Error {
             Self::InUse => f.write_str("already in use"),
             Self::Cancelled => f.write_str("cancelled"),
             Self::Refused(refusal) => write!(f, "the access was refused: {refusal}"),
+            Self::BadName => f.write_str("a name is six numbers, as in 1.0.0.3.1.0"),
             Self::Unmapped => f.write_str("the device cannot reach the memory"),
             Self::Exhausted => f.write_str("the table is full, or the budget is spent"),
             Self::Reset(reset) => reset.cause.fmt(f),

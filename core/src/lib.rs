@@ -51,6 +51,8 @@
 
 pub mod arbiter;
 pub mod bat;
+#[cfg(feature = "cas")]
+mod bytes;
 pub mod channel;
 #[cfg(feature = "cas")]
 pub mod domain;

@@ -22,7 +22,17 @@ pub enum Error {
     /// Another handle, in this process or another, has that side of the region.
     #[error("side {0:?} of the region is in use")]
     SideTaken(Side),
-    /// The file holds something other than a channel. It was not changed.
+    /// Another handle, in this process or another, has that node of a fake device, or that share of
+    /// it.
+    #[error("node {0} of the device is in use")]
+    NodeTaken(u16),
+    /// The board of a fake device already has one.
+    #[error("a device is running there already")]
+    DeviceTaken,
+    /// No fake device of that kind is there, as yet.
+    #[error("no device is running there")]
+    NoDevice,
+    /// The file holds something other than the channel or board asked for. It was not changed.
     #[error("the file holds something other than a Lapwing region")]
     NotARegion,
     /// The layout is invalid, or does not fit the mapping.

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use lapwing::channel::{Layout, MAGIC, Snapshot};
 use memmap2::MmapOptions;
-use rustix::fs::FallocateFlags;
+use rustix::fs::{FallocateFlags, MemfdFlags, SealFlags};
 
 use crate::error::invalid;
 use crate::{Error, Mapping, MemoryKind};
@@ -77,9 +77,7 @@ impl Mapping {
         let rest = usize::try_from(len.saturating_sub(offset)).unwrap_or(usize::MAX);
         let size = range.size.unwrap_or(if rest <= MAGIC.len() { default_size } else { rest });
         if rest < size {
-            // Allocating now turns a full disk into an error, instead of a `SIGBUS` later.
-            rustix::fs::fallocate(&file, FallocateFlags::empty(), offset, size as u64)
-                .map_err(io::Error::from)?;
+            allocate(&file, offset, size)?;
         }
         Self::from_fd(file, offset, size, MemoryKind::Normal)
     }
@@ -107,7 +105,7 @@ impl Mapping {
     }
 
     /// Maps up to `size` bytes privately, so that safe code can write to them without a fault.
-    fn view(path: &Path, offset: u64, mut size: usize) -> Result<Self, Error> {
+    pub(crate) fn view(path: &Path, offset: u64, mut size: usize) -> Result<Self, Error> {
         Self::check_range(offset, size)?;
         let file = open(path, &mut OpenOptions::new())?;
         let metadata = file.metadata()?;
@@ -127,8 +125,22 @@ impl Mapping {
     }
 }
 
+/// Gives a range room now, which turns a full disk into an error instead of a `SIGBUS` later.
+pub(crate) fn allocate(file: &File, offset: u64, len: usize) -> io::Result<()> {
+    Ok(rustix::fs::fallocate(file, FallocateFlags::empty(), offset, len as u64)?)
+}
+
+/// A file in memory, which keeps the size that `fill` gives it.
+pub(crate) fn sealed(fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<File> {
+    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+    let file = File::from(rustix::fs::memfd_create("lapwing", flags)?);
+    fill(&file)?;
+    rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+    Ok(file)
+}
+
 /// Opens a regular file or a character device.
-fn open(path: &Path, options: &mut OpenOptions) -> Result<File, Error> {
+pub(crate) fn open(path: &Path, options: &mut OpenOptions) -> Result<File, Error> {
     // Without `O_NONBLOCK` a pipe given by mistake would hang here. `O_SYNC` makes `/dev/mem`
     // uncached.
     let file = options

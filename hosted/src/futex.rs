@@ -39,7 +39,8 @@ pub(crate) enum Peer {
 impl Futex {
     /// Claims `side`.
     pub(crate) fn new(mapping: &Mapping, side: Side) -> Result<Self, Error> {
-        let claim = Claim::take(mapping, side as u64)?.ok_or(Error::SideTaken(side))?;
+        let claim =
+            Claim::take(mapping, side as u64..side as u64 + 1)?.ok_or(Error::SideTaken(side))?;
         let [own, peer] = [side, side.peer()].map(|ringer| Bell::of(mapping.clone(), ringer));
         Ok(Self(Arc::new(Bells { own, peer, claim, side })))
     }

@@ -10,10 +10,9 @@ use std::sync::atomic::AtomicU32;
 
 use lapwing::port::{Device, Direct, Memory, OutOfRange, Window};
 use memmap2::{MmapOptions, MmapRaw};
-use rustix::fs::{FallocateFlags, MemfdFlags, SealFlags};
 
-use crate::Error;
 use crate::error::invalid;
+use crate::{Error, file};
 
 /// How a mapping's memory must be accessed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,20 +55,9 @@ impl Mapping {
     /// # Errors
     /// The size is 0, or the system has no memory or descriptor to spare.
     pub fn memfd(size: usize) -> Result<Self, Error> {
-        let create = || {
-            let fd = rustix::fs::memfd_create(
-                "lapwing",
-                MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING,
-            )?;
-            rustix::fs::fallocate(&fd, FallocateFlags::empty(), 0, size as u64)?;
-            rustix::fs::fcntl_add_seals(
-                &fd,
-                SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL,
-            )?;
-            io::Result::Ok(fd)
-        };
         Self::check_range(0, size)?;
-        Self::from_fd(create()?, 0, size, MemoryKind::Normal)
+        let file = file::sealed(|file| file::allocate(file, 0, size))?;
+        Self::from_fd(file, 0, size, MemoryKind::Normal)
     }
 
     /// Maps `size` bytes at `offset` of any descriptor that is open for reading and writing. It is
@@ -133,6 +121,11 @@ impl Mapping {
     /// Where the mapping starts in its file.
     pub(crate) fn offset(&self) -> u64 {
         self.source.offset
+    }
+
+    /// Gives `len` bytes at `offset` room in the file.
+    pub(crate) fn allocate(&self, offset: usize, len: usize) -> io::Result<()> {
+        file::allocate(&self.source.file, self.offset() + offset as u64, len)
     }
 
     /// The word at `offset`, if a futex can wait on it.

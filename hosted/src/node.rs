@@ -4,10 +4,11 @@ use std::hint::spin_loop;
 use std::time::Duration;
 
 use lapwing::Error::{NotConnected, WouldBlock};
+use lapwing::bat::Key;
 use lapwing::channel::{self, Layout, Side};
 use lapwing::domain::{Completion, Config, Domain, Endpoint, Event, Storage};
 use lapwing::link::Shm;
-use lapwing::port::Window;
+use lapwing::port::{Buffer, Window};
 
 use crate::wait::hold_off;
 use crate::wait_set::now;
@@ -17,7 +18,8 @@ use crate::{Channel, Error, Futex, HostedLink, Mapping, WaitSet};
 const POLLS: u32 = 32;
 const SPINS: u32 = 32;
 
-/// A [`Domain`] with calls that wait: they poll it, spin briefly, and then sleep.
+/// A [`Domain`] with calls that wait: they poll it, spin briefly, and then sleep. On a NIC they
+/// yield instead of spinning, as the fake device needs a core too.
 ///
 /// Its endpoints are [paused](Domain::pause), so messages wait for [`recv`](Self::recv). Nothing
 /// moves between calls; a [`Progress`](crate::Progress) thread changes that. [The crate](crate) has
@@ -36,7 +38,7 @@ pub struct Node<'a, L: HostedLink = Shm<Mapping, Futex>, B = &'static mut [u8]> 
     caught_up: u64,
 }
 
-impl<'a, B: AsRef<[u8]>> Node<'a, Shm<Mapping, Futex>, B> {
+impl<'a, B: Buffer> Node<'a, Shm<Mapping, Futex>, B> {
     /// The simplest node: one side of a channel that fills `mapping`, and its endpoint.
     ///
     /// # Errors
@@ -53,7 +55,7 @@ impl<'a, B: AsRef<[u8]>> Node<'a, Shm<Mapping, Futex>, B> {
     }
 }
 
-impl<'a, L: HostedLink, B: AsRef<[u8]>> Node<'a, L, B> {
+impl<'a, L: HostedLink, B: Buffer> Node<'a, L, B> {
     /// Wraps `domain`.
     pub fn new(domain: Domain<'a, L, B>) -> Self {
         let mut set = WaitSet::new();
@@ -133,7 +135,7 @@ impl<'a, L: HostedLink, B: AsRef<[u8]>> Node<'a, L, B> {
     #[inline(always)]
     pub fn recv(&mut self, endpoint: Endpoint, buffer: &mut [u8]) -> Result<(u16, usize), Error> {
         // A reply is often only a moment away, and a poll would delay seeing it.
-        if !self.domain.has_frame(endpoint) {
+        if !L::YIELDS && !self.domain.has_frame(endpoint) {
             self.domain.acknowledge(endpoint);
             let received = self.domain.statistics().received;
             hold_off(received.wrapping_sub(std::mem::replace(&mut self.caught_up, received)));
@@ -170,6 +172,19 @@ impl<'a, L: HostedLink, B: AsRef<[u8]>> Node<'a, L, B> {
         self.until(Domain::hold, |domain| domain.completion().ok_or(WouldBlock))
     }
 
+    /// [Withdraws](Domain::deregister) a key, and waits for its buffer.
+    ///
+    /// # Errors
+    /// See [`Node`](Node#errors). After a timeout the key is withdrawn, and the call can be repeated.
+    pub fn deregister(&mut self, key: Key) -> Result<B, Error> {
+        self.until(Domain::hold, |domain| domain.deregister(key))
+    }
+
+    /// Whether the peer's process, or the device between, is known to have ended.
+    pub fn peer_is_gone(&mut self, endpoint: Endpoint) -> bool {
+        self.domain.peer_is_gone(endpoint) == Some(true)
+    }
+
     /// Polls the domain once, without waiting.
     pub fn poll(&mut self, handler: impl FnMut(&mut Domain<'a, L, B>, Event)) {
         self.domain.poll(now(), handler);
@@ -202,7 +217,11 @@ impl<'a, L: HostedLink, B: AsRef<[u8]>> Node<'a, L, B> {
             }
             if polls < POLLS {
                 polls += 1;
-                (0..SPINS).for_each(|_| spin_loop());
+                if L::YIELDS {
+                    std::thread::yield_now();
+                } else {
+                    (0..SPINS).for_each(|_| spin_loop());
+                }
             } else {
                 self.set
                     .wait(deadline.into_iter().chain(limit).min(), |waker| self.domain.arm(waker));

@@ -11,6 +11,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use lapwing::domain::{Domain, Event, Shared, Timer};
+use lapwing::port::Buffer;
 
 use crate::wait_set::now;
 use crate::{HostedLink, WaitSet};
@@ -80,7 +81,7 @@ impl Progress {
     ) -> io::Result<(Arc<Shared<'static, L, B>>, Self)>
     where
         L: HostedLink + 'static,
-        B: AsRef<[u8]>,
+        B: Buffer,
         Domain<'static, L, B>: Send,
     {
         let mut set = WaitSet::new();

@@ -6,7 +6,8 @@ use std::task::{Wake, Waker};
 use std::time::Duration;
 
 use lapwing::channel::Channel;
-use lapwing::link::{Datagram, Link, Peer, Shm};
+use lapwing::link::nic::{Peers, Platform};
+use lapwing::link::{Datagram, Link, Nic, Peer, Shm};
 use lapwing::port::Window;
 use rustix::io::Errno;
 use rustix::thread::futex::{self, Timespec, Wait, WaitFlags, WaitPtr, WaitvFlags};
@@ -14,15 +15,18 @@ use rustix::time::{ClockId, clock_gettime};
 
 use crate::Futex;
 use crate::bell::{self, Bell};
-use crate::fake::FakeExchange;
+use crate::fake::{FakeExchange, NicPort};
 use crate::wait::NAPS;
 
 /// A link that a host can sleep on: [`Shm`] on hosted channels, [`Datagram`] on a
-/// [`FakeExchange`], or a pair of such. It is sealed.
+/// [`FakeExchange`], [`Nic`] on a [`NicPort`], or a pair of such. It is sealed.
 #[expect(private_bounds, reason = "the supertrait seals this one")]
 pub trait HostedLink: Link + Rings {}
 
 pub(crate) trait Rings {
+    /// Whether a third party moves its frames, and may need the core of a side that waits.
+    const YIELDS: bool = false;
+
     fn bells(&self, bells: &mut Vec<Bell>);
 }
 
@@ -45,8 +49,19 @@ impl<S: AsRef<[Peer]> + AsMut<[Peer]>> Rings for Datagram<FakeExchange, S> {
     }
 }
 
+impl<P: Platform + AsRef<NicPort>, M, S: Peers> HostedLink for Nic<P, M, S> {}
+impl<P: Platform + AsRef<NicPort>, M, S: Peers> Rings for Nic<P, M, S> {
+    const YIELDS: bool = true;
+
+    fn bells(&self, bells: &mut Vec<Bell>) {
+        bells.push(self.platform().as_ref().interrupt(self.context().interrupt.offset()));
+    }
+}
+
 impl<A: HostedLink, B: HostedLink> HostedLink for (A, B) {}
 impl<A: HostedLink, B: HostedLink> Rings for (A, B) {
+    const YIELDS: bool = A::YIELDS || B::YIELDS;
+
     fn bells(&self, bells: &mut Vec<Bell>) {
         self.0.bells(bells);
         self.1.bells(bells);

@@ -21,7 +21,7 @@ use crate::{Cause, Error, Reset, Violation};
 pub struct Receiver<W: Window, D: Doorbell = NoDoorbell> {
     consumer: Consumer<W, D>,
     config: Config,
-    id: u32,
+    pub(super) id: u32,
     /// The first id, or 0 before it is taken.
     pub(super) boot: u32,
     /// The peer's block, as last acted on.

@@ -1,170 +1,11 @@
-//! What a domain knows of each lane and each SCB, and each lane's share of the pool.
+//! A domain's SCBs: each lane's share of the pool, and how a job ends.
 
-use super::{Completion, Config, Endpoint, Statistics, Task};
+use super::job::Job;
+use super::peer::{Outbound, Peer};
+use super::quarantine::Fences;
+use super::{Completion, Config, Statistics, Task};
 use crate::scb::{Placement, Pool, Queue, Scb};
 use crate::{ConfigError, Error};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum State {
-    /// The lane has no endpoint.
-    #[default]
-    Vacant,
-    Connecting,
-    Connected,
-    /// The peer takes nothing more, but has left frames to receive.
-    Draining,
-    /// The epoch is over, and calls fail.
-    Down,
-}
-
-/// One lane.
-#[derive(Default)]
-pub(super) struct Peer<'a> {
-    pub(super) state: State,
-    pub(super) generation: u32,
-    /// Counts the times that sends were abandoned, so that a flush can tell.
-    pub(super) epoch: u32,
-    /// Why they last were.
-    pub(super) error: Option<Error>,
-    /// An end that the handler has not heard of, with its confirmed count.
-    pub(super) untold: Option<(Error, u64)>,
-    /// No call has returned `error` yet.
-    pub(super) unreturned: bool,
-    /// Nothing was lost then.
-    pub(super) was_flushed: bool,
-    pub(super) paused: bool,
-    /// The link can tell if the peer dies.
-    pub(super) is_watched: bool,
-    /// When the peer last showed life, and whether it has since the last look.
-    pub(super) heard_at: Option<u64>,
-    pub(super) heard: bool,
-    pub(super) outbound: Outbound<'a>,
-    pub(super) inbound: Inbound<'a>,
-    /// The SCBs and bounce buffers held, for sending and for receiving.
-    held: [[u16; 2]; 2],
-}
-
-impl Peer<'_> {
-    /// Whether it must not reconnect until a call has returned its error.
-    pub(super) fn owes_error(&self) -> bool {
-        self.state == State::Down && self.paused && self.unreturned
-    }
-}
-
-/// A lane's sending, within one epoch.
-#[derive(Default)]
-pub(super) struct Outbound<'a> {
-    /// How many tasks have entered the queue, and how many have left it.
-    pub(super) entered: u32,
-    pub(super) left: u32,
-    /// Work whose turn it is. It has not left yet.
-    pub(super) work: Option<Scb<'a>>,
-    /// Tasks that wait for the peer to take their frames, oldest first.
-    pub(super) unconfirmed: Queue<'a>,
-    /// The first frame of a message that is partly sent.
-    pub(super) partial: Option<u64>,
-    /// The frames that ended no message, before those of the first unconfirmed task.
-    pub(super) overhead: u64,
-    /// The messages, and the frames, that the peer is known to have taken.
-    pub(super) confirmed: u64,
-    pub(super) confirmed_frames: u64,
-    /// The messages that have gone into the link.
-    pub(super) sent: u64,
-    /// The shortest length that the link has refused, until it has room for that.
-    pub(super) wants_room: Option<usize>,
-    /// A flush without a completion waits until this many frames are taken.
-    pub(super) awaited: u64,
-}
-
-impl Outbound<'_> {
-    #[inline(always)]
-    pub(super) fn is_idle(&self) -> bool {
-        self.entered == self.left
-    }
-
-    /// Whether anything waits for the peer to take frames.
-    #[inline]
-    pub(super) fn is_waiting(&self) -> bool {
-        !self.unconfirmed.is_empty() || self.awaited > self.confirmed_frames
-    }
-
-    /// Notes a refusal. Returns whether it is news.
-    pub(super) fn want_room(&mut self, len: usize) -> bool {
-        let len = self.wants_room.map_or(len, |wanted| wanted.min(len));
-        self.wants_room.replace(len) != Some(len)
-    }
-}
-
-/// A lane's receiving, within one epoch.
-#[derive(Default)]
-pub(super) struct Inbound<'a> {
-    /// The message that has partly come. `offset` is 0 between messages.
-    pub(super) offset: u32,
-    pub(super) total: u32,
-    pub(super) tag: u16,
-    /// Buffers that wait for messages, and whether the first has begun to fill.
-    pub(super) lent: Queue<'a>,
-    pub(super) filling: bool,
-    /// The message that `try_recv` is putting together.
-    pub(super) assembly: Option<Scb<'a>>,
-    /// The last poll found a frame that it could not deliver.
-    pub(super) held_back: bool,
-}
-
-impl Inbound<'_> {
-    /// Whether the next frame begins a message, and no buffer waits for it.
-    #[inline(always)]
-    pub(super) fn is_idle(&self) -> bool {
-        self.offset == 0 && self.lent.is_empty()
-    }
-
-    /// Whether the next frame goes to a lent buffer.
-    #[inline]
-    pub(super) fn is_promised(&self) -> bool {
-        self.filling || (self.offset == 0 && !self.lent.is_empty())
-    }
-}
-
-/// What an SCB is being used for.
-pub(super) struct Job<B> {
-    pub(super) endpoint: Endpoint,
-    pub(super) task: Task,
-    /// `None` if nobody wants the completion.
-    pub(super) context: Option<u64>,
-    pub(super) tag: u16,
-    pub(super) len: u32,
-    /// The bytes sent so far.
-    pub(super) offset: u32,
-    /// The lane's count of frames before and after its own.
-    pub(super) frames: (u64, u64),
-    pub(super) result: Result<(), Error>,
-    pub(super) buffer: Option<B>,
-    /// How to write to the buffer, if it was lent.
-    pub(super) writable: Option<fn(&mut B) -> &mut [u8]>,
-}
-
-impl<B> Job<B> {
-    pub(super) fn new(endpoint: Endpoint, task: Task, context: Option<u64>) -> Self {
-        Self {
-            endpoint,
-            task,
-            context,
-            tag: 0,
-            len: 0,
-            offset: 0,
-            frames: (0, 0),
-            result: Ok(()),
-            buffer: None,
-            writable: None,
-        }
-    }
-
-    /// Which of its lane's two accounts it is charged to. They are apart so that two sides whose
-    /// queues are full can still receive.
-    fn account(&self) -> usize {
-        usize::from(self.task == Task::Receive)
-    }
-}
 
 pub(super) struct Books<'a, B> {
     pub(super) peers: &'a mut [Peer<'a>],
@@ -173,6 +14,8 @@ pub(super) struct Books<'a, B> {
     pub(super) pool: Pool<'a>,
     /// The completion queue.
     pub(super) done: Queue<'a>,
+    pub(super) quarantine: Queue<'a>,
+    pub(super) fences: Fences,
     pub(super) statistics: Statistics,
     /// Something has happened since the last poll began that could let a refused call succeed.
     pub(super) changed: bool,
@@ -204,6 +47,8 @@ impl<'a, B> Books<'a, B> {
             jobs,
             pool,
             done: Queue::new(),
+            quarantine: Queue::new(),
+            fences: Fences::default(),
             statistics: Statistics::default(),
             changed: false,
             reserves,
@@ -293,7 +138,7 @@ impl<'a, B> Books<'a, B> {
         let job = self.jobs.get_mut(scb.index())?.take()?;
         self.charge(job.endpoint.lane(), job.account(), [-1, 0]);
         self.pool.release(scb);
-        let Job { endpoint, task, context, tag, len, result, buffer, .. } = job;
+        let Job { endpoint, task, context, tag, len, result, value, buffer, .. } = job;
         Some(Completion {
             endpoint,
             task,
@@ -301,23 +146,52 @@ impl<'a, B> Books<'a, B> {
             tag,
             len: len as usize,
             result,
+            value,
             buffer,
         })
     }
 
-    /// Ends a job, with a completion if it wants one.
-    pub(super) fn complete(&mut self, mut scb: Scb<'a>, result: Result<(), Error>) {
+    /// Ends a job: now, or after its time in quarantine.
+    pub(super) fn complete(&mut self, scb: Scb<'a>, result: Result<(), Error>) {
+        let Some(job) = self.jobs.get_mut(scb.index()).and_then(Option::as_mut) else { return };
+        job.result = result;
+        match self.peers.get_mut(job.endpoint.lane()) {
+            Some(peer) if job.is_exposed || peer.quarantined > 0 => {
+                peer.quarantined += 1;
+                let fence = self.ask_for_fence();
+                self.job(&scb).into_iter().for_each(|job| job.fence = fence);
+                self.quarantine.push_back(scb);
+            }
+            _ => self.finish(scb),
+        }
+    }
+
+    /// Queues the completion of a job that has ended, if it wants one.
+    pub(super) fn finish(&mut self, mut scb: Scb<'a>) {
         let Some(job) = self.job(&scb).filter(|job| job.context.is_some()) else {
             self.retire(scb);
             return;
         };
-        job.result = result;
-        let is_flush = job.task == Task::Flush;
-        self.statistics.flushed += u64::from(is_flush && result.is_ok());
-        self.statistics.succeeded += u64::from(result.is_ok());
-        self.statistics.failed += u64::from(result.is_err());
+        job.is_exposed = false;
+        let (endpoint, is_ok, is_flush) =
+            (job.endpoint, job.result.is_ok(), job.task == Task::Flush);
+        self.statistics.flushed += u64::from(is_flush && is_ok);
+        self.statistics.succeeded += u64::from(is_ok);
+        self.statistics.failed += u64::from(!is_ok);
+        let peer = self.peers.get(endpoint.lane());
+        if let Some(counter) =
+            peer.filter(|peer| peer.generation == endpoint.generation).and_then(|peer| peer.counter)
+        {
+            counter.add(is_ok.into(), (!is_ok).into());
+        }
         self.shed(&mut scb);
         self.done.push_back(scb);
+    }
+
+    /// Gives up the buffers that a device has, as it will not stop.
+    pub(super) fn leak_exposed(&mut self) {
+        let exposed = self.jobs.iter_mut().flatten().filter(|job| job.is_exposed);
+        exposed.for_each(|job| core::mem::forget(job.buffer.take()));
     }
 }
 

@@ -3,10 +3,13 @@
 //! A lane confirms its frames in order. So a task needs to remember only the count that ends it,
 //! and flushes finish in order because they wait in the same queue as the messages.
 
-use super::books::{Books, Job, State};
+use super::books::Books;
+use super::job::Job;
+use super::peer::State;
 use super::{Domain, Endpoint, Task};
 use crate::Error;
 use crate::link::Link;
+use crate::port::Buffer;
 use crate::scb::Scb;
 
 /// A flush without a completion, from [`Domain::flush`]. It takes no SCB, and may be dropped.
@@ -18,9 +21,12 @@ pub struct Flush {
     /// It first waits for this many tasks to leave the queue, and then for this many frames.
     tasks: u32,
     frames: Option<u64>,
+    /// Then for this many accesses, which give its outcome, and last for this fence.
+    accesses: u64,
+    outcome: Option<(Result<(), Error>, Option<u32>)>,
 }
 
-impl<L: Link, B: AsRef<[u8]>> Domain<'_, L, B> {
+impl<L: Link, B: Buffer> Domain<'_, L, B> {
     /// Begins to wait for everything that has been sent or queued on the endpoint in this epoch.
     ///
     /// # Errors
@@ -29,7 +35,14 @@ impl<L: Link, B: AsRef<[u8]>> Domain<'_, L, B> {
         let peer = self.peer(endpoint)?;
         let (state, flush) = (
             peer.state,
-            Flush { endpoint, epoch: peer.epoch, tasks: peer.outbound.entered, frames: None },
+            Flush {
+                endpoint,
+                epoch: peer.epoch,
+                tasks: peer.outbound.entered,
+                frames: None,
+                accesses: peer.outbound.accesses.entered,
+                outcome: None,
+            },
         );
         // A peer that took everything and then left has still taken it.
         if matches!(state, State::Draining | State::Down) && peer.was_flushed {
@@ -41,7 +54,8 @@ impl<L: Link, B: AsRef<[u8]>> Domain<'_, L, B> {
     /// Succeeds once the peer has taken all that came before `flush`; at once if that was nothing.
     ///
     /// # Errors
-    /// [`Error::WouldBlock`] until then, or [what ended the epoch](super#errors).
+    /// [`Error::WouldBlock`] until then; [`Error::Refused`] if an access since the last flush was;
+    /// or [what ended the epoch](super#errors).
     pub fn flushed(&mut self, flush: &mut Flush) -> Result<(), Error> {
         let lane = flush.endpoint.lane();
         let peer = self.peer(flush.endpoint)?;
@@ -56,18 +70,31 @@ impl<L: Link, B: AsRef<[u8]>> Domain<'_, L, B> {
         }
         self.update(lane);
 
-        let peer = self.peer(flush.endpoint)?;
-        match peer.epoch.wrapping_sub(flush.epoch) {
-            0 if flush.frames.is_some_and(|frames| frames <= peer.outbound.confirmed_frames) => {}
-            0 => return Err(Error::WouldBlock),
-            1 if peer.was_flushed => {}
+        let (outcome, fence) = match flush.outcome {
+            Some(known) => known,
+            None => {
+                let outcome = self.flush_outcome(flush).ok_or(Error::WouldBlock)?;
+                self.books.statistics.flushed += u64::from(outcome.is_ok());
+                // The buffers of what has been flushed come back first.
+                let waits = outcome.is_ok() && self.peer(flush.endpoint)?.quarantined > 0;
+                *flush.outcome.insert((outcome, waits.then_some(self.books.fences.wanted)))
+            }
+        };
+        fence.map_or(Ok(()), |fence| self.books.fences.check(fence)).and(outcome)
+    }
+
+    fn flush_outcome(&mut self, flush: &Flush) -> Option<Result<(), Error>> {
+        let peer = self.peer(flush.endpoint).ok()?;
+        let outcome = match peer.epoch.wrapping_sub(flush.epoch) {
+            0 if flush.frames? > peer.outbound.confirmed_frames => return None,
+            0 => peer.outbound.accesses.flush(flush.accesses),
+            1 if peer.was_flushed => Ok(()),
             _ => {
                 let error = peer.error.unwrap_or(Error::Cancelled);
-                return Err(self.admit(flush.endpoint).err().unwrap_or(error));
+                self.admit(flush.endpoint).and(Err(error))
             }
-        }
-        self.books.statistics.flushed += 1;
-        Ok(())
+        };
+        (outcome != Err(Error::WouldBlock)).then_some(outcome)
     }
 
     /// Like [`flush`](Self::flush), but ends with a completion. Those of one endpoint come in
@@ -136,13 +163,18 @@ impl<'a, B> Books<'a, B> {
         while let Some(scb) = self.peers.get_mut(lane)?.outbound.unconfirmed.pop_front() {
             let (job, outbound) = self.job_and_outbound(&scb)?;
             let (start, end) = job.frames;
-            if end > frames {
+            let outcome = match job.task {
+                _ if end > frames => Err(Error::WouldBlock),
+                Task::Flush => outbound.accesses.flush(job.accesses),
+                _ => Ok(()),
+            };
+            if outcome == Err(Error::WouldBlock) {
                 boundary = Some(start);
                 outbound.unconfirmed.push_front(scb);
                 break;
             }
             outbound.overhead += (end - start).saturating_sub(1);
-            self.complete(scb, Ok(()));
+            self.complete(scb, outcome);
         }
         let outbound = &mut self.peers.get_mut(lane)?.outbound;
         let messages = boundary

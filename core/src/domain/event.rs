@@ -92,11 +92,13 @@ pub struct Completion<B> {
     pub context: u64,
     /// The message's tag.
     pub tag: u16,
-    /// The message's length.
+    /// The length of the message or access.
     pub len: usize,
-    /// `Ok` if the peer has taken the message, the flush is done, or the lent buffer is filled. A
-    /// message that failed may still have arrived.
+    /// `Ok` if the peer has taken the message, the access or flush is done, or the lent buffer is
+    /// filled. What failed with its epoch may still have arrived.
     pub result: Result<(), Error>,
+    /// What an atomic operation returned; otherwise 0.
+    pub value: u64,
     /// The buffer that the domain was given.
     pub buffer: Option<B>,
 }
@@ -113,6 +115,12 @@ pub enum Task {
     Flush,
     /// Queued work, which has a completion only if it never got to finish.
     Work,
+    /// A put.
+    Put,
+    /// A get.
+    Get,
+    /// An atomic operation.
+    Atomic,
 }
 
 /// A copy of a received message or fragment, in an SCB. Dropping it, anywhere, frees that.

@@ -2,8 +2,9 @@
 
 use core::mem::take;
 
-use super::books::{Books, Inbound, Outbound, State};
-use super::{Completion, Domain, Endpoint};
+use super::books::Books;
+use super::peer::{Inbound, Outbound, State};
+use super::{Completion, Counter, Domain, Endpoint};
 use crate::link::Link;
 use crate::scb::{Queue, Scb};
 use crate::{Cause, Error, Reset, Violation};
@@ -18,8 +19,9 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         if peer.state != State::Vacant {
             return Err(Error::InUse);
         }
-        (peer.state, peer.paused, peer.untold, peer.heard_at) =
-            (State::Connecting, false, None, None);
+        self.link.claim(lane, true)?;
+        (peer.state, peer.paused, peer.untold, peer.heard_at, peer.counter) =
+            (State::Connecting, false, None, None, None);
         self.books.changed = true;
         Ok(Endpoint { lane: lane as u16, generation: peer.generation })
     }
@@ -29,6 +31,9 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// Everything that is queued, unconfirmed or lent, open flushes included, goes to `purged` with
     /// [`Error::Cancelled`]; a queued send that was not tracked has the context 0. Flush first to
     /// be sure that what was sent has arrived.
+    ///
+    /// A task whose buffer a device has been given ends in a [completion](Self::completion) instead,
+    /// once the device has let go.
     ///
     /// # Errors
     /// [`Error::Stale`].
@@ -41,6 +46,9 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         let frames = self.link.reset(endpoint.lane());
         self.confirm(endpoint.lane(), frames);
         self.leave(endpoint.lane(), Error::Cancelled, |books, scb| {
+            if books.job(&scb).is_some_and(|job| job.is_exposed) {
+                return books.complete(scb, Err(Error::Cancelled));
+            }
             books.statistics.failed += 1;
             if let Some(completion) = books.retire(scb) {
                 purged(Completion { result: Err(Error::Cancelled), ..completion });
@@ -48,7 +56,32 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         });
         let peer = self.peer(endpoint)?;
         (peer.state, peer.generation) = (State::Vacant, peer.generation.wrapping_add(1));
-        Ok(())
+        self.link.claim(endpoint.lane(), false)
+    }
+
+    /// Drops the domain, unless it is in use: it has an endpoint, a region, or a completion that has
+    /// not been taken or is yet to come.
+    ///
+    /// Dropping one that is in use is safe too, and drops the buffers that it owns. Those that a
+    /// device has are leaked if that does not stop.
+    ///
+    /// # Errors
+    /// The domain comes back.
+    #[expect(clippy::result_large_err, reason = "there is no heap to put it on")]
+    pub fn close(self) -> Result<(), Self> {
+        let Books { peers, done, quarantine, .. } = &self.books;
+        let is_idle = peers.iter().all(|peer| peer.state == State::Vacant)
+            && self.regions.len + done.len() + quarantine.len() == 0;
+        if is_idle { Ok(()) } else { Err(self) }
+    }
+
+    /// Counts each later [completion](Self::completion) of the endpoint in `counter`, as it is
+    /// queued. It replaces any other counter.
+    ///
+    /// # Errors
+    /// [`Error::Stale`].
+    pub fn bind(&mut self, endpoint: Endpoint, counter: &'a Counter) -> Result<(), Error> {
+        self.peer(endpoint).map(|peer| peer.counter = Some(counter))
     }
 
     /// Ends the epoch, or gives up on an error, and connects anew. Everything that is queued,
@@ -94,6 +127,11 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// [`Error::NotConnected`] while it connects, or [what a send would give](super#errors).
     pub fn status(&mut self, endpoint: Endpoint) -> Result<(), Error> {
         if self.admit(endpoint)? == State::Connected { Ok(()) } else { Err(Error::NotConnected) }
+    }
+
+    /// Whether the peer has stopped, if the platform can tell. Polls ask ten times a second.
+    pub fn peer_is_gone(&mut self, endpoint: Endpoint) -> Option<bool> {
+        self.link.is_gone(endpoint.lane())
     }
 
     /// The state of an endpoint that accepts new tasks.
@@ -200,7 +238,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         }
     }
 
-    /// Gives each task of the sending side to `fail`, oldest first.
+    /// Gives each task of the sending side to `fail`.
     fn abandon(
         &mut self,
         lane: usize,
@@ -211,8 +249,10 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         peer.error = Some(error);
         if matches!(peer.state, State::Connecting | State::Connected) {
             peer.epoch = peer.epoch.wrapping_add(1);
-            peer.was_flushed =
-                peer.outbound.is_idle() && peer.outbound.confirmed == peer.outbound.sent;
+            let outbound = &peer.outbound;
+            peer.was_flushed = outbound.is_idle()
+                && outbound.confirmed == outbound.sent
+                && outbound.accesses.are_flushed();
         }
         // Without the tasks, later frames cannot be told from messages, so the count ends here.
         let counted = Outbound {
@@ -220,8 +260,12 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
             overhead: u64::MAX,
             ..Outbound::default()
         };
-        let Outbound { unconfirmed, work, .. } = core::mem::replace(&mut peer.outbound, counted);
-        let mut tasks: Queue<'a> = unconfirmed;
+        let Outbound { mut unconfirmed, work, accesses, .. } =
+            core::mem::replace(&mut peer.outbound, counted);
+        self.link.withdraw(lane);
+        // The accesses come first, as a flush must follow those before it.
+        let mut tasks: Queue<'a> = accesses.pending;
+        core::iter::from_fn(|| unconfirmed.pop_front()).for_each(|scb| tasks.push_back(scb));
         work.into_iter().for_each(|scb| tasks.push_back(scb));
         self.arbiter.purge(lane, |scb| {
             tasks.push_back(scb);

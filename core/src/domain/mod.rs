@@ -1,4 +1,4 @@
-//! Endpoints and tagged messages of any length, over any [link](crate::link).
+//! Endpoints, tagged messages of any length and one-sided access, over any [link](crate::link).
 //!
 //! A [`Domain`] owns one link, and an [`Endpoint`] is one of its lanes. The caller drives:
 //! [`Domain::poll`] does a bounded amount of work and gives each [`Event`] to a handler. The domain
@@ -57,45 +57,129 @@
 //! goes to the handler, frame by frame. On a [paused](Domain::pause) endpoint it stays in the link,
 //! which holds the sender back, until [`try_recv`](Domain::try_recv) takes it.
 //!
+//! # One-sided access
+//!
+//! One side [registers](Domain::register) memory and passes on the key. Its peers then
+//! [`put`](Domain::put), [`get`](Domain::get) and apply [`atomic`](Domain::atomic) operations, which
+//! queue behind their endpoint's sends and take effect in order. Each has a completion. One that the
+//! owner refuses writes nothing, completes with [`Error::Refused`], and fails the next flush.
+//!
+//! ```
+//! # use core::time::Duration;
+//! # use lapwing::channel::{self, Channel, Layout, Side};
+//! # use lapwing::domain::{Config, Domain, Storage};
+//! # use lapwing::port::{NoDoorbell, Region};
+//! use lapwing::bat::Access;
+//! use lapwing::link::Atomic;
+//! # static RAM: Region<4096> = Region::new();
+//! # static STORAGE: [Storage; 2] = [Storage::new(), Storage::new()];
+//! # let start = |side: Side| {
+//! #     let channel = Channel::new(RAM.window(), NoDoorbell, channel::Config::new(side, Layout::fit(4096)))?;
+//! #     STORAGE[side as usize].take(lapwing::link::Shm::new([channel]), Config::DEFAULT)
+//! # };
+//! # let (mut client, mut server) = (start(Side::A)?, start(Side::B)?);
+//! # let (to_server, _) = (client.create(0)?, server.create(0)?);
+//! # let memory: &'static mut [u8] = vec![0; 64].leak();
+//!
+//! let key = server.register(memory, Access::WRITE | Access::ATOMIC).map_err(|(error, _)| error)?;
+//! client.put(to_server, key.at(8), &40_u32.to_ne_bytes(), 1)?;
+//! client.atomic(to_server, key.at(8), Atomic::fetch_add(2_u32), 2)?;
+//! let mut flush = client.flush(to_server)?;
+//! while client.flushed(&mut flush).is_err() {
+//!     client.poll(Duration::ZERO, Domain::hold);
+//!     server.poll(Duration::ZERO, Domain::hold);
+//! }
+//! assert_eq!(client.completion().map(|put| put.result), Some(Ok(())));
+//! assert_eq!(client.completion().map(|add| add.value), Some(40));
+//! assert_eq!(server.deregister(key)?[8..12], 42_u32.to_ne_bytes());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! A lane's device does the work if it reaches the memory on both sides; a `put` of a copy must be
+//! at most a frame. Otherwise the owner's poll does, paused or not. The request and the reply then
+//! travel among the messages, so **each waits behind a message that has not been taken**. A message
+//! never arrives before an earlier put or atomic has taken effect, but may pass a get.
+//!
 //! # Who owns a large buffer
 //!
-//! `B` is any type that holds bytes, such as `&'static mut [u8]` or `Vec<u8>`. `send_buffer` and
-//! `lend` move one into the domain, which owns it until its [`Completion`] hands it back, on
-//! success or failure. A refused call hands it back at once. Only the domain's own code ever reads
-//! or writes it: no peer or device does.
+//! `B` is a [`Buffer`](crate::port::Buffer), such as `&'static mut [u8]` or `Vec<u8>`. A call moves
+//! one into the domain, which owns it until its [`Completion`], or [`deregister`](Domain::deregister),
+//! hands it back, on success or failure. That is never while a device can touch it. A refused call
+//! hands it back at once. Memory that could be freed meanwhile is not accepted:
+//!
+//! ```compile_fail,E0597
+//! # use lapwing::{bat::Access, domain::Domain, link::Link};
+//! fn expose<L: Link>(mut domain: Domain<'_, L>) {
+//!     let mut on_the_stack = [0; 64];
+//!     domain.register(&mut on_the_stack[..], Access::WRITE).unwrap();
+//!     core::mem::forget(domain);
+//! }
+//! ```
+//!
+//! ```compile_fail,E0521
+//! # use lapwing::{bat::Remote, domain::{Domain, Endpoint}, link::Link};
+//! fn put<'b, L: Link>(domain: &mut Domain<'_, L, &'b [u8]>, to: (Endpoint, Remote), borrowed: &'b [u8]) {
+//!     domain.put_buffer(to.0, to.1, borrowed, 0).unwrap();
+//! }
+//! ```
+//!
+//! ```compile_fail,E0382
+//! # use lapwing::{bat::Remote, domain::{Domain, Endpoint}, link::Link};
+//! fn peek<L: Link, B: lapwing::port::Buffer + core::ops::DerefMut>(
+//!     domain: &mut Domain<'_, L, B>,
+//!     from: (Endpoint, Remote),
+//!     buffer: B,
+//! ) -> u8 {
+//!     domain.get(from.0, from.1, buffer, 0).ok();
+//!     buffer[0]
+//! }
+//! ```
 //!
 //! # Errors
 //!
 //! | Error | Meaning |
 //! |---|---|
 //! | [`WouldBlock`](Error::WouldBlock) | No room in the link or the pool, or no message. Poll, and try again |
-//! | [`TooBig`](Error::TooBig) | The message is too long for this call |
+//! | [`TooBig`](Error::TooBig) | The message is too long for this call, or the lane's frames are under the 32 bytes that an access needs |
 //! | [`Stale`](Error::Stale) | The endpoint has been destroyed |
 //! | [`Reset`](Error::Reset) | The epoch ended, and all that was queued or unconfirmed has failed |
 //! | [`Closed`](Error::Closed), [`Unreachable`](Error::Unreachable), [`Mismatch`](Error::Mismatch) | The same, and calls keep failing until a peer connects or the endpoint is [reset](Domain::reset) |
 
+mod access;
 mod books;
 mod config;
 mod confirm;
+mod counter;
+mod dispatch;
 mod event;
+mod job;
 mod lifecycle;
+mod nic;
+mod peer;
 mod poll;
+mod quarantine;
 mod receive;
+mod regions;
+mod rendezvous;
 mod send;
 mod shared;
 mod storage;
+mod target;
 mod wire;
 
 use core::fmt;
 
 pub use config::Config;
 pub use confirm::Flush;
+pub use counter::Counter;
 pub use event::{Completion, Endpoint, Event, Kept, Message, Sent, Statistics, Task};
 pub use shared::{Shared, Timer};
 pub use storage::Storage;
 
-use self::books::{Books, Peer, State};
+use self::books::Books;
+use self::peer::{Peer, State};
 use self::receive::Offer;
+use self::regions::Regions;
 use crate::Error;
 use crate::arbiter::Arbiter;
 use crate::link::Link;
@@ -105,6 +189,7 @@ use crate::scb::Queue;
 pub struct Domain<'a, L: Link, B = &'static mut [u8]> {
     link: L,
     books: Books<'a, B>,
+    regions: Regions<'a, B>,
     /// What waits to be sent, with a group for each lane.
     arbiter: Arbiter<'a, Queue<'a>>,
     config: Config,

@@ -3,11 +3,12 @@
 use core::task::Waker;
 use core::time::Duration;
 
-use super::books::State;
+use super::peer::State;
 use super::receive::{Offer, Subject};
 use super::{Domain, Endpoint, Event, wire};
 use crate::Error;
 use crate::link::{Label, Link, Wants};
+use crate::port::Buffer;
 
 /// The milliseconds between two looks at the health of the peers.
 const WATCH: u64 = 100;
@@ -17,7 +18,7 @@ fn millis(time: Duration) -> u64 {
     time.as_secs().saturating_mul(1000).saturating_add(time.subsec_millis().into())
 }
 
-impl<L: Link, B: AsRef<[u8]>> Domain<'_, L, B> {
+impl<L: Link, B: Buffer> Domain<'_, L, B> {
     /// Serves the queues, and for each endpoint connects and delivers up to a quota of frames.
     ///
     /// `now` is the time since any fixed moment, and never goes back. The handler gets the domain,
@@ -35,6 +36,10 @@ impl<L: Link, B: AsRef<[u8]>> Domain<'_, L, B> {
         let now = millis(now);
         (self.now, self.books.changed) = (now, false);
         self.link.progress();
+        if L::HAS_DEVICE {
+            self.books.changed = self.link.take_news();
+            self.count_writes();
+        }
         // Before receiving, so that acknowledgements cannot keep a narrow link to themselves.
         if !self.arbiter.is_idle() {
             self.dispatch();
@@ -49,6 +54,7 @@ impl<L: Link, B: AsRef<[u8]>> Domain<'_, L, B> {
             // it.
             needs_watch |= self.visit(lane, watches, &mut handler).unwrap_or(false);
         }
+        self.settle();
         self.polling = false;
         needs_watch.then(|| Duration::from_millis(self.next_watch))
     }
@@ -71,12 +77,18 @@ impl<L: Link, B: AsRef<[u8]>> Domain<'_, L, B> {
                 State::Connected => {
                     let outbound = &peer.outbound;
                     // A send may have read a newer count than the last poll did.
-                    let is_behind =
-                        outbound.is_waiting() && link.counts(lane).1 > outbound.confirmed_frames;
+                    let ((sent, confirmed), is_waiting) =
+                        (link.counts(lane), outbound.is_waiting());
+                    let is_behind = is_waiting && confirmed > outbound.confirmed_frames;
                     if is_behind || (outbound.work.is_some() && outbound.wants_room.is_none()) {
                         return false;
                     }
-                    Wants { frame, room: outbound.wants_room, confirmation: outbound.is_waiting() }
+                    // A flush may be waiting for accesses alone.
+                    Wants {
+                        frame,
+                        room: outbound.wants_room,
+                        confirmation: is_waiting && sent > confirmed,
+                    }
                 }
                 _ => Wants { frame, room: None, confirmation: false },
             };
@@ -103,8 +115,12 @@ impl<L: Link, B: AsRef<[u8]>> Domain<'_, L, B> {
             self.connect(endpoint, handler)?;
         }
         if matches!(self.peer(endpoint)?.state, State::Connected | State::Draining) {
+            self.collect(lane);
             match self.deliver(endpoint, handler) {
-                Ok(()) | Err(Error::WouldBlock) => self.link.acknowledge(lane),
+                Ok(()) | Err(Error::WouldBlock) => {
+                    self.reply(lane);
+                    self.link.acknowledge(lane);
+                }
                 Err(error) => self.trouble(lane, error, false),
             }
             self.update(lane);

@@ -1,10 +1,13 @@
 //! Receiving: into the handler, a lent buffer, or the caller's own.
 
-use super::books::{Job, State};
+use core::ops::DerefMut;
+
+use super::job::Job;
+use super::peer::State;
 use super::wire::{self, TOTAL_SIZE};
 use super::{Domain, Endpoint, Event, Kept, Message, Task};
 use crate::link::{Incoming, Link, Place};
-use crate::port::check_range;
+use crate::port::{Buffer, check_range};
 use crate::{Error, Violation};
 
 /// What the handler is being called for.
@@ -26,6 +29,14 @@ pub(super) struct Piece {
     place: Place,
     /// Where its bytes start in the frame.
     start: usize,
+    /// They have come by DMA, and the frame that offers them stays until the last.
+    is_staged: bool,
+}
+
+impl Piece {
+    pub(super) fn staged(message: Message, place: Place) -> Self {
+        Self { message, place, start: 0, is_staged: true }
+    }
 }
 
 impl<'a, L: Link, B> Domain<'a, L, B> {
@@ -88,12 +99,9 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// See [the module](super#errors). The buffer comes back.
     pub fn lend(&mut self, endpoint: Endpoint, buffer: B, context: u64) -> Result<(), (Error, B)>
     where
-        B: AsMut<[u8]>,
+        B: Buffer + DerefMut,
     {
-        let job = Job {
-            writable: Some(B::as_mut as fn(&mut B) -> &mut [u8]),
-            ..Job::new(endpoint, Task::Receive, Some(context))
-        };
+        let job = Job::new(endpoint, Task::Receive, Some(context)).writable();
         let scb = match self.admit_receiver(endpoint).and_then(|_| self.books.open(job, 0)) {
             Ok(scb) => scb,
             Err(error) => return Err((error, buffer)),
@@ -219,26 +227,20 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         {
             return Err(Error::WouldBlock);
         }
-        self.next_piece(endpoint).map_err(|error| match error {
-            Error::WouldBlock => error,
-            error => self.refuse(endpoint, error, false),
-        })
+        let mut pieces = (0..=self.config.quota.get()).map(|_| self.next_piece(endpoint));
+        match pieces.find_map(Result::transpose).unwrap_or(Err(Error::WouldBlock)) {
+            Err(error) if error != Error::WouldBlock => Err(self.refuse(endpoint, error, false)),
+            piece => piece,
+        }
     }
 
-    /// Checks the next frame, passing over a sign of life.
+    /// Checks the next frame. `None` if it needed nobody's attention, and has been consumed.
     #[inline]
-    fn next_piece(&mut self, endpoint: Endpoint) -> Result<Piece, Error> {
+    fn next_piece(&mut self, endpoint: Endpoint) -> Result<Option<Piece>, Error> {
         let lane = endpoint.lane();
-        let mut frame = self.link.peek(lane);
-        if let Ok(Incoming { label, place, .. }) = frame
-            && label.kind == wire::ALIVE
-        {
-            // A peer sends one only when all else has been taken, so no second one follows it.
-            self.consume(lane, place, false);
-            frame = self.link.peek(lane);
-        }
+        let frame = self.link.peek(lane);
         let peer = self.peer(endpoint)?;
-        let Incoming { label, len, place } = match (frame, peer.state, peer.error) {
+        let frame @ Incoming { label, len, place } = match (frame, peer.state, peer.error) {
             (Err(Error::WouldBlock), State::Draining, Some(Error::Unreachable)) => {
                 return Err(Error::Unreachable);
             }
@@ -247,7 +249,6 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         let (offset, total, tag) =
             (peer.inbound.offset as usize, peer.inbound.total as usize, peer.inbound.tag);
         let (message, start) = match label.kind {
-            wire::ALIVE => return Err(Error::WouldBlock),
             wire::WHOLE if offset == 0 => {
                 (Message { endpoint, tag: label.tag, offset, len, total: len }, 0)
             }
@@ -263,10 +264,17 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
             wire::MORE if offset != 0 && len != 0 => {
                 (Message { endpoint, tag, offset, len, total }, 0)
             }
-            _ => return Err(Violation::Fragment.into()),
+            wire::OFFER if self.link.is_direct(lane) => return self.take_offer(endpoint, frame),
+            kind => {
+                if kind != wire::ALIVE {
+                    self.take_access(lane, frame)?;
+                }
+                self.consume(lane, place, false);
+                return Ok(None);
+            }
         };
         check_range(message.offset, message.len, message.total).or(Err(Violation::Fragment))?;
-        Ok(Piece { message, place, start })
+        Ok(Some(Piece { message, place, start, is_staged: false }))
     }
 
     #[inline(always)]
@@ -284,7 +292,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     }
 
     #[inline(always)]
-    fn consume(&mut self, lane: usize, place: Place, ends_message: bool) {
+    pub(super) fn consume(&mut self, lane: usize, place: Place, ends_message: bool) {
         self.link.consume(lane, place);
         self.books.statistics.received += u64::from(ends_message);
         if let Some(peer) = self.books.peers.get_mut(lane) {
@@ -293,9 +301,12 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     }
 
     #[inline]
-    fn take(&mut self, Piece { message, place, .. }: Piece) {
-        self.consume(message.endpoint.lane(), place, message.is_last());
+    fn take(&mut self, Piece { message, place, is_staged, .. }: Piece) {
+        if !(L::HAS_DEVICE && is_staged) || message.is_last() {
+            self.consume(message.endpoint.lane(), place, message.is_last());
+        }
         if let Ok(peer) = self.peer(message.endpoint) {
+            (peer.heard, peer.inbound.held_back) = (true, false);
             let offset = if message.is_last() { 0 } else { message.offset + message.len };
             (peer.inbound.offset, peer.inbound.total, peer.inbound.tag) =
                 (offset as u32, message.total as u32, message.tag);
@@ -310,7 +321,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         handler: &mut impl FnMut(&mut Self, Event),
     ) -> Result<(), Error> {
         for _ in 0..self.config.quota.get() {
-            let piece = self.next_piece(endpoint)?;
+            let Some(piece) = self.next_piece(endpoint)? else { continue };
             let peer = self.peer(endpoint)?;
             let inbound = &peer.inbound;
             let is_taken = if inbound.is_promised() {
@@ -346,9 +357,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         let scb = self.peer(endpoint)?.inbound.lent.pop_front().ok_or(Error::Stale)?;
         let job = self.books.job(&scb).ok_or(Error::Stale)?;
         (job.tag, job.len) = (tag, total as u32);
-        let buffer =
-            job.buffer.as_mut().zip(job.writable).map(|(buffer, writable)| writable(buffer));
-        let room = buffer.and_then(|buffer| buffer.get_mut(..total)?.get_mut(offset..offset + len));
+        let room = job.room().and_then(|room| room.get_mut(..total)?.get_mut(offset..offset + len));
         let room = room.ok_or(Error::BufferTooSmall { needed: total });
         let result =
             room.and_then(|room| self.link.read(endpoint.lane(), piece.place, piece.start, room));

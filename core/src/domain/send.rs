@@ -1,15 +1,18 @@
 //! Sending: straight into the link, or through the endpoint's queue.
 
-use super::books::{Books, Job, State};
+use core::ptr::NonNull;
+
+use super::job::Job;
+use super::peer::State;
 use super::receive::Subject;
-use super::wire::{self, MAX_FRAGMENT, MAX_MESSAGE, TOTAL_SIZE};
+use super::wire::{self, MAX_MESSAGE};
 use super::{Domain, Endpoint, Sent, Task};
 use crate::Error;
-use crate::arbiter::Verdict;
 use crate::link::{Label, Link, Payload, Source};
+use crate::port::Buffer;
 use crate::scb::Scb;
 
-impl<'a, L: Link, B: AsRef<[u8]>> Domain<'a, L, B> {
+impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     /// Sends a message of one frame now, or not at all.
     ///
     /// # Errors
@@ -87,6 +90,8 @@ impl<'a, L: Link, B: AsRef<[u8]>> Domain<'a, L, B> {
     /// Queues all of `buffer` as one message, without a copy. The domain owns it until the
     /// completion, which comes when the peer has taken the message.
     ///
+    /// If it is over a frame and the lane's device reaches it, the receiver gets it by DMA.
+    ///
     /// # Errors
     /// See [the module](super#errors). The buffer comes back.
     pub fn send_buffer(
@@ -96,19 +101,12 @@ impl<'a, L: Link, B: AsRef<[u8]>> Domain<'a, L, B> {
         buffer: B,
         context: u64,
     ) -> Result<(), (Error, B)> {
-        let len = buffer.as_ref().len();
-        let job = u32::try_from(len).or(Err(Error::TooBig { len, max: MAX_MESSAGE }));
-        let job = job.map(|len| Job { tag, len, ..Job::new(endpoint, Task::Send, Some(context)) });
-        let scb = match self.admit(endpoint).and(job).and_then(|job| self.books.open(job, 0)) {
-            Ok(scb) => scb,
-            Err(error) => return Err((error, buffer)),
-        };
-        if let Some(job) = self.books.job(&scb) {
-            job.buffer = Some(buffer);
-        }
-        self.books.statistics.queued += 1;
-        self.enqueue(endpoint, scb);
-        Ok(())
+        let is_direct = self.link.is_direct(endpoint.lane())
+            && buffer.len() > self.max_frame(endpoint)
+            && self.link.translate(NonNull::from(&*buffer)).is_some();
+        let job = Job { tag, is_direct, ..Job::new(endpoint, Task::Send, Some(context)) };
+        let job = self.admit(endpoint).map(|_| job);
+        self.enqueue_buffer(job, buffer)
     }
 
     /// Queues the caller's own work, behind what the endpoint has queued and ahead of what comes.
@@ -153,15 +151,15 @@ impl<'a, L: Link, B: AsRef<[u8]>> Domain<'a, L, B> {
         payload: &mut impl Source,
     ) -> Result<bool, Error> {
         let peer = self.peer(endpoint)?;
-        if peer.state == State::Connected && peer.outbound.is_idle() {
-            self.put(endpoint, tag, payload)
+        if peer.state == State::Connected && peer.outbound.is_clear() {
+            self.send_whole(endpoint, tag, payload)
         } else {
             Ok(false)
         }
     }
 
     #[inline(always)]
-    fn put(
+    fn send_whole(
         &mut self,
         endpoint: Endpoint,
         tag: u16,
@@ -198,11 +196,11 @@ impl<'a, L: Link, B: AsRef<[u8]>> Domain<'a, L, B> {
         let has_turn = self.offer.as_ref().is_some_and(|offer| {
             offer.lane == endpoint.lane() && matches!(offer.subject, Subject::Work)
         });
-        if has_turn && self.put(endpoint, tag, payload)? {
+        if has_turn && self.send_whole(endpoint, tag, payload)? {
             return Ok(());
         }
         let outbound = &mut self.peer(endpoint)?.outbound;
-        if has_turn || (state == State::Connected && outbound.is_idle()) {
+        if has_turn || (state == State::Connected && outbound.is_clear()) {
             self.books.changed |= outbound.want_room(len);
         }
         self.books.statistics.waited += 1;
@@ -224,14 +222,24 @@ impl<'a, L: Link, B: AsRef<[u8]>> Domain<'a, L, B> {
             return Err(Error::TooBig { len, max });
         }
         let job = Job { tag, ..Job::new(endpoint, Task::Send, context) };
-        let Ok(mut scb) = self.books.open(job, len) else {
+        let Ok(scb) = self.books.open(job, len) else {
             // It can still go without an SCB, once the link has room.
             let outbound = &mut self.peer(endpoint)?.outbound;
-            if len <= frame && state == State::Connected && outbound.is_idle() {
+            if len <= frame && state == State::Connected && outbound.is_clear() {
                 self.books.changed |= outbound.want_room(len);
             }
             return Err(Error::WouldBlock);
         };
+        self.enqueue_copy(endpoint, scb, payload).map(|()| Sent::Queued)
+    }
+
+    /// Queues the job of `scb`, with a copy of `payload`.
+    pub(super) fn enqueue_copy(
+        &mut self,
+        endpoint: Endpoint,
+        mut scb: Scb<'a>,
+        payload: &mut impl Source,
+    ) -> Result<(), Error> {
         match payload.pack_into(scb.payload_mut()) {
             Ok(len) => self.books.job(&scb).into_iter().for_each(|job| job.len = len as u32),
             Err(error) => {
@@ -239,107 +247,45 @@ impl<'a, L: Link, B: AsRef<[u8]>> Domain<'a, L, B> {
                 return Err(error);
             }
         }
-        self.books.statistics.queued += 1;
         self.enqueue(endpoint, scb);
-        Ok(Sent::Queued)
+        Ok(())
     }
 
-    fn enqueue(&mut self, endpoint: Endpoint, scb: Scb<'a>) {
-        let Ok(peer) = self.peer(endpoint) else { return };
-        peer.outbound.entered = peer.outbound.entered.wrapping_add(1);
-        let is_connected = peer.state == State::Connected;
+    /// Queues `job` with all of `buffer`, unless it has been refused already.
+    pub(super) fn enqueue_buffer(
+        &mut self,
+        job: Result<Job<B>, Error>,
+        buffer: B,
+    ) -> Result<(), (Error, B)> {
+        let opened = job.and_then(|job| {
+            let (len, endpoint) = (buffer.len(), job.endpoint);
+            let len = u32::try_from(len).or(Err(Error::TooBig { len, max: MAX_MESSAGE }))?;
+            Ok((endpoint, self.books.open(Job { len, ..job }, 0)?))
+        });
+        let (endpoint, scb) = match opened {
+            Ok(opened) => opened,
+            Err(error) => return Err((error, buffer)),
+        };
+        if let Some(job) = self.books.job(&scb) {
+            job.buffer = Some(buffer);
+        }
+        self.enqueue(endpoint, scb);
+        Ok(())
+    }
+
+    pub(super) fn enqueue(&mut self, endpoint: Endpoint, scb: Scb<'a>) {
+        let Some((job, outbound)) = self.books.job_and_outbound(&scb) else { return };
+        job.accesses = outbound.accesses.entered;
+        outbound.accesses.entered += u64::from(job.is_access());
+        outbound.entered = outbound.entered.wrapping_add(1);
+        let is_send = job.task == Task::Send;
+        self.books.statistics.queued += u64::from(is_send);
+        let is_connected = self.peer(endpoint).is_ok_and(|peer| peer.state == State::Connected);
         // A queue of SCBs is never full.
         let _ = self.arbiter.push_back(endpoint.lane(), scb);
         if is_connected {
             self.arbiter.schedule(endpoint.lane());
         }
         self.books.changed = true;
-    }
-
-    /// Serves the queues for a bounded time. Each frame is one offer.
-    pub(super) fn dispatch(&mut self) {
-        let (link, books, mut trouble) = (&mut self.link, &mut self.books, None);
-        let budget = books.peers.len() * usize::from(self.config.quota.get());
-        let mut refusals = 0;
-        let offers =
-            self.arbiter.dispatch(budget, |lane, scb| match books.serve(link, lane, scb) {
-                Ok(verdict) => verdict,
-                Err((Error::WouldBlock, scb)) if !link.is_full() => {
-                    refusals += 1;
-                    Verdict::Reschedule(scb)
-                }
-                Err((error, scb)) => {
-                    // An error that says nothing of the epoch would come back for ever.
-                    let is_known =
-                        matches!(error, Error::WouldBlock | Error::Reset(_) | Error::Closed);
-                    trouble = Some((lane, if is_known { error } else { Error::Unreachable }));
-                    Verdict::Stop(scb)
-                }
-            });
-        // There may be more to do at once, unless every lane was refused.
-        self.books.changed |= (offers == budget && refusals < offers) || trouble.is_some();
-        if let Some((lane, error)) = trouble {
-            self.trouble(lane, error, true);
-        }
-    }
-}
-
-impl<'a, B: AsRef<[u8]>> Books<'a, B> {
-    /// Takes one step with the first task of a lane's queue.
-    fn serve(
-        &mut self,
-        link: &mut impl Link,
-        lane: usize,
-        scb: Scb<'a>,
-    ) -> Result<Verdict<Scb<'a>>, (Error, Scb<'a>)> {
-        let Some((job, outbound)) = self.job_and_outbound(&scb) else { return Ok(Verdict::Remove) };
-        if outbound.work.is_some() {
-            return Ok(Verdict::Deschedule(scb));
-        }
-        let before = link.counts(lane).0;
-        if job.task == Task::Work {
-            outbound.work = Some(scb);
-            self.changed = true;
-            return Ok(Verdict::Remove);
-        }
-        let is_send = job.task == Task::Send;
-        if is_send {
-            let bytes = job.buffer.as_ref().map_or(scb.payload(), B::as_ref);
-            let (total, max) = (job.len.to_le_bytes(), link.max_frame(lane));
-            let (kind, head, room) = match job.offset {
-                0 if job.len as usize <= max => (wire::WHOLE, &[][..], max),
-                0 => (wire::FIRST, &total[..], max.min(MAX_FRAGMENT) - TOTAL_SIZE),
-                _ => (wire::MORE, &[][..], max.min(MAX_FRAGMENT)),
-            };
-            let len = ((job.len - job.offset) as usize).min(room);
-            // A buffer whose length has changed cannot finish its message.
-            let body = bytes
-                .get(job.offset as usize..)
-                .and_then(|rest| rest.get(..len))
-                .ok_or(Error::OutOfRange);
-            if let Err(error) = body
-                .and_then(|body| link.send(lane, Label { kind, tag: job.tag }, &mut (head, body)))
-            {
-                outbound.want_room(head.len() + len);
-                return Err((error, scb));
-            }
-            job.offset += len as u32;
-            if job.offset < job.len {
-                outbound.partial.get_or_insert(before);
-                return Ok(Verdict::NextGroup(scb));
-            }
-        }
-        outbound.left = outbound.left.wrapping_add(1);
-        let frames = (outbound.partial.take().unwrap_or(before), before + u64::from(is_send));
-        // A message of several frames is remembered too, to count messages by.
-        let is_awaited = job.context.is_some() || frames.1 - frames.0 > 1;
-        outbound.sent += u64::from(is_send);
-        self.statistics.sent += u64::from(is_send);
-        if is_awaited {
-            self.await_confirmation(lane, scb, frames);
-        } else {
-            self.retire(scb);
-        }
-        Ok(Verdict::Remove)
     }
 }

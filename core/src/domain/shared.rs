@@ -6,10 +6,11 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::task::{Context, Poll, Waker};
 use core::time::Duration;
 
-use super::books::State;
+use super::peer::State;
 use super::{Completion, Domain, Endpoint, Event, Sent};
 use crate::Error;
 use crate::link::{Link, Payload};
+use crate::port::Buffer;
 use crate::sync::{AtomicBool, Mutex, fence};
 
 /// The clock and the alarm of an executor, for [`Shared::drive`].
@@ -42,7 +43,7 @@ struct Inner<'a, L: Link, B, const WAITERS: usize> {
     waiters: heapless::Vec<Waker, WAITERS>,
 }
 
-impl<'a, L: Link, B: AsRef<[u8]>, const WAITERS: usize> Shared<'a, L, B, WAITERS> {
+impl<'a, L: Link, B: Buffer, const WAITERS: usize> Shared<'a, L, B, WAITERS> {
     /// Shares `domain`.
     pub fn new(domain: Domain<'a, L, B>) -> Self {
         let inner = Mutex::new(Inner { domain, waiters: heapless::Vec::new() });

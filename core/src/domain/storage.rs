@@ -5,16 +5,21 @@ use core::cell::UnsafeCell;
 use core::fmt;
 use core::mem::MaybeUninit;
 
-use super::books::{Books, Job, Peer};
+use super::books::Books;
+use super::job::Job;
+use super::peer::Peer;
+use super::regions::{Region, Regions};
 use super::{Config, Domain};
 use crate::ConfigError;
 use crate::arbiter::{Arbiter, Group};
+use crate::bat::{self, Bat};
 use crate::link::Link;
 use crate::scb::{self, Queue};
 use crate::sync::const_new;
 
-/// The memory of a [`Domain`] with up to `LANES` lanes, a pool of `SCBS` SCBs and an arena of
-/// `ARENA` bytes, whose large buffers are `B`s. The defaults suit [`Config::DEFAULT`] on one lane.
+/// The memory of a [`Domain`] with up to `LANES` lanes, a pool of `SCBS` SCBs, an arena of `ARENA`
+/// bytes and up to `REGIONS` registered regions, whose large buffers are `B`s. The defaults suit
+/// [`Config::DEFAULT`] on one lane.
 ///
 /// It starts as zeros, so a `static` one costs no flash.
 ///
@@ -30,6 +35,7 @@ pub struct Storage<
     const LANES: usize = 1,
     const SCBS: usize = { Config::DEFAULT.pool.scbs() },
     const ARENA: usize = { Config::DEFAULT.pool.arena_size() },
+    const REGIONS: usize = 4,
 > {
     /// Taking this also gives the right to the tables.
     pool: scb::Storage<SCBS, ARENA>,
@@ -37,6 +43,8 @@ pub struct Storage<
     peers: Table<Peer<'static>, LANES>,
     groups: Table<Group<Queue<'static>>, LANES>,
     jobs: Table<Option<Job<B>>, SCBS>,
+    keys: Table<bat::Slot, REGIONS>,
+    regions: Table<Option<Region<'static, B>>, REGIONS>,
 }
 
 struct Table<T, const N: usize>(UnsafeCell<MaybeUninit<[T; N]>>);
@@ -63,7 +71,9 @@ impl<T, const N: usize> Table<T, N> {
     }
 }
 
-impl<B, const LANES: usize, const SCBS: usize, const ARENA: usize> Storage<B, LANES, SCBS, ARENA> {
+impl<B, const LANES: usize, const SCBS: usize, const ARENA: usize, const REGIONS: usize>
+    Storage<B, LANES, SCBS, ARENA, REGIONS>
+{
     const_new! {
         /// Unused storage.
         {
@@ -72,6 +82,8 @@ impl<B, const LANES: usize, const SCBS: usize, const ARENA: usize> Storage<B, LA
                 peers: Table::new(),
                 groups: Table::new(),
                 jobs: Table::new(),
+                keys: Table::new(),
+                regions: Table::new(),
             }
         }
     }
@@ -79,12 +91,17 @@ impl<B, const LANES: usize, const SCBS: usize, const ARENA: usize> Storage<B, LA
     /// Builds a domain on `link`. This succeeds once.
     ///
     /// # Errors
-    /// [`ConfigError::TooSmall`] if the link has more than `LANES` lanes, or the pool has too few
-    /// SCBs for them; or an error of [`scb::Storage::take`]. The storage stays unused.
+    /// [`ConfigError::TooSmall`] if the link has more than `LANES` lanes or room for fewer than
+    /// `REGIONS` regions, or the pool has too few SCBs for the lanes; or an error of
+    /// [`scb::Storage::take`]. The storage stays unused.
     pub fn take<L: Link>(&self, link: L, config: Config) -> Result<Domain<'_, L, B>, ConfigError> {
         let lanes = link.lanes();
         if lanes > LANES {
             return Err(ConfigError::TooSmall { needed: lanes });
+        }
+        const { assert!(REGIONS <= 1 << 16, "a key names one of 65,536 regions") };
+        if REGIONS > link.regions() {
+            return Err(ConfigError::TooSmall { needed: REGIONS });
         }
         // As there are at most 65,535 SCBs, this also bounds the lanes.
         Books::<B>::check(&config, lanes)?;
@@ -92,7 +109,10 @@ impl<B, const LANES: usize, const SCBS: usize, const ARENA: usize> Storage<B, LA
         // SAFETY: the pool is taken once, the lengths are checked, and only lifetimes differ.
         let (peers, groups, jobs) =
             unsafe { (self.peers.take(lanes), self.groups.take(lanes), self.jobs.take(SCBS)) };
+        // SAFETY: as above.
+        let (keys, regions) = unsafe { (self.keys.take(REGIONS), self.regions.take(REGIONS)) };
         Ok(Domain {
+            regions: Regions::new(Bat::new(keys, (), link.incarnation())?, regions),
             link,
             books: Books::new(peers, jobs, pool, &config),
             arbiter: Arbiter::new(groups, config.quota)?,
@@ -105,16 +125,16 @@ impl<B, const LANES: usize, const SCBS: usize, const ARENA: usize> Storage<B, LA
     }
 }
 
-impl<B, const LANES: usize, const SCBS: usize, const ARENA: usize> Default
-    for Storage<B, LANES, SCBS, ARENA>
+impl<B, const LANES: usize, const SCBS: usize, const ARENA: usize, const REGIONS: usize> Default
+    for Storage<B, LANES, SCBS, ARENA, REGIONS>
 {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl<B, const LANES: usize, const SCBS: usize, const ARENA: usize> fmt::Debug
-    for Storage<B, LANES, SCBS, ARENA>
+impl<B, const LANES: usize, const SCBS: usize, const ARENA: usize, const REGIONS: usize> fmt::Debug
+    for Storage<B, LANES, SCBS, ARENA, REGIONS>
 {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Storage").field("pool", &self.pool).finish_non_exhaustive()

@@ -4,14 +4,23 @@
 //! |---|---|
 //! | [`Shm`] | One for each shared-memory [channel](crate::channel) |
 //! | [`Datagram`] | One for each peer on a device that [exchanges](crate::port::Exchange) datagrams |
+//! | [`Nic`] | One for each address of its vector, on a [NIC](nic) that does DMA |
 //! | `(A, B)` | Those of `A`, then those of `B` |
 
+mod atomic;
 mod datagram;
+mod handshake;
+pub mod nic;
+mod offload;
 mod pair;
 mod payload;
 mod shm;
 
+pub use atomic::{Atomic, Update, Word};
 pub use datagram::{Datagram, Peer};
+#[doc(no_inline)]
+pub use nic::Nic;
+pub(crate) use offload::{MAX_ACCESSES, Offload, Transfer};
 pub(crate) use payload::Source;
 pub use payload::{Packed, Packer, Payload};
 pub use shm::Shm;
@@ -19,8 +28,8 @@ pub use shm::Shm;
 use crate::Error;
 
 /// A kind of link; see [the module](self). It is sealed.
-#[expect(private_bounds, reason = "the supertrait seals this one")]
-pub trait Link: Lanes {}
+#[expect(private_bounds, reason = "the supertraits seal this one")]
+pub trait Link: Lanes + Offload {}
 
 /// What a frame is labelled with, on every link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,8 +76,21 @@ pub(crate) trait Lanes {
     /// The longest frame: at least 8 bytes.
     fn max_frame(&self, lane: usize) -> usize;
 
+    /// A number that differs from that of this side's earlier links.
+    fn incarnation(&self) -> u32;
+
+    /// Notes whether the lane has an endpoint. It may refuse one.
+    fn claim(&mut self, _lane: usize, _has_endpoint: bool) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Does a bounded amount of the work that belongs to no lane.
     fn progress(&mut self) {}
+
+    /// Whether, since the last call, something has happened that no frame tells of.
+    fn take_news(&mut self) -> bool {
+        false
+    }
 
     /// Moves the handshake on.
     fn connect(&mut self, lane: usize) -> Result<(), Error>;
@@ -77,7 +99,7 @@ pub(crate) trait Lanes {
     fn reset(&mut self, lane: usize) -> u64;
 
     /// Whether the platform knows that the peer has stopped; `None` if it has no way to.
-    fn is_gone(&self, _lane: usize) -> Option<bool> {
+    fn is_gone(&mut self, _lane: usize) -> Option<bool> {
         None
     }
 

@@ -1,7 +1,10 @@
 //! Two links as one.
 
-use super::{Incoming, Label, Lanes, Link, Place, Source, Wants};
-use crate::Error;
+use core::ptr::NonNull;
+
+use super::{Incoming, Label, Lanes, Link, Offload, Place, Source, Transfer, Wants};
+use crate::bat::{Entry, Key, Remote};
+use crate::{Error, Refusal};
 
 /// Calls a method on the half that has the lane.
 macro_rules! route {
@@ -25,9 +28,21 @@ impl<A: Link, B: Link> Lanes for (A, B) {
         route!(self.max_frame(lane))
     }
 
+    fn incarnation(&self) -> u32 {
+        self.0.incarnation().wrapping_add(self.1.incarnation())
+    }
+
+    fn claim(&mut self, lane: usize, has_endpoint: bool) -> Result<(), Error> {
+        route!(self.claim(lane, has_endpoint))
+    }
+
     fn progress(&mut self) {
         self.0.progress();
         self.1.progress();
+    }
+
+    fn take_news(&mut self) -> bool {
+        self.0.take_news() | self.1.take_news()
     }
 
     fn connect(&mut self, lane: usize) -> Result<(), Error> {
@@ -38,7 +53,7 @@ impl<A: Link, B: Link> Lanes for (A, B) {
         route!(self.reset(lane))
     }
 
-    fn is_gone(&self, lane: usize) -> Option<bool> {
+    fn is_gone(&mut self, lane: usize) -> Option<bool> {
         route!(self.is_gone(lane))
     }
 
@@ -95,5 +110,93 @@ impl<A: Link, B: Link> Lanes for (A, B) {
 
     fn arm_progress(&mut self) -> bool {
         self.0.arm_progress() && self.1.arm_progress()
+    }
+}
+
+impl<A: Link, B: Link> Offload for (A, B) {
+    const HAS_DEVICE: bool = A::HAS_DEVICE || B::HAS_DEVICE;
+
+    fn regions(&self) -> usize {
+        self.0.regions().min(self.1.regions())
+    }
+
+    /// Memory counts as mapped only if every device reaches it.
+    fn translate(&self, memory: NonNull<[u8]>) -> Option<u64> {
+        let (first, second) = (self.0.translate(memory), self.1.translate(memory));
+        if A::HAS_DEVICE && B::HAS_DEVICE { first.and(second) } else { first.or(second) }
+    }
+
+    fn publish(&mut self, index: usize, slot: Option<(Key, Entry, NonNull<[u8]>)>) {
+        self.0.publish(index, slot);
+        self.1.publish(index, slot);
+    }
+
+    fn writes(&self, index: usize) -> u32 {
+        self.0.writes(index).wrapping_add(self.1.writes(index))
+    }
+
+    fn take_writes(&mut self) -> bool {
+        self.0.take_writes() | self.1.take_writes()
+    }
+
+    fn watch_writes(&mut self, watch: bool) {
+        self.0.watch_writes(watch);
+        self.1.watch_writes(watch);
+    }
+
+    fn is_direct(&self, lane: usize) -> bool {
+        route!(self.is_direct(lane))
+    }
+
+    fn post(&mut self, lane: usize, remote: Remote, transfer: Transfer<'_>) -> Result<(), Error> {
+        route!(self.post(lane, remote, transfer))
+    }
+
+    fn finished(&mut self, lane: usize) -> Option<Result<u64, Refusal>> {
+        route!(self.finished(lane))
+    }
+
+    fn offer(
+        &mut self,
+        lane: usize,
+        label: Label,
+        head: &[u8],
+        memory: NonNull<[u8]>,
+    ) -> Result<(), Error> {
+        route!(self.offer(lane, label, head, memory))
+    }
+
+    fn withdraw(&mut self, lane: usize) {
+        route!(self.withdraw(lane));
+    }
+
+    fn fetch(&mut self, lane: usize, from: Remote, into: NonNull<[u8]>) -> Result<(), Error> {
+        route!(self.fetch(lane, from, into))
+    }
+
+    fn has_fetched(&self, lane: usize) -> bool {
+        route!(self.has_fetched(lane))
+    }
+
+    fn stage(&mut self, lane: usize, from: Remote, len: usize) -> Result<Place, Error> {
+        route!(self.stage(lane, from, len))
+    }
+
+    fn batch(&mut self, is_open: bool) {
+        self.0.batch(is_open);
+        self.1.batch(is_open);
+    }
+
+    fn begin_fence(&mut self) {
+        self.0.begin_fence();
+        self.1.begin_fence();
+    }
+
+    fn has_passed_fence(&mut self) -> bool {
+        self.0.has_passed_fence() & self.1.has_passed_fence()
+    }
+
+    fn shut(&mut self) -> bool {
+        self.0.shut() & self.1.shut()
     }
 }

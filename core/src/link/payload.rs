@@ -57,6 +57,35 @@ impl<W: Window, D: Doorbell> Sink for Reservation<'_, W, D> {
     }
 }
 
+/// A range of a window, to pack a payload into.
+pub(super) struct Room<'a, W> {
+    window: &'a W,
+    start: usize,
+    len: usize,
+}
+
+impl<'a, W: Window> Room<'a, W> {
+    #[inline]
+    pub(super) fn new(window: &'a W, start: usize, len: usize) -> Self {
+        Self { window, start, len }
+    }
+
+    /// Returns the length of what was packed.
+    #[inline]
+    pub(super) fn fill(mut self, payload: &mut impl Source) -> Result<usize, Error> {
+        let len = payload.pack(&mut self)?;
+        Ok(check_range(0, len, self.len).map(|()| len)?)
+    }
+}
+
+impl<W: Window> Sink for Room<'_, W> {
+    #[inline]
+    fn put(&mut self, offset: usize, bytes: &[u8]) -> Result<(), Error> {
+        check_range(offset, bytes.len(), self.len)?;
+        Ok(self.window.write(self.start + offset, bytes)?)
+    }
+}
+
 impl Payload for &[&[u8]] {}
 impl Source for &[&[u8]] {
     #[inline]

@@ -2,7 +2,7 @@
 
 use core::marker::PhantomData;
 
-use super::{Incoming, Label, Lanes, Link, Place, Source, Wants};
+use super::{Incoming, Label, Lanes, Link, Offload, Place, Source, Wants};
 use crate::Error;
 use crate::channel::Channel;
 use crate::port::{Doorbell, NoDoorbell, Window};
@@ -38,6 +38,8 @@ impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>>
 {
 }
 
+impl<W: Window, D: Doorbell, S> Offload for Shm<W, D, S> {}
+
 impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>> Lanes
     for Shm<W, D, S>
 {
@@ -51,6 +53,11 @@ impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>>
         self.channels().get(lane).map_or(0, Produce::max_payload)
     }
 
+    fn incarnation(&self) -> u32 {
+        // Each id grows with every start.
+        self.channels().iter().fold(0, |sum: u32, channel| sum.wrapping_add(channel.id()))
+    }
+
     fn connect(&mut self, lane: usize) -> Result<(), Error> {
         self.channel(lane)?.poll().map(drop)
     }
@@ -59,7 +66,7 @@ impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>>
         self.channel(lane).map_or(0, Channel::reset)
     }
 
-    fn is_gone(&self, lane: usize) -> Option<bool> {
+    fn is_gone(&mut self, lane: usize) -> Option<bool> {
         self.channels().get(lane)?.doorbell().peer_is_gone()
     }
 

@@ -31,7 +31,7 @@
 //! ```
 
 mod barrier;
-mod copy;
+pub(crate) mod copy;
 mod device;
 mod dma;
 mod exchange;

@@ -88,6 +88,15 @@ pub(crate) struct Entry {
     pub(super) tag: u32,
 }
 
+#[cfg(feature = "cas")]
+impl Entry {
+    /// A payload at this offset, for a link that has no ring.
+    #[inline]
+    pub(crate) fn at(payload: usize) -> Self {
+        Self { payload, ..Self::default() }
+    }
+}
+
 /// A valid [`Layout`] at its place in a window.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Shape {

@@ -106,7 +106,8 @@ impl FakeExchange {
         if mapping.size() < Self::region_size(nodes) {
             return Err(lapwing::ConfigError::TooSmall { needed: Self::region_size(nodes) }.into());
         }
-        let claim = Claim::take(&mapping, node.into())?.ok_or(lapwing::Error::InUse)?;
+        let claim = Claim::take(&mapping, node.into()..u64::from(node) + 1)?
+            .ok_or(Error::NodeTaken(node))?;
         let port = Self { mapping, claim, nodes, node, injector: Mutex::new(Box::new(|_| None)) };
         let clear = || {
             port.own_slots()

@@ -12,7 +12,7 @@ pub use peer::Peer;
 
 use self::format::{EMPTY, Envelope, MAX_FRAME};
 use self::peer::Post;
-use super::{Incoming, Label, Lanes, Link, Place, Source, Wants};
+use super::{Incoming, Label, Lanes, Link, Offload, Place, Source, Wants};
 use crate::port::{Exchange, PostError, Posted, Target};
 use crate::{Cause, ConfigError, Error};
 
@@ -26,6 +26,7 @@ use crate::{Cause, ConfigError, Error};
 pub struct Datagram<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]> = [Peer; 1]> {
     device: X,
     peers: S,
+    incarnation: u32,
     wildcard: bool,
     /// The device has refused a post for want of resources since the last `progress` began.
     full: bool,
@@ -42,7 +43,7 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Datagram<X, S> {
             return Err(ConfigError::Order);
         }
         peers.as_mut().iter_mut().for_each(|peer| peer.start(incarnation));
-        Ok(Self { device, peers, wildcard: false, full: false })
+        Ok(Self { device, peers, incarnation, wildcard: false, full: false })
     }
 
     /// The device.
@@ -109,6 +110,8 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Datagram<X, S> {
 
 impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Link for Datagram<X, S> {}
 
+impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Offload for Datagram<X, S> {}
+
 impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Lanes for Datagram<X, S> {
     fn lanes(&self) -> usize {
         self.peers.as_ref().len()
@@ -116,6 +119,10 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Lanes for Datagram<X, S> {
 
     fn max_frame(&self, _: usize) -> usize {
         MAX_FRAME
+    }
+
+    fn incarnation(&self) -> u32 {
+        self.incarnation
     }
 
     fn progress(&mut self) {
@@ -131,7 +138,7 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Lanes for Datagram<X, S> {
 
     fn connect(&mut self, lane: usize) -> Result<(), Error> {
         self.tend(lane);
-        self.peer(lane)?.status()
+        self.peer(lane)?.handshake.status()
     }
 
     fn reset(&mut self, lane: usize) -> u64 {
@@ -153,7 +160,7 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Lanes for Datagram<X, S> {
         }
         let full = self.full;
         let peer = self.peer(lane)?;
-        peer.status()?;
+        peer.handshake.status()?;
         if peer.can_send() && !full { Ok(()) } else { Err(Error::WouldBlock) }
     }
 
@@ -163,12 +170,12 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Lanes for Datagram<X, S> {
 
     fn flush(&mut self, lane: usize) -> Result<(), Error> {
         let peer = self.peer(lane)?;
-        peer.status()?;
-        if peer.sent == peer.confirmed { Ok(()) } else { Err(Error::WouldBlock) }
+        peer.handshake.status()?;
+        if peer.handshake.is_flushed() { Ok(()) } else { Err(Error::WouldBlock) }
     }
 
     fn counts(&self, lane: usize) -> (u64, u64) {
-        self.peers.as_ref().get(lane).map_or((0, 0), Peer::counts)
+        self.peers.as_ref().get(lane).map_or((0, 0), |peer| peer.handshake.counts())
     }
 
     fn has_frame(&self, lane: usize) -> bool {
@@ -177,7 +184,7 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Lanes for Datagram<X, S> {
 
     fn peek(&mut self, lane: usize) -> Result<Incoming, Error> {
         let peer = self.peer(lane)?;
-        peer.status()?;
+        peer.handshake.status()?;
         Ok(Incoming {
             label: peer.label.ok_or(Error::WouldBlock)?,
             len: peer.frame.len(),
@@ -207,9 +214,12 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Lanes for Datagram<X, S> {
     fn arm(&mut self, lane: usize, wants: Wants) -> bool {
         self.peer(lane).is_ok_and(|peer| {
             let is_ready = (wants.frame && peer.label.is_some())
-                || (wants.room.is_some() && peer.is_connected() && peer.can_send())
-                || (wants.confirmation && peer.sent == peer.confirmed);
-            !is_ready && !peer.has_news() && peer.post != Post::Stale && peer.due().is_none()
+                || (wants.room.is_some() && peer.handshake.connected && peer.can_send())
+                || (wants.confirmation && peer.handshake.is_flushed());
+            !is_ready
+                && !peer.handshake.has_news()
+                && peer.post != Post::Stale
+                && peer.due().is_none()
         })
     }
 

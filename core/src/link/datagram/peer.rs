@@ -1,26 +1,17 @@
-//! One lane of a datagram link: its handshake, its credit and the one frame that it can hold.
+//! One lane of a datagram link: its post, its credit and the one frame that it can hold.
 
 use super::format::{CREDIT, Envelope, HELLO, MAX_FRAME, VERSION};
+use crate::link::handshake::Handshake;
 use crate::link::{Label, Source};
 use crate::port::DATAGRAM_SIZE;
-use crate::{Cause, Error, Reset, Violation};
+use crate::{Cause, Error, Violation};
 
 /// The state of one lane of a [`Datagram`](super::Datagram) link.
 #[derive(Debug)]
 pub struct Peer {
     pub(super) node: u16,
-    /// The ids of the two sides. The peer's is 0 until it has said hello.
-    id: u32,
-    peer_id: u32,
-    connected: bool,
+    pub(super) handshake: Handshake,
     pub(super) post: Post,
-    hello_due: bool,
-    /// The end of an epoch, until it has been reported.
-    ended: Option<Reset>,
-    /// The frames sent in that epoch.
-    ended_sent: u64,
-    pub(super) sent: u64,
-    pub(super) confirmed: u64,
     /// The frames consumed, and as many as the peer has been told of.
     taken: u8,
     told: u8,
@@ -47,15 +38,8 @@ impl Peer {
     pub const fn new(node: u16) -> Self {
         Self {
             node,
-            id: 0,
-            peer_id: 0,
-            connected: false,
+            handshake: Handshake::new(0),
             post: Post::None,
-            hello_due: true,
-            ended: None,
-            ended_sent: 0,
-            sent: 0,
-            confirmed: 0,
             taken: 0,
             told: 0,
             label: None,
@@ -65,56 +49,29 @@ impl Peer {
     }
 
     pub(super) fn start(&mut self, incarnation: u32) {
-        *self = Self { id: incarnation.max(1), ..Self::new(self.node) };
+        *self = Self { handshake: Handshake::new(incarnation), ..Self::new(self.node) };
     }
 
-    /// Leaves the epoch, and returns how many of its frames were confirmed.
-    fn leave(&mut self) -> u64 {
-        let post = if self.post == Post::Current { Post::Stale } else { self.post };
-        let (id, peer_id, ended) = (self.id, self.peer_id, self.ended);
-        let ended_sent = self.counts().0;
-        let next = Self { id, peer_id, ended, ended_sent, post, ..Self::new(self.node) };
-        core::mem::replace(self, next).confirmed
+    fn forget_epoch(&mut self) {
+        (self.taken, self.told, self.label, self.unposted) = (0, 0, None, None);
+        if self.post == Post::Current {
+            self.post = Post::Stale;
+        }
     }
 
-    /// The frames sent and confirmed. For the caller, an epoch lasts until its end is reported.
-    pub(super) fn counts(&self) -> (u64, u64) {
-        self.ended.map_or((self.sent, self.confirmed), |reset| (self.ended_sent, reset.confirmed))
-    }
-
-    /// Takes a new id, which ends the epoch for the peer too.
     pub(super) fn reset(&mut self) -> u64 {
-        // A large odd step, so that a boot counter does not soon reach an id that a reset has used.
-        self.id = self.id.wrapping_add(0x9E37_79B9).max(1);
-        let confirmed = self.leave();
-        self.ended.take().map_or(confirmed, |reset| reset.confirmed)
+        self.forget_epoch();
+        self.handshake.reset()
     }
 
     pub(super) fn fail(&mut self, cause: Cause) {
-        let report = self.ended.map(|reset| reset.cause).or(self.connected.then_some(cause));
-        let confirmed = self.reset();
-        self.ended = report.map(|cause| Reset { cause, confirmed });
-    }
-
-    pub(super) fn status(&mut self) -> Result<(), Error> {
-        match self.ended.take() {
-            Some(reset) => Err(Error::Reset(reset)),
-            None if self.connected => Ok(()),
-            None => Err(Error::NotConnected),
-        }
+        self.forget_epoch();
+        self.handshake.fail(cause);
     }
 
     /// Whether a frame may be posted. The peer holds one, so the last must have been taken.
     pub(super) fn can_send(&self) -> bool {
-        self.post == Post::None && !self.hello_due && self.sent == self.confirmed
-    }
-
-    pub(super) fn has_news(&self) -> bool {
-        self.ended.is_some()
-    }
-
-    pub(super) fn is_connected(&self) -> bool {
-        self.connected
+        self.post == Post::None && !self.handshake.hello_due && self.handshake.is_flushed()
     }
 
     /// Takes a frame to post.
@@ -123,29 +80,31 @@ impl Peer {
         let len = payload.pack_into(&mut frame)?;
         frame.truncate(len);
         self.unposted = Some((label, frame));
-        self.sent += 1;
+        self.handshake.sent += 1;
         Ok(())
     }
 
     /// The hello, frame or credit that the peer is owed, if one can be posted.
     pub(super) fn due(&self) -> Option<[u8; DATAGRAM_SIZE]> {
-        let [a, b, c, d] = self.id.to_le_bytes();
-        let hello = [a, b, c, d, self.connected.into()];
+        let [a, b, c, d] = self.handshake.id.to_le_bytes();
+        let hello = [a, b, c, d, self.handshake.connected.into()];
         let (label, frame) = match &self.unposted {
             _ if self.post != Post::None => return None,
-            _ if self.hello_due => (Label { kind: HELLO, tag: VERSION }, hello.as_slice()),
+            _ if self.handshake.hello_due => {
+                (Label { kind: HELLO, tag: VERSION }, hello.as_slice())
+            }
             Some((label, frame)) => (*label, frame.as_slice()),
             None if self.taken != self.told => {
                 (Label { kind: CREDIT, tag: VERSION }, [].as_slice())
             }
             None => return None,
         };
-        Some(Envelope { label, to: self.peer_id, taken: self.taken }.seal(frame))
+        Some(Envelope { label, to: self.handshake.peer_id, taken: self.taken }.seal(frame))
     }
 
     /// Notes that what was due has been posted. Every datagram carries the credit.
     pub(super) fn posted(&mut self) {
-        if !core::mem::take(&mut self.hello_due) {
+        if !core::mem::take(&mut self.handshake.hello_due) {
             self.unposted = None;
         }
         (self.post, self.told) = (Post::Current, self.taken);
@@ -158,39 +117,24 @@ impl Peer {
     /// Acts on a datagram from the peer.
     pub(super) fn receive(&mut self, envelope: Envelope, frame: &[u8]) {
         let Envelope { label, to, taken } = envelope;
-        if label.kind == HELLO {
-            if let (VERSION, &[a, b, c, d, connected]) = (label.tag, frame) {
-                self.greet(u32::from_le_bytes([a, b, c, d]), to, connected != 0);
-            }
-        } else if to != self.id || !self.connected {
+        if let (HELLO, VERSION, &[a, b, c, d, connected]) = (label.kind, label.tag, frame)
+            && self.handshake.greet(u32::from_le_bytes([a, b, c, d]), to, connected != 0)
+        {
+            self.forget_epoch();
+        }
+        if !self.handshake.is_current(to) {
             // It is of an old epoch, whose end the peer has yet to hear of.
-            self.hello_due = true;
+            self.handshake.hello_due |= label.kind != HELLO;
             return;
         }
-        if to != self.id || !self.connected {
-            return;
-        }
-        let progress = u64::from(taken.wrapping_sub(self.confirmed as u8));
+        let more = taken.wrapping_sub(self.handshake.confirmed as u8);
         let is_frame = label.kind != HELLO && label.kind != CREDIT;
-        if progress > self.sent - self.confirmed || (is_frame && self.label.is_some()) {
+        if (is_frame && self.label.is_some()) || !self.handshake.confirm(more.into()) {
             return self.fail(Cause::Violation(Violation::Count));
         }
-        self.confirmed += progress;
         if is_frame {
             self.frame.clear();
             self.label = self.frame.extend_from_slice(frame).ok().map(|()| label);
         }
-    }
-
-    fn greet(&mut self, peer_id: u32, to: u32, peer_connected: bool) {
-        if peer_id != self.peer_id {
-            let connected = self.connected;
-            let confirmed = self.leave();
-            self.ended =
-                self.ended.or(connected.then_some(Reset { cause: Cause::Peer, confirmed }));
-            self.peer_id = peer_id;
-        }
-        self.connected |= to == self.id && peer_id != 0;
-        self.hello_due |= to != self.id || !peer_connected;
     }
 }

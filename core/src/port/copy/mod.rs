@@ -25,7 +25,7 @@ cfg_select! {
 /// # Safety
 /// `from` is valid for reads of `buffer.len()` bytes, and does not overlap `buffer`.
 #[inline(always)]
-pub(super) unsafe fn read(from: *const u8, buffer: &mut [u8]) {
+pub(crate) unsafe fn read(from: *const u8, buffer: &mut [u8]) {
     // SAFETY: the caller vouches for `from`, and the slice for itself.
     unsafe { copy(Transfer::<false> { from, to: buffer.as_mut_ptr() }, buffer.len()) }
 }
@@ -35,7 +35,7 @@ pub(super) unsafe fn read(from: *const u8, buffer: &mut [u8]) {
 /// # Safety
 /// `to` is valid for writes of `bytes.len()` bytes, and does not overlap `bytes`.
 #[inline(always)]
-pub(super) unsafe fn write(to: *mut u8, bytes: &[u8]) {
+pub(crate) unsafe fn write(to: *mut u8, bytes: &[u8]) {
     // SAFETY: the caller vouches for `to`, and the slice for itself.
     unsafe { copy(Transfer::<true> { from: bytes.as_ptr(), to }, bytes.len()) }
 }

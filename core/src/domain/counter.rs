@@ -1,0 +1,66 @@
+//! Counts of the things that have ended.
+
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+
+use crate::Error;
+use crate::sync::{AtomicUsize, const_new};
+
+/// A count of successes and one of failures, which any thread or interrupt can read. Both wrap.
+///
+/// Polls add to it for each [endpoint](super::Domain::bind) and
+/// [region](super::Domain::bind_region) that it is bound to, of any number of domains.
+///
+/// ```
+/// use lapwing::{Error, domain::Counter};
+///
+/// static ARRIVED: Counter = Counter::new();
+/// assert_eq!(ARRIVED.reached(2), Err(Error::WouldBlock));
+/// ARRIVED.add(1, 1);
+/// assert_eq!((ARRIVED.reached(2), ARRIVED.failed()), (Ok(()), 1));
+/// ```
+#[derive(Debug, Default)]
+pub struct Counter {
+    succeeded: AtomicUsize,
+    failed: AtomicUsize,
+}
+
+impl Counter {
+    const_new! {
+        /// A counter at zero.
+        {
+            Self { succeeded: AtomicUsize::new(0), failed: AtomicUsize::new(0) }
+        }
+    }
+
+    /// The successes.
+    pub fn succeeded(&self) -> usize {
+        self.succeeded.load(Acquire)
+    }
+
+    /// The failures.
+    pub fn failed(&self) -> usize {
+        self.failed.load(Acquire)
+    }
+
+    /// Adds to the two counts. That wakes nobody.
+    pub fn add(&self, succeeded: usize, failed: usize) {
+        self.failed.fetch_add(failed, AcqRel);
+        self.succeeded.fetch_add(succeeded, AcqRel);
+    }
+
+    /// Sets the two counts. That wakes nobody.
+    pub fn set(&self, succeeded: usize, failed: usize) {
+        self.failed.store(failed, Release);
+        self.succeeded.store(succeeded, Release);
+    }
+
+    /// Succeeds once the two counts together are at least `threshold`, so that a failure ends a
+    /// wait too. [`Shared::until`](super::Shared::until) makes this wait.
+    ///
+    /// # Errors
+    /// [`Error::WouldBlock`] until then.
+    pub fn reached(&self, threshold: usize) -> Result<(), Error> {
+        let has_reached = self.succeeded().saturating_add(self.failed()) >= threshold;
+        has_reached.then_some(()).ok_or(Error::WouldBlock)
+    }
+}

@@ -1,0 +1,140 @@
+//! What a domain knows of each lane.
+
+use super::Counter;
+use super::access::Accesses;
+use super::target::{Put, Replies};
+use crate::Error;
+use crate::scb::{Queue, Scb};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum State {
+    /// The lane has no endpoint.
+    #[default]
+    Vacant,
+    Connecting,
+    Connected,
+    /// The peer takes nothing more, but has left frames to receive.
+    Draining,
+    /// The epoch is over, and calls fail.
+    Down,
+}
+
+/// One lane.
+#[derive(Default)]
+pub(super) struct Peer<'a> {
+    pub(super) state: State,
+    pub(super) generation: u32,
+    /// Counts the times that sends were abandoned, so that a flush can tell.
+    pub(super) epoch: u32,
+    /// Why they last were.
+    pub(super) error: Option<Error>,
+    /// An end that the handler has not heard of, with its confirmed count.
+    pub(super) untold: Option<(Error, u64)>,
+    /// No call has returned `error` yet.
+    pub(super) unreturned: bool,
+    /// Nothing was lost then.
+    pub(super) was_flushed: bool,
+    pub(super) paused: bool,
+    /// The link can tell if the peer dies.
+    pub(super) is_watched: bool,
+    /// When the peer last showed life, and whether it has since the last look.
+    pub(super) heard_at: Option<u64>,
+    pub(super) heard: bool,
+    pub(super) counter: Option<&'a Counter>,
+    /// How many of its tasks are in quarantine.
+    pub(super) quarantined: u16,
+    pub(super) outbound: Outbound<'a>,
+    pub(super) inbound: Inbound<'a>,
+    /// The SCBs and bounce buffers held, for sending and for receiving.
+    pub(super) held: [[u16; 2]; 2],
+}
+
+impl Peer<'_> {
+    /// Whether it must not reconnect until a call has returned its error.
+    pub(super) fn owes_error(&self) -> bool {
+        self.state == State::Down && self.paused && self.unreturned
+    }
+}
+
+/// A lane's sending, within one epoch.
+#[derive(Default)]
+pub(super) struct Outbound<'a> {
+    /// How many tasks have entered the queue, and how many have left it.
+    pub(super) entered: u32,
+    pub(super) left: u32,
+    /// Work whose turn it is. It has not left yet.
+    pub(super) work: Option<Scb<'a>>,
+    /// Tasks that wait for the peer to take their frames, oldest first.
+    pub(super) unconfirmed: Queue<'a>,
+    /// The first frame of a message that is partly sent.
+    pub(super) partial: Option<u64>,
+    /// The frames that ended no message: those of confirmed tasks, and all that are no message's.
+    pub(super) overhead: u64,
+    /// The messages, and the frames, that the peer is known to have taken.
+    pub(super) confirmed: u64,
+    pub(super) confirmed_frames: u64,
+    /// The messages that have gone into the link.
+    pub(super) sent: u64,
+    /// The shortest length that the link has refused, until it has room for that.
+    pub(super) wants_room: Option<usize>,
+    /// A flush without a completion waits until this many frames are taken.
+    pub(super) awaited: u64,
+    pub(super) accesses: Accesses<'a>,
+    pub(super) replies: Replies,
+}
+
+impl Outbound<'_> {
+    #[inline(always)]
+    pub(super) fn is_idle(&self) -> bool {
+        self.entered == self.left
+    }
+
+    /// Whether a new frame may go at once.
+    #[inline(always)]
+    pub(super) fn is_clear(&self) -> bool {
+        self.is_idle() && !self.replies.have_turn
+    }
+
+    /// Whether anything waits for the peer to take frames.
+    #[inline]
+    pub(super) fn is_waiting(&self) -> bool {
+        !self.unconfirmed.is_empty() || self.awaited > self.confirmed_frames
+    }
+
+    /// Notes a refusal. Returns whether it is news.
+    pub(super) fn want_room(&mut self, len: usize) -> bool {
+        let len = self.wants_room.map_or(len, |wanted| wanted.min(len));
+        self.wants_room.replace(len) != Some(len)
+    }
+}
+
+/// A lane's receiving, within one epoch.
+#[derive(Default)]
+pub(super) struct Inbound<'a> {
+    /// The message that has partly come. `offset` is 0 between messages.
+    pub(super) offset: u32,
+    pub(super) total: u32,
+    pub(super) tag: u16,
+    /// Buffers that wait for messages, and whether the first has begun to fill.
+    pub(super) lent: Queue<'a>,
+    pub(super) filling: bool,
+    /// The message that `try_recv` is putting together.
+    pub(super) assembly: Option<Scb<'a>>,
+    /// The last poll found a frame that it could not deliver.
+    pub(super) held_back: bool,
+    pub(super) put: Option<Put>,
+}
+
+impl Inbound<'_> {
+    /// Whether the next frame begins a message, and no buffer waits for it.
+    #[inline(always)]
+    pub(super) fn is_idle(&self) -> bool {
+        self.offset == 0 && self.lent.is_empty()
+    }
+
+    /// Whether the next frame goes to a lent buffer.
+    #[inline]
+    pub(super) fn is_promised(&self) -> bool {
+        self.filling || (self.offset == 0 && !self.lent.is_empty())
+    }
+}

@@ -1,0 +1,97 @@
+//! Where a receive context is, and what it is called.
+
+use core::fmt;
+use core::str::FromStr;
+
+/// One receive context of one node: five torus coordinates and the number of a reception FIFO.
+///
+/// [`Geometry`](super::Geometry) makes and checks them. `docs/nic.md` has the bits.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Address(u32);
+
+/// The lowest bit of each coordinate, and how many values it has.
+const SHIFTS: [u32; 5] = [24, 18, 12, 6, 0];
+pub(super) const MAX_SHAPE: [u8; 5] = [16, 16, 16, 16, 2];
+/// The number of the FIFO has five bits here, and four more there.
+const FIFO_LOW: u32 = 1;
+const FIFO_HIGH: u32 = 28;
+pub(super) const MAX_FIFOS: u16 = 512;
+
+impl Address {
+    /// The address with these bits. Any value will do; a wrong one is refused when it is used.
+    pub const fn from_bits(bits: u32) -> Self {
+        Self(bits)
+    }
+
+    /// Its bits.
+    pub const fn to_bits(self) -> u32 {
+        self.0
+    }
+
+    /// The caller has checked the numbers against the limits above.
+    pub(super) fn new(coordinates: [u8; 5], fifo: u16) -> Self {
+        let fifo = u32::from(fifo & 31) << FIFO_LOW | u32::from(fifo >> 5) << FIFO_HIGH;
+        let fields = coordinates.into_iter().zip(SHIFTS);
+        Self(fields.fold(fifo, |bits, (coordinate, shift)| bits | u32::from(coordinate) << shift))
+    }
+
+    pub(super) fn coordinates(self) -> [u8; 5] {
+        let mut coordinates = MAX_SHAPE;
+        for (coordinate, shift) in coordinates.iter_mut().zip(SHIFTS) {
+            *coordinate = (self.0 >> shift) as u8 & (*coordinate - 1);
+        }
+        coordinates
+    }
+
+    pub(super) fn fifo(self) -> u16 {
+        (self.0 >> FIFO_LOW & 31 | self.0 >> FIFO_HIGH << 5) as u16
+    }
+}
+
+impl fmt::Debug for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Address({:#010x})", self.0)
+    }
+}
+
+/// What a process is called: `a.b.c.d.e.t`, its node's coordinates and its number on that node.
+///
+/// ```
+/// use lapwing::link::nic::Name;
+///
+/// let name: Name = "1.0.0.3.1.2".parse()?;
+/// assert_eq!((name.coordinates, name.process), ([1, 0, 0, 3, 1], 2));
+/// assert!("1.0.0.3.1".parse::<Name>().is_err());
+/// # Ok::<(), lapwing::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Name {
+    /// Where its node is.
+    pub coordinates: [u8; 5],
+    /// Which of that node's processes it is.
+    pub process: u16,
+}
+
+impl FromStr for Name {
+    type Err = crate::Error;
+
+    /// Takes six decimal numbers with dots between them, and space around the whole.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        fn number<T: FromStr>(part: Option<&str>) -> Result<T, crate::Error> {
+            let digits = part.filter(|part| part.bytes().all(|byte| byte.is_ascii_digit()));
+            digits.and_then(|digits| digits.parse().ok()).ok_or(crate::Error::BadName)
+        }
+        let (mut parts, mut coordinates) = (text.trim_ascii().splitn(6, '.'), [0; 5]);
+        for coordinate in &mut coordinates {
+            *coordinate = number(parts.next())?;
+        }
+        Ok(Self { coordinates, process: number(parts.next())? })
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.coordinates.iter().try_for_each(|coordinate| write!(f, "{coordinate}."))?;
+        write!(f, "{}", self.process)
+    }
+}

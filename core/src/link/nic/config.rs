@@ -1,0 +1,85 @@
+//! The settings of a NIC link, and where they put things in its memory.
+
+use super::peer::WINDOW;
+use super::{ByteCounter, Descriptor, Header, MAX_PAYLOAD};
+use crate::bat::ENTRY_SIZE;
+use crate::fifo::{Descriptor as _, Header as _};
+
+/// The slots of the injection FIFO.
+pub(super) const SLOTS: usize = 128;
+/// The most that a lane gets at once for a receiver that has lent no buffer.
+pub(super) const STAGE: usize = 32 * MAX_PAYLOAD;
+/// A lane's frames that have come, and then its stage.
+pub(super) const LANE_SIZE: usize = WINDOW * MAX_PAYLOAD + STAGE;
+/// All that a peer can send to a side that does not poll: a window of frames, a credit for each
+/// frame of this side's window, and 64 hellos and barriers.
+const RECEPTION: usize = WINDOW * Header::MAX_PACKET + (WINDOW + 64) * Header::UNIT;
+pub(super) const LINE: usize = 64;
+
+/// The settings of a [`Nic`](super::Nic) link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Config {
+    pub(super) incarnation: u32,
+    pub(super) context: u16,
+    pub(super) regions: u16,
+}
+
+impl Config {
+    /// The first receive context of the process, with room for 64 regions.
+    ///
+    /// `incarnation` must differ from that of the context's earlier links: a random number, or a
+    /// boot counter that starts at 1.
+    pub const fn new(incarnation: u32) -> Self {
+        Self { incarnation, context: 0, regions: 64 }
+    }
+
+    /// Uses the receive context that [`rx_addr`](super::Geometry::rx_addr) calls `index`.
+    #[must_use]
+    pub const fn with_context(self, index: u16) -> Self {
+        Self { context: index, ..self }
+    }
+
+    /// Sets how many regions the domain on the link can have.
+    #[must_use]
+    pub const fn with_regions(self, regions: u16) -> Self {
+        Self { regions, ..self }
+    }
+
+    /// The bytes of DMA memory that a link of `lanes` lanes needs at any address: about 80 KiB, and
+    /// 54 KiB for each lane.
+    pub const fn memory_size(&self, lanes: usize) -> usize {
+        let Sizes { injection, counters, payloads, table, writes, reception, lanes } =
+            self.sizes(lanes);
+        LINE + injection + counters + payloads + table + writes + reception + lanes
+    }
+
+    /// Past the regions, the BAT has an entry for each frame that may offer memory.
+    pub(super) const fn entries(&self, lanes: usize) -> usize {
+        (self.regions as usize).saturating_add(lanes.saturating_mul(WINDOW))
+    }
+
+    pub(super) const fn sizes(&self, lanes: usize) -> Sizes {
+        // A link refuses more, and this keeps the sums from overflowing.
+        let lanes = if lanes > 1 << 11 { 1 << 11 } else { lanes };
+        Sizes {
+            injection: SLOTS * Descriptor::SIZE,
+            counters: SLOTS * ByteCounter::SIZE,
+            payloads: SLOTS * MAX_PAYLOAD,
+            table: self.entries(lanes) * ENTRY_SIZE,
+            writes: (4 + 4 * self.entries(lanes)).next_multiple_of(LINE),
+            reception: (2 * Header::MAX_PACKET + lanes * RECEPTION).next_multiple_of(LINE),
+            lanes: lanes * LANE_SIZE,
+        }
+    }
+}
+
+/// The parts of a link's memory, each whole lines.
+pub(super) struct Sizes {
+    pub(super) injection: usize,
+    pub(super) counters: usize,
+    pub(super) payloads: usize,
+    pub(super) table: usize,
+    pub(super) writes: usize,
+    pub(super) reception: usize,
+    pub(super) lanes: usize,
+}

@@ -1,0 +1,197 @@
+//! The NIC's descriptors, packets and byte counters. `docs/nic.md` has their bytes.
+
+use static_assertions::const_assert_eq;
+
+use super::Address;
+use crate::bat::{Key, Remote};
+use crate::bytes::{Reader, Writer};
+use crate::fifo;
+use crate::link::Update;
+use crate::port::{OutOfRange, Window};
+use crate::{Error, Refusal, Violation};
+
+/// The most that one packet carries.
+pub const MAX_PAYLOAD: usize = 512;
+/// The address of eight bytes that every node can read, and that hold 0.
+pub const ZERO: u64 = 8;
+/// The address of eight bytes that every node can read, and that hold 1.
+pub const ONE: u64 = 16;
+
+/// The bytes of a send that the device passes on in the packet's header.
+pub type Envelope = [u8; 24];
+
+/// One piece of work for the NIC, in 64 bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Descriptor {
+    /// The receive context that it is for.
+    pub to: Address,
+    /// What to do there.
+    pub work: Work,
+    /// The device's address for the bytes on this node.
+    pub local: u64,
+    /// How many there are.
+    pub len: u32,
+    /// The device's address for a [`ByteCounter`], or 0 for none.
+    pub counter: u64,
+}
+
+/// What a [`Descriptor`] does with its local bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Work {
+    /// Sends them as a packet.
+    Send(Envelope),
+    /// Writes them to registered memory.
+    Put(Remote),
+    /// Fills them from registered memory.
+    Get(Remote),
+    /// Uses them, 4 or 8 in little-endian order, as the operand of an atomic operation.
+    Atomic(Remote, Update),
+}
+
+const SEND: u8 = 1;
+const PUT: u8 = 2;
+const GET: u8 = 3;
+/// The first of four.
+const ATOMIC: u8 = 4;
+
+impl Descriptor {
+    /// Decodes one, unless its operation is unknown or its length is wrong for that.
+    pub fn decode(bytes: &[u8; 64]) -> Option<Self> {
+        let mut bytes = Reader::new(bytes);
+        let (code, to) = (bytes.u64() as u8, Address::from_bits(bytes.u32()));
+        let (len, local, counter) = (bytes.u32(), bytes.u64(), bytes.u64());
+        let envelope: Envelope = bytes.array();
+        let mut bytes = Reader::new(&envelope);
+        let remote = Key::from_bits(bytes.u64()).at(bytes.u64());
+        let work = match (code, len) {
+            (SEND, _) if len as usize <= MAX_PAYLOAD => Work::Send(envelope),
+            (PUT, _) => Work::Put(remote),
+            (GET, _) => Work::Get(remote),
+            (ATOMIC.., 4 | 8) => Work::Atomic(remote, Update::decode(code - ATOMIC, bytes.u64())?),
+            _ => return None,
+        };
+        Some(Self { to, work, local, len, counter })
+    }
+}
+
+impl fifo::Descriptor for Descriptor {
+    const SIZE: usize = 64;
+
+    #[inline]
+    fn encode(&self) -> impl AsRef<[u8]> {
+        let place = |remote: Remote, expected: u64| {
+            Writer::new().u64(remote.key.to_bits()).u64(remote.address).u64(expected).finish()
+        };
+        let (code, rest) = match self.work {
+            Work::Send(envelope) => (SEND, envelope),
+            Work::Put(remote) => (PUT, place(remote, 0)),
+            Work::Get(remote) => (GET, place(remote, 0)),
+            Work::Atomic(remote, update) => {
+                let (code, expected) = update.encode();
+                (ATOMIC + code, place(remote, expected))
+            }
+        };
+        let bytes = Writer::<64>::new().u64(code.into()).u32(self.to.to_bits()).u32(self.len);
+        bytes.u64(self.local).u64(self.counter).bytes(&rest).finish()
+    }
+}
+
+/// What a packet in a reception FIFO starts with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    /// The context that sent it, which the device fills in.
+    pub from: Address,
+    /// The length of its payload.
+    pub len: u32,
+    /// What the sender added.
+    pub envelope: Envelope,
+}
+
+impl Header {
+    /// Its bytes, as the device writes them.
+    pub fn encode(&self) -> [u8; 32] {
+        Writer::new().u32(self.from.to_bits()).u32(self.len).bytes(&self.envelope).finish()
+    }
+}
+
+const_assert_eq!(8 + size_of::<Envelope>(), <Header as fifo::Header>::SIZE);
+
+impl fifo::Header for Header {
+    const SIZE: usize = 32;
+    const UNIT: usize = 32;
+    const MAX_PACKET: usize = Self::SIZE + MAX_PAYLOAD;
+
+    #[inline]
+    fn decode(bytes: &[u8]) -> Self {
+        let mut bytes = Reader::new(bytes);
+        Self { from: Address::from_bits(bytes.u32()), len: bytes.u32(), envelope: bytes.array() }
+    }
+
+    #[inline]
+    fn packet_len(&self) -> usize {
+        Self::SIZE.saturating_add(self.len as usize)
+    }
+}
+
+/// Where the device reports on one descriptor: 16 bytes at this offset of a window.
+///
+/// The driver [starts](Self::start) it at the descriptor's length. The device counts it down as the
+/// bytes land, and [finishes](Self::finish) it at 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ByteCounter(pub usize);
+
+impl ByteCounter {
+    /// Its bytes.
+    pub const SIZE: usize = 16;
+    const STATUS: usize = 4;
+    const VALUE: usize = 8;
+    const PENDING: u32 = u32::MAX;
+
+    /// Sets it to `remaining` bytes of a descriptor that is not finished.
+    ///
+    /// # Errors
+    /// It is not within `window`.
+    #[inline]
+    pub fn start(self, window: &impl Window, remaining: u32) -> Result<(), OutOfRange> {
+        window.store_release(self.0, remaining)?;
+        window.store_release(self.0 + Self::STATUS, Self::PENDING)
+    }
+
+    /// The bytes that have yet to land.
+    ///
+    /// # Errors
+    /// It is not within `window`.
+    #[inline]
+    pub fn remaining(self, window: &impl Window) -> Result<u32, OutOfRange> {
+        window.load_acquire(self.0)
+    }
+
+    /// Records the end of the descriptor, as the device does.
+    ///
+    /// # Errors
+    /// It is not within `window`.
+    pub fn finish(self, window: &impl Window, end: Result<u64, Refusal>) -> Result<(), OutOfRange> {
+        self.remaining(window)?;
+        window.write(self.0 + Self::VALUE, &end.unwrap_or(0).to_le_bytes())?;
+        window.store_release(self.0 + Self::STATUS, Refusal::encode(end.map(drop)).into())?;
+        window.store_release(self.0, 0)
+    }
+
+    /// The value of an atomic operation, or 0 for other work.
+    ///
+    /// # Errors
+    /// [`Error::WouldBlock`] until it is finished, [`Error::Refused`], or [`Error::Violation`] for
+    /// an unknown status.
+    #[inline]
+    pub fn result(self, window: &impl Window) -> Result<u64, Error> {
+        let (remaining, mut value) = (self.remaining(window)?, [0; 8]);
+        let status = window.load_acquire(self.0 + Self::STATUS)?;
+        if remaining != 0 || status == Self::PENDING {
+            return Err(Error::WouldBlock);
+        }
+        Refusal::decode(status).ok_or(Violation::Access)??;
+        window.read(self.0 + Self::VALUE, &mut value)?;
+        Ok(u64::from_le_bytes(value))
+    }
+}

@@ -1,0 +1,212 @@
+//! The size of a fabric, and each process's share of its node.
+
+use core::num::NonZeroU16;
+
+use super::address::{MAX_FIFOS, MAX_SHAPE};
+use super::registers::{IDENTITY, MAGIC};
+use super::{Address, Name};
+use crate::port::Registers;
+use crate::{Error, Field, Mismatch};
+
+/// How many FIFOs of one kind a node has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fifos {
+    /// All of them.
+    pub count: u16,
+    /// How many, the last ones, are kept for the system.
+    pub reserved: u16,
+}
+
+impl Fifos {
+    const fn usable(self) -> u16 {
+        self.count.saturating_sub(self.reserved)
+    }
+}
+
+impl From<u32> for Fifos {
+    fn from(bits: u32) -> Self {
+        Self { count: bits as u16, reserved: (bits >> 16) as u16 }
+    }
+}
+
+impl From<Fifos> for u32 {
+    fn from(fifos: Fifos) -> Self {
+        Self::from(fifos.count) | Self::from(fifos.reserved) << 16
+    }
+}
+
+/// The nodes of a fabric, their FIFOs, and the processes that share each node equally.
+///
+/// Nodes are numbered by their coordinates, the last fastest. A transmit context takes two
+/// injection FIFOs; a receive context takes one, and a reception FIFO.
+///
+/// ```
+/// use lapwing::link::nic::{Fifos, Geometry};
+///
+/// let (injection, reception) = (Fifos { count: 544, reserved: 32 }, Fifos { count: 272, reserved: 16 });
+/// let geometry = Geometry::new([4, 4, 4, 8, 2], 1024, injection, reception)?.with_processes(16)?;
+/// assert_eq!((geometry.tx_max(4), geometry.rx_max(10)), (14, 12));
+///
+/// // The sixteen receive contexts of a process are a scalable endpoint.
+/// let process = geometry.resolve("1.2.3.4.1.15".parse()?)?;
+/// assert_eq!(geometry.rx_addr(process, 15)?.to_bits(), 0x7108_313F);
+/// assert!(geometry.rx_addr(process, 16).is_err());
+/// # Ok::<(), lapwing::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Geometry {
+    shape: [u8; 5],
+    nodes: u32,
+    injection: Fifos,
+    reception: Fifos,
+    processes: NonZeroU16,
+}
+
+impl Geometry {
+    /// The first `nodes` nodes of a torus of this `shape`, with one process on each.
+    ///
+    /// # Errors
+    /// [`Error::OutOfRange`] unless the shape is at most 16 × 16 × 16 × 16 × 2 and holds the nodes,
+    /// and 1 to 512 FIFOs of each kind are not reserved.
+    pub fn new(
+        shape: [u8; 5],
+        nodes: u32,
+        injection: Fifos,
+        reception: Fifos,
+    ) -> Result<Self, Error> {
+        let is_valid = shape.into_iter().zip(MAX_SHAPE).all(|(size, most)| size <= most)
+            && (1..=shape.into_iter().map(u32::from).product()).contains(&nodes)
+            && [injection, reception].iter().all(|fifos| (1..=MAX_FIFOS).contains(&fifos.usable()));
+        let geometry = Self { shape, nodes, injection, reception, processes: NonZeroU16::MIN };
+        is_valid.then_some(geometry).ok_or(Error::OutOfRange)
+    }
+
+    /// What a device reports, and the number of its own node.
+    ///
+    /// # Errors
+    /// [`Error::Mismatch`] if it is no such NIC, or as for [`new`](Self::new).
+    pub fn read(device: &impl Registers) -> Result<(Self, u32), Error> {
+        let theirs = IDENTITY.magic.read(device)?;
+        if theirs != MAGIC {
+            return Err(Error::Mismatch(Mismatch { field: Field::Magic, ours: MAGIC, theirs }));
+        }
+        let bits = IDENTITY.shape.read(device)?;
+        let shape = [0, 5, 10, 15, 20].map(|shift| (bits >> shift) as u8 & 31);
+        let (injection, reception) =
+            (IDENTITY.injection.read(device)?, IDENTITY.reception.read(device)?);
+        let geometry = Self::new(shape, IDENTITY.nodes.read(device)?, injection, reception)?;
+        Ok((geometry, IDENTITY.node.read(device)?))
+    }
+
+    /// Shares each node among `processes`. Every process on the fabric must use the same number.
+    ///
+    /// # Errors
+    /// [`Error::OutOfRange`] if there are none, or more than reception FIFOs.
+    pub fn with_processes(self, processes: u16) -> Result<Self, Error> {
+        let processes = NonZeroU16::new(processes).filter(|_| processes <= self.reception.usable());
+        processes.map(|processes| Self { processes, ..self }).ok_or(Error::OutOfRange)
+    }
+
+    /// How many nodes there are.
+    pub fn nodes(&self) -> u32 {
+        self.nodes
+    }
+
+    /// How many processes share each.
+    pub fn processes(&self) -> u16 {
+        self.processes.get()
+    }
+
+    /// The injection FIFOs of a node.
+    pub fn injection(&self) -> Fifos {
+        self.injection
+    }
+
+    /// The reception FIFOs of a node.
+    pub fn reception(&self) -> Fifos {
+        self.reception
+    }
+
+    /// The most transmit contexts that a process can have in all, beside `rx_count` receive ones.
+    pub fn tx_max(&self, rx_count: u16) -> u16 {
+        self.injection_share().saturating_sub(rx_count) / 2
+    }
+
+    /// The most receive contexts that a process can have in all, beside `tx_count` transmit ones.
+    pub fn rx_max(&self, tx_count: u16) -> u16 {
+        let spare = self.injection_share().saturating_sub(tx_count.saturating_mul(2));
+        self.reception_share().get().min(spare)
+    }
+
+    /// The address of a process, which is that of its first receive context.
+    ///
+    /// # Errors
+    /// [`Error::OutOfRange`] if there is no such node or process.
+    pub fn address(&self, node: u32, process: u16) -> Result<Address, Error> {
+        let (mut coordinates, mut rest) = (self.shape, node);
+        for coordinate in coordinates.iter_mut().rev() {
+            let size = u32::from(*coordinate).max(1);
+            (*coordinate, rest) = ((rest % size) as u8, rest / size);
+        }
+        let exists = node < self.nodes && process < self.processes();
+        let address = || Address::new(coordinates, process * self.reception_share().get());
+        exists.then(address).ok_or(Error::OutOfRange)
+    }
+
+    /// The address of the process called `name`.
+    ///
+    /// # Errors
+    /// [`Error::OutOfRange`] if there is none.
+    pub fn resolve(&self, name: Name) -> Result<Address, Error> {
+        self.address(self.node(name.coordinates)?, name.process)
+    }
+
+    /// The name of the process that has `address`.
+    ///
+    /// # Errors
+    /// [`Error::OutOfRange`] if there is none.
+    pub fn name(&self, address: Address) -> Result<Name, Error> {
+        let process = self.locate(address)?.1 / self.reception_share();
+        Ok(Name { coordinates: address.coordinates(), process })
+    }
+
+    /// The node of `address`, and the number of its reception FIFO there.
+    ///
+    /// # Errors
+    /// [`Error::OutOfRange`] if no process has that address.
+    pub fn locate(&self, address: Address) -> Result<(u32, u16), Error> {
+        let (coordinates, fifo) = (address.coordinates(), address.fifo());
+        if address != Address::new(coordinates, fifo)
+            || fifo / self.reception_share() >= self.processes()
+        {
+            return Err(Error::OutOfRange);
+        }
+        Ok((self.node(coordinates)?, fifo))
+    }
+
+    /// The receive context that comes `index` after `address` in the same process.
+    ///
+    /// # Errors
+    /// [`Error::OutOfRange`] if that process can have no such context.
+    pub fn rx_addr(&self, address: Address, index: u16) -> Result<Address, Error> {
+        let (fifo, share) = (self.locate(address)?.1, self.reception_share());
+        let exists = index < share.get() - fifo % share;
+        exists.then(|| Address::new(address.coordinates(), fifo + index)).ok_or(Error::OutOfRange)
+    }
+
+    pub(super) fn injection_share(&self) -> u16 {
+        self.injection.usable() / self.processes
+    }
+
+    fn reception_share(&self) -> NonZeroU16 {
+        NonZeroU16::new(self.reception.usable() / self.processes).unwrap_or(NonZeroU16::MIN)
+    }
+
+    fn node(&self, coordinates: [u8; 5]) -> Result<u32, Error> {
+        let node =
+            coordinates.into_iter().zip(self.shape).try_fold(0, |node, (coordinate, size)| {
+                (coordinate < size).then(|| node * u32::from(size) + u32::from(coordinate))
+            });
+        node.filter(|&node| node < self.nodes).ok_or(Error::OutOfRange)
+    }
+}

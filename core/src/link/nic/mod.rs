@@ -1,0 +1,263 @@
+//! A link on a NIC that sends packets, and puts, gets and applies atomics by DMA.
+//!
+//! `docs/nic.md` describes the device, and the hosted crate has a fake one with an example.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Reach the device | A [`Platform`] |
+//! | Name peers | [`Geometry`], [`Address`] and [`Name`], in an [`AddressVector`] |
+//! | Run a domain | [`Nic`] |
+//! | Post descriptors yourself | Contexts from the [`Budget`], a [`FifoMap`](registers::FifoMap) and [`Descriptor`] |
+//!
+//! # Scalable endpoints
+//!
+//! A process has one address, and several receive contexts under it. Each can carry a link and a
+//! domain of its own, on a thread of its own: [`Config::with_context`] picks the context, and a peer
+//! reaches it through [`Geometry::rx_addr`].
+#![allow(unsafe_code)]
+
+mod address;
+mod budget;
+mod config;
+mod driver;
+mod format;
+mod geometry;
+mod lanes;
+mod offload;
+mod peer;
+mod progress;
+pub mod registers;
+mod vector;
+
+use core::fmt;
+use core::ops::DerefMut;
+use core::ptr::NonNull;
+
+pub use address::{Address, Name};
+pub use budget::{Budget, Receive, Transmit};
+pub use config::Config;
+pub use format::{ByteCounter, Descriptor, Envelope, Header, MAX_PAYLOAD, ONE, Work, ZERO};
+pub use geometry::{Fifos, Geometry};
+pub use peer::Peer;
+pub use vector::AddressVector;
+
+use self::driver::Driver;
+use super::handshake::Handshake;
+use super::{Lanes, Link, Offload};
+use crate::Error;
+use crate::port::{Area, Buffer, Dma, Registers, Window};
+
+/// One process's way to its node's NIC. Clones reach the same device and budget.
+pub trait Platform: Registers + Dma {
+    /// The process's contexts: [`Budget::new`] on what [`Geometry::read`] returns.
+    fn budget(&self) -> &Budget;
+
+    /// Lets the device get on for a moment, while a link is closing. Returns false, at the latest
+    /// for some number of `pauses` so far, when the link should wait no longer.
+    fn pause(&self, pauses: u32) -> bool {
+        core::hint::spin_loop();
+        pauses < 100_000
+    }
+
+    /// Whether the device is known to have stopped for good, as one that is unplugged has.
+    fn device_is_gone(&self) -> bool {
+        false
+    }
+
+    /// Whether the process at `address` has ended, if the platform can tell.
+    fn peer_is_gone(&self, _address: Address) -> Option<bool> {
+        None
+    }
+}
+
+impl<P: Platform> Platform for &P {
+    fn budget(&self) -> &Budget {
+        P::budget(self)
+    }
+
+    fn pause(&self, pauses: u32) -> bool {
+        P::pause(self, pauses)
+    }
+
+    fn device_is_gone(&self) -> bool {
+        P::device_is_gone(self)
+    }
+
+    fn peer_is_gone(&self, address: Address) -> Option<bool> {
+        P::peer_is_gone(self, address)
+    }
+}
+
+/// The lanes of an [`AddressVector`]: an array, a slice or a `Vec` of [`Peer`]s.
+pub trait Peers: AsRef<[Peer]> + AsMut<[Peer]> {}
+
+impl<S: AsRef<[Peer]> + AsMut<[Peer]>> Peers for S {}
+
+/// A link with a lane for each entry of its [`AddressVector`], in the DMA memory `M`.
+///
+/// It takes a transmit and a receive context, and gives them back when it is dropped. A frame holds
+/// 512 bytes, and a lane has up to 32 under way. When the device faults, resets or lies, every lane
+/// ends its epoch with [`Cause::Device`](crate::Cause::Device), and the link starts it again.
+///
+/// If the device does not stop when the link is dropped, the memory and the contexts are leaked.
+pub struct Nic<P: Platform, M = &'static mut [u8], S: Peers = [Peer; 1]> {
+    driver: Driver<P>,
+    addresses: AddressVector<S>,
+    /// The frames and the stage of each lane.
+    lanes: Area,
+    config: Config,
+    address: Address,
+    /// What the device may use, until it is known to have stopped.
+    lent: Option<(M, Contexts)>,
+    /// The lane of the last packet, which the next is likely to share.
+    recent: usize,
+    /// A lane may owe its peer a packet.
+    is_due: bool,
+    /// Something has found the injection FIFO full since the last `progress` began.
+    was_full: bool,
+    /// A peer has reached a barrier since the domain last asked.
+    has_news: bool,
+    is_shut: bool,
+    /// The device's count of writes when it was last taken, and whether a change should wake.
+    writes: u32,
+    watches_writes: bool,
+}
+
+impl<P: Platform + Clone, M: Buffer + DerefMut, S: Peers> Nic<P, M, S> {
+    /// A link in `memory`, which holds [`Config::memory_size`] bytes.
+    ///
+    /// # Errors
+    /// [`Error::BufferTooSmall`] or [`Error::Unmapped`] for the memory; [`Error::TooBig`] if the
+    /// regions and 32 for each lane exceed 65,536; or those of [`Budget::open_receive`]. The memory
+    /// comes back.
+    pub fn new(
+        platform: P,
+        mut memory: M,
+        mut addresses: AddressVector<S>,
+        config: Config,
+    ) -> Result<Self, (Error, M)> {
+        let (bytes, count) = (NonNull::from(&mut *memory), addresses.peers().len());
+        // SAFETY: a buffer's bytes stay put. This one is not looked at again, and is dropped only
+        // once the device has stopped.
+        let area = unsafe { Area::from_raw(bytes, &platform) };
+        let (driver, lanes, contexts) = match Self::open(&platform, area, &config, count) {
+            Ok(parts) => parts,
+            Err(error) => return Err((error, memory)),
+        };
+        for (peer, lane) in addresses.peers_mut().iter_mut().zip(0_u32..) {
+            // Ids differ between lanes, as an address may move from one to another.
+            let id = config.incarnation.wrapping_add(lane.wrapping_mul(0x85EB_CA6B));
+            peer.handshake = Handshake::new(id);
+        }
+        let mut link = Self {
+            driver,
+            addresses,
+            lanes,
+            config,
+            address: contexts.1.address(),
+            lent: Some((memory, contexts)),
+            recent: 0,
+            is_due: true,
+            was_full: false,
+            has_news: false,
+            is_shut: false,
+            writes: 0,
+            watches_writes: false,
+        };
+        link.progress();
+        Ok(link)
+    }
+
+    fn open(
+        platform: &P,
+        area: Result<Area, Error>,
+        config: &Config,
+        lanes: usize,
+    ) -> Result<(Driver<P>, Area, Contexts), Error> {
+        let (mut area, budget, needed) = (area?, platform.budget(), config.memory_size(lanes));
+        if config.entries(lanes) > 1 << 16 {
+            return Err(Error::TooBig { len: config.entries(lanes), max: 1 << 16 });
+        }
+        // The area has lost the word that an odd address cuts in two.
+        if area.size() < needed - 4 {
+            return Err(Error::BufferTooSmall { needed });
+        }
+        let receive = budget.open_receive(config.context)?;
+        let contexts = match budget.open_transmit() {
+            Ok(transmit) => (transmit, receive),
+            Err(error) => {
+                budget.close_receive(receive);
+                return Err(error);
+            }
+        };
+        match Driver::new(platform, &mut area, &config.sizes(lanes), &contexts) {
+            Ok(driver) => Ok((driver, area, contexts)),
+            Err(error) => {
+                give_back(budget, contexts);
+                Err(error)
+            }
+        }
+    }
+}
+
+type Contexts = (Transmit, Receive);
+
+fn give_back(budget: &Budget, (transmit, receive): Contexts) {
+    budget.close_transmit(transmit);
+    budget.close_receive(receive);
+}
+
+impl<P: Platform, M, S: Peers> Nic<P, M, S> {
+    /// The platform.
+    pub fn platform(&self) -> &P {
+        self.driver.platform()
+    }
+
+    /// Where peers send to this link.
+    pub fn address(&self) -> Address {
+        self.address
+    }
+
+    /// The registers of its receive context, which has its interrupt.
+    pub fn context(&self) -> registers::Context {
+        self.driver.context
+    }
+
+    /// Whom its lanes lead to.
+    pub fn addresses(&self) -> &AddressVector<S> {
+        &self.addresses
+    }
+
+    pub(crate) fn addresses_mut(&mut self) -> &mut AddressVector<S> {
+        self.is_due = true;
+        &mut self.addresses
+    }
+
+    /// Reaches the next barrier on `lane`, if this side has not. Returns whether the peer has too.
+    pub(crate) fn reach_barrier(&mut self, lane: usize) -> bool {
+        let has_come = self.addresses.peer(lane).is_ok_and(Peer::reach_barrier);
+        self.tend(lane);
+        has_come
+    }
+
+    pub(crate) fn leave_barrier(&mut self) {
+        self.addresses.peers_mut().iter_mut().for_each(Peer::leave_barrier);
+    }
+}
+
+impl<P: Platform, M, S: Peers> Link for Nic<P, M, S> {}
+
+impl<P: Platform, M, S: Peers> Drop for Nic<P, M, S> {
+    fn drop(&mut self) {
+        match (self.shut(), self.lent.take()) {
+            (true, Some((_memory, contexts))) => give_back(self.platform().budget(), contexts),
+            (_, lent) => core::mem::forget(lent),
+        }
+    }
+}
+
+impl<P: Platform, M, S: Peers> fmt::Debug for Nic<P, M, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Nic").field("address", &self.address).finish_non_exhaustive()
+    }
+}

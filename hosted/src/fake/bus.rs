@@ -1,0 +1,145 @@
+//! A board as its device sees it.
+#![allow(unsafe_code)]
+
+use std::ptr::NonNull;
+
+use lapwing::Refusal;
+use lapwing::link::Atomic;
+use lapwing::port::{Direct, OutOfRange, Window};
+
+use super::Board;
+use super::board::PAGE;
+use crate::{Mapping, bell};
+
+/// What a [`Behaviour`](super::Behaviour) can reach: each node's registers and interrupts, and its
+/// memory through the IOMMU.
+#[derive(Clone, Copy, Debug)]
+pub struct Bus<'a>(&'a Board);
+
+/// The IOMMU has refused an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the address is not mapped")]
+pub struct Unmapped;
+
+impl<'a> Bus<'a> {
+    pub(super) fn new(board: &'a Board) -> Self {
+        Self(board)
+    }
+
+    /// How many nodes there are.
+    pub fn nodes(self) -> u16 {
+        self.0.nodes()
+    }
+
+    /// The registers of `node`, all of which the device may read and write. The view is empty if
+    /// there is no such node.
+    pub fn registers(self, node: u16) -> View<'a> {
+        let (node, size) = if node < self.nodes() { (node, Board::REGISTERS) } else { (0, 0) };
+        View { mapping: &self.0.mapping, start: self.0.registers_at(node), size }
+    }
+
+    /// The `len` bytes that `node` calls `address`. No address is needed for none.
+    ///
+    /// # Errors
+    /// One of their pages is not in a [`DmaBuffer`](super::DmaBuffer) of that node.
+    pub fn memory(self, node: u16, address: u64, len: usize) -> Result<View<'a>, Unmapped> {
+        let (board, mapping) = (self.0, &self.0.mapping);
+        if len == 0 {
+            return Ok(View { mapping, start: 0, size: 0 });
+        }
+        let start = address.checked_sub(Board::MEMORY_ADDRESS).ok_or(Unmapped)?;
+        let start = usize::try_from(start).or(Err(Unmapped))?;
+        let end =
+            start.checked_add(len).filter(|&end| end <= board.memory() && node < self.nodes());
+        let is_mapped =
+            |page: usize| mapping.load_acquire(board.iommu_at(node) + 4 * page) == Ok(1);
+        if !(start / PAGE..end.ok_or(Unmapped)?.div_ceil(PAGE)).all(is_mapped) {
+            return Err(Unmapped);
+        }
+        Ok(View { mapping, start: board.memory_at(node) + start, size: len })
+    }
+
+    /// Adds 1 to the register of `node` at `offset`, and wakes whoever
+    /// [waits](super::Port::wait_for_interrupt) on it.
+    pub fn interrupt(self, node: u16, offset: usize) {
+        let word = self.registers(node).at(offset, 4).ok();
+        word.and_then(|at| self.0.mapping.futex_word(at)).into_iter().for_each(bell::ring);
+    }
+}
+
+/// Some registers or memory of a [`Bus`]. Words are aligned by their address, not their offset.
+#[derive(Clone, Copy, Debug)]
+pub struct View<'a> {
+    mapping: &'a Mapping,
+    start: usize,
+    size: usize,
+}
+
+impl View<'_> {
+    /// Copies the first `len` bytes of `source` here, with `memmove`.
+    ///
+    /// # Errors
+    /// Either view is shorter.
+    pub fn copy_from(&self, source: &Self, len: usize) -> Result<(), OutOfRange> {
+        let (from, to) = (source.pointer(len)?, self.pointer(len)?);
+        // SAFETY: both ranges are in mappings, and nothing here looks at the bytes.
+        unsafe { from.copy_to(to, len) };
+        Ok(())
+    }
+
+    /// Applies `atomic` to the first word, and returns its value.
+    ///
+    /// # Errors
+    /// [`Refusal::Range`] or [`Refusal::Align`].
+    pub fn apply(&self, atomic: Atomic) -> Result<u64, Refusal> {
+        let word = self.pointer(atomic.size()).or(Err(Refusal::Range))?;
+        // SAFETY: the word is in the mapping, which is no Rust allocation.
+        unsafe { atomic.apply(word) }
+    }
+
+    /// The address of the first `len` bytes.
+    fn pointer(&self, len: usize) -> Result<NonNull<u8>, OutOfRange> {
+        let end = self.at(0, len)? + len;
+        let bytes = self.mapping.bytes().filter(|bytes| end <= bytes.len()).ok_or(OutOfRange)?;
+        // SAFETY: the start is within the mapping.
+        Ok(unsafe { bytes.cast().add(self.start) })
+    }
+
+    #[inline]
+    fn at(&self, offset: usize, len: usize) -> Result<usize, OutOfRange> {
+        let fits = offset.checked_add(len).is_some_and(|end| end <= self.size);
+        fits.then(|| self.start + offset).ok_or(OutOfRange)
+    }
+}
+
+impl Window for View<'_> {
+    #[inline]
+    fn size(&self) -> usize {
+        self.size
+    }
+
+    #[inline]
+    fn load_acquire(&self, offset: usize) -> Result<u32, OutOfRange> {
+        self.mapping.load_acquire(self.at(offset, 4)?)
+    }
+
+    #[inline]
+    fn store_release(&self, offset: usize, value: u32) -> Result<(), OutOfRange> {
+        self.mapping.store_release(self.at(offset, 4)?, value)
+    }
+
+    #[inline]
+    fn read(&self, offset: usize, buffer: &mut [u8]) -> Result<(), OutOfRange> {
+        self.mapping.read(self.at(offset, buffer.len())?, buffer)
+    }
+
+    #[inline]
+    fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), OutOfRange> {
+        self.mapping.write(self.at(offset, bytes.len())?, bytes)
+    }
+
+    #[inline]
+    fn fence(&self) {
+        self.mapping.fence();
+    }
+}

@@ -1,0 +1,190 @@
+//! What moves a fake device: by hand, or by itself.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use lapwing::port::Window;
+
+use super::board::{ASLEEP, DEVICE, RUNNING};
+use super::{Board, Bus, Faults};
+use crate::Error;
+use crate::bell::Bell;
+use crate::lock::Claim;
+
+/// Idle steps before a sleep. Each gives up the core, which a driver may need.
+const IDLE_STEPS: u32 = 256;
+
+/// What a fake device does. `docs/driver.md` has an example.
+///
+/// Drivers may write anything to registers and memory at any time, so it reads each value once and
+/// checks it.
+pub trait Behaviour {
+    /// Does a bounded amount of the work that `node` has asked for. Returns false if there was none,
+    /// in which case the device may sleep until a driver writes a register.
+    fn step(&mut self, bus: Bus<'_>, node: u16) -> bool;
+
+    /// Puts the device in its first state. This is also called when it starts, perhaps under
+    /// drivers that are running.
+    fn reset(&mut self, _bus: Bus<'_>) {}
+
+    /// Tells `node` of work that was not done, in a way that `random` picks.
+    fn lie(&mut self, _bus: Bus<'_>, _node: u16, _random: u64) {}
+}
+
+/// A [`Behaviour`] on a [`Board`], which has one at a time. [`FakeNic`](super::FakeNic) has an
+/// example.
+#[derive(Debug)]
+pub struct Device<B> {
+    board: Board,
+    behaviour: B,
+    faults: Faults,
+    /// The steps that it has yet to sit out.
+    frozen: u32,
+    _claim: Claim,
+}
+
+impl<B: Behaviour> Device<B> {
+    /// Resets `behaviour` on `board`. It moves only when it is stepped or run.
+    ///
+    /// # Errors
+    /// [`Error::DeviceTaken`], or a system call failed.
+    pub fn new(board: &Board, behaviour: B) -> Result<Self, Error> {
+        let _claim = Claim::take(&board.mapping, DEVICE..DEVICE + 1)?.ok_or(Error::DeviceTaken)?;
+        let mut device =
+            Self { board: board.clone(), behaviour, faults: Faults::seeded(0), frozen: 0, _claim };
+        device.set(RUNNING, false);
+        device.reset();
+        Ok(device)
+    }
+
+    /// Its board.
+    pub fn board(&self) -> &Board {
+        &self.board
+    }
+
+    /// Its behaviour.
+    pub fn behaviour(&mut self) -> &mut B {
+        &mut self.behaviour
+    }
+
+    /// Sets how it goes wrong from now on.
+    pub fn set_faults(&mut self, faults: Faults) {
+        (self.faults, self.frozen) = (faults, 0);
+    }
+
+    /// Resets it now.
+    pub fn reset(&mut self) {
+        self.behaviour.reset(self.board.bus());
+    }
+
+    /// Gives each node a turn. Returns false if the device is idle.
+    pub fn step(&mut self) -> bool {
+        if self.frozen > 0 {
+            self.frozen -= 1;
+            return true;
+        }
+        let (bus, faults, mut is_busy) = (self.board.bus(), &mut self.faults, false);
+        for node in 0..bus.nodes() {
+            if faults.happens(faults.delay) {
+                is_busy = true;
+            } else if self.behaviour.step(bus, node) {
+                is_busy = true;
+                if faults.happens(faults.lie) {
+                    self.behaviour.lie(bus, node, faults.rng.u64(..));
+                }
+                if faults.happens(faults.reset) {
+                    self.behaviour.reset(bus);
+                }
+                if faults.happens(faults.freeze.0) {
+                    self.frozen = faults.rng.u32(..=faults.freeze.1);
+                }
+            }
+        }
+        is_busy
+    }
+
+    /// Runs it on a thread, which sleeps when it is idle.
+    ///
+    /// # Errors
+    /// The thread could not be started.
+    pub fn spawn(mut self) -> io::Result<Running<B>>
+    where
+        B: Send + 'static,
+    {
+        let (stop, bell) = (Arc::<AtomicBool>::default(), self.board.bell());
+        let flag = Arc::clone(&stop);
+        self.set(RUNNING, true);
+        let thread =
+            std::thread::Builder::new().name("lapwing-device".to_owned()).spawn(move || {
+                self.run(&flag);
+                self.set(RUNNING, false);
+                self
+            })?;
+        Ok(Running { stop, bell, thread: Some(thread) })
+    }
+
+    fn run(&mut self, stop: &AtomicBool) {
+        let (bell, mut idle) = (self.board.bell(), 0);
+        loop {
+            let rings = bell.rings();
+            if stop.load(Ordering::Acquire) {
+                return;
+            }
+            let is_tired = idle >= IDLE_STEPS;
+            if is_tired {
+                self.set(ASLEEP, true);
+                self.board.mapping.fence();
+            }
+            idle = if self.step() { 0 } else { idle + 1 };
+            if is_tired {
+                if idle > 0 {
+                    bell.sleep(rings, Duration::from_secs(3600));
+                }
+                idle = 0;
+                self.set(ASLEEP, false);
+            } else if idle > 0 || self.frozen > 0 {
+                std::thread::yield_now();
+            }
+        }
+    }
+
+    fn set(&self, word: usize, value: bool) {
+        // The word is in the first page.
+        let _ = self.board.mapping.store_release(word, value.into());
+    }
+}
+
+/// A [`Device`] on its thread. Dropping it ends the device, as if that were unplugged.
+#[derive(Debug)]
+pub struct Running<B> {
+    stop: Arc<AtomicBool>,
+    bell: Bell,
+    thread: Option<JoinHandle<Device<B>>>,
+}
+
+impl<B> Running<B> {
+    /// Ends the thread, which freezes the device until it is stepped or spawned again.
+    ///
+    /// # Panics
+    /// The behaviour has panicked.
+    pub fn stop(mut self) -> Device<B> {
+        let outcome = self.join().expect("only this and `drop` join");
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+
+    fn join(&mut self) -> Option<std::thread::Result<Device<B>>> {
+        self.stop.store(true, Ordering::Release);
+        self.bell.ring();
+        self.thread.take().map(JoinHandle::join)
+    }
+}
+
+impl<B> Drop for Running<B> {
+    fn drop(&mut self) {
+        // A panic has been printed already.
+        self.join();
+    }
+}

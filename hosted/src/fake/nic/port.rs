@@ -1,0 +1,167 @@
+//! A process's way to the fake NIC.
+#![allow(unsafe_code)]
+
+use std::hash::{BuildHasher, RandomState};
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lapwing::fifo::RegisterMap;
+use lapwing::link::Nic;
+use lapwing::link::nic::registers::{Fifo, FifoMap};
+use lapwing::link::nic::{Address, AddressVector, Budget, Config, Geometry, Peer, Platform};
+use lapwing::port::{Dma, OutOfRange, Registers};
+
+use crate::Error;
+use crate::bell::Bell;
+use crate::error::invalid;
+use crate::fake::{Board, DmaBuffer, Port};
+
+/// A link on the fake NIC.
+pub type NicLink = Nic<NicPort, DmaBuffer, Vec<Peer>>;
+
+/// The [`Platform`] of one process on a [`FakeNic`](super::FakeNic), which has an example.
+#[derive(Clone, Debug)]
+pub struct NicPort {
+    port: Port,
+    budget: Arc<Budget>,
+}
+
+impl NicPort {
+    /// The port of the one process on `node`.
+    ///
+    /// # Errors
+    /// As for [`shared`](Self::shared).
+    pub fn new(board: &Board, node: u16) -> Result<Self, Error> {
+        Self::shared(board, node, 0, 1)
+    }
+
+    /// The port of one of up to 8 `processes` on `node`. It stops the FIFOs that the last user of
+    /// that share left running.
+    ///
+    /// # Errors
+    /// [`Error::NoDevice`] if no NIC is on the board; [`Error::TimedOut`] if that does not stop
+    /// within about a second; or those of [`Port::shared`].
+    pub fn shared(board: &Board, node: u16, process: u16, processes: u16) -> Result<Self, Error> {
+        let port = Port::shared(board, node, process, processes)?;
+        let found = Geometry::read(&port).ok().filter(|_| !port.device_is_gone());
+        let geometry = found.ok_or(Error::NoDevice)?.0.with_processes(processes)?;
+        let port = Self { port, budget: Arc::new(Budget::new(geometry, node.into(), process)?) };
+
+        let share = |count: u16| process * (count / processes)..(process + 1) * (count / processes);
+        let (injection, reception) = (geometry.injection(), geometry.reception());
+        let fifos = share(injection.count - injection.reserved).map(Fifo::injection).chain(
+            share(reception.count - reception.reserved)
+                .map(|fifo| Fifo::reception(injection, fifo)),
+        );
+        for mut map in fifos.map(|fifo| FifoMap::new(&port, fifo, 0)) {
+            let mut pauses = 0;
+            while !map.stop() {
+                pauses += 1;
+                // A device that has died within a step is noticed at the second look.
+                (port.pause(pauses) || map.stop()).then_some(()).ok_or(Error::TimedOut)?;
+            }
+        }
+        Ok(port)
+    }
+
+    /// Takes DMA memory; see [`Port::alloc`].
+    ///
+    /// # Errors
+    /// There is not enough.
+    pub fn alloc(&self, len: usize) -> Result<DmaBuffer, Error> {
+        self.port.alloc(len)
+    }
+
+    /// The simplest link: on the first receive context, with a random incarnation, and a lane to
+    /// the first process of each of `nodes`.
+    ///
+    /// # Errors
+    /// A node does not exist or comes twice; or as for [`link_with`](Self::link_with).
+    pub fn link(&self, nodes: impl IntoIterator<Item = u16>) -> Result<NicLink, Error> {
+        let (geometry, nodes): (_, Vec<u16>) =
+            (self.budget.geometry(), nodes.into_iter().collect());
+        let mut addresses =
+            AddressVector::new(geometry, nodes.iter().map(|_| Peer::new()).collect());
+        for node in nodes {
+            let last = geometry.nodes() - 1;
+            let missing =
+                |_| invalid(format!("there is no node {node}; the device has 0 to {last}"));
+            addresses.insert(geometry.address(node.into(), 0).map_err(missing)?)?;
+        }
+        self.link_with(addresses, Config::new(RandomState::new().hash_one(()) as u32))
+    }
+
+    /// A link in new DMA memory.
+    ///
+    /// # Errors
+    /// Those of [`alloc`](Self::alloc) and [`Nic::new`].
+    pub fn link_with(
+        &self,
+        addresses: AddressVector<Vec<Peer>>,
+        config: Config,
+    ) -> Result<NicLink, Error> {
+        let memory = self.alloc(config.memory_size(addresses.lanes()))?;
+        Nic::new(self.clone(), memory, addresses, config).map_err(|(error, _)| error.into())
+    }
+
+    pub(crate) fn interrupt(&self, offset: usize) -> Bell {
+        self.port.interrupt(offset)
+    }
+}
+
+impl AsRef<NicPort> for NicPort {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
+impl Platform for NicPort {
+    fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
+    /// Waits for about a second in all, and not at all for a device that is stepped by hand.
+    fn pause(&self, pauses: u32) -> bool {
+        let is_worth_it = pauses < 1000 && self.port.device_runs();
+        if is_worth_it {
+            std::thread::sleep(Duration::from_micros(u64::from(pauses) * 2));
+        }
+        is_worth_it
+    }
+
+    fn device_is_gone(&self) -> bool {
+        self.port.device_is_gone()
+    }
+
+    fn peer_is_gone(&self, address: Address) -> Option<bool> {
+        // A node has as many shares as reception FIFOs.
+        let (node, fifo) = self.budget.geometry().locate(address).ok()?;
+        self.port.is_taken(node.try_into().ok()?, fifo).map(|is_taken| !is_taken)
+    }
+}
+
+impl Registers for NicPort {
+    #[inline]
+    fn load_acquire(&self, offset: usize) -> Result<u32, OutOfRange> {
+        self.port.load_acquire(offset)
+    }
+
+    #[inline]
+    fn store_release(&self, offset: usize, value: u32) -> Result<(), OutOfRange> {
+        self.port.store_release(offset, value)
+    }
+
+    #[inline]
+    fn fence(&self) {
+        self.port.fence();
+    }
+}
+
+// SAFETY: it gives the answers of the port.
+unsafe impl Dma for NicPort {
+    #[inline]
+    fn translate(&self, memory: NonNull<[u8]>) -> Option<u64> {
+        self.port.translate(memory)
+    }
+}
