@@ -2,7 +2,7 @@
 //!
 //! A [`Bat`] keeps its own books, and flushes each change to a [`Mirror`]: the copy that a device
 //! reads. [`Table`] is one in shared memory, and a driver can supply one in registers. Every call
-//! takes constant time.
+//! on a built table takes constant time.
 //!
 //! # Example
 //!
@@ -38,6 +38,8 @@ pub use table::{ENTRY_SIZE, Table};
 
 use crate::port::OutOfRange;
 use crate::{ConfigError, Error, Refusal};
+
+const MAX_SLOTS: usize = 1 << 16;
 
 /// A device's copy of a [`Bat`]. `()` is the mirror of a table that no device reads.
 pub trait Mirror {
@@ -99,14 +101,14 @@ pub struct Bat<'a, M: Mirror = ()> {
 }
 
 impl<'a, M: Mirror> Bat<'a, M> {
-    /// An empty table in `slots`, which it clears in `mirror` too. `incarnation` must differ from
-    /// that of earlier tables whose keys a peer may still hold: a random number, or a boot counter.
+    /// An empty table in `slots`. It clears all of `mirror`. `incarnation` must differ from that of
+    /// earlier tables whose keys a peer may still hold: a random number, or a boot counter.
     ///
     /// # Errors
     /// There are over 65,536 slots, or more than the mirror has.
     pub fn new(slots: &'a mut [Slot], mirror: M, incarnation: u32) -> Result<Self, ConfigError> {
         let needed = slots.len();
-        if needed > 1 << 16 {
+        if needed > MAX_SLOTS {
             return Err(ConfigError::Count);
         }
         if needed > mirror.capacity() {
@@ -114,10 +116,11 @@ impl<'a, M: Mirror> Bat<'a, M> {
         }
         slots.fill(Slot::new());
         let mut bat = Self { slots, mirror, incarnation, free: None };
-        for index in 0..needed {
+        // An earlier table may have had more slots.
+        for index in 0..bat.mirror.capacity().min(MAX_SLOTS) {
             bat.mirror.write(index, None).or(Err(ConfigError::TooSmall { needed }))?;
-            bat.release(index as u16);
         }
+        (0..needed).for_each(|index| bat.release(index as u16));
         Ok(bat)
     }
 
