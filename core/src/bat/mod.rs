@@ -137,7 +137,8 @@ impl<'a, M: Mirror> Bat<'a, M> {
     /// overflows.
     pub fn insert(&mut self, entry: Entry) -> Result<Key, Error> {
         let index = self.free.ok_or(Error::Exhausted)?;
-        let slot = self.slots.get_mut(usize::from(index)).ok_or(Error::Exhausted)?;
+        let slot = self.slots.get_mut(usize::from(index)).filter(|_| entry.is_valid());
+        let slot = slot.ok_or(Error::OutOfRange)?;
         slot.generation = slot.generation % Key::GENERATIONS + 1;
         let key = Key::generate(index, slot.generation, self.incarnation, entry.device.is_some());
         self.fill(key, entry)
