@@ -97,7 +97,9 @@ pub struct Bat<'a, M: Mirror = ()> {
     slots: &'a mut [Slot],
     mirror: M,
     incarnation: u32,
-    free: Option<u16>,
+    /// The ends of the free list.
+    first: Option<u16>,
+    last: Option<u16>,
 }
 
 impl<'a, M: Mirror> Bat<'a, M> {
@@ -115,12 +117,12 @@ impl<'a, M: Mirror> Bat<'a, M> {
             return Err(ConfigError::TooSmall { needed });
         }
         slots.fill(Slot::new());
-        let mut bat = Self { slots, mirror, incarnation, free: None };
+        let mut bat = Self { slots, mirror, incarnation, first: None, last: None };
         // An earlier table may have had more slots.
         for index in 0..bat.mirror.capacity().min(MAX_SLOTS) {
             bat.mirror.write(index, None).or(Err(ConfigError::TooSmall { needed }))?;
         }
-        (0..needed).for_each(|index| bat.release(index as u16));
+        (0..needed).for_each(|index| bat.release(None, index as u16, bat.first));
         Ok(bat)
     }
 
@@ -136,7 +138,7 @@ impl<'a, M: Mirror> Bat<'a, M> {
     /// [`Error::Exhausted`] if the table is full, or [`Error::OutOfRange`] if the entry's range
     /// overflows.
     pub fn insert(&mut self, entry: Entry) -> Result<Key, Error> {
-        let index = self.free.ok_or(Error::Exhausted)?;
+        let index = self.first.ok_or(Error::Exhausted)?;
         let slot = self.slots.get_mut(usize::from(index)).filter(|_| entry.is_valid());
         let slot = slot.ok_or(Error::OutOfRange)?;
         slot.generation = slot.generation % Key::GENERATIONS + 1;
@@ -188,7 +190,14 @@ impl<'a, M: Mirror> Bat<'a, M> {
     /// # Errors
     /// [`Error::Refused`] if there is no such key.
     pub fn remove(&mut self, key: Key) -> Result<Entry, Error> {
-        self.revoke(key).inspect(|_| self.release(key.index() as u16))
+        let (entry, index) = (self.revoke(key)?, key.index() as u16);
+        // A fixed key is likely to be wanted again, so `insert` gets its slot last.
+        if key == Key::fixed(index) {
+            self.release(self.last, index, None);
+        } else {
+            self.release(None, index, self.first);
+        }
+        Ok(entry)
     }
 
     fn fill(&mut self, key: Key, entry: Entry) -> Result<Key, Error> {
@@ -201,23 +210,24 @@ impl<'a, M: Mirror> Bat<'a, M> {
         Ok(key)
     }
 
-    /// Puts a slot first in the free list.
-    fn release(&mut self, index: u16) {
+    /// Puts a slot in the free list, between two neighbours.
+    fn release(&mut self, previous: Option<u16>, index: u16, next: Option<u16>) {
         if let Some(slot) = self.slots.get_mut(usize::from(index)) {
-            slot.state = State::Free { previous: None, next: None };
+            slot.state = State::Free { previous, next };
         }
-        self.join(Some(index), self.free);
-        self.join(None, Some(index));
+        self.join(previous, Some(index));
+        self.join(Some(index), next);
     }
 
     /// Makes `second` follow `first` in the free list, where `None` is either end.
     fn join(&mut self, first: Option<u16>, second: Option<u16>) {
         match self.state(first) {
             Some(State::Free { next, .. }) => *next = second,
-            _ => self.free = second,
+            _ => self.first = second,
         }
-        if let Some(State::Free { previous, .. }) = self.state(second) {
-            *previous = first;
+        match self.state(second) {
+            Some(State::Free { previous, .. }) => *previous = first,
+            _ => self.last = first,
         }
     }
 
