@@ -1,6 +1,7 @@
 //! The FIFO by which a driver gives its device work.
 
 use core::marker::PhantomData;
+use core::mem::forget;
 
 use super::{Base, RegisterMap, State};
 use crate::arbiter::Fifo;
@@ -190,8 +191,14 @@ impl<D: Descriptor, M: RegisterMap, Q: Fifo<Item: 'static>, W: Window> Drop
 {
     fn drop(&mut self) {
         if self.stop().is_err() {
-            let owners = core::iter::from_fn(|| self.held.pop_front());
-            owners.skip(self.finished).for_each(core::mem::forget);
+            // The finished owners go round, to be dropped with the queue. If one were dropped here
+            // and panicked, unwinding would free the rest.
+            for index in 0..self.held.len() {
+                match self.held.pop_front() {
+                    Some(owner) if index < self.finished => forget(self.held.push_back(owner)),
+                    owner => forget(owner),
+                }
+            }
         }
     }
 }
