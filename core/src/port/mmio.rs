@@ -44,8 +44,10 @@ impl Mmio {
     #[inline]
     fn register(&self, offset: usize) -> Result<NonNull<u32>, OutOfRange> {
         word_index(offset, self.words)?;
-        // SAFETY: the offset is within the range that `new` was promised.
-        Ok(unsafe { self.base.byte_add(offset) })
+        // `byte_add` needs an allocation, and registers may lie outside all of them.
+        let register = self.base.as_ptr().wrapping_byte_add(offset);
+        // SAFETY: the offset is within the range that `new` was promised, so it does not wrap.
+        Ok(unsafe { NonNull::new_unchecked(register) })
     }
 }
 
