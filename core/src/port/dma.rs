@@ -68,7 +68,8 @@ impl Area {
     /// Gives up `memory`, less any bytes before its first whole word and after its last.
     ///
     /// # Errors
-    /// [`Error::Unmapped`] if the device cannot reach it.
+    /// [`Error::Unmapped`] if the device cannot reach it, or [`Error::OutOfRange`] if it ends
+    /// before its first word begins.
     pub fn new(memory: &'static mut [u8], dma: &impl Dma) -> Result<Self, Error> {
         // SAFETY: the memory lives for ever, and its only reference ends here.
         unsafe { Self::from_raw(memory.into(), dma) }
