@@ -235,3 +235,23 @@ impl<'a, M: Mirror> Bat<'a, M> {
         Some(&mut self.slots.get_mut(usize::from(index?))?.state)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn generations_wrap_without_making_a_fixed_key() {
+        let entry = Entry::new(0, Some(0), 1, Access::READ);
+        let mut slots = [Slot::new()];
+        let mut bat = Bat::new(&mut slots, (), 0).unwrap();
+        let cycle = |generation: Option<u32>| {
+            bat.slots[0].generation = generation.unwrap_or(bat.slots[0].generation);
+            let key = bat.insert(entry).unwrap();
+            bat.remove(key).unwrap();
+            key
+        };
+        let keys = [None, Some(Key::GENERATIONS - 1), None].map(cycle);
+        assert_eq!(keys.map(Key::to_bits), [0x1_0000, 0x7F_FFFF_0000, 0x1_0000]);
+    }
+}

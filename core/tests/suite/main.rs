@@ -1,7 +1,9 @@
 //! Tests of the core through its public interface.
 
 mod arbiter;
+mod bat;
 mod channel;
+mod fifo;
 #[cfg(feature = "cas")]
 mod flush;
 mod port;

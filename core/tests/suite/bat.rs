@@ -1,0 +1,199 @@
+//! The base address table, and its copy in shared memory.
+
+use std::collections::{BTreeMap, HashSet};
+
+use lapwing::bat::{Access, Bat, ENTRY_SIZE, Entry, Key, Mirror, Slot, Table};
+use lapwing::port::OutOfRange;
+use lapwing::{ConfigError, Error, Refusal};
+use proptest::prelude::*;
+
+use crate::support::{Probe, Ram, seeded};
+
+const PAGE: Entry = Entry::new(0x7000_0000_1000, Some(0x1_0000_8000), 4096, Access::READ);
+const UNKNOWN: Result<Entry, Refusal> = Err(Refusal::Key);
+
+#[test]
+fn a_range_that_overflows_is_refused_in_either_addressing() {
+    let by_address = Entry::new(PAGE.address, None, 4096, Access::READ | Access::VIRTUAL);
+    for (entry, base) in [(PAGE, 0), (by_address, PAGE.address)] {
+        let check = |address, len| entry.check(address, len, Access::READ);
+        for (offset, len) in [(u64::MAX - 7, 8), (4095, 2), (1, u64::MAX), (1 << 32, 1), (4097, 0)]
+        {
+            assert_eq!(check(base.wrapping_add(offset), len), Err(Refusal::Range));
+            assert_eq!(check(offset, len), Err(Refusal::Range));
+        }
+        for (offset, len) in [(4095, 1), (0, 4096), (4096, 0)] {
+            assert_eq!(check(base + offset, len), Ok(offset));
+        }
+    }
+    assert_eq!(by_address.check(0, 1, Access::READ), Err(Refusal::Range));
+    assert_eq!(PAGE.check(PAGE.address, 1, Access::READ), Err(Refusal::Range));
+}
+
+#[test]
+fn an_access_needs_all_of_its_rights() {
+    for rights in [Access::WRITE, Access::ATOMIC, Access::READ | Access::WRITE] {
+        assert_eq!(PAGE.check(0, 1, rights), Err(Refusal::Rights));
+        assert_eq!(Entry::new(0, None, 1, rights).check(0, 1, rights), Ok(0));
+    }
+}
+
+#[test]
+fn an_entry_that_overflows_is_refused_and_uses_up_no_key() {
+    let first = Bat::new(&mut [Slot::new()], (), 1).unwrap().insert(PAGE);
+    let mut slots = [Slot::new()];
+    let mut bat = Bat::new(&mut slots, (), 1).unwrap();
+    for (address, device) in [(u64::MAX - 7, None), (0, Some(u64::MAX - 7))] {
+        let entry = Entry::new(address, device, 8, Access::READ);
+        assert_eq!([bat.insert(entry), bat.insert_at(0, entry)], [Err(Error::OutOfRange); 2]);
+        assert_eq!(entry.check(0, 1, Access::READ), Err(Refusal::Range));
+    }
+    assert_eq!(bat.insert(PAGE), first);
+}
+
+#[test]
+fn a_stale_key_is_refused_even_after_a_restart() {
+    let (ram, mut slots, mut stale) = (Ram::new(ENTRY_SIZE), [Slot::new()], Vec::new());
+    for incarnation in 0..3 {
+        let mut bat = Bat::new(&mut slots, Table::new(ram.window()), incarnation).unwrap();
+        assert_eq!(bat.mirror().read(0), Ok(None));
+        for is_removed in [true, false] {
+            let key = bat.insert(PAGE).unwrap();
+            for &old in &stale {
+                assert_eq!([bat.get(old), bat.mirror().get(old)], [UNKNOWN; 2]);
+                assert_eq!([bat.revoke(old), bat.remove(old)], [Err(Refusal::Key.into()); 2]);
+            }
+            assert_eq!([bat.get(key), bat.mirror().get(key)], [Ok(PAGE); 2]);
+            if is_removed {
+                bat.remove(key).unwrap();
+            }
+            stale.push(key);
+        }
+    }
+}
+
+#[test]
+fn a_restart_with_fewer_slots_leaves_no_old_entry_in_the_mirror() {
+    let (ram, mut slots) = (Ram::new(4 * ENTRY_SIZE), [Slot::new(); 4]);
+    let table = Table::new(ram.window());
+    let old = Bat::new(&mut slots, table, 1).unwrap().insert(PAGE).unwrap();
+    Bat::new(&mut slots[..2], table, 2).unwrap();
+    assert_eq!(table.get(old), UNKNOWN);
+}
+
+#[test]
+fn a_fixed_key_needs_a_free_slot_within_the_table() {
+    let mut slots = [Slot::new(); 2];
+    let mut bat = Bat::new(&mut slots, (), 0).unwrap();
+    assert_eq!([2, u16::MAX].map(|index| bat.insert_at(index, PAGE)), [Err(Error::OutOfRange); 2]);
+    assert_eq!((bat.insert_at(0, PAGE), bat.insert(PAGE).unwrap().index()), (Ok(Key::fixed(0)), 1));
+    assert_eq!([0, 1].map(|index| bat.insert_at(index, PAGE)), [Err(Error::InUse); 2]);
+    assert_eq!([0, 1, 2].map(|index| bat.get(Key::fixed(index))), [Ok(PAGE), UNKNOWN, UNKNOWN]);
+}
+
+#[test]
+fn the_slot_of_a_removed_fixed_key_is_the_last_to_be_taken() {
+    let mut slots = [Slot::new(); 3];
+    let mut bat = Bat::new(&mut slots, (), 0).unwrap();
+    bat.insert_at(0, PAGE).and_then(|key| bat.remove(key)).unwrap();
+    assert_eq!([(); 3].map(|()| bat.insert(PAGE).unwrap().index()), [2, 1, 0]);
+}
+
+#[test]
+fn a_revoked_entry_is_refused_but_keeps_its_slot() {
+    let (ram, mut slots) = (Ram::new(ENTRY_SIZE), [Slot::new()]);
+    let mut bat = Bat::new(&mut slots, Table::new(ram.window()), 1).unwrap();
+    let key = bat.insert(PAGE).unwrap();
+    assert_eq!([bat.revoke(key), bat.revoke(key)], [Ok(PAGE); 2]);
+    assert_eq!([bat.get(key), bat.mirror().get(key)], [UNKNOWN; 2]);
+    assert_eq!(bat.insert(PAGE), Err(Error::Exhausted));
+    assert_eq!(bat.insert_at(0, PAGE), Err(Error::InUse));
+    assert_eq!([bat.remove(key), bat.remove(key)], [Ok(PAGE), Err(Refusal::Key.into())]);
+    assert_eq!(bat.insert_at(0, PAGE), Ok(Key::fixed(0)));
+}
+
+#[test]
+fn the_largest_table_fills_with_distinct_keys() {
+    let mut slots = vec![Slot::new(); 65_537];
+    assert_eq!(Bat::new(&mut slots, (), 1).err(), Some(ConfigError::Count));
+    let mut bat = Bat::new(&mut slots[1..], (), 1).unwrap();
+    let keys = Vec::from_iter(std::iter::from_fn(|| bat.insert(PAGE).ok()));
+    assert!(keys.iter().map(|key| key.index()).eq((0..65_536).rev()));
+    assert_eq!(bat.insert(PAGE), Err(Error::Exhausted));
+    assert!(keys.iter().all(|&key| bat.remove(key) == Ok(PAGE)));
+    assert_eq!(bat.insert_at(u16::MAX, PAGE), Ok(Key::fixed(u16::MAX)));
+}
+
+#[test]
+fn a_mirror_holds_only_whole_entries() {
+    let ram = Ram::new(2 * ENTRY_SIZE - 4);
+    let mut table = Table::new(ram.window());
+    let refused = Bat::new(&mut [Slot::new(); 2], table, 1).err();
+    assert_eq!(refused, Some(ConfigError::TooSmall { needed: 2 }));
+    for index in [1, usize::MAX] {
+        assert_eq!(table.write(index, None), Err(OutOfRange));
+        assert_eq!(table.read(index), Err(Error::OutOfRange));
+    }
+}
+
+#[test]
+fn a_writer_that_dies_leaves_no_half_entry_and_its_successor_recovers() {
+    let slot = Some((Key::fixed(0), PAGE));
+    for power in 0..=11 {
+        let ram = Ram::new(ENTRY_SIZE);
+        let (probe, table) = (Probe::new(&ram), Table::new(ram.window()));
+        probe.power.set(power);
+        Table::new(&probe).write(0, slot).unwrap();
+        let expected = match power {
+            0 => Ok(None),
+            11 => Ok(slot),
+            _ => Err(Error::WouldBlock),
+        };
+        assert_eq!(table.read(0), expected);
+        Bat::new(&mut [Slot::new()], table, 2).unwrap();
+        assert_eq!(table.read(0), Ok(None));
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn no_slot_is_lost_or_shared_and_every_update_reaches_the_mirror(
+        steps in prop::collection::vec((0..4, 0..6_u16, any::<bool>()), 0..60),
+    ) {
+        let (ram, mut slots) = (Ram::new(6 * ENTRY_SIZE), [Slot::new(); 6]);
+        let mut bat = Bat::new(&mut slots, Table::new(ram.window()), 1).unwrap();
+        // The key of each slot that is taken, and its entry until that is revoked.
+        let mut model = BTreeMap::<usize, (Key, Option<Entry>)>::new();
+        let mut generated = HashSet::new();
+        for (len, (step, index, is_mapped)) in (0..).zip(steps) {
+            let entry = Entry::new(len << 30, is_mapped.then_some(len << 31), len, Access::WRITE);
+            match (step, model.get(&index.into()).copied()) {
+                (0, _) if model.len() == 6 => assert_eq!(bat.insert(entry), Err(Error::Exhausted)),
+                (0, _) => {
+                    let key = bat.insert(entry).unwrap();
+                    assert!(generated.insert(key) && key.is_mapped() == is_mapped);
+                    assert_eq!(model.insert(key.index(), (key, Some(entry))), None);
+                }
+                (1, Some((key, _))) => {
+                    bat.revoke(key).unwrap();
+                    model.insert(key.index(), (key, None));
+                }
+                (_, Some((key, _))) => {
+                    bat.remove(key).unwrap();
+                    model.remove(&key.index());
+                }
+                (_, None) => {
+                    model.insert(index.into(), (bat.insert_at(index, entry).unwrap(), Some(entry)));
+                }
+            }
+            for index in 0..6 {
+                let open = model.get(&index).and_then(|&(key, entry)| Some((key, entry?)));
+                assert_eq!(bat.mirror().read(index), Ok(open));
+            }
+            assert!(model.values().all(|&(key, entry)| bat.get(key).ok() == entry));
+        }
+        assert_eq!(std::iter::from_fn(|| bat.insert(PAGE).ok()).count(), 6 - model.len());
+    }
+}
