@@ -11,8 +11,6 @@ use loom::thread;
 use crate::model;
 use crate::window::{Flaw, Model};
 
-/// Three words: two descriptors or one packet fill it, and the second packet wraps.
-const SIZE: u32 = 12;
 const CURSOR: usize = 0;
 const DOORBELL: usize = 4;
 
@@ -51,26 +49,22 @@ impl Descriptor for Id {
 impl Header for Id {
     const SIZE: usize = 4;
     const UNIT: usize = 4;
-    const MAX_PACKET: usize = 8;
+    const MAX_PACKET: usize = 12;
 
     fn decode(bytes: &[u8]) -> Self {
         Self(u32::from_le_bytes(bytes.try_into().unwrap()))
     }
 
     fn packet_len(&self) -> usize {
-        8
+        Self::MAX_PACKET
     }
-}
-
-/// The offset of word `count` of the stream.
-fn at(count: u32) -> u32 {
-    count * 4 % SIZE
 }
 
 /// Each descriptor names a word that the driver fills before it posts, and again when it reclaims.
 fn inject(flaw: Flaw) {
+    let at = |slot: u32| slot % 3 * 4;
     model(3, move || {
-        let [memory, buffers, registers] = [SIZE as usize, 16, 8].map(|size| Model::new(size, 0));
+        let [memory, buffers, registers] = [12, 16, 8].map(|size| Model::new(size, 0));
         let (area, map) = (Area::from_window(memory.clone(), 0), Map(registers.with(flaw)));
         let mut fifo = Injection::new(area, map, Bounded::<u32, 4>::new()).unwrap();
         fifo.start().unwrap();
@@ -116,9 +110,11 @@ fn inject(flaw: Flaw) {
     });
 }
 
+/// A packet fills the FIFO. Its payload has two words, as the unit that stays free shields one.
 fn receive(flaw: Flaw) {
+    let at = |word: u32| word % 4 * 4;
     model(3, move || {
-        let [memory, registers] = [SIZE as usize, 8].map(|size| Model::new(size, 0));
+        let [memory, registers] = [16, 8].map(|size| Model::new(size, 0));
         let (area, map) = (Area::from_window(memory.clone(), 0), Map(registers.with(flaw)));
         let mut fifo = Reception::<Id, _, _>::new(area, map).unwrap();
         fifo.start().unwrap();
@@ -126,25 +122,26 @@ fn receive(flaw: Flaw) {
         let device = thread::spawn(move || {
             let mut sent = 0;
             for _ in 0..3 {
-                if registers.load_acquire(DOORBELL) == Ok(at(2 * sent)) {
-                    memory.write_word(at(2 * sent) as usize, sent + 1).unwrap();
-                    memory.write_word(at(2 * sent + 1) as usize, !sent).unwrap();
-                    sent += 1;
-                    registers.store_release(CURSOR, at(2 * sent)).unwrap();
+                if registers.load_acquire(DOORBELL) == Ok(at(sent)) {
+                    for word in sent..sent + 3 {
+                        memory.write_word(at(word) as usize, !word).unwrap();
+                    }
+                    sent += 3;
+                    registers.store_release(CURSOR, at(sent)).unwrap();
                 }
             }
             sent
         });
         let mut received = 0;
         let mut look = || {
-            let mut payload = [0; 4];
-            match fifo
-                .recv()
-                .and_then(|packet| packet.read(0, &mut payload).map(|()| packet.header().0))
-            {
-                Ok(id) => {
-                    assert_eq!((id, u32::from_le_bytes(payload)), (received + 1, !received));
-                    received += 1;
+            match fifo.recv() {
+                Ok(packet) => {
+                    let mut payload = [[0; 4]; 2];
+                    packet.read(0, payload.as_flattened_mut()).unwrap();
+                    let [first, second] = payload.map(u32::from_le_bytes);
+                    let expected = [0, 1, 2].map(|word| !(received + word));
+                    assert_eq!([packet.header().0, first, second], expected, "a wrong packet");
+                    received += 3;
                 }
                 Err(error) => assert_eq!(error, Error::WouldBlock),
             }
