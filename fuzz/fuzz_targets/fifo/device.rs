@@ -20,6 +20,8 @@ pub enum Step<C> {
 pub enum Act {
     /// Reports a cursor this many units past the last one that was believed.
     Advance(u8),
+    /// Adds a packet of this length, whether or not there is room.
+    Deliver(u8),
     Nudge(i8),
     Report(u32),
     Scribble(Scribble),
@@ -77,6 +79,15 @@ impl Device {
             Act::Advance(units) => {
                 let position = self.believed.get() + usize::from(units) * self.unit;
                 self.cursor.set((position % self.size) as u32);
+            }
+            Act::Deliver(len) => {
+                let (tail, len) = (self.cursor.get() as usize, len % 40);
+                let bytes = [len, 0, 0, 0].into_iter().chain(1..len);
+                for (at, byte) in (tail..).zip(bytes).take(len.into()) {
+                    self.ram.window().write(at % self.size, &[byte]).unwrap();
+                }
+                let end = tail + usize::from(len).next_multiple_of(self.unit);
+                self.cursor.set((end % self.size) as u32);
             }
             Act::Nudge(step) => self.cursor.update(|old| old.wrapping_add_signed(step.into())),
             Act::Report(cursor) => self.cursor.set(cursor),

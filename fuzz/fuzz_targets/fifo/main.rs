@@ -14,13 +14,13 @@ use crate::device::Step;
 enum Input {
     SmallDescriptors(u8, Vec<Step<injection::Call>>),
     LargeDescriptors(u8, Vec<Step<injection::Call>>),
-    SmallUnits(u8, Vec<Step<reception::Call>>),
-    LargeUnits(u8, Vec<Step<reception::Call>>),
+    SmallUnits(u8, u8, Vec<Step<reception::Call>>),
+    LargeUnits(u8, u8, Vec<Step<reception::Call>>),
 }
 
 libfuzzer_sys::fuzz_target!(|input: Input| match input {
     Input::SmallDescriptors(words, steps) => injection::run::<4>(words % 16, steps),
     Input::LargeDescriptors(words, steps) => injection::run::<24>(words % 64, steps),
-    Input::SmallUnits(words, steps) => reception::run::<4>(words % 32, steps),
-    Input::LargeUnits(words, steps) => reception::run::<12>(words % 64, steps),
+    Input::SmallUnits(words, honest, steps) => reception::run::<4>(words % 32, honest % 16, steps),
+    Input::LargeUnits(words, honest, steps) => reception::run::<12>(words % 64, honest % 16, steps),
 });

@@ -1,10 +1,12 @@
 //! The driver of a reception FIFO.
 
+use std::iter::once;
+
 use arbitrary::Arbitrary;
 use lapwing::fifo::{Header, Reception};
 use lapwing::{Error, Violation};
 
-use crate::device::{Device, State, Step};
+use crate::device::{Act, Device, State, Step};
 
 const HEADER: usize = 6;
 const MAX: usize = 34;
@@ -34,12 +36,19 @@ impl<const UNIT: usize> Header for Raw<UNIT> {
     }
 }
 
-pub fn run<const UNIT: usize>(words: u8, steps: Vec<Step<Call>>) {
+pub fn run<const UNIT: usize>(words: u8, honest: u8, steps: Vec<Step<Call>>) {
     let device =
         Device::new(MAX.next_multiple_of(UNIT) + UNIT + 4 * usize::from(words), UNIT, true);
     let mut fifo = Reception::<Raw<UNIT>, _, _>::new(device.area(), &device).unwrap();
 
-    for step in steps {
+    // A fault lasts until a restart, so random steps alone seldom get as far as the wrap.
+    let exchange = |_| {
+        let recv = Call::Recv { offset: 0, len: 0, take: true };
+        [Step::Device(Act::Deliver(HEADER as u8)), Step::Driver(recv), Step::Driver(Call::Ring)]
+    };
+    let prelude = once(Step::Driver(Call::Start)).chain((0..honest).flat_map(exchange));
+
+    for step in prelude.chain(steps) {
         match step {
             Step::Device(act) => device.act(act),
             Step::Driver(Call::Start) => device.check_stop(State::Running, || fifo.start()),
@@ -53,10 +62,11 @@ pub fn run<const UNIT: usize>(words: u8, steps: Vec<Step<Call>>) {
                 let (header, payload) = bytes.split_at(HEADER);
                 assert_eq!((&packet.header().0[..], packet.len()), (header, payload.len()));
 
-                let (offset, mut part) =
-                    (usize::from(offset) % MAX, vec![0; usize::from(len) % MAX]);
-                let read = packet.read(offset, &mut part).ok();
-                assert_eq!(read.map(|()| &part[..]), payload.get(offset..offset + part.len()));
+                for (offset, len) in [(0, payload.len()), (usize::from(offset), usize::from(len))] {
+                    let mut part = vec![0; len];
+                    let read = packet.read(offset, &mut part).ok();
+                    assert_eq!(read.map(|()| &part[..]), payload.get(offset..offset + len));
+                }
                 if take {
                     device.driver.update(|head| head + bytes.len().next_multiple_of(UNIT));
                 } else {
