@@ -91,7 +91,7 @@ impl Slot {
     }
 }
 
-/// A table of up to 65,536 entries; see [the module](self).
+/// A table of up to 65,536 entries; see [the module](self). Dropping it clears them in the mirror.
 #[derive(Debug)]
 pub struct Bat<'a, M: Mirror = ()> {
     slots: &'a mut [Slot],
@@ -233,6 +233,17 @@ impl<'a, M: Mirror> Bat<'a, M> {
 
     fn state(&mut self, index: Option<u16>) -> Option<&mut State> {
         Some(&mut self.slots.get_mut(usize::from(index?))?.state)
+    }
+}
+
+impl<M: Mirror> Drop for Bat<'_, M> {
+    fn drop(&mut self) {
+        for (index, slot) in self.slots.iter().enumerate() {
+            if let State::Open(..) = slot.state {
+                // The slot has been written before.
+                let _ = self.mirror.write(index, None);
+            }
+        }
     }
 }
 

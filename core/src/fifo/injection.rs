@@ -5,7 +5,7 @@ use core::mem::forget;
 
 use super::{Base, RegisterMap, State};
 use crate::arbiter::Fifo;
-use crate::port::{Area, Memory, Window};
+use crate::port::{Area, Window, Words};
 use crate::{ConfigError, Error};
 
 /// What one slot of an [`Injection`] FIFO holds.
@@ -33,7 +33,12 @@ pub trait Descriptor {
 /// }
 /// ```
 #[derive(Debug)]
-pub struct Injection<D: Descriptor, M: RegisterMap, Q: Fifo<Item: 'static>, W: Window = Memory> {
+pub struct Injection<
+    D: Descriptor,
+    M: RegisterMap,
+    Q: Fifo<Item: 'static>,
+    W: Window = Words<'static>,
+> {
     base: Base<M, W>,
     /// The head as last read. From there, the bytes that the device has been told of, and the
     /// bytes posted.
@@ -102,6 +107,9 @@ impl<D: Descriptor, M: RegisterMap, Q: Fifo<Item: 'static>, W: Window> Injection
 
     /// The slot that the next post will use, for a driver with a payload area for each. Only if the
     /// FIFO was full when the head was last read is it read again.
+    ///
+    /// The slot's last descriptor is finished, and has been reclaimed unless `Q` holds more than
+    /// the [capacity](Self::capacity).
     ///
     /// # Errors
     /// [`Error::WouldBlock`] if it is full, [`Error::NotConnected`] unless it has been started, or

@@ -57,7 +57,7 @@ use crate::{ConfigError, Error, Violation};
 /// The registers of one FIFO.
 ///
 /// Cursors are bytes from the start. A map for a device that counts in slots, or in addresses,
-/// converts them.
+/// converts them, with arithmetic that saturates.
 pub trait RegisterMap {
     /// Points the stopped device at the addresses from `start` up to `end`, with both cursors at 0,
     /// and lets it run.

@@ -3,7 +3,7 @@
 use core::marker::PhantomData;
 
 use super::{Base, RegisterMap};
-use crate::port::{Area, Memory, Window, check_range};
+use crate::port::{Area, Window, Words, check_range};
 use crate::{ConfigError, Error, Violation};
 
 const MAX_HEADER: usize = 64;
@@ -26,7 +26,7 @@ pub trait Header {
 
 /// A FIFO of packets with headers `H`, which may wrap around its end; see [the module](super).
 #[derive(Debug)]
-pub struct Reception<H: Header, M: RegisterMap, W: Window = Memory> {
+pub struct Reception<H: Header, M: RegisterMap, W: Window = Words<'static>> {
     base: Base<M, W>,
     /// The next packet. The bytes known to follow it, and those before it that the device has not
     /// been given back.
@@ -135,7 +135,7 @@ impl<H: Header, M: RegisterMap, W: Window> Drop for Reception<H, M, W> {
 
 /// A packet in a [`Reception`] FIFO. Dropping it consumes it.
 #[derive(Debug)]
-pub struct Packet<'a, H: Header, M: RegisterMap, W: Window = Memory> {
+pub struct Packet<'a, H: Header, M: RegisterMap, W: Window = Words<'static>> {
     fifo: &'a mut Reception<H, M, W>,
     header: H,
     len: usize,

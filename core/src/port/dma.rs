@@ -2,10 +2,11 @@
 #![allow(unsafe_code)]
 
 use core::ptr::NonNull;
+use core::sync::atomic::AtomicU32;
 
 use stable_deref_trait::StableDeref;
 
-use super::{Memory, OutOfRange, Window, check_range};
+use super::{OutOfRange, Window, Words, check_range};
 use crate::Error;
 
 /// Bytes that can be given up to a device: they stay where they are while their owner moves, and
@@ -29,7 +30,8 @@ impl<B: StableDeref<Target = [u8]> + 'static> Buffer for B {}
 /// How one device sees memory.
 ///
 /// A driver gives a device only the addresses of [`Buffer`]s that it owns. It does not look at,
-/// hand back or drop one until the device has finished with it, or has stopped.
+/// hand back or drop one until the device has finished with it, or has stopped. A buffer that the
+/// device writes must also be `DerefMut`.
 ///
 /// # Safety
 /// An address that [`translate`](Self::translate) returns leads the device to exactly those bytes,
@@ -56,8 +58,8 @@ unsafe impl<D: Dma> Dma for &D {
 
 /// Memory that a driver shares with its device for good, such as a FIFO: a [`Window`] and the
 /// device's address for it. [`fifo`](crate::fifo) has an example.
-#[derive(Clone, Copy, Debug)]
-pub struct Area<W = Memory> {
+#[derive(Clone, Debug)]
+pub struct Area<W = Words<'static>> {
     window: W,
     start: usize,
     size: usize,
@@ -71,20 +73,36 @@ impl Area {
     /// [`Error::Unmapped`] if the device cannot reach it, or [`Error::OutOfRange`] if it ends
     /// before its first word begins.
     pub fn new(memory: &'static mut [u8], dma: &impl Dma) -> Result<Self, Error> {
-        // SAFETY: the memory lives for ever, and its only reference ends here.
-        unsafe { Self::from_raw(memory.into(), dma) }
+        let (words, address) = whole_words(memory.into(), dma)?;
+        // SAFETY: the words are aligned and live for ever, and their only reference ends here.
+        Ok(Self::from_window(Words::new(unsafe { words.as_ref() }), address))
     }
+}
 
+#[cfg(feature = "cas")]
+impl Area<super::Memory> {
+    /// Like `new`, with copies that are wide and not atomic.
+    ///
     /// # Safety
-    /// `memory` is valid and has no other user while the area, or the device, uses it.
+    /// `memory` is valid and has no other user while the area, or the device, uses it. No write
+    /// through the area or its parts races with another access through them.
     pub(crate) unsafe fn from_raw(memory: NonNull<[u8]>, dma: &impl Dma) -> Result<Self, Error> {
-        let skip = memory.addr().get().wrapping_neg() % 4;
-        let size = memory.len().checked_sub(skip).ok_or(Error::OutOfRange)?;
-        let address = dma.translate(memory).ok_or(Error::Unmapped)?;
+        let (words, address) = whole_words(memory, dma)?;
         // SAFETY: the words are aligned and within `memory`, which the caller vouches for.
-        let window = unsafe { Memory::new(memory.byte_add(skip).cast(), size) };
-        Ok(Self::from_window(window, address.wrapping_add(skip as u64)))
+        Ok(Self::from_window(unsafe { super::Memory::new(words.cast(), 4 * words.len()) }, address))
     }
+}
+
+/// The whole words of `memory`, and the device's address for them.
+fn whole_words(
+    memory: NonNull<[u8]>,
+    dma: &impl Dma,
+) -> Result<(NonNull<[AtomicU32]>, u64), Error> {
+    let skip = memory.addr().get().wrapping_neg() % 4;
+    let size = memory.len().checked_sub(skip).ok_or(Error::OutOfRange)?;
+    let address = dma.translate(memory).ok_or(Error::Unmapped)?;
+    let first = memory.cast().map_addr(|start| start.saturating_add(skip));
+    Ok((NonNull::slice_from_raw_parts(first, size / 4), address.wrapping_add(skip as u64)))
 }
 
 impl<W: Window> Area<W> {

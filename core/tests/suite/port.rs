@@ -75,8 +75,8 @@ fn an_area_keeps_the_contract_between_its_neighbours() {
     let ram = Ram::new(8 + SIZE + 8);
     let mut rest = Area::from_window(ram.window(), 0x8000);
     let (first, second) = (rest.split_off(8).unwrap(), rest.split_off(SIZE).unwrap());
-    keeps_the_contract(second);
-    assert_eq!([first, second, rest].map(|area| area.address()), [0x8000, 0x8008, 0x8108]);
+    keeps_the_contract(second.clone());
+    assert_eq!([&first, &second, &rest].map(Area::address), [0x8000, 0x8008, 0x8108]);
     assert_eq!([&ram.bytes()[..8], &ram.bytes()[8 + SIZE..]], [[0; 8]; 2]);
     assert_eq!(second.load_own(4), ram.window().load_acquire(12));
 

@@ -3,14 +3,14 @@
 use super::config::{LINE, SLOTS, Sizes};
 use super::registers::{Context, Events, Fifo, FifoMap, Pause, write_address};
 use super::{
-    Address, ByteCounter, Descriptor, Header, MAX_PAYLOAD, Platform, Receive, Transmit, Work,
+    Address, Area, ByteCounter, Descriptor, Header, MAX_PAYLOAD, Platform, Receive, Transmit, Work,
 };
 use crate::arbiter::Bounded;
 use crate::bat::{ENTRY_SIZE, Table};
 use crate::fifo::{Injection, Reception};
 use crate::link::Source;
 use crate::link::payload::Room;
-use crate::port::{Area, Window};
+use crate::port::{Memory, Window};
 use crate::{Cause, Error, Refusal, Violation};
 
 /// What a descriptor was posted for.
@@ -34,8 +34,8 @@ pub(super) type Local = (u64, usize);
 
 #[derive(Debug)]
 pub(super) struct Driver<P: Platform> {
-    injection: Injection<Descriptor, FifoMap<P>, Bounded<Ticket, { SLOTS - 1 }>>,
-    pub(super) reception: Reception<Header, FifoMap<P>>,
+    injection: Injection<Descriptor, FifoMap<P>, Bounded<Ticket, { SLOTS - 1 }>, Memory>,
+    pub(super) reception: Reception<Header, FifoMap<P>, Memory>,
     pub(super) context: Context,
     /// One for each slot of the injection FIFO.
     counters: Area,
@@ -84,7 +84,7 @@ impl<P: Platform + Clone> Driver<P> {
             context: Context::of(reception),
             counters: memory.split_off(sizes.counters)?,
             payloads: memory.split_off(sizes.payloads)?,
-            table: Table::new(table_area),
+            table: Table::new(table_area.clone()),
             table_area,
             writes,
             posted: 0,

@@ -45,7 +45,9 @@ use self::driver::Driver;
 use super::handshake::Handshake;
 use super::{Lanes, Link, Offload};
 use crate::Error;
-use crate::port::{Area, Buffer, Dma, Registers, Window};
+use crate::port::{Buffer, Dma, Memory, Registers, Window};
+
+type Area = crate::port::Area<Memory>;
 
 /// One process's way to its node's NIC. Clones reach the same device and budget.
 pub trait Platform: Registers + Dma {
@@ -138,7 +140,7 @@ impl<P: Platform + Clone, M: Buffer + DerefMut, S: Peers> Nic<P, M, S> {
     ) -> Result<Self, (Error, M)> {
         let (bytes, count) = (NonNull::from(&mut *memory), addresses.peers().len());
         // SAFETY: a buffer's bytes stay put. This one is not looked at again, and is dropped only
-        // once the device has stopped.
+        // once the device has stopped. The link writes to it only through `&mut self`.
         let area = unsafe { Area::from_raw(bytes, &platform) };
         let (driver, lanes, contexts) = match Self::open(&platform, area, &config, count) {
             Ok(parts) => parts,

@@ -121,8 +121,10 @@ fn a_reset_counts_messages_and_not_frames<F: Fabric>() {
         }
         // The start of a long message is taken, and not its end.
         if taken == 4 {
-            assert_eq!(b.domain.try_recv(to_a, &mut [0; 2000]), Err(Error::WouldBlock));
+            b.domain.resume(to_a).unwrap();
+            b.domain.poll(b.now, |domain, _| domain.pause(to_a).unwrap());
             settle(&mut a, &mut b);
+            assert!(b.domain.peek(to_a).is_ok_and(|next| next.offset > 0));
         }
         assert_eq!((a.domain.reset(to_b), a.domain.statistics().resets), (Ok(taken), 1));
     }

@@ -73,7 +73,7 @@ fn a_frame_that_does_not_fit_its_message_ends_the_epoch() {
     const MORE: u32 = 2 << 16;
     let start = (FIRST, &b"\x05\0\0\0abc"[..]);
     let lies: [&[(u32, &[u8])]; 7] = [
-        &[(9 << 16, b"")],
+        &[(29 << 16, b"")],
         &[(MORE, b"x")],
         &[(FIRST, b"\x05\0\0")],
         &[(FIRST, b"\x02\0\0\0abc")],

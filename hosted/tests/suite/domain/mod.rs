@@ -5,6 +5,7 @@ macro_rules! on_every_link {
     ($($test:ident),* $(,)?) => {
         on_every_link!(@ shm: SharedMemory; $($test),*);
         on_every_link!(@ datagram: Datagrams; $($test),*);
+        on_every_link!(@ nic: Nics; $($test),*);
     };
     (@ $module:ident: $fabric:ident; $($test:ident),*) => {
         mod $module {
@@ -18,6 +19,7 @@ macro_rules! on_every_link {
 
 mod lifecycle;
 mod links;
+mod nics;
 mod receiving;
 mod rig;
 mod sending;

@@ -1,13 +1,15 @@
 //! A hub and its peers, stepped by hand on a virtual clock.
 
 use std::cell::Cell;
+use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
 use lapwing::channel::{self, Layout, Side};
 use lapwing::domain::{Completion, Config, Domain, Endpoint, Event, Storage};
 use lapwing::link::{Datagram, Peer, Shm};
+use lapwing::port::{Buffer, StableDeref};
 use lapwing::scb;
-use lapwing_hosted::fake::FakeExchange;
+use lapwing_hosted::fake::{DmaBuffer, FakeExchange};
 use lapwing_hosted::{Channel, Futex, HostedLink, Mapping};
 
 pub(super) const POOL: scb::Config =
@@ -15,11 +17,44 @@ pub(super) const POOL: scb::Config =
 pub(super) const CONFIG: Config = Config::new(POOL);
 pub(super) const RING: Layout = Layout::new(1024);
 
-pub(super) type Test<L> = Domain<'static, L, Vec<u8>>;
+pub(super) use super::nics::Nics;
 
-pub(super) fn domain<L: HostedLink>(link: L, config: Config) -> Test<L> {
-    type Roomy = Storage<Vec<u8>, 4, { POOL.scbs() }, { POOL.arena_size() }>;
-    Box::leak(Box::new(Roomy::new())).take(link, config).unwrap()
+/// A buffer that a device can reach, or one that it cannot.
+#[derive(Debug)]
+pub(super) enum Bytes {
+    Heap(Vec<u8>),
+    Dma(DmaBuffer),
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Heap(bytes) => bytes,
+            Self::Dma(bytes) => bytes,
+        }
+    }
+}
+
+impl DerefMut for Bytes {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::Heap(bytes) => bytes,
+            Self::Dma(bytes) => bytes,
+        }
+    }
+}
+
+#[allow(unsafe_code)]
+// SAFETY: both kinds are stable.
+unsafe impl StableDeref for Bytes {}
+
+pub(super) type Test<L, B = Vec<u8>> = Domain<'static, L, B>;
+
+pub(super) fn domain<L: HostedLink, B: Buffer>(link: L, config: Config) -> Test<L, B> {
+    type Roomy<B> = Storage<B, 4, { POOL.scbs() }, { POOL.arena_size() }>;
+    Box::leak(Box::new(Roomy::<B>::new())).take(link, config).unwrap()
 }
 
 pub(super) fn bytes(seed: u16, len: usize) -> Vec<u8> {
@@ -31,6 +66,11 @@ pub(super) trait Fabric {
     type Link: HostedLink;
     fn new(peers: usize) -> Self;
     fn open(&self, node: usize) -> Self::Link;
+
+    /// A copy of `bytes` that the link's device, if it has one, can reach.
+    fn buffer(_: &Self::Link, bytes: &[u8]) -> Bytes {
+        Bytes::Heap(bytes.to_vec())
+    }
 }
 
 pub(super) struct SharedMemory(pub(super) Vec<Mapping>);
@@ -79,8 +119,8 @@ impl Fabric for Datagrams {
 }
 
 /// A domain, with a log of what its handler has been given.
-pub(super) struct Party<L: HostedLink> {
-    pub(super) domain: Test<L>,
+pub(super) struct Party<L: HostedLink, B: Buffer = Vec<u8>> {
+    pub(super) domain: Test<L, B>,
     pub(super) endpoints: Vec<Endpoint>,
     pub(super) now: Duration,
     /// Whole messages, with their tags.
@@ -91,6 +131,12 @@ pub(super) struct Party<L: HostedLink> {
 
 impl<L: HostedLink> Party<L> {
     pub(super) fn new(link: L, config: Config) -> Self {
+        Self::with_buffers(link, config)
+    }
+}
+
+impl<L: HostedLink, B: Buffer> Party<L, B> {
+    pub(super) fn with_buffers(link: L, config: Config) -> Self {
         let mut domain = domain(link, config);
         let endpoints = (0..).map_while(|lane| domain.create(lane).ok()).collect();
         Self {
@@ -120,7 +166,7 @@ impl<L: HostedLink> Party<L> {
         self.inbox.iter().map(|message| message.0).collect()
     }
 
-    pub(super) fn completions(&mut self) -> Vec<Completion<Vec<u8>>> {
+    pub(super) fn completions(&mut self) -> Vec<Completion<B>> {
         std::iter::from_fn(|| self.domain.completion()).collect()
     }
 
@@ -134,7 +180,10 @@ impl<L: HostedLink> Party<L> {
     }
 }
 
-pub(super) fn settle<A: HostedLink, B: HostedLink>(a: &mut Party<A>, b: &mut Party<B>) {
+pub(super) fn settle(
+    a: &mut Party<impl HostedLink, impl Buffer>,
+    b: &mut Party<impl HostedLink, impl Buffer>,
+) {
     for _ in 0..200 {
         a.poll();
         b.poll();
