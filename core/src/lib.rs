@@ -1,6 +1,6 @@
-//! Lapwing moves messages between parties that share memory and nothing else: two cores of a chip,
-//! a kernel and its device, firmware and a Linux process. This crate has no heap, never blocks,
-//! reads no clock, and outlives a peer that restarts or lies.
+//! Lapwing moves messages and memory between parties that share no operating system: two cores of a
+//! chip, a kernel and its device, firmware and a Linux process. This crate has no heap, never
+//! blocks, reads no clock, and outlives a peer that restarts or lies.
 //!
 //! | Module | What it is |
 //! |---|---|

@@ -6,7 +6,7 @@
 //! | A domain's futures | [`Progress`] for a thread that drives it, or [`Events`] for a descriptor |
 //! | Several domains from one thread | [`WaitSet`] |
 //! | A bare channel, with calls that wait | [`Channel`] |
-//! | A device to test on | [`fake`] |
+//! | A NIC, or a device of your own, to test on | [`fake`] |
 //!
 //! A waiting side spins briefly and then sleeps on a futex. It notices a peer process that dies,
 //! and no second process can take its side.

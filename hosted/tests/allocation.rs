@@ -6,9 +6,12 @@ use std::alloc::{GlobalAlloc, Layout as AllocLayout, System};
 use std::cell::Cell;
 use std::time::Duration;
 
+use lapwing::bat::Access;
 use lapwing::channel::{Config, Layout, Side};
+use lapwing::link::Atomic;
 use lapwing::ring::Produce;
 use lapwing::scb::{self, Storage};
+use lapwing_hosted::fake::{Board, Device, DmaBuffer, FakeNic, NicPort};
 use lapwing_hosted::{Channel, Error, Mapping, Node};
 
 thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
@@ -97,4 +100,35 @@ fn connecting_sending_receiving_and_sleeping_allocate_nothing() {
         a.flush().unwrap();
     });
     assert_eq!((sending, receiver.join().unwrap()), (0, 0));
+}
+
+#[test]
+fn nor_does_one_sided_access_on_a_nic() {
+    static STORAGE: [lapwing::domain::Storage<DmaBuffer>; 2] =
+        [const { lapwing::domain::Storage::new() }; 2];
+    let board = Board::memfd(2, 1 << 20).unwrap();
+    let _device = Device::new(&board, FakeNic::new()).unwrap().spawn().unwrap();
+    let [(mut a, to_b, buffer), (mut b, _, memory)] = [0, 1].map(|node| {
+        let port = NicPort::new(&board, node).unwrap();
+        let link = port.link([1 - node]).unwrap();
+        let mut node = Node::new(
+            STORAGE[usize::from(node)].take(link, lapwing::domain::Config::DEFAULT).unwrap(),
+        );
+        node.set_timeout(Some(Duration::from_secs(60)));
+        let endpoint = node.create(0).unwrap();
+        (node, endpoint, port.alloc(5000).unwrap())
+    });
+    let mut kept = None;
+    let count = allocations(|| {
+        let key = b.get_mut().register(memory, Access::READ | Access::ATOMIC).unwrap();
+        a.get_mut().atomic(to_b, key.at(0), Atomic::add(0x0707_0707_u32), 0).unwrap();
+        a.get_mut().get(to_b, key.at(0), buffer, 0).unwrap();
+        let mut flush = a.get_mut().flush(to_b).unwrap();
+        let start = std::time::Instant::now();
+        while a.get_mut().flushed(&mut flush).is_err() && start.elapsed().as_secs() < 60 {
+            [&mut a, &mut b].into_iter().for_each(|node| node.poll(|_, _| {}));
+        }
+        kept = Some((a.completion().unwrap(), a.completion().unwrap(), b.deregister(key).unwrap()));
+    });
+    assert_eq!((count, kept.unwrap().1.buffer.unwrap()[3]), (0, 7));
 }

@@ -2,16 +2,18 @@
 
 use std::task::Waker;
 
+use lapwing::bat::{Access, Key};
 use lapwing::channel::{self, Side};
 use lapwing::domain::{Event, Storage};
-use lapwing::link::{Datagram, Packed, Packer, Peer};
+use lapwing::link::{Atomic, Datagram, Packed, Packer, Peer, Shm};
 use lapwing::port::{DATAGRAM_SIZE, Exchange, NoDoorbell, PostError, Posted, Target};
 use lapwing::ring::Produce;
 use lapwing::{Cause, ConfigError, Error, Violation, scb};
 use lapwing_hosted::fake::{FakeExchange, Fault};
+use lapwing_hosted::{Channel, Mapping};
 
 use super::rig::{
-    CONFIG, Datagrams, Fabric, Party, RING, SharedMemory, bytes, pair, pair_on, settle,
+    CONFIG, Datagrams, Fabric, Nics, Party, RING, SharedMemory, bytes, pair, pair_on, settle,
 };
 
 #[test]
@@ -244,4 +246,55 @@ fn a_malformed_datagram_is_ignored() {
     drop(liar);
     settle(&mut victim, &mut Party::new(fabric.open(1), CONFIG));
     assert_eq!(victim.domain.status(victim.endpoints[0]), Ok(()));
+}
+
+#[test]
+fn gets_finish_on_rings_of_two_requests_and_are_refused_on_smaller_ones() {
+    let parties = |size| {
+        let layout = channel::Layout::new(size).with_line(8);
+        let memory = Mapping::memfd(layout.region_size()).unwrap();
+        [Side::A, Side::B].map(|side| {
+            let channel = Channel::new(memory.clone(), channel::Config::new(side, layout)).unwrap();
+            let mut party = Party::new(Shm::new([channel.into_inner()]), CONFIG);
+            party.domain.register_at(0, vec![side as u8; 100], Access::READ).unwrap();
+            party
+        })
+    };
+    let get = |party: &mut Party<_>| {
+        party
+            .domain
+            .get(party.endpoints[0], Key::fixed(0).at(0), vec![9; 100], 0)
+            .map_err(|refused| refused.0)
+    };
+    let [mut a, mut b] = parties(80);
+    (0..10).for_each(|_| get(&mut a).and(get(&mut b)).unwrap());
+    settle(&mut a, &mut b);
+    for (party, byte) in [(&mut a, 1), (&mut b, 0)] {
+        assert!(party.completions().into_iter().map(|done| done.buffer).eq(vec![
+            Some(vec![
+                byte;
+                100
+            ]);
+            10
+        ]));
+    }
+    assert_eq!(get(&mut parties(64)[0]), Err(Error::TooBig { len: 32, max: 24 }));
+}
+
+#[test]
+fn a_device_and_a_poll_add_to_one_word() {
+    let (memory, nics) = (SharedMemory::new(1), Nics::new(1));
+    let link = nics.open(0);
+    let word = Nics::buffer(&link, &[0; 8]);
+    let mut hub = Party::with_buffers((memory.open(0), link), CONFIG);
+    let key = hub.domain.register(word, Access::ATOMIC).unwrap();
+    let (mut near, mut far) =
+        (Party::new(memory.open(1), CONFIG), Party::new(nics.open(1), CONFIG));
+    for _ in 0..20 {
+        near.domain.atomic(near.endpoints[0], key.at(0), Atomic::add(1_u64), 0).unwrap();
+        far.domain.atomic(far.endpoints[0], key.at(0), Atomic::add(100_u64), 0).unwrap();
+    }
+    settle(&mut hub, &mut near);
+    settle(&mut hub, &mut far);
+    assert_eq!(*hub.domain.deregister(key).unwrap(), 2020_u64.to_ne_bytes());
 }

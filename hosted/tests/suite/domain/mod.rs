@@ -1,4 +1,4 @@
-//! The domain. The tests in `sending`, `receiving` and `lifecycle` run unchanged on every link.
+//! The domain. The tests that a file lists in `on_every_link!` are the conformance suite.
 
 /// Makes a test on each link of each function, which is generic over a [`Fabric`](rig::Fabric).
 macro_rules! on_every_link {
@@ -17,9 +17,13 @@ macro_rules! on_every_link {
     };
 }
 
+mod access;
+mod device;
+mod large;
 mod lifecycle;
 mod links;
 mod nics;
+mod owner;
 mod receiving;
 mod rig;
 mod sending;

@@ -9,7 +9,8 @@ use lapwing::link::nic::{self, Address, AddressVector, Budget, Platform};
 use lapwing::port::{Dma, OutOfRange, Registers};
 use lapwing_hosted::fake::{Board, Device, DmaBuffer, FakeNic, NicPort};
 
-use super::rig::{Bytes, Fabric};
+use super::owner::Bytes;
+use super::rig::Fabric;
 
 /// A fake NIC that does all its work within each register write.
 pub(super) struct Nics {

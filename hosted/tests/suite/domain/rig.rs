@@ -1,54 +1,23 @@
 //! A hub and its peers, stepped by hand on a virtual clock.
 
 use std::cell::Cell;
-use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
 use lapwing::channel::{self, Layout, Side};
 use lapwing::domain::{Completion, Config, Domain, Endpoint, Event, Storage};
 use lapwing::link::{Datagram, Peer, Shm};
-use lapwing::port::{Buffer, StableDeref};
+use lapwing::port::Buffer;
 use lapwing::scb;
-use lapwing_hosted::fake::{DmaBuffer, FakeExchange};
+use lapwing_hosted::fake::FakeExchange;
 use lapwing_hosted::{Channel, Futex, HostedLink, Mapping};
+
+pub(super) use super::nics::Nics;
+use super::owner::Bytes;
 
 pub(super) const POOL: scb::Config =
     scb::Config::new(64).with_immediate(64).with_buffers(12, 2048).with_page(64);
 pub(super) const CONFIG: Config = Config::new(POOL);
 pub(super) const RING: Layout = Layout::new(1024);
-
-pub(super) use super::nics::Nics;
-
-/// A buffer that a device can reach, or one that it cannot.
-#[derive(Debug)]
-pub(super) enum Bytes {
-    Heap(Vec<u8>),
-    Dma(DmaBuffer),
-}
-
-impl Deref for Bytes {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        match self {
-            Self::Heap(bytes) => bytes,
-            Self::Dma(bytes) => bytes,
-        }
-    }
-}
-
-impl DerefMut for Bytes {
-    fn deref_mut(&mut self) -> &mut [u8] {
-        match self {
-            Self::Heap(bytes) => bytes,
-            Self::Dma(bytes) => bytes,
-        }
-    }
-}
-
-#[allow(unsafe_code)]
-// SAFETY: both kinds are stable.
-unsafe impl StableDeref for Bytes {}
 
 pub(super) type Test<L, B = Vec<u8>> = Domain<'static, L, B>;
 

@@ -1,0 +1,139 @@
+//! What the NIC link does with its device: what it costs, and when buffers come back.
+
+use std::future::Future;
+use std::pin::pin;
+use std::task::{Context, Waker};
+
+use lapwing::Error;
+use lapwing::bat::Access;
+use lapwing::domain::{Shared, Task};
+use lapwing::link::Atomic;
+
+use super::owner::{Bytes, Owner, owners};
+use super::rig::{Nics, bytes, settle};
+
+#[test]
+fn accesses_and_long_messages_need_no_poll_of_the_memorys_owner() {
+    let (_fabric, mut a, mut b) = owners::<Nics>([true; 2]);
+    let key = b.register(&[0; 600_000], Access::all() - Access::VIRTUAL);
+    a.put_buffer(key.at(0), &bytes(1, 600_000));
+    a.atomic(key.at(0), Atomic::swap(0_u32));
+    a.put(key.at(4), &[0; 4]);
+    a.get(key.at(8), 599_992);
+    b.send_buffer(0, &bytes(2, 600_000));
+    b.poll();
+    a.lend(600_000);
+    (0..3).for_each(|_| a.poll());
+    let mut done = a.completions();
+    done.sort_by_key(|done| done.task == Task::Receive);
+    assert!(done[3].buffer.as_deref() == Some(&bytes(1, 600_000)[8..]));
+    assert!(done[4].buffer.as_deref() == Some(&bytes(2, 600_000)));
+}
+
+#[test]
+fn a_queue_of_tasks_costs_one_register_write_and_a_send_reads_none() {
+    let (_fabric, mut a, mut b) = owners::<Nics>([true; 2]);
+    let peer = a.peer;
+    let (key, accesses) =
+        (b.register(&[0; 8], Access::WRITE), a.domain.link().platform().accesses.clone());
+    accesses.take();
+    (0..10).for_each(|_| a.domain.try_send(peer, 0, b"now").unwrap());
+    assert_eq!(accesses.take(), [0, 10]);
+
+    (0..8).for_each(|_| a.put(key.at(0), &[1]));
+    (0..8).for_each(|_| _ = a.domain.send(peer, 0, b"queued").unwrap());
+    a.poll();
+    assert_eq!((accesses.take()[1], a.domain.queued(peer)), (1, Ok(0)));
+}
+
+#[test]
+fn a_frozen_device_keeps_its_buffers_and_lets_the_domain_sleep() {
+    let (fabric, mut a, mut b) = owners::<Nics>([true; 2]);
+    let peer = a.peer;
+    let key = b.register(&[7; 5000], Access::READ);
+    fabric.is_frozen.set(true);
+    a.get(key.at(0), 5000);
+    a.send_buffer(0, &[1; 5000]);
+    a.poll();
+    a.domain.destroy(peer, |purged| panic!("{purged:?}")).unwrap();
+    (0..3).for_each(|_| a.poll());
+    assert!(a.completions().is_empty() && a.domain.arm(Waker::noop()));
+
+    fabric.thaw();
+    assert!(!a.domain.arm(Waker::noop()));
+    a.poll();
+    let done = a.completions();
+    assert!(done.len() == 2 && done.iter().all(|done| done.result == Err(Error::Cancelled)));
+    assert!(done[0].buffer.as_deref() == Some(&[7; 5000]), "the device did write it");
+}
+
+#[test]
+fn a_full_fifo_holds_all_back_and_loses_nothing() {
+    let (fabric, mut a, mut b) = owners::<Nics>([true; 2]);
+    let peer = a.peer;
+    fabric.is_frozen.set(true);
+    // Each reset posts a hello.
+    (0..300).for_each(|_| _ = a.domain.reset(peer).unwrap());
+    a.domain.send(peer, 1, b"after").unwrap();
+    (0..3).for_each(|_| a.poll());
+    assert!(a.domain.arm(Waker::noop()));
+    fabric.thaw();
+    assert!(!a.domain.arm(Waker::noop()));
+    settle(&mut a, &mut b);
+    assert_eq!(b.tags(), [1]);
+}
+
+#[test]
+fn an_offer_is_withdrawn_before_its_buffer_comes_back() {
+    let (_fabric, mut a, mut b) = owners::<Nics>([true; 2]);
+    let peer = a.peer;
+    b.domain.pause(peer).unwrap();
+    a.send_buffer(0, &[1; 100_000]);
+    settle(&mut a, &mut b);
+    b.lend(100_000);
+    a.domain.reset(peer).unwrap();
+    a.poll();
+    let mut returned = a.completions().remove(0).buffer.unwrap();
+    returned.fill(2);
+    // It has not heard of the reset, and tries to get the message.
+    assert!(b.domain.try_recv(peer, &mut []).is_err());
+    let done = b.finish(&mut a, 1).remove(0);
+    assert!(done.result.is_err() && !done.buffer.unwrap().contains(&2));
+}
+
+#[test]
+fn a_fixed_key_needs_memory_that_the_device_reaches() {
+    let (_fabric, mut a, _) = owners::<Nics>([false; 2]);
+    let refused = a.domain.register_at(0, Bytes::Heap(vec![1]), Access::READ);
+    assert!(refused.is_err_and(|(error, buffer)| error == Error::Unmapped && *buffer == [1]));
+}
+
+#[test]
+fn a_dropped_future_and_a_forgotten_domain_free_nothing_in_flight() {
+    let (fabric, mut a, mut b) = owners::<Nics>([true; 2]);
+    let (key, port) = (b.register(&[7; 4096], Access::READ), a.domain.link().platform().clone());
+    fabric.is_frozen.set(true);
+    a.get(key.at(0), 4096);
+    a.poll();
+    let shared: Shared<'_, _, _> = Shared::new(Owner::into_domain(a));
+    assert!(pin!(shared.completion()).poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    std::mem::forget(shared);
+
+    // This would get the buffer's page, had that been freed.
+    let next = port.as_ref().alloc(4096).unwrap();
+    fabric.thaw();
+    assert!(*next == [0; 4096]);
+}
+
+#[test]
+fn dropping_a_domain_stops_the_device_before_it_frees_a_buffer() {
+    let (fabric, mut a, mut b) = owners::<Nics>([true; 2]);
+    let (key, port) = (b.register(&[7; 4096], Access::READ), a.domain.link().platform().clone());
+    fabric.is_frozen.set(true);
+    a.get(key.at(0), 4096);
+    a.poll();
+    drop(a);
+    let all = port.as_ref().alloc(fabric.board.memory()).unwrap();
+    fabric.thaw();
+    assert!(all.iter().all(|&byte| byte == 0));
+}

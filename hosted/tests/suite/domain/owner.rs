@@ -1,0 +1,170 @@
+//! Parties that give their domains buffers.
+
+use std::ops::{Deref, DerefMut};
+
+use lapwing::bat::{Access, Key, Remote};
+use lapwing::domain::{Completion, Endpoint};
+use lapwing::link::Atomic;
+use lapwing::port::StableDeref;
+use lapwing_hosted::fake::DmaBuffer;
+
+use super::rig::{CONFIG, Fabric, Party, Test, settle};
+
+/// A buffer that a device can reach, or one that it cannot.
+#[derive(Debug)]
+pub(super) enum Bytes {
+    Heap(Vec<u8>),
+    Dma(DmaBuffer),
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Heap(bytes) => bytes,
+            Self::Dma(bytes) => bytes,
+        }
+    }
+}
+
+impl DerefMut for Bytes {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::Heap(bytes) => bytes,
+            Self::Dma(bytes) => bytes,
+        }
+    }
+}
+
+#[allow(unsafe_code)]
+// SAFETY: both kinds are stable.
+unsafe impl StableDeref for Bytes {}
+
+/// A party with one peer, whose buffers its device can reach or cannot.
+pub(super) struct Owner<F: Fabric> {
+    party: Option<Party<F::Link, Bytes>>,
+    pub(super) peer: Endpoint,
+    is_reached: bool,
+    steps: usize,
+}
+
+impl<F: Fabric> Deref for Owner<F> {
+    type Target = Party<F::Link, Bytes>;
+
+    fn deref(&self) -> &Self::Target {
+        self.party.as_ref().unwrap()
+    }
+}
+
+impl<F: Fabric> DerefMut for Owner<F> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        self.party.as_mut().unwrap()
+    }
+}
+
+impl<F: Fabric> Owner<F> {
+    pub(super) fn new(fabric: &F, node: usize, is_reached: bool) -> Self {
+        let party = Party::with_buffers(fabric.open(node), CONFIG);
+        Self { peer: party.endpoints[0], party: Some(party), is_reached, steps: 0 }
+    }
+
+    pub(super) fn restart(&mut self, fabric: &F, node: usize) {
+        self.party = None;
+        *self = Self::new(fabric, node, self.is_reached);
+    }
+
+    pub(super) fn into_domain(self) -> Test<F::Link, Bytes> {
+        self.party.unwrap().domain
+    }
+
+    pub(super) fn buffer(&self, bytes: &[u8]) -> Bytes {
+        if self.is_reached {
+            F::buffer(self.domain.link(), bytes)
+        } else {
+            Bytes::Heap(bytes.to_vec())
+        }
+    }
+
+    pub(super) fn register(&mut self, bytes: &[u8], access: Access) -> Key {
+        let buffer = self.buffer(bytes);
+        self.domain.register(buffer, access).unwrap()
+    }
+
+    pub(super) fn region(&mut self, key: Key, len: usize) -> Vec<u8> {
+        let mut bytes = vec![0; len];
+        self.domain.read_region(key, 0, &mut bytes).unwrap();
+        bytes
+    }
+
+    pub(super) fn put(&mut self, to: Remote, bytes: &[u8]) {
+        let peer = self.peer;
+        self.domain.put(peer, to, bytes, 0).unwrap();
+    }
+
+    pub(super) fn put_buffer(&mut self, to: Remote, bytes: &[u8]) {
+        let (peer, buffer) = (self.peer, self.buffer(bytes));
+        self.domain.put_buffer(peer, to, buffer, 0).unwrap();
+    }
+
+    /// Gets into a buffer of `0xEE`.
+    pub(super) fn get(&mut self, from: Remote, len: usize) {
+        let (peer, buffer) = (self.peer, self.buffer(&vec![0xEE; len]));
+        self.domain.get(peer, from, buffer, 0).unwrap();
+    }
+
+    pub(super) fn atomic(&mut self, at: Remote, atomic: Atomic) {
+        let peer = self.peer;
+        self.domain.atomic(peer, at, atomic, 0).unwrap();
+    }
+
+    pub(super) fn send_buffer(&mut self, tag: u16, bytes: &[u8]) {
+        let (peer, buffer) = (self.peer, self.buffer(bytes));
+        self.domain.send_buffer(peer, tag, buffer, 0).unwrap();
+    }
+
+    /// Lends a buffer of `0xEE`.
+    pub(super) fn lend(&mut self, len: usize) {
+        let (peer, buffer) = (self.peer, self.buffer(&vec![0xEE; len]));
+        self.domain.lend(peer, buffer, 0).unwrap();
+    }
+
+    /// Polls both sides. A test that does so without end fails here.
+    pub(super) fn step(&mut self, other: &mut Self) {
+        self.steps += 1;
+        assert!(self.steps < 20_000, "it does not finish");
+        self.poll();
+        other.poll();
+    }
+
+    /// Polls both sides until this one has `count` completions.
+    pub(super) fn finish(&mut self, other: &mut Self, count: usize) -> Vec<Completion<Bytes>> {
+        let mut done = self.completions();
+        while done.len() < count {
+            self.step(other);
+            done.extend(self.completions());
+        }
+        assert_eq!(done.len(), count);
+        done
+    }
+}
+
+/// The hub and its one peer, connected.
+pub(super) fn owners<F: Fabric>(are_reached: [bool; 2]) -> (F, Owner<F>, Owner<F>) {
+    let fabric = F::new(1);
+    let [mut a, mut b] = [0, 1].map(|node| Owner::new(&fabric, node, are_reached[node]));
+    settle(&mut a, &mut b);
+    (fabric, a, b)
+}
+
+/// Runs `test` with each mix of buffers that makes a difference on the link. The first handle of
+/// each domain is the same, so it is given one for both.
+pub(super) fn each_mix<F: Fabric>(test: impl Fn(&F, Endpoint, &mut Owner<F>, &mut Owner<F>)) {
+    for are_reached in [[true, true], [true, false], [false, true], [false, false]] {
+        let (fabric, mut a, mut b) = owners(are_reached);
+        test(&fabric, a.peer, &mut a, &mut b);
+        if matches!(F::buffer(a.domain.link(), &[]), Bytes::Heap(_)) {
+            break;
+        }
+    }
+}
