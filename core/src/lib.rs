@@ -49,6 +49,9 @@
     deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)
 )]
 
+#[cfg(feature = "alloc")]
+extern crate alloc;
+
 pub mod arbiter;
 pub mod bat;
 #[cfg(feature = "cas")]

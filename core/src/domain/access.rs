@@ -26,26 +26,44 @@ pub(super) struct Accesses<'a> {
     pub(super) pending: Queue<'a>,
     are_direct: bool,
     gets: u8,
-    /// The first and last that were refused and have not failed a flush, and why the first was.
-    refused: Option<(u64, u64, Refusal)>,
+    /// How many were refused, and how many of those a flush has reported; a bit for each of the
+    /// last 64 to end, from the newest; and why the last was.
+    refused: u64,
+    reported: u64,
+    recent: u64,
+    refusal: Option<Refusal>,
+}
+
+/// Where a flush stands among its lane's accesses: how many are before it, and how many refusals had
+/// been reported when it began.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Mark {
+    before: u64,
+    reported: u64,
 }
 
 impl Accesses<'_> {
     /// Whether all have succeeded, or have been reported by a flush.
     pub(super) fn are_flushed(&self) -> bool {
-        self.entered == self.finished && self.refused.is_none()
+        self.entered == self.finished && self.refused == self.reported
     }
 
-    /// The outcome of a flush that follows the first `count`, once those have ended.
-    pub(super) fn flush(&mut self, count: u64) -> Result<(), Error> {
-        if self.finished < count {
-            return Err(Error::WouldBlock);
+    pub(super) fn mark(&self) -> Mark {
+        Mark { before: self.entered, reported: self.reported }
+    }
+
+    /// The outcome of a flush, once the accesses before it have ended.
+    pub(super) fn flush(&mut self, mark: Mark) -> Result<(), Error> {
+        let later = self.finished.checked_sub(mark.before).ok_or(Error::WouldBlock)?;
+        let recent = self.recent & !u64::MAX.unbounded_shl(later.min(64) as u32);
+        // A refusal that is too old to place counts against this flush, and the next too.
+        let refused = self.refused - u64::from(recent.count_ones());
+        if later <= 64 {
+            self.reported = self.reported.max(refused);
         }
-        let Some((_, last, refusal)) = self.refused.filter(|&(first, ..)| first < count) else {
-            return Ok(());
-        };
-        self.refused = (last >= count).then_some((count, last, refusal));
-        Err(refusal.into())
+        self.refusal
+            .filter(|_| refused > mark.reported)
+            .map_or(Ok(()), |refusal| Err(refusal.into()))
     }
 
     /// Whether another can begin, and cannot take effect before an earlier one.
@@ -204,10 +222,9 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     fn end_access(&mut self, lane: usize, scb: Scb<'a>, result: Result<u64, Refusal>) {
         if let Some((job, outbound)) = self.books.job_and_outbound(&scb) {
             let accesses = &mut outbound.accesses;
-            if let Err(refusal) = result {
-                let number = accesses.finished;
-                accesses.refused.get_or_insert((number, number, refusal)).1 = number;
-            }
+            accesses.refused += u64::from(result.is_err());
+            accesses.recent = accesses.recent << 1 | u64::from(result.is_err());
+            accesses.refusal = result.err().or(accesses.refusal);
             accesses.finished += 1;
             accesses.gets -= u8::from(job.task == Task::Get);
             job.value = result.ok().filter(|_| job.task == Task::Atomic).unwrap_or(0);
@@ -264,7 +281,7 @@ impl<B: Buffer> Job<B> {
             (.., Some(buffer)) => Transfer::Put(NonNull::from(&**buffer)),
             (.., None) => Transfer::Copy(payload.get(..self.len as usize).unwrap_or_default()),
         };
-        link.post(lane, self.remote, transfer).map(|()| self.is_exposed = self.buffer.is_some())
+        link.post(lane, self.remote, transfer).map(|()| self.is_exposed = true)
     }
 
     /// Sends the next frame of the request, and sets `len` to its length.

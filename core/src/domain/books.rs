@@ -104,9 +104,9 @@ impl<'a, B> Books<'a, B> {
             account,
             [1, (scb.placement() == Placement::Bounce).into()],
         );
-        if let Some(slot) = self.jobs.get_mut(scb.index()) {
-            *slot = Some(job);
-        }
+        // An old job is there only if a panic has dropped its SCB, and a device may have its buffer.
+        let old = self.jobs.get_mut(scb.index()).and_then(|slot| slot.replace(job));
+        core::mem::forget(old);
         Ok(scb)
     }
 

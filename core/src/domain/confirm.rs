@@ -3,6 +3,7 @@
 //! A lane confirms its frames in order. So a task needs to remember only the count that ends it,
 //! and flushes finish in order because they wait in the same queue as the messages.
 
+use super::access::Mark;
 use super::books::Books;
 use super::job::Job;
 use super::peer::State;
@@ -21,8 +22,8 @@ pub struct Flush {
     /// It first waits for this many tasks to leave the queue, and then for this many frames.
     tasks: u32,
     frames: Option<u64>,
-    /// Then for this many accesses, which give its outcome, and last for this fence.
-    accesses: u64,
+    /// Then for its accesses, which give its outcome, and last for this fence.
+    mark: Mark,
     outcome: Option<(Result<(), Error>, Option<u32>)>,
 }
 
@@ -40,7 +41,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
                 epoch: peer.epoch,
                 tasks: peer.outbound.entered,
                 frames: None,
-                accesses: peer.outbound.accesses.entered,
+                mark: peer.outbound.accesses.mark(),
                 outcome: None,
             },
         );
@@ -54,8 +55,8 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
     /// Succeeds once the peer has taken all that came before `flush`; at once if that was nothing.
     ///
     /// # Errors
-    /// [`Error::WouldBlock`] until then; [`Error::Refused`] if an access since the last flush was;
-    /// or [what ended the epoch](super#errors).
+    /// [`Error::WouldBlock`] until then; [`Error::Refused`] if an access before it was, unless a
+    /// flush had reported that when this one began; or [what ended the epoch](super#errors).
     pub fn flushed(&mut self, flush: &mut Flush) -> Result<(), Error> {
         let lane = flush.endpoint.lane();
         let peer = self.peer(flush.endpoint)?;
@@ -87,7 +88,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         let peer = self.peer(flush.endpoint).ok()?;
         let outcome = match peer.epoch.wrapping_sub(flush.epoch) {
             0 if flush.frames? > peer.outbound.confirmed_frames => return None,
-            0 => peer.outbound.accesses.flush(flush.accesses),
+            0 => peer.outbound.accesses.flush(flush.mark),
             1 if peer.was_flushed => Ok(()),
             _ => {
                 let error = peer.error.unwrap_or(Error::Cancelled);
@@ -165,7 +166,7 @@ impl<'a, B> Books<'a, B> {
             let (start, end) = job.frames;
             let outcome = match job.task {
                 _ if end > frames => Err(Error::WouldBlock),
-                Task::Flush => outbound.accesses.flush(job.accesses),
+                Task::Flush => outbound.accesses.flush(job.mark),
                 _ => Ok(()),
             };
             if outcome == Err(Error::WouldBlock) {

@@ -2,6 +2,7 @@
 
 use core::ops::DerefMut;
 
+use super::access::Mark;
 use super::{Endpoint, Task};
 use crate::Error;
 use crate::bat::{Key, Remote};
@@ -19,13 +20,12 @@ pub(super) struct Job<B> {
     pub(super) offset: u32,
     /// The lane's count of frames before and after its own.
     pub(super) frames: (u64, u64),
-    /// The lane's count of accesses before it.
-    pub(super) accesses: u64,
+    pub(super) mark: Mark,
     pub(super) remote: Remote,
     pub(super) atomic: Option<Atomic>,
     /// It goes by the lane's device, and not by frames.
     pub(super) is_direct: bool,
-    /// A device may be using the buffer, so nothing here may look at it.
+    /// A device may yet carry it out, or use its buffer. So nothing here may look at that.
     pub(super) is_exposed: bool,
     /// What it waits for in quarantine.
     pub(super) fence: u32,
@@ -46,7 +46,7 @@ impl<B> Job<B> {
             len: 0,
             offset: 0,
             frames: (0, 0),
-            accesses: 0,
+            mark: Mark::default(),
             remote: Key::fixed(0).at(0),
             atomic: None,
             is_direct: false,

@@ -32,7 +32,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// [`Error::Cancelled`]; a queued send that was not tracked has the context 0. Flush first to
     /// be sure that what was sent has arrived.
     ///
-    /// A task whose buffer a device has been given ends in a [completion](Self::completion) instead,
+    /// A task that a device has been given ends in a [completion](Self::completion) instead,
     /// once the device has let go.
     ///
     /// # Errors
@@ -45,18 +45,19 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         self.peer(endpoint)?;
         let frames = self.link.reset(endpoint.lane());
         self.confirm(endpoint.lane(), frames);
-        self.leave(endpoint.lane(), Error::Cancelled, |books, scb| {
-            if books.job(&scb).is_some_and(|job| job.is_exposed) {
-                return books.complete(scb, Err(Error::Cancelled));
-            }
-            books.statistics.failed += 1;
-            if let Some(completion) = books.retire(scb) {
-                purged(Completion { result: Err(Error::Cancelled), ..completion });
-            }
+        let mut tasks = Queue::new();
+        self.leave(endpoint.lane(), Error::Cancelled, |books, scb| match books.job(&scb) {
+            Some(job) if job.is_exposed => books.complete(scb, Err(Error::Cancelled)),
+            _ => tasks.push_back(scb),
         });
         let peer = self.peer(endpoint)?;
         (peer.state, peer.generation) = (State::Vacant, peer.generation.wrapping_add(1));
-        self.link.claim(endpoint.lane(), false)
+        self.link.claim(endpoint.lane(), false)?;
+        while let Some(completion) = tasks.pop_front().and_then(|scb| self.books.retire(scb)) {
+            self.books.statistics.failed += 1;
+            purged(Completion { result: Err(Error::Cancelled), ..completion });
+        }
+        Ok(())
     }
 
     /// Drops the domain, unless it is in use: it has an endpoint, a region, or a completion that has

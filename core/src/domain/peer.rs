@@ -122,6 +122,8 @@ pub(super) struct Inbound<'a> {
     pub(super) assembly: Option<Scb<'a>>,
     /// The last poll found a frame that it could not deliver.
     pub(super) held_back: bool,
+    /// The next frame offers a message, and stays until that has all come.
+    pub(super) is_fetching: bool,
     pub(super) put: Option<Put>,
 }
 
@@ -130,6 +132,11 @@ impl Inbound<'_> {
     #[inline(always)]
     pub(super) fn is_idle(&self) -> bool {
         self.offset == 0 && self.lent.is_empty()
+    }
+
+    /// Whether the peer may see no frame taken for long, though this side polls.
+    pub(super) fn is_slow(&self) -> bool {
+        self.held_back || self.is_fetching
     }
 
     /// Whether the next frame goes to a lent buffer.

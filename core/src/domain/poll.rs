@@ -135,7 +135,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         self.tell(endpoint, handler)?;
         let timed = self.config.liveness.is_some();
         let peer = self.peer(endpoint)?;
-        Ok(peer.state != State::Down && (timed || peer.inbound.held_back || peer.is_watched))
+        Ok(peer.state != State::Down && (timed || peer.inbound.is_slow() || peer.is_watched))
     }
 
     /// Looks whether a send that the link refused would fit now.
@@ -227,14 +227,14 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         let (lane, now, liveness) = (endpoint.lane(), self.now, self.config.liveness.map(millis));
         let peer = self.peer(endpoint)?;
         // A peer whose frames are held back here can neither be heard, nor see its own being taken.
-        let held_back = peer.inbound.held_back;
+        let (held_back, is_slow) = (peer.inbound.held_back, peer.inbound.is_slow());
         if peer.state == State::Connected && self.link.is_gone(lane) == Some(true) {
             self.trouble(lane, Error::Unreachable, true);
         }
         if self.peer(endpoint)?.state == State::Connected
-            && (held_back || liveness.is_some())
+            && (is_slow || liveness.is_some())
             && self.ask(lane)
-            && self.peer(endpoint)?.outbound.is_idle()
+            && self.peer(endpoint)?.outbound.partial.is_none()
         {
             match self.link.send(lane, Label { kind: wire::ALIVE, tag: 0 }, &mut &[0_u8; 0]) {
                 Ok(()) => self.peer(endpoint)?.outbound.overhead += 1,

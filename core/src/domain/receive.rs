@@ -297,6 +297,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         self.books.statistics.received += u64::from(ends_message);
         if let Some(peer) = self.books.peers.get_mut(lane) {
             (peer.heard, peer.inbound.held_back) = (true, false);
+            peer.inbound.is_fetching &= !L::HAS_DEVICE;
         }
     }
 

@@ -49,6 +49,7 @@ impl<L: Link, B> Domain<'_, L, B> {
         if offset >= total || (offset > 0 && total != peer.inbound.total) {
             return Err(Violation::Fragment.into());
         }
+        peer.inbound.is_fetching = true;
         if offset == 0
             && let Some(scb) = peer.inbound.lent.pop_front()
         {

@@ -275,7 +275,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
 
     pub(super) fn enqueue(&mut self, endpoint: Endpoint, scb: Scb<'a>) {
         let Some((job, outbound)) = self.books.job_and_outbound(&scb) else { return };
-        job.accesses = outbound.accesses.entered;
+        job.mark = outbound.accesses.mark();
         outbound.accesses.entered += u64::from(job.is_access());
         outbound.entered = outbound.entered.wrapping_add(1);
         let is_send = job.task == Task::Send;

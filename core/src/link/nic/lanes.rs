@@ -26,7 +26,10 @@ impl<P: Platform, M, S: Peers> Lanes for Nic<P, M, S> {
 
     fn claim(&mut self, lane: usize, has_endpoint: bool) -> Result<(), Error> {
         self.addresses.lookup(lane)?;
-        self.addresses.peer(lane).map(|peer| peer.set_endpoint(has_endpoint))
+        let peer = self.addresses.peer(lane)?;
+        peer.barrier.give_up();
+        peer.has_endpoint = has_endpoint;
+        Ok(())
     }
 
     fn progress(&mut self) {
@@ -154,7 +157,8 @@ impl<P: Platform, M, S: Peers> Lanes for Nic<P, M, S> {
         events.set(Events::FINISHED, self.was_full);
         events.set(Events::WRITTEN, self.watches_writes);
         let Some(events) = self.driver.arm(events) else { return false };
-        let has_happened = ((self.was_full || self.is_due) && !self.driver.is_full())
+        let has_happened = self.has_news
+            || ((self.was_full || self.is_due) && !self.driver.is_full())
             || self.driver.has_faulted()
             || self.driver.reception.recv().map(|packet| packet.leave()) != Err(Error::WouldBlock)
             || (self.watches_writes && self.driver.writes.load_acquire(0) != Ok(self.writes))

@@ -17,6 +17,7 @@
 #![allow(unsafe_code)]
 
 mod address;
+mod barrier;
 mod budget;
 mod config;
 mod driver;
@@ -39,18 +40,22 @@ pub use config::Config;
 pub use format::{ByteCounter, Descriptor, Envelope, Header, MAX_PAYLOAD, ONE, Work, ZERO};
 pub use geometry::{Fifos, Geometry};
 pub use peer::Peer;
-pub use vector::AddressVector;
+pub use vector::{AddressVector, Peers};
 
 use self::driver::Driver;
-use super::handshake::Handshake;
 use super::{Lanes, Link, Offload};
 use crate::Error;
 use crate::port::{Buffer, Dma, Memory, Registers, Window};
 
 type Area = crate::port::Area<Memory>;
 
-/// One process's way to its node's NIC. Clones reach the same device and budget.
-pub trait Platform: Registers + Dma {
+/// One process's way to its node's NIC.
+///
+/// # Safety
+/// A link frees memory on the word of these methods. So the registers are those of the device that
+/// the addresses are for, clones reach the same device and budget, and a device that is said to be
+/// gone touches no more memory.
+pub unsafe trait Platform: Registers + Dma {
     /// The process's contexts: [`Budget::new`] on what [`Geometry::read`] returns.
     fn budget(&self) -> &Budget;
 
@@ -72,7 +77,8 @@ pub trait Platform: Registers + Dma {
     }
 }
 
-impl<P: Platform> Platform for &P {
+// SAFETY: it gives the answers of `P`.
+unsafe impl<P: Platform> Platform for &P {
     fn budget(&self) -> &Budget {
         P::budget(self)
     }
@@ -89,11 +95,6 @@ impl<P: Platform> Platform for &P {
         P::peer_is_gone(self, address)
     }
 }
-
-/// The lanes of an [`AddressVector`]: an array, a slice or a `Vec` of [`Peer`]s.
-pub trait Peers: AsRef<[Peer]> + AsMut<[Peer]> {}
-
-impl<S: AsRef<[Peer]> + AsMut<[Peer]>> Peers for S {}
 
 /// A link with a lane for each entry of its [`AddressVector`], in the DMA memory `M`.
 ///
@@ -117,7 +118,7 @@ pub struct Nic<P: Platform, M = &'static mut [u8], S: Peers = [Peer; 1]> {
     is_due: bool,
     /// Something has found the injection FIFO full since the last `progress` began.
     was_full: bool,
-    /// A peer has reached a barrier since the domain last asked.
+    /// Since the domain last asked, a peer has reached a barrier or a descriptor has had a result.
     has_news: bool,
     is_shut: bool,
     /// The device's count of writes when it was last taken, and whether a change should wake.
@@ -149,7 +150,7 @@ impl<P: Platform + Clone, M: Buffer + DerefMut, S: Peers> Nic<P, M, S> {
         for (peer, lane) in addresses.peers_mut().iter_mut().zip(0_u32..) {
             // Ids differ between lanes, as an address may move from one to another.
             let id = config.incarnation.wrapping_add(lane.wrapping_mul(0x85EB_CA6B));
-            peer.handshake = Handshake::new(id);
+            peer.start(id);
         }
         let mut link = Self {
             driver,
@@ -237,13 +238,13 @@ impl<P: Platform, M, S: Peers> Nic<P, M, S> {
 
     /// Reaches the next barrier on `lane`, if this side has not. Returns whether the peer has too.
     pub(crate) fn reach_barrier(&mut self, lane: usize) -> bool {
-        let has_come = self.addresses.peer(lane).is_ok_and(Peer::reach_barrier);
+        let has_come = self.addresses.peer(lane).is_ok_and(|peer| peer.barrier.reach());
         self.tend(lane);
         has_come
     }
 
     pub(crate) fn leave_barrier(&mut self) {
-        self.addresses.peers_mut().iter_mut().for_each(Peer::leave_barrier);
+        self.addresses.peers_mut().iter_mut().for_each(|peer| peer.barrier.leave());
     }
 }
 

@@ -2,6 +2,7 @@
 
 use heapless::Deque;
 
+use super::barrier::Barrier;
 use super::{Address, Envelope, Header};
 use crate::bytes::{Reader, Writer};
 use crate::link::handshake::Handshake;
@@ -27,8 +28,7 @@ pub struct Peer {
     pub(super) serial: u32,
     /// The slots of the window whose frames offer memory, and so have an entry in the BAT.
     pub(super) offers: u32,
-    /// This side waits at a barrier, which outlasts an epoch.
-    at_barrier: bool,
+    pub(super) barrier: Barrier,
     pub(super) epoch: Epoch,
 }
 
@@ -37,12 +37,9 @@ pub struct Peer {
 pub(super) struct Epoch {
     /// The labels and lengths of the frames that have come and have not been consumed.
     pub(super) inbox: Deque<(Label, u16), WINDOW>,
-    /// The frames consumed, and the barriers left.
+    /// The frames consumed; and those, and the barriers reached, as the peer has been told.
     taken: u32,
-    barriers: u8,
-    /// The frames consumed and the barriers reached, as the peer has been told; and its barriers.
     told: (u32, u8),
-    pub(super) peer_barriers: u8,
     pub(super) is_closed: bool,
     pub(super) results: Deque<Result<u64, Refusal>, MAX_ACCESSES>,
     pub(super) fetch: Fetch,
@@ -71,9 +68,7 @@ impl Epoch {
         Self {
             inbox: Deque::new(),
             taken: 0,
-            barriers: 0,
             told: (0, 0),
-            peer_barriers: 0,
             is_closed: false,
             results: Deque::new(),
             fetch: Fetch::Idle,
@@ -102,28 +97,40 @@ impl Peer {
             handshake: Handshake::new(0),
             serial: 0,
             offers: 0,
-            at_barrier: false,
+            barrier: Barrier::new(0),
             epoch: Epoch::new(),
         }
+    }
+
+    pub(super) fn start(&mut self, id: u32) {
+        (self.handshake, self.barrier) = (Handshake::new(id), Barrier::new(id as u16));
     }
 
     fn forget_epoch(&mut self) {
         (self.epoch, self.serial) = (Epoch::new(), self.serial.wrapping_add(1));
     }
 
-    pub(super) fn reset(&mut self) -> u64 {
+    /// Forgets the peer's id too. Otherwise it would connect on this side's hello alone, and send a
+    /// second window while the first may still be in the reception FIFO.
+    fn forget_peer(&mut self) {
         self.forget_epoch();
+        self.handshake.peer_id = 0;
+    }
+
+    pub(super) fn reset(&mut self) -> u64 {
+        self.forget_peer();
         self.handshake.reset()
     }
 
     pub(super) fn fail(&mut self, cause: Cause) {
-        self.forget_epoch();
+        self.forget_peer();
         self.handshake.fail(cause);
     }
 
     pub(super) fn vacate(&mut self) {
         self.reset();
-        (self.address, self.handshake.peer_id, self.at_barrier) = (None, 0, false);
+        self.start(self.handshake.id);
+        self.address = None;
     }
 
     /// Succeeds if the peer still takes work.
@@ -147,7 +154,7 @@ impl Peer {
     }
 
     fn news(&self) -> (u32, u8) {
-        (self.epoch.taken, self.epoch.barriers.wrapping_add(self.at_barrier.into()))
+        (self.epoch.taken, self.barrier.reached())
     }
 
     /// The hello or credit that the peer is owed.
@@ -163,7 +170,8 @@ impl Peer {
         let (Handshake { id, peer_id, sent, connected, .. }, (taken, barriers)) =
             (&self.handshake, self.news());
         let bytes = Writer::new().u16(label.kind).u16(label.tag).u32(*id).u32(*peer_id);
-        bytes.u32(*sent as u32).u32(taken).bytes(&[barriers, u8::from(*connected)]).finish()
+        let bytes = bytes.u32(*sent as u32).u32(taken).bytes(&[barriers, u8::from(*connected)]);
+        bytes.u16(self.barrier.life).finish()
     }
 
     /// Notes that such a packet has been posted.
@@ -183,6 +191,7 @@ impl Peer {
         let [barriers, connected] = bytes.array();
         if label == HELLO && self.handshake.greet(from, to, connected != 0) {
             self.forget_epoch();
+            self.barrier.greet(bytes.u16());
         }
         if !self.handshake.is_current(to) || from != self.handshake.peer_id {
             // It is of an old epoch, whose end the peer has yet to hear of.
@@ -195,27 +204,12 @@ impl Peer {
         let is_valid = number == epoch.taken.wrapping_add(epoch.inbox.len() as u32)
             && self.handshake.confirm(taken.wrapping_sub(self.handshake.confirmed as u32).into())
             && (!is_frame || epoch.inbox.push_back((label, header.len as u16)).is_ok());
-        (epoch.peer_barriers, epoch.is_closed) = (barriers, epoch.is_closed || label == CLOSE);
+        epoch.is_closed |= label == CLOSE;
+        self.barrier.hear(barriers);
         if !is_valid {
             self.fail(Cause::Violation(Violation::Count));
         }
         (is_valid && is_frame).then_some(slot)
-    }
-
-    /// Reaches the next barrier, if this side has not. Returns whether the peer has too.
-    pub(super) fn reach_barrier(&mut self) -> bool {
-        self.at_barrier = true;
-        self.epoch.peer_barriers.wrapping_sub(self.epoch.barriers) as i8 > 0
-    }
-
-    pub(super) fn leave_barrier(&mut self) {
-        self.epoch.barriers = self.news().1;
-        self.at_barrier = false;
-    }
-
-    /// Takes a lane that has lost its endpoint away from any barrier.
-    pub(super) fn set_endpoint(&mut self, has_endpoint: bool) {
-        (self.has_endpoint, self.at_barrier) = (has_endpoint, false);
     }
 }
 

@@ -37,7 +37,7 @@ impl<P: Platform, M, S: Peers> Nic<P, M, S> {
         self.driver.stop();
         self.addresses.peers_mut().iter_mut().for_each(|peer| peer.fail(Cause::Device));
         (0..self.addresses.peers().len()).for_each(|lane| self.sweep(lane));
-        self.is_due = true;
+        (self.is_due, self.has_news) = (true, true);
     }
 
     /// Moves up to `most` packets to their lanes.
@@ -59,7 +59,7 @@ impl<P: Platform, M, S: Peers> Nic<P, M, S> {
                 self.recent = lane;
             }
             let (lane, peer) = (self.recent, self.addresses.peer(self.recent)?);
-            let barriers = peer.epoch.peer_barriers;
+            let was_blocked = peer.barrier.is_blocked();
             if let Some(slot) = peer.receive(packet.header()) {
                 let mut payload = [0; MAX_PAYLOAD];
                 let payload = payload.get_mut(..packet.len()).ok_or(Error::OutOfRange)?;
@@ -67,7 +67,7 @@ impl<P: Platform, M, S: Peers> Nic<P, M, S> {
                 self.lanes.write(lane * LANE_SIZE + slot * MAX_PAYLOAD, payload)?;
             }
             self.is_due |= peer.handshake.hello_due;
-            self.has_news |= peer.epoch.peer_barriers != barriers;
+            self.has_news |= was_blocked && !peer.barrier.is_blocked();
             drop(packet);
             self.sweep(lane);
         }
@@ -87,7 +87,7 @@ impl<P: Platform, M, S: Peers> Nic<P, M, S> {
                     return true;
                 }
             };
-            has_reaped = true;
+            (has_reaped, self.has_news) = (true, self.has_news || purpose != Purpose::Packet);
             let peer = self.addresses.peer(lane.into()).ok().filter(|peer| peer.serial == serial);
             let Some(peer) = peer else { continue };
             match (purpose, peer.epoch.fetch) {
@@ -197,7 +197,7 @@ impl<P: Platform, M, S: Peers> Nic<P, M, S> {
         loop {
             self.reap();
             while let Some(peer) = self.addresses.peers().get(lane)
-                && (!peer.handshake.connected || {
+                && (peer.handshake.peer_id == 0 || {
                     self.tend(lane);
                     self.post_packet(lane, CLOSE, NOTHING).is_ok()
                 })

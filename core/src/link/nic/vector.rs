@@ -1,9 +1,21 @@
 //! Whom the lanes of a NIC link lead to.
 
-use super::{Address, Geometry, Name, Peer, Peers};
+use super::{Address, Geometry, Name, Peer};
 use crate::Error;
 
-/// The addresses of a link's lanes, in [`Peer`]s that are in an array, a slice or a `Vec`.
+/// [`Peer`]s in an array, a slice or, with the `alloc` feature, a `Vec`. It is sealed, as they
+/// record which memory a device has been given.
+#[expect(private_bounds, reason = "the supertrait seals this one")]
+pub trait Peers: AsRef<[Peer]> + AsMut<[Peer]> + Sealed {}
+
+trait Sealed {}
+impl<const N: usize> Sealed for [Peer; N] {}
+impl Sealed for &mut [Peer] {}
+#[cfg(feature = "alloc")]
+impl Sealed for alloc::vec::Vec<Peer> {}
+impl<S: AsRef<[Peer]> + AsMut<[Peer]> + Sealed> Peers for S {}
+
+/// The addresses of a link's lanes.
 ///
 /// An address gets the first free lane. Each call takes a step for each lane.
 ///

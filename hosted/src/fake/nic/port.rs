@@ -116,7 +116,8 @@ impl AsRef<NicPort> for NicPort {
     }
 }
 
-impl Platform for NicPort {
+// SAFETY: all is the one port's, and a device holds its claim for as long as it can be stepped.
+unsafe impl Platform for NicPort {
     fn budget(&self) -> &Budget {
         &self.budget
     }

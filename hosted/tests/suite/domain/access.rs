@@ -1,6 +1,7 @@
 //! Put, get and atomics. Each test runs with memory that a device can reach, and with other memory.
 
 use std::task::Waker;
+use std::time::Duration;
 
 use lapwing::bat::{Access, Key};
 use lapwing::domain::{Counter, Task};
@@ -8,7 +9,7 @@ use lapwing::link::Atomic;
 use lapwing::{Error, Refusal};
 
 use super::owner::{Owner, each_mix};
-use super::rig::{Fabric, bytes, settle};
+use super::rig::{CONFIG, Fabric, bytes, settle};
 
 on_every_link!(
     puts_and_gets_of_any_length_move_exactly_their_range,
@@ -23,6 +24,7 @@ on_every_link!(
     counters_count_completions_and_writes,
     a_reset_hands_every_buffer_back,
     a_domain_in_use_does_not_close,
+    a_long_stream_of_puts_or_bytes_is_no_silence,
     both_sides_sleep_while_an_access_waits_and_not_when_it_can_move,
 );
 
@@ -117,8 +119,10 @@ fn a_refused_access_writes_nothing_and_fails_one_flush<F: Fabric>() {
         for (attempt, refusal) in attempts {
             a.domain.flush_tracked(peer, 0).unwrap();
             attempt(a);
-            (0..2).for_each(|_| a.domain.flush_tracked(peer, 0).unwrap());
-            let mut done = a.finish(b, 4);
+            a.domain.flush_tracked(peer, 0).unwrap();
+            let mut done = a.finish(b, 3);
+            a.domain.flush_tracked(peer, 0).unwrap();
+            done.extend(a.finish(b, 1));
             done.sort_by_key(|done| done.task == Task::Flush);
             let refused = Err(Error::Refused(refusal));
             assert!(done.iter().map(|done| done.result).eq([refused, Ok(()), refused, Ok(())]));
@@ -129,8 +133,8 @@ fn a_refused_access_writes_nothing_and_fails_one_flush<F: Fabric>() {
             assert_eq!(a.domain.flushed(&mut flushes[0]), Err(Error::WouldBlock));
             a.finish(b, 1);
             settle(a, b);
-            let outcomes = [0, 0, 1].map(|which| a.domain.flushed(&mut flushes[which]));
-            assert_eq!(outcomes, [refused, refused, Ok(())]);
+            // Both were open, so neither can hide the refusal from the other.
+            assert_eq!([1, 0, 0].map(|which| a.domain.flushed(&mut flushes[which])), [refused; 3]);
         }
         assert!(b.region(key, 4096) == [0; 4096] && b.region(read_only, 8) == [0; 8]);
         a.put(key.at(4095), &[1]);
@@ -306,4 +310,23 @@ fn both_sides_sleep_while_an_access_waits_and_not_when_it_can_move<F: Fabric>() 
         assert!((0..1000).any(|_| run(a) + run(b) == 0));
         assert_eq!(a.completions().len(), 11);
     });
+}
+
+fn a_long_stream_of_puts_or_bytes_is_no_silence<F: Fabric>() {
+    let (fabric, config) = (F::new(1), CONFIG.with_liveness(Duration::from_millis(300)));
+    let (mut a, mut b) =
+        (Owner::with_config(&fabric, 0, true, config), Owner::new(&fabric, 1, true));
+    let key = b.register(&[0; 8], ALL);
+    let run = |a: &mut Owner<F>, b: &mut Owner<F>, puts: usize| {
+        for _ in 0..100 {
+            (a.now, b.now) = (a.now + Duration::from_millis(10), a.now);
+            a.step(b);
+            (0..a.completions().len().min(puts)).for_each(|_| a.put(key.at(0), &[1]));
+        }
+    };
+    (0..20).for_each(|_| a.put(key.at(0), &[1]));
+    run(&mut a, &mut b, 20);
+    a.send_buffer(0, &vec![0; 1 << 20]);
+    run(&mut a, &mut b, 0);
+    assert_eq!(a.ends(), []);
 }

@@ -1,6 +1,7 @@
 //! What the NIC link does with its device: what it costs, and when buffers come back.
 
 use std::future::Future;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::pin;
 use std::task::{Context, Waker};
 
@@ -136,4 +137,68 @@ fn dropping_a_domain_stops_the_device_before_it_frees_a_buffer() {
     let all = port.as_ref().alloc(fabric.board.memory()).unwrap();
     fabric.thaw();
     assert!(all.iter().all(|&byte| byte == 0));
+}
+
+#[test]
+fn an_atomic_that_has_failed_is_not_applied_later() {
+    let (fabric, mut a, mut b) = owners::<Nics>([true; 2]);
+    let (key, peer) = (b.register(&[0; 4], Access::ATOMIC), a.peer);
+    fabric.is_frozen.set(true);
+    a.atomic(key.at(0), Atomic::add(5_u32));
+    a.poll();
+    a.domain.reset(peer).unwrap();
+    a.poll();
+    assert!(a.completions().is_empty());
+    fabric.thaw();
+    assert!(a.finish(&mut b, 1)[0].result.is_err());
+}
+
+#[test]
+fn a_panic_in_destroy_frees_nothing_in_flight() {
+    let (fabric, mut a, mut b) = owners::<Nics>([true; 2]);
+    let (key, peer) = (b.register(&[7; 4096], Access::READ), a.peer);
+    fabric.is_frozen.set(true);
+    a.domain.send_tracked(peer, 0, b"", 0).unwrap();
+    a.send_buffer(0, &[0; 4096]);
+    a.get(key.at(0), 4096);
+    a.poll();
+    let destroy = AssertUnwindSafe(|| a.domain.destroy(peer, |_| resume_unwind(Box::new(()))));
+    assert!(catch_unwind(destroy).is_err());
+    fabric.thaw();
+    assert!(a.finish(&mut b, 2).iter().all(|done| done.buffer.is_some()));
+}
+
+#[test]
+fn a_reset_under_a_full_window_does_not_overflow_the_fifo() {
+    let (_fabric, mut a, mut b) = owners::<Nics>([true; 2]);
+    let peer = a.peer;
+    for _ in 0..3 {
+        while a.domain.try_send(peer, 0, &[0; 512]).is_ok() {}
+        b.domain.reset(peer).unwrap();
+        (0..3).for_each(|_| a.poll());
+    }
+    settle(&mut a, &mut b);
+    assert_eq!((a.ends().len(), b.ends().len()), (1, 0));
+}
+
+#[test]
+fn a_barrier_holds_across_resets_and_a_peer_that_leaves() {
+    let (fabric, mut a, mut b) = owners::<Nics>([true; 2]);
+    let peer = a.peer;
+    for round in 0..300 {
+        assert_eq!(a.domain.barrier(), Err(Error::WouldBlock));
+        if round % 3 == 0 {
+            b.domain.reset(peer).unwrap();
+        }
+        (0..4).for_each(|_| a.step(&mut b));
+        assert_eq!((a.domain.barrier(), b.domain.barrier()), (Err(Error::WouldBlock), Ok(())));
+        match round % 7 {
+            0 => b.restart(&fabric, 1),
+            1 => _ = b.domain.reset(peer).unwrap(),
+            2 => _ = a.domain.reset(peer).unwrap(),
+            _ => {}
+        }
+        (0..4).for_each(|_| a.step(&mut b));
+        assert_eq!(a.domain.barrier(), Ok(()), "round {round}");
+    }
 }

@@ -55,7 +55,9 @@ unsafe impl Dma for EagerPort {
     }
 }
 
-impl Platform for EagerPort {
+#[allow(unsafe_code)]
+// SAFETY: as above.
+unsafe impl Platform for EagerPort {
     fn budget(&self) -> &Budget {
         self.port.budget()
     }

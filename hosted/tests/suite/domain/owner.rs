@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 use lapwing::bat::{Access, Key, Remote};
-use lapwing::domain::{Completion, Endpoint};
+use lapwing::domain::{Completion, Config, Endpoint};
 use lapwing::link::Atomic;
 use lapwing::port::StableDeref;
 use lapwing_hosted::fake::DmaBuffer;
@@ -65,7 +65,11 @@ impl<F: Fabric> DerefMut for Owner<F> {
 
 impl<F: Fabric> Owner<F> {
     pub(super) fn new(fabric: &F, node: usize, is_reached: bool) -> Self {
-        let party = Party::with_buffers(fabric.open(node), CONFIG);
+        Self::with_config(fabric, node, is_reached, CONFIG)
+    }
+
+    pub(super) fn with_config(fabric: &F, node: usize, is_reached: bool, config: Config) -> Self {
+        let party = Party::with_buffers(fabric.open(node), config);
         Self { peer: party.endpoints[0], party: Some(party), is_reached, steps: 0 }
     }
 
