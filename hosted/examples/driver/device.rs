@@ -1,0 +1,149 @@
+//! The fake engine. All its state is in its registers.
+
+use lapwing::Refusal;
+use lapwing::bat::{Access, ENTRY_SIZE, Table};
+use lapwing::fifo::{Descriptor, Header};
+use lapwing::port::{Register, Window, WriteOnly};
+use lapwing_hosted::fake::{Behaviour, Bus, View};
+
+use crate::spec::{CONTROL, Fault, Fifo, JOBS, Job, MAX_BLOCK, REPORTS, Report, encipher};
+
+pub(crate) struct Engine;
+
+impl Behaviour for Engine {
+    fn step(&mut self, bus: Bus<'_>, node: u16) -> bool {
+        let node = Node(bus, node);
+        let has_worked = node.obey()
+            || node.serve().unwrap_or_else(|fault| {
+                node.set(CONTROL.fault, fault);
+                true
+            });
+        if has_worked {
+            node.interrupt();
+        }
+        has_worked
+    }
+
+    fn reset(&mut self, bus: Bus<'_>) {
+        for node in (0..bus.nodes()).map(|node| Node(bus, node)).filter(|node| node.is_running()) {
+            node.set(CONTROL.fault, Fault::RESET);
+            node.interrupt();
+        }
+    }
+
+    /// Claims a tail that is no slot's, or a report that it has not written.
+    fn lie(&mut self, bus: Bus<'_>, node: u16, random: u64) {
+        let node = Node(bus, node);
+        if node.is_running() {
+            let next = node.get(REPORTS.cursor).wrapping_add(1) % node.get(REPORTS.slots).max(1);
+            node.set(REPORTS.cursor, if random.is_multiple_of(2) { u32::MAX } else { next });
+            node.interrupt();
+        }
+    }
+}
+
+/// The engine's side of one node.
+#[derive(Clone, Copy)]
+struct Node<'a>(Bus<'a>, u16);
+
+impl<'a> Node<'a> {
+    /// Starts and stops the FIFOs as asked. Returns whether anything was.
+    fn obey(self) -> bool {
+        let mut has_obeyed = false;
+        for (fifo, clears_fault) in [(JOBS, true), (REPORTS, false)] {
+            let request = self.get(fifo.request);
+            if request == self.get(fifo.phase) {
+                continue;
+            }
+            if request.is_multiple_of(2) {
+                self.set(fifo.cursor, 0);
+                if clears_fault {
+                    self.set(CONTROL.fault, Fault::empty());
+                }
+            }
+            self.set(fifo.phase, request);
+            has_obeyed = true;
+        }
+        has_obeyed
+    }
+
+    /// Does one job, if there is one and its report has room.
+    fn serve(self) -> Result<bool, Fault> {
+        if !self.is_running() {
+            return Ok(false);
+        }
+        let (head, job_slot, next_head) = self.slot(JOBS, Job::SIZE)?;
+        let (_, report_slot, next_tail) = self.slot(REPORTS, Report::SIZE)?;
+        if head == self.get(JOBS.doorbell) || next_tail == self.get(REPORTS.doorbell) {
+            return Ok(false);
+        }
+        let mut bytes = [0; Job::SIZE];
+        job_slot.read(0, &mut bytes).or(Err(Fault::UNMAPPED))?;
+        let report = self.execute(Job::decode(&bytes))?;
+        report_slot.write(0, &report.encode()).or(Err(Fault::UNMAPPED))?;
+        self.set(JOBS.cursor, next_head);
+        self.set(REPORTS.cursor, next_tail);
+        Ok(true)
+    }
+
+    fn execute(self, job: Job) -> Result<Report, Fault> {
+        let mut block = [0; MAX_BLOCK];
+        let block = job.len.try_into().ok().and_then(|len| block.get_mut(..len));
+        let block = block.ok_or(Fault::INVALID)?;
+        self.memory(job.source, block.len())?.read(0, block).or(Err(Fault::UNMAPPED))?;
+        let checksum = encipher(block, job.secret);
+
+        let table = self.address(CONTROL.table_low, CONTROL.table_high);
+        let size = (self.get(CONTROL.entries) as usize).saturating_mul(ENTRY_SIZE);
+        let target = Table::new(self.memory(table, size)?).get(job.to.key).and_then(|entry| {
+            let offset = entry.check(job.to.address, job.len, Access::WRITE)?;
+            Ok(entry.device.ok_or(Refusal::Key)? + offset)
+        });
+        if let Ok(address) = target {
+            self.memory(address, block.len())?.write(0, block).or(Err(Fault::UNMAPPED))?;
+        }
+        Ok(Report {
+            number: job.number,
+            status: Refusal::encode(target.map(drop)).into(),
+            checksum,
+        })
+    }
+
+    /// The engine's cursor in `fifo`, the slot there, and the cursor after it.
+    fn slot(self, fifo: Fifo, size: usize) -> Result<(u32, View<'a>, u32), Fault> {
+        let (cursor, slots) = (self.get(fifo.cursor), self.get(fifo.slots));
+        if cursor >= slots {
+            return Err(Fault::INVALID);
+        }
+        let start = self.address(fifo.start_low, fifo.start_high);
+        let slot = self.memory(start.saturating_add(u64::from(cursor) * size as u64), size)?;
+        Ok((cursor, slot, (cursor + 1) % slots))
+    }
+
+    fn is_running(self) -> bool {
+        [JOBS, REPORTS].iter().all(|fifo| self.get(fifo.phase) % 2 == 1)
+            && self.get(CONTROL.fault).is_empty()
+    }
+
+    fn memory(self, address: u64, len: usize) -> Result<View<'a>, Fault> {
+        self.0.memory(self.1, address, len).or(Err(Fault::UNMAPPED))
+    }
+
+    fn interrupt(self) {
+        self.0.interrupt(self.1, CONTROL.interrupt.offset());
+    }
+
+    fn address(self, low: WriteOnly, high: WriteOnly) -> u64 {
+        u64::from(self.get(low)) | u64::from(self.get(high)) << 32
+    }
+
+    /// A register's type limits the driver, not the device.
+    fn get<T: From<u32>, const R: bool, const W: bool>(self, at: Register<T, R, W>) -> T {
+        self.0.registers(self.1).load_acquire(at.offset()).expect("the board has room").into()
+    }
+
+    fn set<T: Into<u32>, const R: bool, const W: bool>(self, at: Register<T, R, W>, value: T) {
+        let registers = self.0.registers(self.1);
+        registers.store_release(at.offset(), value.into()).expect("the board has room");
+    }
+}
