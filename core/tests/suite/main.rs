@@ -6,6 +6,8 @@ mod channel;
 mod fifo;
 #[cfg(feature = "cas")]
 mod flush;
+#[cfg(feature = "cas")]
+mod nic;
 mod port;
 mod restart;
 mod ring;
