@@ -3,6 +3,7 @@
 mod channel;
 mod domain;
 mod mapping;
+mod nic;
 
 #[cfg(feature = "cli")]
 mod command {
