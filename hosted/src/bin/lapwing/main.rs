@@ -1,9 +1,12 @@
 //! The `lapwing` command.
 
+mod bulk;
 mod inspect;
 mod link;
+mod nic;
 mod number;
 mod perf;
+mod signal;
 mod transfer;
 
 use std::io::{self, Write};
@@ -11,7 +14,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Move data through shared memory, measure it, and look inside.
+/// Move data through shared memory or a fake NIC, measure it, and look inside.
 #[derive(Parser)]
 #[command(name = "lapwing", version, after_help = EXAMPLES)]
 enum Command {
@@ -23,6 +26,8 @@ enum Command {
     Perf(perf::Args),
     /// Decode a live region or a RAM dump, without changing it
     Inspect(inspect::Args),
+    /// Run a fake NIC, until it is interrupted
+    Nic(nic::Args),
     /// The second process of `perf`
     #[command(hide = true)]
     PerfPeer(perf::PeerArgs),
@@ -33,7 +38,12 @@ Examples:
   lapwing send shm:/dev/shm/link big.tar
   lapwing recv shm:/dev/shm/link --out copy.tar
   lapwing inspect /dev/shm/link
-  lapwing perf --test latency --size 64 --json";
+  lapwing perf --test latency --size 64 --json
+
+  lapwing nic /dev/shm/nic --nodes 2 &
+  lapwing send nic:/dev/shm/nic,node=0,peer=1 big.tar
+  lapwing recv nic:/dev/shm/nic,node=1,peer=0 --out copy.tar
+  lapwing perf --link nic --test put";
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
@@ -41,6 +51,7 @@ fn main() -> ExitCode {
         Command::Recv(args) => transfer::recv(args),
         Command::Perf(args) => perf::run(&args).or_else(ignore_closed_pipe),
         Command::Inspect(args) => inspect::run(&args).or_else(ignore_closed_pipe),
+        Command::Nic(args) => nic::run(&args),
         Command::PerfPeer(args) => perf::serve(&args),
     };
     match result {

@@ -1,17 +1,39 @@
-//! Sizes, counts and times, as people type them.
+//! Sizes, counts, chances and times, as people type them.
 
 use std::time::Duration;
 
 /// Parses `4096`, `0x1000`, `4k` or `4KiB`. Every suffix is a power of 1,024.
 pub(crate) fn size<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
     let text = text.trim();
-    let value = match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
+    let value = match hexadecimal(text) {
         Some(digits) => u64::from_str_radix(&digits.replace('_', ""), 16).ok(),
         None => parse_size::Config::new().with_binary().parse_size(text).ok(),
     };
     value
         .and_then(|value| value.try_into().ok())
         .ok_or_else(|| format!("{text:?} is not a size such as 4096, 0x1000, 4k or 4KiB"))
+}
+
+/// Parses `12` or `0xC`.
+pub(crate) fn whole<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
+    let text = text.trim();
+    let (digits, radix) = hexadecimal(text).map_or((text, 10), |digits| (digits, 16));
+    let value = u64::from_str_radix(&digits.replace('_', ""), radix);
+    let value = value.map_err(|_| format!("{text:?} is not a whole number"))?;
+    value.try_into().map_err(|_| format!("{text} is too large"))
+}
+
+fn hexadecimal(text: &str) -> Option<&str> {
+    text.strip_prefix("0x").or_else(|| text.strip_prefix("0X"))
+}
+
+/// Parses `0.01` or `1%`.
+pub(crate) fn chance(text: &str) -> Result<f64, String> {
+    let (digits, all) = text.trim().strip_suffix('%').map_or((text, 1.0), |digits| (digits, 100.0));
+    let chance = digits.trim().parse().ok().map(|part: f64| part / all);
+    chance
+        .filter(|chance| (0.0..=1.0).contains(chance))
+        .ok_or_else(|| "expected a chance from 0 to 1, such as 0.01 or 1%".to_owned())
 }
 
 /// Parses a count above zero, such as `100000` or `100k`. Every suffix is a power of 1,000.
@@ -28,6 +50,15 @@ pub(crate) fn seconds(text: &str) -> Result<Duration, String> {
         .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
         .filter(|time| !time.is_zero())
         .ok_or_else(|| "expected a number of seconds above zero".to_owned())
+}
+
+/// Writes a size in the largest unit that divides it.
+pub(crate) fn bytes(size: usize) -> String {
+    match size.trailing_zeros() {
+        20..32 => format!("{} MiB", size >> 20),
+        10..20 => format!("{} KiB", size >> 10),
+        _ => format!("{size} B"),
+    }
 }
 
 #[cfg(test)]
@@ -54,6 +85,10 @@ mod tests {
         for text in ["0", "-1", "nan", "inf", "soon"] {
             assert!(seconds(text).is_err(), "{text}");
         }
+        for text in ["", "-0.1", "1.5", "101%", "nan", "often"] {
+            assert!(chance(text).is_err(), "{text}");
+        }
+        assert_eq!([chance("0.25"), chance("25 %")], [Ok(0.25), Ok(0.25)]);
         assert_eq!(seconds("0.5s"), Ok(Duration::from_millis(500)));
     }
 }

@@ -4,17 +4,18 @@
 //! alive and notice if its peer is not. So a worker thread moves the data, and the main thread
 //! tends the session whenever the worker is away from it.
 
+mod failure;
 mod file;
+mod open;
 mod output;
 mod recv;
 mod send;
 mod session;
-mod signal;
 mod terminal;
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use clap::builder::{OsStringValueParser, TypedValueParser};
@@ -22,7 +23,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 pub(crate) use recv::{RecvArgs, recv};
 pub(crate) use send::{SendArgs, send};
-use session::{Session, TICK};
+use session::{Carrier, Session, TICK};
 
 use crate::link::Link;
 use crate::number;
@@ -32,30 +33,35 @@ const BUFFER: usize = 256 << 10;
 
 #[derive(clap::Args)]
 struct LinkArgs {
-    /// shm:FILE[,offset=N][,size=N]
+    /// shm:FILE[,offset=N][,size=N] or nic:FILE,node=N,peer=M
     ///
-    /// A file that does not exist is created. With offset= or size= the range is used whatever it
-    /// holds. Sizes may be written as 4096, 0x1000, 4k or 4KiB.
+    /// shm: shared memory. A file that does not exist is created. With offset= or size= the range
+    /// is used whatever it holds. Sizes may be written as 4096, 0x1000, 4k or 4KiB.
+    ///
+    /// nic: from one node to another of the device that `lapwing nic FILE` runs.
     #[arg(value_parser = OsStringValueParser::new().try_map(Link::parse))]
     link: Link,
-    /// Give up on a peer that is absent or silent for this long [default: never]
+    /// Give up on a peer or device that is absent or silent for this long [default: never]
     #[arg(long, value_name = "SECONDS", value_parser = number::seconds)]
     timeout: Option<Duration>,
+    /// The waits for the device and for the peer share one timeout, from here.
+    #[arg(skip = Instant::now())]
+    start: Instant,
 }
 
 /// A session that the two threads share. The first error ends it.
-struct Shared(Mutex<Option<Session>>);
+struct Shared<L: Carrier>(Mutex<Option<Session<L>>>);
 
-impl Shared {
+impl<L: Carrier> Shared<L> {
     /// Runs one step of the worker.
-    fn with<R>(&self, step: impl FnOnce(&mut Session) -> Result<R>) -> Result<R> {
+    fn with<R>(&self, step: impl FnOnce(&mut Session<L>) -> Result<R>) -> Result<R> {
         let mut slot = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         Self::run(&mut slot, step)
     }
 
     fn run<R>(
-        slot: &mut Option<Session>,
-        step: impl FnOnce(&mut Session) -> Result<R>,
+        slot: &mut Option<Session<L>>,
+        step: impl FnOnce(&mut Session<L>) -> Result<R>,
     ) -> Result<R> {
         let session = slot.take().ok_or_else(|| anyhow!("the transfer has ended"))?;
         let (session, value) = session.or_abort(step)?;
@@ -68,10 +74,10 @@ impl Shared {
 /// error.
 ///
 /// After an error the worker may still be blocked; it ends with the process.
-fn supervise<R: Send + 'static>(
-    session: Session,
-    work: impl FnOnce(&Shared) -> Result<R> + Send + 'static,
-) -> Result<(Session, R)> {
+fn supervise<L: Carrier, R: Send + 'static>(
+    session: Session<L>,
+    work: impl FnOnce(&Shared<L>) -> Result<R> + Send + 'static,
+) -> Result<(Session<L>, R)> {
     let shared = Arc::new(Shared(Mutex::new(Some(session))));
     let (report, reports) = mpsc::channel();
     let theirs = Arc::clone(&shared);
@@ -98,10 +104,9 @@ fn supervise<R: Send + 'static>(
 }
 
 /// A display of progress on standard error, if that is a terminal.
-fn progress(waiting_for: &str) -> ProgressBar {
+fn progress() -> ProgressBar {
     let bar = ProgressBar::no_length().with_finish(ProgressFinish::AndClear);
     bar.set_style(style("{spinner} {msg}"));
-    bar.set_message(format!("waiting for the {waiting_for}"));
     bar
 }
 

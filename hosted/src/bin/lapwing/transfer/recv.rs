@@ -2,14 +2,16 @@
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
+use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressDrawTarget};
 use lapwing::channel::Side;
 
 use super::output::{self, Sink};
-use super::session::{LINGER, Session, tag};
-use super::{BUFFER, LinkArgs, Shared, progress, show_bytes, supervise};
+use super::session::{Carrier, LINGER, Session, tag};
+use super::{BUFFER, LinkArgs, Shared, open, progress, show_bytes, supervise};
+use crate::link::Kind;
 
 #[derive(clap::Args)]
 pub(crate) struct RecvArgs {
@@ -24,32 +26,50 @@ pub(crate) struct RecvArgs {
 
 pub(crate) fn recv(args: RecvArgs) -> Result<()> {
     let path = args.out.filter(|path| path.as_os_str() != "-");
-    let bar = progress("sender");
+    let bar = progress();
     if path.is_none() && io::stdout().is_terminal() {
         bar.set_draw_target(ProgressDrawTarget::hidden());
     }
-    let (mut session, (sink, staged)) =
-        Session::open(&args.link, Side::B)?.or_abort(|session| {
-            // A sender that is there, or just coming, should not wait for a receiver that has
-            // failed.
-            output::prepare(path, &args.link.link)
-                .inspect_err(|_| _ = session.connect(Some(LINGER), || {}))
-        })?;
-    session.connect(args.link.timeout, || bar.tick())?;
-    show_bytes(&bar, None);
-    let (theirs, capacity) = (bar.clone(), session.max_payload().max(BUFFER));
-    let work = move |shared: &Shared| drain(shared, sink, capacity, &theirs);
+    let args = &args.link;
+    match args.link.kind {
+        Kind::Shm(range) => run(open::shm(args, Side::B, range)?, args, path, &bar),
+        Kind::Nic { node, peer } => {
+            run(open::nic(args, Side::B, [node, peer], &bar)?, args, path, &bar)
+        }
+    }
+}
+
+fn run<L: Carrier>(
+    session: Session<L>,
+    args: &LinkArgs,
+    path: Option<PathBuf>,
+    bar: &ProgressBar,
+) -> Result<()> {
+    let (mut session, (sink, staged)) = session.or_abort(|session| {
+        // A sender that is there, or just coming, should not wait for a receiver that has failed.
+        output::prepare(path, &args.link)
+            .inspect_err(|_| _ = session.connect(Instant::now(), Some(LINGER), bar))
+    })?;
+    session.connect(args.start, args.timeout, bar)?;
+    show_bytes(bar, None);
+    let (theirs, capacity) = (bar.clone(), session.max_frame().max(BUFFER));
+    let work = move |shared: &Shared<L>| drain(shared, sink, capacity, &theirs);
     let result = supervise(session, work);
     bar.finish_and_clear();
     // Until now this thread has kept the temporary file, to remove it even if the worker is stuck.
-    let commit = move |_: &Shared| staged.map_or(Ok(()), output::Staged::commit);
+    let commit = move |_: &Shared<L>| staged.map_or(Ok(()), output::Staged::commit);
     let (mut session, ()) = supervise(result?.0, commit)?;
     session.part(tag::STORED, &[]);
     Ok(())
 }
 
 /// Writes all the data to `sink`. No message is longer than `capacity`.
-fn drain(shared: &Shared, sink: Sink, capacity: usize, bar: &ProgressBar) -> Result<()> {
+fn drain(
+    shared: &Shared<impl Carrier>,
+    sink: Sink,
+    capacity: usize,
+    bar: &ProgressBar,
+) -> Result<()> {
     let mut writer = sink.open()?;
     let mut buffer = vec![0; capacity];
     let mut total = 0_u64;
@@ -73,7 +93,7 @@ fn drain(shared: &Shared, sink: Sink, capacity: usize, bar: &ProgressBar) -> Res
 }
 
 /// Waits for a message. If it is data, adds the data that has come behind it, to save on writes.
-fn gather(session: &mut Session, buffer: &mut [u8]) -> Result<(u16, usize)> {
+fn gather(session: &mut Session<impl Carrier>, buffer: &mut [u8]) -> Result<(u16, usize)> {
     let (tag, mut len) = session.recv(buffer)?;
     while tag == tag::DATA && len < BUFFER {
         match session.recv_more(&mut buffer[len..])? {

@@ -10,11 +10,9 @@ use indicatif::ProgressBar;
 use lapwing::channel::Side;
 
 use super::file::Patient;
-use super::session::{Session, tag};
-use super::{BUFFER, LinkArgs, Shared, progress, show_bytes, supervise};
-
-/// Pieces this small let the receiver copy one while the next is being written.
-const FRAGMENT: usize = 32 << 10;
+use super::session::{Carrier, Session, tag};
+use super::{BUFFER, LinkArgs, Shared, open, progress, show_bytes, supervise};
+use crate::link::Kind;
 
 #[derive(clap::Args)]
 pub(crate) struct SendArgs {
@@ -22,6 +20,14 @@ pub(crate) struct SendArgs {
     link: LinkArgs,
     /// What to send [default: standard input, as does -]
     file: Option<PathBuf>,
+}
+
+struct Input {
+    file: Patient,
+    /// What is left of it, if that is known.
+    size: Option<u64>,
+    /// The start of every error about it.
+    cannot_read: String,
 }
 
 pub(crate) fn send(args: SendArgs) -> Result<()> {
@@ -38,12 +44,26 @@ pub(crate) fn send(args: SendArgs) -> Result<()> {
     let position = input.stream_position().unwrap_or(0);
     let size = (metadata.is_file() && metadata.len() > position).then(|| metadata.len() - position);
 
-    let mut session = Session::open(&args.link, Side::A)?;
-    let bar = progress("receiver");
-    session.connect(args.link.timeout, || bar.tick())?;
-    show_bytes(&bar, size);
+    let input = Input { file: Patient(input), size, cannot_read };
+    let (args, bar) = (&args.link, progress());
+    match args.link.kind {
+        Kind::Shm(range) => run(open::shm(args, Side::A, range)?, args, input, &bar),
+        Kind::Nic { node, peer } => {
+            run(open::nic(args, Side::A, [node, peer], &bar)?, args, input, &bar)
+        }
+    }
+}
+
+fn run<L: Carrier>(
+    mut session: Session<L>,
+    args: &LinkArgs,
+    input: Input,
+    bar: &ProgressBar,
+) -> Result<()> {
+    session.connect(args.start, args.timeout, bar)?;
+    show_bytes(bar, input.size);
     let theirs = bar.clone();
-    let work = move |shared: &Shared| pump(shared, Patient(input), size, &cannot_read, &theirs);
+    let work = move |shared: &Shared<L>| pump(shared, input, &theirs);
     let result = supervise(session, work)
         .and_then(|(session, total)| session.or_abort(|session| session.end(total)));
     bar.finish_and_clear();
@@ -51,25 +71,19 @@ pub(crate) fn send(args: SendArgs) -> Result<()> {
 }
 
 /// Sends all of `input`, and returns its length.
-fn pump(
-    shared: &Shared,
-    mut input: Patient,
-    size: Option<u64>,
-    cannot_read: &str,
-    bar: &ProgressBar,
-) -> Result<u64> {
-    if let Some(size) = size {
+fn pump(shared: &Shared<impl Carrier>, mut input: Input, bar: &ProgressBar) -> Result<u64> {
+    if let Some(size) = input.size {
         shared.with(|session| session.send(tag::SIZE, &size.to_le_bytes()))?;
     }
     let mut buffer = vec![0; BUFFER];
     let mut total = 0_u64;
     loop {
-        let len = input.read(&mut buffer).with_context(|| cannot_read.to_owned())?;
+        let len = input.file.read(&mut buffer).with_context(|| input.cannot_read.clone())?;
         if len == 0 {
             return Ok(total);
         }
         shared.with(|session| {
-            let fragment = session.max_payload().min(FRAGMENT);
+            let fragment = session.fragment();
             buffer[..len].chunks(fragment).try_for_each(|piece| session.send(tag::DATA, piece))
         })?;
         total += len as u64;

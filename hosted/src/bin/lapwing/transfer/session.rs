@@ -2,16 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail, ensure};
-use lapwing::Error::{Closed, Mismatch, Reset, Unreachable, WouldBlock};
+use anyhow::{Result, bail, ensure};
+use indicatif::ProgressBar;
+use lapwing::Error::{Closed, Unreachable, WouldBlock};
 use lapwing::channel::Side;
 use lapwing::domain::{Config, Domain, Endpoint, Storage};
-use lapwing::link::Shm;
-use lapwing::port::Doorbell;
-use lapwing_hosted::{Error, Node};
+use lapwing_hosted::fake::NicPort;
+use lapwing_hosted::{Error, HostedLink, Node};
 
-use super::signal::Signals;
-use super::{LinkArgs, terminal};
+use crate::bulk::{Bulk, Part};
+use crate::signal::Signals;
 
 /// The tags of a transfer; see `docs/formats.md`.
 pub(super) mod tag {
@@ -32,41 +32,62 @@ pub(super) const TICK: Duration = Duration::from_millis(100);
 const MIN_SILENCE: Duration = Duration::from_millis(500);
 /// How long a side that is leaving waits for its last message to be read.
 pub(super) const LINGER: Duration = Duration::from_secs(1);
-/// The most of a reason that is sent or shown.
-const MAX_REASON: usize = 1024;
+/// Frames this small let the receiver copy one while the next is being written.
+const FRAGMENT: usize = 32 << 10;
+
+/// A link that the two threads of a transfer can share.
+pub(super) trait Carrier: HostedLink + Send + 'static {}
+
+impl<L: HostedLink + Send + 'static> Carrier for L {}
+
+/// What a session has on a NIC, whose frames are too short for the data.
+pub(super) struct Device {
+    pub(super) port: NicPort,
+    pub(super) bulk: Bulk,
+}
 
 /// One side of a transfer.
-pub(super) struct Session {
-    node: Node<'static>,
-    endpoint: Endpoint,
+pub(super) struct Session<L: Carrier> {
+    pub(super) node: Node<'static, L, Part>,
+    pub(super) endpoint: Endpoint,
+    pub(super) device: Option<Device>,
     /// Whether the one epoch that the transfer may use is running.
-    is_open: bool,
+    pub(super) is_open: bool,
+    pub(super) timeout: Option<Duration>,
     side: Side,
-    timeout: Option<Duration>,
     signals: Signals,
     tended: Instant,
     /// The peer has said that all is stored, after which it is free to go.
     stored: bool,
 }
 
-impl Session {
-    /// Takes `side` of the link. A process does this once.
-    pub(super) fn open(args: &LinkArgs, side: Side) -> Result<Self> {
-        static STORAGE: Storage = Storage::new();
-        let signals = Signals::catch()?;
-        let link = Shm::new([args.link.open(side)?.into_inner()]);
-        let config = args.timeout.map_or(Config::DEFAULT, |timeout| {
+impl<L: Carrier> Session<L> {
+    /// Side A sends, and B receives. A process does this once.
+    pub(super) fn new(
+        link: L,
+        device: Option<Device>,
+        side: Side,
+        timeout: Option<Duration>,
+        signals: Signals,
+    ) -> Result<Self> {
+        static STORAGE: Storage<Part> = Storage::new();
+        let config = timeout.map_or(Config::DEFAULT, |timeout| {
             Config::DEFAULT.with_liveness(timeout.max(MIN_SILENCE))
         });
         let mut node = Node::new(STORAGE.take(link, config)?);
         node.set_timeout(Some(TICK));
-        let (endpoint, timeout, tended) = (node.create(0)?, args.timeout, Instant::now());
-        Ok(Self { node, endpoint, is_open: false, side, timeout, signals, tended, stored: false })
+        let (endpoint, tended, is_open, stored) = (node.create(0)?, Instant::now(), false, false);
+        Ok(Self { node, endpoint, device, is_open, timeout, side, signals, tended, stored })
     }
 
-    /// Waits for the peer, calling `tick` now and then.
-    pub(super) fn connect(&mut self, timeout: Option<Duration>, tick: impl Fn()) -> Result<()> {
-        let start = Instant::now();
+    /// Waits for the peer, until `timeout` after `start`.
+    pub(super) fn connect(
+        &mut self,
+        start: Instant,
+        timeout: Option<Duration>,
+        bar: &ProgressBar,
+    ) -> Result<()> {
+        bar.set_message(format!("waiting for the {}", self.peer()));
         loop {
             match self.node.connect(self.endpoint) {
                 // The peer may have come, spoken and gone.
@@ -81,41 +102,57 @@ impl Session {
                 Err(Error::TimedOut) => self.signals.check()?,
                 Err(error) => return Err(self.explain(error)),
             }
+            ensure!(!self.device_is_gone(), "the device has stopped");
             if let Some(timeout) = timeout.filter(|&timeout| start.elapsed() >= timeout) {
                 bail!("timed out: no {} came within {timeout:?}", self.peer());
             }
-            tick();
+            bar.tick();
         }
         self.is_open = true;
         Ok(())
     }
 
-    fn peer(&self) -> &'static str {
+    pub(super) fn peer(&self) -> &'static str {
         if self.side == Side::A { "receiver" } else { "sender" }
     }
 
-    pub(super) fn max_payload(&mut self) -> usize {
+    pub(super) fn max_frame(&mut self) -> usize {
         self.node.get_mut().max_frame(self.endpoint)
+    }
+
+    /// The best length for a message of data.
+    pub(super) fn fragment(&mut self) -> usize {
+        let frame = self.max_frame().min(FRAGMENT);
+        self.device.as_ref().map_or(frame, |device| device.bulk.size())
     }
 
     /// Sends one message, however long the peer takes to make room.
     pub(super) fn send(&mut self, tag: u16, payload: &[u8]) -> Result<()> {
-        self.wait(|node, endpoint| node.send(endpoint, tag, payload))
+        self.wait(|Self { node, endpoint, device, .. }| match device {
+            Some(device) => device.bulk.send(node, *endpoint, tag, payload),
+            None => node.send(*endpoint, tag, payload),
+        })
     }
 
     /// Waits for a message of the transfer, and returns its tag and length.
     pub(super) fn recv(&mut self, buffer: &mut [u8]) -> Result<(u16, usize)> {
-        match self.wait(|node, endpoint| node.recv(endpoint, buffer))? {
+        let message = self.wait(|Self { node, endpoint, device, .. }| match device {
+            Some(device) => device.bulk.recv(node, *endpoint, buffer),
+            None => node.recv(*endpoint, buffer),
+        });
+        match message? {
             (tag::ABORT, len) => Err(self.failed(&buffer[..len])),
             message => Ok(message),
         }
     }
 
-    /// Takes the next message if it is data, has already come, and fits. Returns its length.
+    /// Takes the next message if it is one frame of data, has already come, and fits. Returns its
+    /// length.
     pub(super) fn recv_more(&mut self, buffer: &mut [u8]) -> Result<Option<usize>> {
         let (domain, endpoint) = (self.node.get_mut(), self.endpoint);
-        let fits =
-            domain.peek(endpoint).map(|next| next.tag == tag::DATA && next.total <= buffer.len());
+        let fits = domain
+            .peek(endpoint)
+            .map(|next| next.tag == tag::DATA && next.is_last() && next.total <= buffer.len());
         match fits
             .and_then(|fits| if fits { domain.try_recv(endpoint, buffer) } else { Err(WouldBlock) })
         {
@@ -141,15 +178,12 @@ impl Session {
     }
 
     /// Repeats `call` until it does not time out, tending the session on the way.
-    fn wait<R>(
-        &mut self,
-        mut call: impl FnMut(&mut Node<'static>, Endpoint) -> Result<R, Error>,
-    ) -> Result<R> {
+    fn wait<R>(&mut self, mut call: impl FnMut(&mut Self) -> Result<R, Error>) -> Result<R> {
         loop {
             if self.tended.elapsed() >= TICK {
                 self.tend()?;
             }
-            match call(&mut self.node, self.endpoint) {
+            match call(self) {
                 Ok(value) => return Ok(value),
                 Err(Error::TimedOut) => {}
                 Err(error) => return Err(self.explain(error)),
@@ -169,83 +203,12 @@ impl Session {
                 return Ok(());
             }
             (Ok(tag::ABORT), _) => return Err(self.explain(Closed.into())),
+            (Ok(tag::SIZE | tag::DATA | tag::END), Side::A) => bail!("both sides are sending"),
             (Ok(tag), Side::A) => bail!("the receiver sent a message with the unknown tag {tag}"),
             (Ok(_), Side::B) | (Err(WouldBlock), _) => {}
             (Err(error), _) => return Err(self.explain(error.into())),
         }
         self.signals.check()?;
         self.node.get_mut().status(self.endpoint).map_err(|error| self.explain(error.into()))
-    }
-
-    /// The error for a peer that has failed and given `reason`.
-    fn failed(&mut self, reason: &[u8]) -> anyhow::Error {
-        self.is_open = false;
-        self.node.get_mut().acknowledge(self.endpoint);
-        let reason = terminal::escape_line(&reason[..reason.len().min(MAX_REASON)]);
-        anyhow!("the {} failed: {reason}", self.peer())
-    }
-
-    /// Turns an error of the link into the cause, which the peer may have left among its messages.
-    fn explain(&mut self, error: Error) -> anyhow::Error {
-        if matches!(error, Error::Channel(Closed | Unreachable)) {
-            let mut buffer = vec![0; self.max_payload()];
-            // A ring holds no more messages than this, whatever the peer goes on writing.
-            for _ in 0..buffer.len() {
-                match self.node.get_mut().try_recv(self.endpoint, &mut buffer) {
-                    Ok((tag::ABORT, len)) => return self.failed(&buffer[..len]),
-                    Ok(_) => {}
-                    Err(_) => break,
-                }
-            }
-        }
-        self.is_open = false;
-        let peer = self.peer();
-        let channels = self.node.get_mut().link().channels();
-        let is_there =
-            channels.iter().all(|channel| channel.doorbell().peer_is_gone() != Some(true));
-        match (error, self.timeout) {
-            (Error::Channel(Unreachable), Some(timeout)) if is_there => {
-                anyhow!("timed out: the {peer} has been silent for {timeout:?}")
-            }
-            (Error::Channel(Unreachable), _) => {
-                anyhow!("the transfer was cut short: the {peer} died")
-            }
-            (Error::Channel(Closed), _) => {
-                anyhow!("the transfer was cut short: the {peer} closed the link")
-            }
-            (Error::Channel(error @ Reset(_)), _) => anyhow!("the transfer was cut short: {error}"),
-            (Error::Channel(error @ Mismatch(_)), _) => {
-                anyhow!("{error}; give both sides the same size=")
-            }
-            (error, _) => error.into(),
-        }
-    }
-
-    /// Sends a last message, and gives the peer a moment to read it before a successor can reset
-    /// the link. The peer may be gone, so nothing here is an error.
-    pub(super) fn part(&mut self, tag: u16, payload: &[u8]) {
-        if std::mem::take(&mut self.is_open) {
-            self.node.get_mut().acknowledge(self.endpoint);
-            self.node.set_timeout(Some(LINGER));
-            let _ = self
-                .node
-                .send(self.endpoint, tag, payload)
-                .and_then(|()| self.node.flush(self.endpoint));
-        }
-    }
-
-    /// Runs `step`. If that fails, tells the peer why and closes the link.
-    pub(super) fn or_abort<R>(
-        mut self,
-        step: impl FnOnce(&mut Self) -> Result<R>,
-    ) -> Result<(Self, R)> {
-        let error = match step(&mut self) {
-            Ok(value) => return Ok((self, value)),
-            Err(error) => error,
-        };
-        let reason = format!("{error:#}");
-        let len = reason.len().min(MAX_REASON).min(self.max_payload());
-        self.part(tag::ABORT, &reason.as_bytes()[..len]);
-        Err(error)
     }
 }

@@ -1,22 +1,22 @@
-//! The signals that ask a transfer to stop. Catching them lets it tell the peer and clean up.
+//! The signals that ask a process to stop. Catching them lets it tell its peer and clean up.
 #![allow(unsafe_code)]
 
-use std::io;
+use std::io::{self, PipeReader, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, bail};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::flag;
+use signal_hook::low_level::pipe;
 
 /// The last such signal, or 0.
-pub(super) struct Signals(Arc<AtomicUsize>);
+pub(crate) struct Signals(Arc<AtomicUsize>);
 
 impl Signals {
-    pub(super) fn catch() -> io::Result<Self> {
+    pub(crate) fn catch() -> io::Result<Self> {
         let last = Arc::default();
-        // `nohup` must keep working.
-        for number in [SIGINT, SIGTERM].into_iter().chain((!is_ignored(SIGHUP)).then_some(SIGHUP)) {
+        for number in stopping() {
             flag::register_usize(number, Arc::clone(&last), number as usize)?;
         }
         // The write that raises this one also fails, with a better message.
@@ -24,7 +24,7 @@ impl Signals {
         Ok(Self(last))
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         match self.0.load(Ordering::Relaxed) as i32 {
             0 => Ok(()),
             SIGINT => bail!("interrupted"),
@@ -32,6 +32,30 @@ impl Signals {
             _ => bail!("terminated"),
         }
     }
+}
+
+/// A sleep that only such a signal ends.
+pub(crate) struct Stop(PipeReader);
+
+impl Stop {
+    pub(crate) fn catch() -> io::Result<Self> {
+        let (reader, writer) = io::pipe()?;
+        for number in stopping() {
+            pipe::register(number, writer.try_clone()?)?;
+        }
+        // The call that raises this one also fails, with a better message.
+        flag::register(SIGXFSZ, Arc::default())?;
+        Ok(Self(reader))
+    }
+
+    pub(crate) fn wait(mut self) -> io::Result<()> {
+        self.0.read_exact(&mut [0])
+    }
+}
+
+fn stopping() -> impl Iterator<Item = i32> {
+    // `nohup` must keep working.
+    [SIGINT, SIGTERM].into_iter().chain((!is_ignored(SIGHUP)).then_some(SIGHUP))
 }
 
 fn is_ignored(signal: i32) -> bool {
