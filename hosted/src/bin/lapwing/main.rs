@@ -22,15 +22,15 @@ enum Command {
     Send(transfer::SendArgs),
     /// Receive to a file or standard output; succeeds only on a whole transfer
     Recv(transfer::RecvArgs),
-    /// Measure latency, message rate and bandwidth against a second process
+    /// Measure latency, message rate, bandwidth, put and get against a second process
     Perf(perf::Args),
-    /// Decode a live region or a RAM dump, without changing it
+    /// Decode a live region, a device or a RAM dump, without changing it
     Inspect(inspect::Args),
     /// Run a fake NIC, until it is interrupted
     Nic(nic::Args),
-    /// The second process of `perf`
+    /// Another process of `perf`
     #[command(hide = true)]
-    PerfPeer(perf::PeerArgs),
+    PerfChild(perf::ChildArgs),
 }
 
 const EXAMPLES: &str = "\
@@ -52,7 +52,7 @@ fn main() -> ExitCode {
         Command::Perf(args) => perf::run(&args).or_else(ignore_closed_pipe),
         Command::Inspect(args) => inspect::run(&args).or_else(ignore_closed_pipe),
         Command::Nic(args) => nic::run(&args),
-        Command::PerfPeer(args) => perf::serve(&args),
+        Command::PerfChild(args) => perf::serve(&args),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 use hdrhistogram::Histogram;
 use lapwing_hosted::Mapping;
 
@@ -15,6 +15,8 @@ pub(super) enum Kind {
     Latency = 1,
     Stream,
     Line,
+    Put,
+    Get,
 }
 
 /// One run of a loop.
@@ -28,18 +30,23 @@ pub(super) struct Job {
 /// One process's end of the experiment.
 pub(super) struct Rig<E> {
     end: E,
-    mapping: Mapping,
+    /// The memory for the cache-line limit, if that is measured.
+    lines: Option<Mapping>,
 }
 
 impl<E: End> Rig<E> {
-    pub(super) fn new(end: E, mapping: Mapping) -> Self {
-        Self { end, mapping }
+    pub(super) fn new(end: E, lines: Option<Mapping>) -> Self {
+        Self { end, lines }
+    }
+
+    fn order(&mut self, job: Job) -> Result<()> {
+        let (size, count) = ((job.size as u64).to_le_bytes(), job.count.to_le_bytes());
+        Ok(self.end.send(job.kind as u16, [size, count].as_flattened())?)
     }
 
     /// Gives the peer its order, and waits until it is ready.
     fn begin(&mut self, job: Job) -> Result<Traffic> {
-        let (size, count) = ((job.size as u64).to_le_bytes(), job.count.to_le_bytes());
-        self.end.send(job.kind as u16, [size, count].as_flattened())?;
+        self.order(job)?;
         let traffic = Traffic::new(job.size)?;
         self.end.recv(&mut [])?;
         Ok(traffic)
@@ -47,6 +54,10 @@ impl<E: End> Rig<E> {
 
     /// Times a whole job, with no clock inside the loop.
     pub(super) fn run(&mut self, job: Job) -> Result<Duration> {
+        if let Kind::Put | Kind::Get = job.kind {
+            self.order(job)?;
+            return self.end.access(job, true);
+        }
         let mut traffic = self.begin(job)?;
         let start = Instant::now();
         if job.kind == Kind::Latency {
@@ -73,10 +84,11 @@ impl<E: End> Rig<E> {
     }
 
     /// The time that a cache line takes from one core to the other, in nanoseconds.
-    pub(super) fn line_limit(&mut self) -> Result<f64> {
-        line::clear(&self.mapping)?;
+    pub(super) fn line_limit(&mut self) -> Result<Option<f64>> {
+        let Some(lines) = self.lines.clone() else { return Ok(None) };
+        line::clear(&lines)?;
         self.begin(Job { kind: Kind::Line, size: 0, count: 0 })?;
-        line::bounce(&self.mapping, &mut self.end, true)
+        line::bounce(&lines, &mut self.end, true).map(Some)
     }
 
     /// Plays the peer's part in each job, until an error.
@@ -92,18 +104,24 @@ impl<E: End> Rig<E> {
         let mut order = [[0; 8]; 2];
         let (kind, _) = self.end.recv(order.as_flattened_mut())?;
         let [size, count] = order.map(u64::from_le_bytes);
-        let mut traffic = Traffic::new(size.try_into()?)?;
+        let mut kinds = [Kind::Latency, Kind::Stream, Kind::Line, Kind::Put, Kind::Get].into_iter();
+        let kind = kinds.find(|&known| known as u16 == kind).context("unknown job")?;
+        let job = Job { kind, size: size.try_into()?, count };
+        if let Kind::Put | Kind::Get = kind {
+            return self.end.access(job, false).map(drop);
+        }
+        let mut traffic = Traffic::new(job.size)?;
         self.end.send(0, &[])?;
         match kind {
-            _ if kind == Kind::Latency as u16 => traffic.pong(&mut self.end, count),
-            _ if kind == Kind::Stream as u16 => {
+            Kind::Latency => traffic.pong(&mut self.end, count),
+            Kind::Stream => {
                 traffic.sink(&mut self.end, count)?;
                 Ok(self.end.send(0, &[])?)
             }
-            _ if kind == Kind::Line as u16 => {
-                line::bounce(&self.mapping, &mut self.end, false).map(drop)
+            _ => {
+                let lines = self.lines.as_ref().context("this link has no cache-line limit")?;
+                line::bounce(lines, &mut self.end, false).map(drop)
             }
-            _ => bail!("unknown job {kind}"),
         }
     }
 }

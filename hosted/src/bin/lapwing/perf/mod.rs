@@ -1,53 +1,52 @@
 //! `lapwing perf`. The method is in `docs/performance.md`.
 
+mod access;
 mod end;
 mod job;
 mod line;
+mod process;
 mod report;
+mod setup;
 mod traffic;
 
-use std::io;
-use std::os::fd::AsFd;
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use lapwing::channel::{Config, Side};
-use lapwing::domain::{self, Endpoint, Storage};
-use lapwing::link::Shm;
-use lapwing_hosted::{Channel, Error, Mapping, MemoryKind, Node};
-use rustix::thread::CpuSet;
+
+pub(crate) use process::ChildArgs;
+pub(crate) use setup::serve;
 
 use self::end::End;
 use self::job::{Job, Kind, Rig};
+use self::process::Placement;
 use self::report::{Measurement, Report};
 use crate::link::LAYOUT;
 use crate::number;
 
 const MAX_SIZE: usize = 1 << 30;
+/// A node has at most 1 GiB of DMA memory, and its link needs some.
+const MAX_DMA_SIZE: usize = 1000 << 20;
 /// How long a measurement takes when no count is given.
 const SAMPLE: Duration = Duration::from_millis(150);
 /// The most round trips that are timed one by one, for the percentiles.
 const MAX_TIMED: u64 = 100_000;
-/// How long either process waits for the other to connect.
-const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The kind of link
     #[arg(long, value_enum, ignore_case = true, default_value = "shm")]
     link: Link,
-    /// The interface to measure
-    #[arg(long, value_enum, ignore_case = true, default_value = "ring")]
-    layer: Layer,
-    /// One test only [default: all]
+    /// The interface to measure [default: ring; endpoint for nic, put and get]
+    #[arg(long, value_enum, ignore_case = true)]
+    layer: Option<Layer>,
+    /// One test only [default: all that the layer has]
     #[arg(long, value_enum, ignore_case = true)]
     test: Option<Test>,
-    /// One message size only, up to 1GiB [default: several]
+    /// One size only, up to 1GiB [default: several]
     #[arg(long, value_name = "BYTES", value_parser = number::size::<usize>)]
     size: Option<usize>,
-    /// Messages or round trips in each measurement [default: as many as take 0.15 s]
+    /// Messages, round trips or operations in each measurement [default: as many as take 0.15 s]
     #[arg(long, value_name = "N", value_parser = number::count)]
     count: Option<u64>,
     /// Print one JSON object for each measurement
@@ -55,23 +54,19 @@ pub(crate) struct Args {
     json: bool,
 }
 
-#[derive(clap::Args)]
-pub(crate) struct PeerArgs {
-    cpu: usize,
-    layer: Layer,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Link {
     /// Shared memory
     Shm,
+    /// The fake NIC, in a third process
+    Nic,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Layer {
     /// A channel's rings
     Ring,
-    /// A domain's endpoint on that channel
+    /// A domain's endpoint
     Endpoint,
 }
 
@@ -81,6 +76,10 @@ enum Test {
     Latency,
     /// Messages one way, as fast as they go
     Stream,
+    /// Writes to the peer's memory, beside memcpy
+    Put,
+    /// Reads of the peer's memory, beside memcpy
+    Get,
 }
 
 impl Test {
@@ -88,87 +87,62 @@ impl Test {
         match self {
             Self::Latency => &[8, 64, 1 << 10, 4 << 10],
             Self::Stream => &[8, 64, 4 << 10, 64 << 10, 1 << 20],
+            Self::Put | Self::Get => &[8, 4 << 10, 64 << 10, 1 << 20],
         }
+    }
+
+    fn is_access(self) -> bool {
+        matches!(self, Self::Put | Self::Get)
+    }
+}
+
+/// What the arguments come to.
+struct Plan {
+    link: Link,
+    layer: Layer,
+    /// Each test, with each of its sizes.
+    cases: Vec<(Test, usize)>,
+    count: Option<u64>,
+    placement: Placement,
+    json: bool,
+}
+
+impl Plan {
+    fn new(&Args { link, layer, test, size, count, json }: &Args) -> Result<Self> {
+        let is_access = test.is_some_and(Test::is_access);
+        let usual = if link == Link::Nic || is_access { Layer::Endpoint } else { Layer::Ring };
+        let layer = layer.unwrap_or(usual);
+        if layer == Layer::Ring {
+            ensure!(link == Link::Shm, "a NIC has no ring layer; use --layer endpoint");
+            ensure!(!is_access, "a ring has no put or get; use --layer endpoint");
+        }
+        let mut cases = Vec::new();
+        for &each in Test::value_variants() {
+            if test.map_or(layer == Layer::Endpoint || !each.is_access(), |only| only == each) {
+                let sizes = size.as_ref().map_or(each.sizes(), std::slice::from_ref);
+                cases.extend(sizes.iter().map(|&size| (each, size)));
+            }
+        }
+        ensure!(size.is_none_or(|size| size <= MAX_SIZE), "--size is limited to 1GiB");
+        let fits = |&(test, size): &(Test, usize)| !test.is_access() || size <= MAX_DMA_SIZE;
+        ensure!(
+            link == Link::Shm || cases.iter().all(fits),
+            "--size is limited to 1000MiB for put and get on a NIC"
+        );
+        Ok(Self { link, layer, cases, count, placement: Placement::choose(link)?, json })
+    }
+
+    fn measure(&self, rig: &mut Rig<impl End>) -> Result<()> {
+        let mut report = Report::start(self)?;
+        for &(test, size) in &self.cases {
+            report.add(&measure(rig, test, size, self.count)?)?;
+        }
+        Ok(())
     }
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    ensure!(args.size.is_none_or(|size| size <= MAX_SIZE), "--size is limited to 1GiB");
-    let allowed = rustix::thread::sched_getaffinity(None)?;
-    let mut cpus = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu));
-    let first = cpus.next().context("no CPU is available")?;
-    let cpus = [first, cpus.next().unwrap_or(first)];
-
-    let mapping = Mapping::memfd(LAYOUT.region_size() + line::AREA)?;
-    let mut peer = Command::new(std::env::current_exe()?)
-        .args(["perf-peer", &cpus[1].to_string(), &report::name(&args.layer)])
-        .stdin(mapping.as_fd().try_clone_to_owned()?)
-        .stdout(Stdio::null())
-        .spawn()
-        .context("cannot start the peer process")?;
-    let result = connect(&mapping, Side::A, cpus[0]).and_then(|channel| match args.layer {
-        Layer::Ring => measure_all(&mut Rig::new(channel, mapping), args, cpus),
-        Layer::Endpoint => measure_all(&mut Rig::new(endpoint(channel)?, mapping), args, cpus),
-    });
-    // The peer has nothing to save, and after an error it may be in the middle of a job.
-    let _ = peer.kill();
-    peer.wait()?;
-    result
-}
-
-/// The peer process, whose standard input is the shared memory.
-pub(crate) fn serve(args: &PeerArgs) -> Result<()> {
-    let memory = io::stdin().as_fd().try_clone_to_owned()?;
-    let mapping =
-        Mapping::from_fd(memory, 0, LAYOUT.region_size() + line::AREA, MemoryKind::Normal)?;
-    let channel = connect(&mapping, Side::B, args.cpu)?;
-    let error = match args.layer {
-        Layer::Ring => Rig::new(channel, mapping).serve(),
-        Layer::Endpoint => Rig::new(endpoint(channel)?, mapping).serve(),
-    };
-    match error.downcast_ref() {
-        Some(
-            Error::PeerDied | Error::Channel(lapwing::Error::Closed | lapwing::Error::Unreachable),
-        ) => Ok(()),
-        _ => Err(error),
-    }
-}
-
-/// Moves to `cpu`, and meets the other process. From then on each waits for as long as the other
-/// lives.
-fn connect(mapping: &Mapping, side: Side, cpu: usize) -> Result<Channel> {
-    let mut cpus = CpuSet::new();
-    ensure!(cpu < CpuSet::MAX_CPU, "there is no CPU {cpu}");
-    cpus.set(cpu);
-    rustix::thread::sched_setaffinity(None, &cpus)
-        .with_context(|| format!("cannot move to CPU {cpu}"))?;
-    let mut channel = Channel::new(mapping.clone(), Config::new(side, LAYOUT).polling())?;
-    channel.set_timeout(Some(PATIENCE));
-    channel.connect().context("the other process did not connect")?;
-    channel.set_timeout(None);
-    Ok(channel)
-}
-
-fn endpoint(channel: Channel) -> Result<(Node<'static>, Endpoint)> {
-    static STORAGE: Storage = Storage::new();
-    let mut node =
-        Node::new(STORAGE.take(Shm::new([channel.into_inner()]), domain::Config::DEFAULT)?);
-    let endpoint = node.create(0)?;
-    node.connect(endpoint)?;
-    Ok((node, endpoint))
-}
-
-fn measure_all(rig: &mut Rig<impl End>, args: &Args, cpus: [usize; 2]) -> Result<()> {
-    let mut report = Report::start(args, cpus)?;
-    for test in [Test::Latency, Test::Stream]
-        .into_iter()
-        .filter(|&test| args.test.is_none_or(|only| only == test))
-    {
-        for &size in args.size.as_ref().map_or(test.sizes(), std::slice::from_ref) {
-            report.add(&measure(rig, test, size, args.count)?)?;
-        }
-    }
-    Ok(())
+    setup::lead(&Plan::new(args)?)
 }
 
 fn measure(
@@ -180,6 +154,8 @@ fn measure(
     let (kind, legs) = match test {
         Test::Latency => (Kind::Latency, 2.0),
         Test::Stream => (Kind::Stream, 1.0),
+        Test::Put => (Kind::Put, 1.0),
+        Test::Get => (Kind::Get, 1.0),
     };
     let job = |count| Job { kind, size, count };
     // The first touch of each page of the rings is no part of any test.
@@ -188,11 +164,16 @@ fn measure(
         Some(count) => rig.run(job(count / 8 + 1)).map(|_| count)?,
         None => calibrate(|count| rig.run(job(count)))?,
     };
-    let ns_per_op = rig.run(job(count))?.as_secs_f64() * 1e9 / count as f64 / legs;
-    let line_ns = rig.line_limit()?;
+    let each = |time: Duration| time.as_secs_f64() * 1e9 / count as f64;
+    let ns_per_op = each(rig.run(job(count))?) / legs;
+    let (line_ns, memcpy_ns) = if test.is_access() {
+        (None, Some(each(access::memcpy(job(count))?)))
+    } else {
+        (rig.line_limit()?, None)
+    };
     let percentiles =
         (test == Test::Latency).then(|| rig.percentiles(job(count.min(MAX_TIMED)))).transpose()?;
-    Ok(Measurement { test, size, count, ns_per_op, line_ns, percentiles })
+    Ok(Measurement { test, size, count, ns_per_op, line_ns, memcpy_ns, percentiles })
 }
 
 /// Warms up, and returns the count that takes about [`SAMPLE`].

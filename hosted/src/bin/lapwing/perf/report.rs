@@ -5,104 +5,118 @@ use std::io::{self, Write};
 use clap::ValueEnum;
 use serde_json::json;
 
-use super::{Args, Test};
+use super::process::Placement;
+use super::{Plan, Test};
+use crate::number;
 
 pub(super) struct Measurement {
     pub(super) test: Test,
     pub(super) size: usize,
     pub(super) count: u64,
-    /// One way for latency, and for each message otherwise.
+    /// One way for latency, and for each message or operation otherwise.
     pub(super) ns_per_op: f64,
-    /// The cache-line limit, measured straight afterwards.
-    pub(super) line_ns: f64,
+    /// The cache-line limit, or the time of a `memcpy`, measured straight afterwards.
+    pub(super) line_ns: Option<f64>,
+    pub(super) memcpy_ns: Option<f64>,
     /// The median and the 99th percentile.
     pub(super) percentiles: Option<[f64; 2]>,
 }
 
 pub(super) struct Report<'a> {
-    args: &'a Args,
+    plan: &'a Plan,
     /// The test whose heading was printed last.
     table: Option<Test>,
 }
 
 impl<'a> Report<'a> {
-    pub(super) fn start(args: &'a Args, [first, second]: [usize; 2]) -> io::Result<Self> {
-        if !args.json {
-            let place = if first == second {
-                format!("sharing CPU {first}")
+    pub(super) fn start(plan: &'a Plan) -> io::Result<Self> {
+        if !plan.json {
+            let Placement { leader, peer, device } = plan.placement;
+            let place = if leader == peer {
+                format!("sharing CPU {leader}")
             } else {
-                format!("on CPUs {first} and {second}")
+                format!("on CPUs {leader} and {peer}")
             };
-            writeln!(
-                io::stdout(),
-                "link {}, layer {}: two polling processes {place}",
-                name(&args.link),
-                name(&args.layer)
-            )?;
+            let processes = match device {
+                Some(device) => format!("two nodes {place}, and the device on CPU {device}"),
+                None => format!("two polling processes {place}"),
+            };
+            let (link, layer) = (name(&plan.link), name(&plan.layer));
+            writeln!(io::stdout(), "link {link}, layer {layer}: {processes}")?;
         }
-        Ok(Self { args, table: None })
+        Ok(Self { plan, table: None })
     }
 
     pub(super) fn add(&mut self, measurement: &Measurement) -> io::Result<()> {
-        let Measurement { test, size, count, ns_per_op, line_ns, percentiles } = *measurement;
         let mut out = io::stdout().lock();
-        let rate = 1e9 / ns_per_op;
-        let bandwidth = rate * size as f64;
-
-        if self.args.json {
-            let round = |value: f64| (value * 1e3).round() / 1e3;
-            let mut object = json!({
-                "link": name(&self.args.link),
-                "layer": name(&self.args.layer),
-                "test": name(&test),
-                "size": size,
-                "count": count,
-                "ns_per_op": round(ns_per_op),
-                "cache_line_ns": round(line_ns),
-            });
-            let extra = match percentiles {
-                Some([median, tail]) => [("p50_ns", median), ("p99_ns", tail)],
-                None => [("messages_per_second", rate), ("bytes_per_second", bandwidth)],
-            };
-            extra.into_iter().for_each(|(key, value)| object[key] = round(value).into());
-            return writeln!(out, "{object}");
+        if self.plan.json {
+            return writeln!(out, "{}", self.json(measurement));
         }
-
-        let (heading, cells) = match percentiles {
-            Some([median, tail]) => (
-                ["one-way latency", "mean", "median", "99th percentile"],
-                [ns_per_op, median, tail].map(|ns| format!("{ns:.0} ns")),
-            ),
-            None => (
-                ["stream", "each", "message rate", "bandwidth"],
-                [
-                    format!("{ns_per_op:.1} ns"),
-                    format!("{:.3} M/s", rate / 1e6),
-                    format!("{:.2} GB/s", bandwidth / 1e9),
-                ],
-            ),
-        };
-        if self.table.replace(test) != Some(test) {
-            writeln!(out)?;
-            row(&mut out, heading, "cache-line limit")?;
+        let (headings, cells): (Vec<_>, Vec<_>) = columns(measurement).into_iter().unzip();
+        if self.table.replace(measurement.test) != Some(measurement.test) {
+            writeln!(out, "\n{}", row(&headings))?;
         }
-        row(&mut out, [&bytes(size), &cells[0], &cells[1], &cells[2]], &format!("{line_ns:.0} ns"))
+        writeln!(out, "{}", row(&cells))
+    }
+
+    fn json(&self, measurement: &Measurement) -> serde_json::Value {
+        let Measurement { test, size, count, ns_per_op, percentiles, .. } = *measurement;
+        let mut object = json!({
+            "link": name(&self.plan.link),
+            "layer": name(&self.plan.layer),
+            "test": name(&test),
+            "size": size,
+            "count": count,
+        });
+        let rate = (test != Test::Latency).then_some(1e9 / ns_per_op);
+        for (key, value) in [
+            ("ns_per_op", Some(ns_per_op)),
+            ("cache_line_ns", measurement.line_ns),
+            ("memcpy_ns", measurement.memcpy_ns),
+            ("p50_ns", percentiles.map(|[median, _]| median)),
+            ("p99_ns", percentiles.map(|[_, tail]| tail)),
+            ("messages_per_second", rate.filter(|_| test == Test::Stream)),
+            ("bytes_per_second", rate.map(|rate| rate * size as f64)),
+        ] {
+            if let Some(value) = value {
+                object[key] = ((value * 1e3).round() / 1e3).into();
+            }
+        }
+        object
     }
 }
 
-fn row(out: &mut impl Write, [size, a, b, c]: [&str; 4], limit: &str) -> io::Result<()> {
-    writeln!(out, "{size:>15} {a:>13} {b:>14} {c:>17} {limit:>18}")
+/// The heading and the cell of each column.
+fn columns(measurement: &Measurement) -> Vec<(String, String)> {
+    let Measurement { test, size, ns_per_op, line_ns, memcpy_ns, percentiles, .. } = *measurement;
+    let time = |ns: f64| format!("{ns:.0} ns");
+    let bandwidth = |ns: f64| format!("{:.2} GB/s", size as f64 / ns);
+    let mut columns = match percentiles {
+        Some([median, tail]) => vec![
+            ("mean", time(ns_per_op)),
+            ("median", time(median)),
+            ("99th percentile", time(tail)),
+        ],
+        None => vec![
+            ("each", format!("{ns_per_op:.1} ns")),
+            ("rate", format!("{:.3} M/s", 1e3 / ns_per_op)),
+            ("bandwidth", bandwidth(ns_per_op)),
+        ],
+    };
+    columns.extend(line_ns.map(|ns| ("cache-line limit", time(ns))));
+    columns.extend(memcpy_ns.map(|ns| ("memcpy", bandwidth(ns))));
+    columns.extend(memcpy_ns.map(|ns| ("ratio", format!("{:.2}", ns / ns_per_op))));
+    let title = if test == Test::Latency { "one-way latency".to_owned() } else { name(&test) };
+    let rest = columns.into_iter().map(|(heading, cell)| (heading.to_owned(), cell));
+    std::iter::once((title, number::bytes(size))).chain(rest).collect()
+}
+
+fn row(cells: &[String]) -> String {
+    let widths = [15, 15, 14, 17, 18, 7];
+    cells.iter().zip(widths).map(|(cell, width)| format!("{cell:>width$}")).collect()
 }
 
 /// What the command line calls `value`.
 pub(super) fn name(value: &impl ValueEnum) -> String {
     value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
-}
-
-fn bytes(size: usize) -> String {
-    match size.trailing_zeros() {
-        20..32 => format!("{} MiB", size >> 20),
-        10..20 => format!("{} KiB", size >> 10),
-        _ => format!("{size} B"),
-    }
 }

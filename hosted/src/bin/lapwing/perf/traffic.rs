@@ -8,8 +8,6 @@ use super::end::End;
 /// Message `n` starts `n % PATTERNS` lines into an array of counting words.
 const PATTERNS: usize = 251;
 const LINE: usize = 64;
-/// A longer message goes in pieces, so that the receiver copies one while the next is written.
-const FRAGMENT: usize = 16 << 10;
 
 /// The private memory of one process.
 pub(super) struct Traffic {
@@ -95,9 +93,9 @@ impl Traffic {
 }
 
 #[inline(always)]
-fn send(end: &mut impl End, mut message: &[u8]) -> Result<()> {
+fn send<E: End>(end: &mut E, mut message: &[u8]) -> Result<()> {
     loop {
-        let (piece, rest) = message.split_at(message.len().min(FRAGMENT));
+        let (piece, rest) = message.split_at(message.len().min(E::FRAGMENT));
         end.send(0, piece)?;
         if rest.is_empty() {
             return Ok(());

@@ -1,0 +1,97 @@
+//! The processes that `perf` starts, and where each runs.
+
+use std::os::fd::AsFd;
+use std::process::{self, Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use rustix::process::{Signal, set_parent_process_death_signal};
+use rustix::thread::CpuSet;
+
+use super::report::name;
+use super::{Layer, Link};
+
+/// The CPU of each process.
+#[derive(Clone, Copy)]
+pub(super) struct Placement {
+    pub(super) leader: usize,
+    pub(super) peer: usize,
+    pub(super) device: Option<usize>,
+}
+
+impl Placement {
+    /// A device does the copying, so it is the first to get a CPU of its own.
+    pub(super) fn choose(link: Link) -> Result<Self> {
+        let allowed = rustix::thread::sched_getaffinity(None)?;
+        let mut cpus = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu));
+        let leader = cpus.next().context("no CPU is available")?;
+        let mut next = || cpus.next().unwrap_or(leader);
+        let device = (link == Link::Nic).then(&mut next);
+        Ok(Self { leader, peer: next(), device })
+    }
+}
+
+pub(super) fn move_to(cpu: usize) -> Result<()> {
+    let mut cpus = CpuSet::new();
+    ensure!(cpu < CpuSet::MAX_CPU, "there is no CPU {cpu}");
+    cpus.set(cpu);
+    rustix::thread::sched_setaffinity(None, &cpus)
+        .with_context(|| format!("cannot move to CPU {cpu}"))
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum Role {
+    Ring,
+    Endpoint,
+    Node,
+    Device,
+}
+
+impl From<Layer> for Role {
+    fn from(layer: Layer) -> Self {
+        match layer {
+            Layer::Ring => Self::Ring,
+            Layer::Endpoint => Self::Endpoint,
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct ChildArgs {
+    pub(super) role: Role,
+    cpu: usize,
+    parent: u32,
+}
+
+impl ChildArgs {
+    /// Moves to the CPU, and has the kernel end this process with its parent. Returns false if that
+    /// has ended already.
+    pub(super) fn settle(&self) -> Result<bool> {
+        set_parent_process_death_signal(Some(Signal::KILL))?;
+        move_to(self.cpu)?;
+        Ok(std::os::unix::process::parent_id() == self.parent)
+    }
+}
+
+/// A process that ends when this is dropped.
+pub(super) struct Child(process::Child);
+
+impl Child {
+    /// Starts one, with `memory` as its standard input.
+    pub(super) fn spawn(role: Role, cpu: usize, memory: &impl AsFd) -> Result<Self> {
+        let child = Command::new(std::env::current_exe()?)
+            .args(["perf-child", &name(&role), &cpu.to_string(), &process::id().to_string()])
+            .stdin(memory.as_fd().try_clone_to_owned()?)
+            .stdout(Stdio::null())
+            .spawn();
+        child.map(Self).context("cannot start another process")
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        // It has nothing to save, and after an error it may be in the middle of a job.
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}

@@ -1,0 +1,122 @@
+//! How the processes meet. From then on each waits for as long as the others live.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use lapwing::channel::{Config, Side};
+use lapwing::domain::{self, Storage};
+use lapwing::link::Shm;
+use lapwing::link::nic::Platform;
+use lapwing_hosted::fake::{Board, Device, FakeNic, NicPort};
+use lapwing_hosted::{Channel, Error, Mapping, MemoryKind, Node};
+
+use super::end::{End, NicEnd, ShmEnd};
+use super::job::Rig;
+use super::process::{Child, ChildArgs, Placement, Role, move_to};
+use super::{Layer, Plan, access, line};
+use crate::bulk::{Bulk, Part};
+use crate::link::LAYOUT;
+
+/// How long a process waits for the others to start.
+const PATIENCE: Duration = Duration::from_secs(30);
+const SHM_SIZE: usize = LAYOUT.region_size() + line::AREA;
+/// The DMA memory of a node beside the buffers of a test: the link's, and that of long messages.
+const NIC_OVERHEAD: usize = 2 << 20;
+
+/// Starts the other processes, and leads them through `plan`.
+pub(super) fn lead(plan: &Plan) -> Result<()> {
+    let Placement { leader, peer, device } = plan.placement;
+    let Some(device) = device else {
+        let mapping = Mapping::memfd(SHM_SIZE)?;
+        let _peer = Child::spawn(plan.layer.into(), peer, &mapping)?;
+        move_to(leader)?;
+        let channel = channel(&mapping, Side::A)?;
+        // No line moves between two processes on one core.
+        let lines = (leader != peer).then_some(mapping);
+        return match plan.layer {
+            Layer::Ring => plan.measure(&mut Rig::new(channel, lines)),
+            Layer::Endpoint => plan.measure(&mut Rig::new(endpoint(channel)?, lines)),
+        };
+    };
+    let accesses = plan.cases.iter().filter(|(test, _)| test.is_access());
+    let buffers = accesses.map(|&(_, size)| size * access::depth(size)).max();
+    let board = Board::memfd(2, NIC_OVERHEAD + buffers.unwrap_or(0))?;
+    let _device = Child::spawn(Role::Device, device, &board)?;
+    let _peer = Child::spawn(Role::Node, peer, &board)?;
+    move_to(leader)?;
+    let end = node(&board, 0)?;
+    let port = end.port.clone();
+    plan.measure(&mut Rig::new(end, None)).map_err(|error| {
+        if port.device_is_gone() { anyhow!("the device process died") } else { error }
+    })
+}
+
+/// A process that `perf` has started.
+pub(crate) fn serve(args: &ChildArgs) -> Result<()> {
+    if !args.settle()? {
+        return Ok(());
+    }
+    let memory = io::stdin().as_fd().try_clone_to_owned()?;
+    let error = match args.role {
+        Role::Ring | Role::Endpoint => {
+            let mapping = Mapping::from_fd(memory, 0, SHM_SIZE, MemoryKind::Normal)?;
+            let channel = channel(&mapping, Side::B)?;
+            match args.role {
+                Role::Ring => Rig::new(channel, Some(mapping)).serve(),
+                _ => Rig::new(endpoint(channel)?, Some(mapping)).serve(),
+            }
+        }
+        Role::Node => Rig::new(node(&Board::from_fd(memory)?, 1)?, None).serve(),
+        Role::Device => {
+            let _device = Device::new(&Board::from_fd(memory)?, FakeNic::new())?.spawn()?;
+            loop {
+                std::thread::park();
+            }
+        }
+    };
+    // The leader reports the loss of a process, unless it is the one that is lost.
+    match error.downcast_ref() {
+        Some(
+            Error::PeerDied | Error::Channel(lapwing::Error::Closed | lapwing::Error::Unreachable),
+        ) => Ok(()),
+        _ => Err(error),
+    }
+}
+
+fn channel(mapping: &Mapping, side: Side) -> Result<Channel> {
+    let mut channel = Channel::new(mapping.clone(), Config::new(side, LAYOUT).polling())?;
+    channel.set_timeout(Some(PATIENCE));
+    channel.connect().context("the other process did not connect")?;
+    channel.set_timeout(None);
+    Ok(channel)
+}
+
+fn endpoint(channel: Channel) -> Result<ShmEnd> {
+    static STORAGE: Storage<Vec<u8>> = Storage::new();
+    let link = Shm::new([channel.into_inner()]);
+    let mut node = Node::new(STORAGE.take(link, domain::Config::DEFAULT)?);
+    let endpoint = node.create(0)?;
+    node.connect(endpoint)?;
+    Ok(ShmEnd { node, endpoint })
+}
+
+fn node(board: &Board, number: u16) -> Result<NicEnd> {
+    static STORAGE: Storage<Part> = Storage::new();
+    let start = Instant::now();
+    let port = loop {
+        match NicPort::new(board, number) {
+            Err(Error::NoDevice) if start.elapsed() < PATIENCE => {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            port => break port.context("the device did not start")?,
+        }
+    };
+    let mut node = Node::new(STORAGE.take(port.link([1 - number])?, domain::Config::DEFAULT)?);
+    let (endpoint, bulk) = (node.create(0)?, Bulk::new(&port, NicEnd::FRAGMENT)?);
+    node.set_timeout(Some(PATIENCE));
+    node.connect(endpoint).context("the other process did not connect")?;
+    node.set_timeout(None);
+    Ok(NicEnd { node, endpoint, port, bulk })
+}
