@@ -41,6 +41,9 @@ impl<P: Platform, M, S: Peers> Lanes for Nic<P, M, S> {
     }
 
     fn connect(&mut self, lane: usize) -> Result<(), Error> {
+        if core::mem::take(&mut self.addresses.peer(lane)?.is_held) {
+            self.tend(lane);
+        }
         self.addresses.peer(lane)?.handshake.status()
     }
 

@@ -29,6 +29,8 @@ pub struct Peer {
     /// The slots of the window whose frames offer memory, and so have an entry in the BAT.
     pub(super) offers: u32,
     pub(super) barrier: Barrier,
+    /// A hello has ended the epoch, and gets no answer until the domain wants another.
+    pub(super) is_held: bool,
     pub(super) epoch: Epoch,
 }
 
@@ -98,6 +100,7 @@ impl Peer {
             serial: 0,
             offers: 0,
             barrier: Barrier::new(0),
+            is_held: false,
             epoch: Epoch::new(),
         }
     }
@@ -108,6 +111,7 @@ impl Peer {
 
     fn forget_epoch(&mut self) {
         (self.epoch, self.serial) = (Epoch::new(), self.serial.wrapping_add(1));
+        self.is_held = false;
     }
 
     /// Forgets the peer's id too. Otherwise it would connect on this side's hello alone, and send a
@@ -161,7 +165,8 @@ impl Peer {
     #[inline]
     pub(super) fn due(&self) -> Option<Label> {
         let is_behind = self.handshake.connected && self.news() != self.epoch.told;
-        self.address.and(self.handshake.hello_due.then_some(HELLO).or(is_behind.then_some(CREDIT)))
+        let address = self.address.filter(|_| !self.is_held);
+        address.and(self.handshake.hello_due.then_some(HELLO).or(is_behind.then_some(CREDIT)))
     }
 
     /// The envelope of the next packet. Every one carries the credit.
@@ -190,8 +195,10 @@ impl Peer {
         let (from, to, number, taken) = (bytes.u32(), bytes.u32(), bytes.u32(), bytes.u32());
         let [barriers, connected] = bytes.array();
         if label == HELLO && self.handshake.greet(from, to, connected != 0) {
+            let is_held = self.is_held || self.handshake.has_news();
             self.forget_epoch();
             self.barrier.greet(bytes.u16());
+            self.is_held = is_held;
         }
         if !self.handshake.is_current(to) || from != self.handshake.peer_id {
             // It is of an old epoch, whose end the peer has yet to hear of.
