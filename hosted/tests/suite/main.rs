@@ -7,8 +7,11 @@ mod nic;
 
 #[cfg(feature = "cli")]
 mod command {
+    mod board;
+    mod device;
     mod failures;
     mod inspect;
+    mod nic;
     mod perf;
     mod support;
     mod transfer;

@@ -3,7 +3,7 @@
 use lapwing::channel::{Config, Layout, MAGIC, Side};
 use lapwing::ring::Produce;
 use lapwing_hosted::{Channel, Mapping, Range};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::support::{Scratch, noise};
 
@@ -40,9 +40,7 @@ fn it_decodes_a_dump_at_an_offset_as_json() {
     let scratch = Scratch::new();
     let _sides = live(&scratch);
     scratch.write("dump", &[noise(1000), scratch.read("link")].concat());
-    let report: Value =
-        serde_json::from_slice(&scratch.start("inspect dump --offset 1000 --json").succeeds())
-            .unwrap();
+    let report = scratch.inspect("dump --offset 1000");
     assert_eq!((&report["epoch"], &report["sides"][1]["phase"]), (&json!([1, 1]), &json!("ready")));
     assert_eq!(
         report["rings"][0]["frames"][1],

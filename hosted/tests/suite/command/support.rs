@@ -11,6 +11,9 @@ use rustix::pty::{self, OpenptFlags};
 
 pub(super) const LAPWING: &str = env!("CARGO_BIN_EXE_lapwing");
 pub(super) const LIMIT: Duration = Duration::from_secs(60);
+/// The links of a sender and a receiver on a [device](Scratch::device).
+pub(super) const FROM: &str = "nic:link,node=0,peer=1";
+pub(super) const TO: &str = "nic:link,node=1,peer=0";
 
 pub(super) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
@@ -25,6 +28,11 @@ pub(super) fn noise(len: usize) -> Vec<u8> {
         Some(word.wrapping_mul(6364136223846793005).wrapping_add(1))
     });
     words.flat_map(u64::to_be_bytes).take(len).collect()
+}
+
+/// The letter for the state of a process, if it exists.
+pub(super) fn state(pid: i32) -> Option<char> {
+    fs::read_to_string(format!("/proc/{pid}/stat")).ok()?.rsplit_once(") ")?.1.chars().next()
 }
 
 /// The two ends of a pseudo-terminal: the one that a user reads, and the one for a program.
@@ -93,10 +101,27 @@ impl Scratch {
         Process { child: adjust(&mut command).spawn().unwrap(), out, err }
     }
 
+    /// A running NIC with three nodes, in the file `link`.
+    pub(super) fn device(&self, options: &str) -> Process {
+        let device = self.start(&format!("nic link --nodes 3{options}"));
+        device.says("ready");
+        device
+    }
+
+    pub(super) fn inspect(&self, arguments: &str) -> serde_json::Value {
+        let output = self.start(&format!("inspect {arguments} --json")).succeeds();
+        serde_json::from_slice(&output).unwrap()
+    }
+
     /// A sender on standard input whose first bytes have reached a receiver's temporary file.
     pub(super) fn midway(&self, options: &str) -> (Process, Process) {
-        let mut sender = self.start(&format!("send shm:link{options}"));
-        let receiver = self.start(&format!("recv shm:link --out out{options}"));
+        let link = format!("shm:link{options}");
+        self.midway_on(&link, &link)
+    }
+
+    pub(super) fn midway_on(&self, from: &str, to: &str) -> (Process, Process) {
+        let mut sender = self.start(&format!("send {from}"));
+        let receiver = self.start(&format!("recv {to} --out out"));
         sender.stdin().write_all(b"begun").unwrap();
         let has_begun = |name: &String| {
             name.ends_with(".part")
@@ -123,7 +148,24 @@ impl Process {
         rustix::process::kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
-    fn finish(&mut self) -> (Option<i32>, String) {
+    /// Stops it, until it gets `SIGCONT`, unless it has ended.
+    pub(super) fn stop(&self) {
+        self.signal(Signal::STOP);
+        eventually("it stops", || matches!(state(self.child.id() as i32), Some('T' | 'Z')));
+    }
+
+    /// Waits until its standard error holds `words`.
+    pub(super) fn says(&self, words: &str) {
+        eventually(words, || fs::read_to_string(&self.err).unwrap().contains(words));
+    }
+
+    /// Its standard output so far.
+    pub(super) fn output(&self) -> Vec<u8> {
+        fs::read(&self.out).unwrap()
+    }
+
+    /// Waits for its end, and returns its exit code and standard error.
+    pub(super) fn finish(&mut self) -> (Option<i32>, String) {
         eventually("the process ends", || self.child.try_wait().unwrap().is_some());
         (self.child.wait().unwrap().code(), fs::read_to_string(&self.err).unwrap())
     }
@@ -133,7 +175,7 @@ impl Process {
     pub(super) fn succeeds(mut self) -> Vec<u8> {
         self.child.stdin = None;
         assert_eq!(self.finish(), (Some(0), String::new()));
-        fs::read(&self.out).unwrap()
+        self.output()
     }
 
     #[track_caller]
