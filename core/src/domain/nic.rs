@@ -13,7 +13,7 @@ impl<P: Platform, M, S: Peers, B> Domain<'_, Nic<P, M, S>, B> {
     /// Those of [`AddressVector::insert`](crate::link::nic::AddressVector::insert).
     pub fn insert_address(&mut self, address: Address) -> Result<usize, Error> {
         self.books.changed = true;
-        self.link.addresses_mut().insert(address)
+        self.link.insert_address(address)
     }
 
     /// Frees `lane` for another address, and returns the one that it had.
@@ -21,7 +21,7 @@ impl<P: Platform, M, S: Peers, B> Domain<'_, Nic<P, M, S>, B> {
     /// # Errors
     /// Those of [`AddressVector::remove`](crate::link::nic::AddressVector::remove).
     pub fn remove_address(&mut self, lane: usize) -> Result<Address, Error> {
-        self.link.addresses_mut().remove(lane)
+        self.link.remove_address(lane)
     }
 
     /// Reaches a barrier, and succeeds once the peer of every endpoint has reached it too. The call

@@ -21,7 +21,8 @@ pub trait Descriptor {
 ///
 /// With each descriptor it takes whatever owns the memory that the descriptor names, such as an
 /// SCB, and keeps that in the queue `Q` until the device has moved its head past the descriptor or
-/// has stopped. If it is dropped before then, those owners are leaked. So they must be `'static`:
+/// has stopped. A head that is false but possible hands them back early, and only an IOMMU helps
+/// against that. If the FIFO is dropped first, the owners are leaked. So they must be `'static`:
 ///
 /// ```compile_fail,E0597
 /// # use lapwing::{arbiter::Bounded, fifo::*, port::Area};

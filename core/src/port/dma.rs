@@ -121,7 +121,7 @@ impl<W: Window> Area<W> {
     ///
     /// # Errors
     /// There are fewer, or `size` is no multiple of 4.
-    pub fn split_off(&mut self, size: usize) -> Result<Self, OutOfRange>
+    pub fn take_front(&mut self, size: usize) -> Result<Self, OutOfRange>
     where
         W: Clone,
     {

@@ -74,16 +74,16 @@ fn raw_windows_keep_the_contract() {
 fn an_area_keeps_the_contract_between_its_neighbours() {
     let ram = Ram::new(8 + SIZE + 8);
     let mut rest = Area::from_window(ram.window(), 0x8000);
-    let (first, second) = (rest.split_off(8).unwrap(), rest.split_off(SIZE).unwrap());
+    let (first, second) = (rest.take_front(8).unwrap(), rest.take_front(SIZE).unwrap());
     keeps_the_contract(second.clone());
     assert_eq!([&first, &second, &rest].map(Area::address), [0x8000, 0x8008, 0x8108]);
     assert_eq!([&ram.bytes()[..8], &ram.bytes()[8 + SIZE..]], [[0; 8]; 2]);
     assert_eq!(second.load_own(4), ram.window().load_acquire(12));
 
     for size in [2, 12, usize::MAX - 3] {
-        assert_eq!(rest.split_off(size).err(), Some(OutOfRange));
+        assert_eq!(rest.take_front(size).err(), Some(OutOfRange));
     }
-    assert_eq!((rest.split_off(8).map(|all| all.size()), rest.size()), (Ok(8), 0));
+    assert_eq!((rest.take_front(8).map(|all| all.size()), rest.size()), (Ok(8), 0));
 }
 
 /// A device that sees memory at the processor's addresses, if at all.

@@ -3,7 +3,7 @@
 use lapwing::Refusal;
 use lapwing::bat::{Access, ENTRY_SIZE, Table};
 use lapwing::fifo::{Descriptor, Header};
-use lapwing::port::{Register, Window, WriteOnly};
+use lapwing::port::Window;
 use lapwing_hosted::fake::{Behaviour, Bus, View};
 
 use crate::spec::{CONTROL, Fault, Fifo, JOBS, Job, MAX_BLOCK, REPORTS, Report, encipher};
@@ -15,7 +15,7 @@ impl Behaviour for Engine {
         let node = Node(bus, node);
         let has_worked = node.obey()
             || node.serve().unwrap_or_else(|fault| {
-                node.set(CONTROL.fault, fault);
+                node.registers().set(CONTROL.fault, fault);
                 true
             });
         if has_worked {
@@ -26,7 +26,7 @@ impl Behaviour for Engine {
 
     fn reset(&mut self, bus: Bus<'_>) {
         for node in (0..bus.nodes()).map(|node| Node(bus, node)).filter(|node| node.is_running()) {
-            node.set(CONTROL.fault, Fault::RESET);
+            node.registers().set(CONTROL.fault, Fault::RESET);
             node.interrupt();
         }
     }
@@ -35,8 +35,10 @@ impl Behaviour for Engine {
     fn lie(&mut self, bus: Bus<'_>, node: u16, random: u64) {
         let node = Node(bus, node);
         if node.is_running() {
-            let next = node.get(REPORTS.cursor).wrapping_add(1) % node.get(REPORTS.slots).max(1);
-            node.set(REPORTS.cursor, if random.is_multiple_of(2) { u32::MAX } else { next });
+            let next = node.registers().get(REPORTS.cursor).wrapping_add(1)
+                % node.registers().get(REPORTS.slots).max(1);
+            node.registers()
+                .set(REPORTS.cursor, if random.is_multiple_of(2) { u32::MAX } else { next });
             node.interrupt();
         }
     }
@@ -51,17 +53,17 @@ impl<'a> Node<'a> {
     fn obey(self) -> bool {
         let mut has_obeyed = false;
         for (fifo, clears_fault) in [(JOBS, true), (REPORTS, false)] {
-            let request = self.get(fifo.request);
-            if request == self.get(fifo.phase) {
+            let request = self.registers().get(fifo.request);
+            if request == self.registers().get(fifo.phase) {
                 continue;
             }
             if request.is_multiple_of(2) {
-                self.set(fifo.cursor, 0);
+                self.registers().set(fifo.cursor, 0);
                 if clears_fault {
-                    self.set(CONTROL.fault, Fault::empty());
+                    self.registers().set(CONTROL.fault, Fault::empty());
                 }
             }
-            self.set(fifo.phase, request);
+            self.registers().set(fifo.phase, request);
             has_obeyed = true;
         }
         has_obeyed
@@ -74,15 +76,17 @@ impl<'a> Node<'a> {
         }
         let (head, job_slot, next_head) = self.slot(JOBS, Job::SIZE)?;
         let (_, report_slot, next_tail) = self.slot(REPORTS, Report::SIZE)?;
-        if head == self.get(JOBS.doorbell) || next_tail == self.get(REPORTS.doorbell) {
+        if head == self.registers().get(JOBS.doorbell)
+            || next_tail == self.registers().get(REPORTS.doorbell)
+        {
             return Ok(false);
         }
         let mut bytes = [0; Job::SIZE];
         job_slot.read(0, &mut bytes).or(Err(Fault::UNMAPPED))?;
         let report = self.execute(Job::decode(&bytes))?;
         report_slot.write(0, &report.encode()).or(Err(Fault::UNMAPPED))?;
-        self.set(JOBS.cursor, next_head);
-        self.set(REPORTS.cursor, next_tail);
+        self.registers().set(JOBS.cursor, next_head);
+        self.registers().set(REPORTS.cursor, next_tail);
         Ok(true)
     }
 
@@ -93,8 +97,8 @@ impl<'a> Node<'a> {
         self.memory(job.source, block.len())?.read(0, block).or(Err(Fault::UNMAPPED))?;
         let checksum = encipher(block, job.secret);
 
-        let table = self.address(CONTROL.table_low, CONTROL.table_high);
-        let size = (self.get(CONTROL.entries) as usize).saturating_mul(ENTRY_SIZE);
+        let table = self.registers().address([CONTROL.table_low, CONTROL.table_high]);
+        let size = (self.registers().get(CONTROL.entries) as usize).saturating_mul(ENTRY_SIZE);
         let target = Table::new(self.memory(table, size)?).get(job.to.key).and_then(|entry| {
             let offset = entry.check(job.to.address, job.len, Access::WRITE)?;
             Ok(entry.device.ok_or(Refusal::Key)? + offset)
@@ -111,18 +115,18 @@ impl<'a> Node<'a> {
 
     /// The engine's cursor in `fifo`, the slot there, and the cursor after it.
     fn slot(self, fifo: Fifo, size: usize) -> Result<(u32, View<'a>, u32), Fault> {
-        let (cursor, slots) = (self.get(fifo.cursor), self.get(fifo.slots));
+        let (cursor, slots) = (self.registers().get(fifo.cursor), self.registers().get(fifo.slots));
         if cursor >= slots {
             return Err(Fault::INVALID);
         }
-        let start = self.address(fifo.start_low, fifo.start_high);
+        let start = self.registers().address([fifo.start_low, fifo.start_high]);
         let slot = self.memory(start.saturating_add(u64::from(cursor) * size as u64), size)?;
         Ok((cursor, slot, (cursor + 1) % slots))
     }
 
     fn is_running(self) -> bool {
-        [JOBS, REPORTS].iter().all(|fifo| self.get(fifo.phase) % 2 == 1)
-            && self.get(CONTROL.fault).is_empty()
+        [JOBS, REPORTS].iter().all(|fifo| self.registers().get(fifo.phase) % 2 == 1)
+            && self.registers().get(CONTROL.fault).is_empty()
     }
 
     fn memory(self, address: u64, len: usize) -> Result<View<'a>, Fault> {
@@ -133,17 +137,7 @@ impl<'a> Node<'a> {
         self.0.interrupt(self.1, CONTROL.interrupt.offset());
     }
 
-    fn address(self, low: WriteOnly, high: WriteOnly) -> u64 {
-        u64::from(self.get(low)) | u64::from(self.get(high)) << 32
-    }
-
-    /// A register's type limits the driver, not the device.
-    fn get<T: From<u32>, const R: bool, const W: bool>(self, at: Register<T, R, W>) -> T {
-        self.0.registers(self.1).load_acquire(at.offset()).expect("the board has room").into()
-    }
-
-    fn set<T: Into<u32>, const R: bool, const W: bool>(self, at: Register<T, R, W>, value: T) {
-        let registers = self.0.registers(self.1);
-        registers.store_release(at.offset(), value.into()).expect("the board has room");
+    fn registers(self) -> View<'a> {
+        self.0.registers(self.1)
     }
 }

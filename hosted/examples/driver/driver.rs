@@ -50,7 +50,7 @@ impl<P: Registers + Dma + Clone> Driver<P> {
         let (shared, arena) = memory.split_at_mut_checked(SHARED).ok_or(too_small)?;
         let mut area = Area::new(shared, &port)?;
         let (table, jobs) =
-            (area.split_off(KEYS * ENTRY_SIZE)?, area.split_off(SLOTS * Job::SIZE)?);
+            (area.take_front(KEYS * ENTRY_SIZE)?, area.take_front(SLOTS * Job::SIZE)?);
         Ok(Self {
             pool: Pool::new(&mut books.anchor, &mut books.scbs, arena, POOL).or(Err(too_small))?,
             jobs: Injection::new(jobs, Map(port.clone(), JOBS), Queue::new()).or(Err(too_small))?,

@@ -2,6 +2,7 @@
 
 use std::fs::{File, OpenOptions};
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
@@ -32,6 +33,8 @@ pub(super) const SHARES: u16 = 8;
 pub struct Board {
     pub(super) mapping: Mapping,
     shape: Shape,
+    /// The mapping is private, so what is written to it reaches nobody.
+    is_view: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -163,17 +166,25 @@ impl Board {
         if len < shape.size() as u64 {
             return Err(Error::NoDevice);
         }
-        Ok(Self { mapping: Mapping::from_fd(file, 0, shape.size(), MemoryKind::Normal)?, shape })
+        Ok(Self {
+            mapping: Mapping::from_fd(file, 0, shape.size(), MemoryKind::Normal)?,
+            shape,
+            is_view: false,
+        })
     }
 
     /// Maps the board at `offset` of a file in order to look at it, as far as it is there. The file
-    /// is opened read-only.
+    /// is opened read-only, and no device or port can be made on the result.
     ///
     /// # Errors
     /// [`Error::NoDevice`] if none starts there; [`Error::Io`] otherwise.
     pub fn inspect(path: impl AsRef<Path>, offset: u64) -> Result<Self, Error> {
         let shape = Shape::read(&file::open(path.as_ref(), &mut OpenOptions::new())?, offset)?;
-        Ok(Self { mapping: Mapping::view(path.as_ref(), offset, shape.size())?, shape })
+        Ok(Self {
+            mapping: Mapping::view(path.as_ref(), offset, shape.size())?,
+            shape,
+            is_view: true,
+        })
     }
 
     /// How many nodes it has.
@@ -189,6 +200,14 @@ impl Board {
     /// The board as its device sees it.
     pub fn bus(&self) -> Bus<'_> {
         Bus::new(self)
+    }
+
+    /// Returns `None` if any of the `places` is taken.
+    pub(super) fn claim(&self, places: Range<u64>) -> Result<Option<Claim>, Error> {
+        if self.is_view {
+            return Err(invalid("the board is open only to be looked at"));
+        }
+        Ok(Claim::take(&self.mapping, places)?)
     }
 
     fn allocate_control(self) -> Result<Self, Error> {

@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 
 use lapwing::Refusal;
 use lapwing::link::Atomic;
-use lapwing::port::{Direct, OutOfRange, Window};
+use lapwing::port::{Direct, OutOfRange, Register, Window};
 
 use super::Board;
 use super::board::PAGE;
@@ -76,6 +76,31 @@ pub struct View<'a> {
 }
 
 impl View<'_> {
+    /// Reads a register, whatever its type allows a driver. One that is not there reads as 0.
+    pub fn get<T: From<u32>, const R: bool, const W: bool>(
+        &self,
+        register: Register<T, R, W>,
+    ) -> T {
+        self.load_acquire(register.offset()).unwrap_or(0).into()
+    }
+
+    /// Writes a register in the same way. One that is not there ignores it.
+    pub fn set<T: Into<u32>, const R: bool, const W: bool>(
+        &self,
+        register: Register<T, R, W>,
+        value: T,
+    ) {
+        let _ = self.store_release(register.offset(), value.into());
+    }
+
+    /// Reads an address from its low and high halves.
+    pub fn address<const R: bool, const W: bool>(
+        &self,
+        [low, high]: [Register<u32, R, W>; 2],
+    ) -> u64 {
+        u64::from(self.get(low)) | u64::from(self.get(high)) << 32
+    }
+
     /// Copies the first `len` bytes of `source` here, with `memmove`.
     ///
     /// # Errors

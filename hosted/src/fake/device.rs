@@ -52,7 +52,7 @@ impl<B: Behaviour> Device<B> {
     /// # Errors
     /// [`Error::DeviceTaken`], or a system call failed.
     pub fn new(board: &Board, behaviour: B) -> Result<Self, Error> {
-        let _claim = Claim::take(&board.mapping, DEVICE..DEVICE + 1)?.ok_or(Error::DeviceTaken)?;
+        let _claim = board.claim(DEVICE..DEVICE + 1)?.ok_or(Error::DeviceTaken)?;
         let mut device =
             Self { board: board.clone(), behaviour, faults: Faults::seeded(0), frozen: 0, _claim };
         device.set(RUNNING, false);
@@ -86,24 +86,31 @@ impl<B: Behaviour> Device<B> {
             self.frozen -= 1;
             return true;
         }
-        let (bus, faults, mut is_busy) = (self.board.bus(), &mut self.faults, false);
-        for node in 0..bus.nodes() {
-            if faults.happens(faults.delay) {
-                is_busy = true;
-            } else if self.behaviour.step(bus, node) {
-                is_busy = true;
-                if faults.happens(faults.lie) {
-                    self.behaviour.lie(bus, node, faults.rng.u64(..));
-                }
-                if faults.happens(faults.reset) {
-                    self.behaviour.reset(bus);
-                }
-                if faults.happens(faults.freeze.0) {
-                    self.frozen = faults.rng.u32(..=faults.freeze.1);
-                }
-            }
+        let (mut is_busy, mut delayed) = (false, 0_u64);
+        for node in 0..self.board.nodes() {
+            let is_delayed = self.faults.happens(self.faults.delay);
+            delayed |= u64::from(is_delayed) << node;
+            is_busy |= !is_delayed && self.turn(node);
         }
-        is_busy
+        // With nobody to be overtaken by, a node waits no longer.
+        is_busy || (0..self.board.nodes()).any(|node| delayed >> node & 1 == 1 && self.turn(node))
+    }
+
+    fn turn(&mut self, node: u16) -> bool {
+        let (bus, faults) = (self.board.bus(), &mut self.faults);
+        if !self.behaviour.step(bus, node) {
+            return false;
+        }
+        if faults.happens(faults.lie) {
+            self.behaviour.lie(bus, node, faults.rng.u64(..));
+        }
+        if faults.happens(faults.reset) {
+            self.behaviour.reset(bus);
+        }
+        if faults.happens(faults.freeze.0) {
+            self.frozen = faults.rng.u32(..=faults.freeze.1);
+        }
+        true
     }
 
     /// Runs it on a thread, which sleeps when it is idle.

@@ -60,7 +60,7 @@ impl Port {
         }
         let shares = process * (SHARES / processes)..(process + 1) * (SHARES / processes);
         let places = board::place(node, shares.start)..board::place(node, shares.end);
-        let claim = Claim::take(&board.mapping, places)?.ok_or(Error::NodeTaken(node))?;
+        let claim = board.claim(places)?.ok_or(Error::NodeTaken(node))?;
         let page = |share: u16| usize::from(share) * board.memory() / PAGE / usize::from(SHARES);
         let pages = page(shares.start)..page(shares.end);
         let (board, device) = (board.clone(), board.bell());

@@ -6,8 +6,8 @@
 #[derive(Debug)]
 pub(super) struct Barrier {
     /// What tells this side from the lane's earlier users, and the same for the peer.
-    pub(super) life: u16,
-    peer_life: u16,
+    pub(super) life: u32,
+    peer_life: u32,
     left: u8,
     peer_reached: u8,
     is_waiting: bool,
@@ -16,7 +16,7 @@ pub(super) struct Barrier {
 }
 
 impl Barrier {
-    pub(super) const fn new(life: u16) -> Self {
+    pub(super) const fn new(life: u32) -> Self {
         Self { life, peer_life: 0, left: 0, peer_reached: 0, is_waiting: false, had_come: false }
     }
 
@@ -30,7 +30,7 @@ impl Barrier {
     }
 
     /// Notes the life that the peer's hello tells of.
-    pub(super) fn greet(&mut self, peer_life: u16) {
+    pub(super) fn greet(&mut self, peer_life: u32) {
         if peer_life != self.peer_life {
             let (is_waiting, had_come) = (self.is_waiting, self.is_waiting && self.has_come());
             *self = Self { peer_life, is_waiting, had_come, ..Self::new(self.life) };

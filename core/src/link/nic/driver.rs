@@ -11,7 +11,7 @@ use crate::fifo::{Injection, Reception};
 use crate::link::Source;
 use crate::link::payload::Room;
 use crate::port::{Memory, Window};
-use crate::{Cause, Error, Refusal, Violation};
+use crate::{Error, Refusal, Violation};
 
 /// What a descriptor was posted for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,23 +67,23 @@ impl<P: Platform + Clone> Driver<P> {
         let ([injection, _], number) = (transmit.injection(), receive.reception());
         let reception = Fifo::reception(platform.budget().geometry().injection(), number);
         let map = |fifo: Fifo| FifoMap::new(platform.clone(), fifo, number);
-        memory.split_off(memory.address().wrapping_neg() as usize % LINE)?;
+        memory.take_front(memory.address().wrapping_neg() as usize % LINE)?;
         let (table_area, writes) =
-            (memory.split_off(sizes.table)?, memory.split_off(sizes.writes)?);
+            (memory.take_front(sizes.table)?, memory.take_front(sizes.writes)?);
         (0..sizes.table).step_by(4).try_for_each(|at| table_area.write_word(at, 0))?;
         let injection = map(Fifo::injection(injection));
         Ok(Self {
             injection: Injection::new(
-                memory.split_off(sizes.injection)?,
+                memory.take_front(sizes.injection)?,
                 injection,
                 Bounded::new(),
             )
             .or(Err(Error::OutOfRange))?,
-            reception: Reception::new(memory.split_off(sizes.reception)?, map(reception))
+            reception: Reception::new(memory.take_front(sizes.reception)?, map(reception))
                 .or(Err(Error::OutOfRange))?,
             context: Context::of(reception),
-            counters: memory.split_off(sizes.counters)?,
-            payloads: memory.split_off(sizes.payloads)?,
+            counters: memory.take_front(sizes.counters)?,
+            payloads: memory.take_front(sizes.payloads)?,
             table: Table::new(table_area.clone()),
             table_area,
             writes,
@@ -208,15 +208,15 @@ impl<P: Platform> Driver<P> {
         self.fence = Some((self.posted, Pause::default()));
     }
 
-    /// Whether the fence has passed, or why it never will.
-    pub(super) fn has_passed_fence(&mut self) -> Result<bool, Cause> {
-        let Some((posted, mut pause)) = self.fence else { return Ok(true) };
-        let is_over = pause.is_over(self.platform());
-        self.fence = (!is_over || self.retired < posted).then_some((posted, pause));
-        match self.fence {
-            Some(_) if self.is_running && self.platform().device_is_gone() => Err(Cause::Device),
-            fence => Ok(fence.is_none()),
+    pub(super) fn has_passed_fence(&mut self) -> bool {
+        if let Some((posted, mut pause)) = self.fence {
+            let is_over = pause.is_over(self.platform());
+            // The next device faults the FIFO before it looks at any descriptor.
+            let has_passed =
+                (is_over && self.retired >= posted) || self.platform().device_is_gone();
+            self.fence = (!has_passed).then_some((posted, pause));
         }
+        self.fence.is_none()
     }
 
     /// Asks for an interrupt for `events`, and for finished descriptors if any is awaited. Returns

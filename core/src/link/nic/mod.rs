@@ -54,7 +54,7 @@ type Area = crate::port::Area<Memory>;
 /// # Safety
 /// A link frees memory on the word of these methods. So the registers are those of the device that
 /// the addresses are for, clones reach the same device and budget, and a device that is said to be
-/// gone touches no more memory.
+/// gone does none of the work that it was given.
 pub unsafe trait Platform: Registers + Dma {
     /// The process's contexts: [`Budget::new`] on what [`Geometry::read`] returns.
     fn budget(&self) -> &Budget;
@@ -231,9 +231,17 @@ impl<P: Platform, M, S: Peers> Nic<P, M, S> {
         &self.addresses
     }
 
-    pub(crate) fn addresses_mut(&mut self) -> &mut AddressVector<S> {
+    pub(crate) fn insert_address(&mut self, address: Address) -> Result<usize, Error> {
         self.is_due = true;
-        &mut self.addresses
+        self.addresses.insert(address)
+    }
+
+    pub(crate) fn remove_address(&mut self, lane: usize) -> Result<Address, Error> {
+        if self.addresses.peer(lane).is_ok_and(|peer| !peer.has_endpoint) {
+            // If the FIFO is full, the peer finds this side silent instead.
+            self.close(lane);
+        }
+        self.addresses.remove(lane)
     }
 
     /// Reaches the next barrier on `lane`, if this side has not. Returns whether the peer has too.

@@ -160,10 +160,7 @@ impl<P: Platform, M, S: Peers> Offload for Nic<P, M, S> {
 
     fn has_passed_fence(&mut self) -> bool {
         self.reap();
-        self.driver.has_passed_fence().unwrap_or_else(|_| {
-            self.fail();
-            false
-        })
+        self.driver.has_passed_fence()
     }
 
     fn shut(&mut self) -> bool {

@@ -106,7 +106,7 @@ impl Peer {
     }
 
     pub(super) fn start(&mut self, id: u32) {
-        (self.handshake, self.barrier) = (Handshake::new(id), Barrier::new(id as u16));
+        (self.handshake, self.barrier) = (Handshake::new(id), Barrier::new(id));
     }
 
     fn forget_epoch(&mut self) {
@@ -175,8 +175,8 @@ impl Peer {
         let (Handshake { id, peer_id, sent, connected, .. }, (taken, barriers)) =
             (&self.handshake, self.news());
         let bytes = Writer::new().u16(label.kind).u16(label.tag).u32(*id).u32(*peer_id);
-        let bytes = bytes.u32(*sent as u32).u32(taken).bytes(&[barriers, u8::from(*connected)]);
-        bytes.u16(self.barrier.life).finish()
+        let number = if label == HELLO { self.barrier.life } else { *sent as u32 };
+        bytes.u32(number).u32(taken).bytes(&[barriers, u8::from(*connected)]).finish()
     }
 
     /// Notes that such a packet has been posted.
@@ -197,7 +197,7 @@ impl Peer {
         if label == HELLO && self.handshake.greet(from, to, connected != 0) {
             let is_held = self.is_held || self.handshake.has_news();
             self.forget_epoch();
-            self.barrier.greet(bytes.u16());
+            self.barrier.greet(number);
             self.is_held = is_held;
         }
         if !self.handshake.is_current(to) || from != self.handshake.peer_id {
@@ -207,8 +207,9 @@ impl Peer {
         }
         let (epoch, is_frame) = (&mut self.epoch, label.kind < Label::KINDS);
         let slot = epoch.slot(epoch.inbox.len());
-        // Every packet counts the frames before it, so a lost one does not go unnoticed.
-        let is_valid = number == epoch.taken.wrapping_add(epoch.inbox.len() as u32)
+        // Every other packet counts the frames before it, so a lost one does not go unnoticed.
+        let is_valid = (label == HELLO
+            || number == epoch.taken.wrapping_add(epoch.inbox.len() as u32))
             && self.handshake.confirm(taken.wrapping_sub(self.handshake.confirmed as u32).into())
             && (!is_frame || epoch.inbox.push_back((label, header.len as u16)).is_ok());
         epoch.is_closed |= label == CLOSE;

@@ -190,18 +190,20 @@ impl<P: Platform, M, S: Peers> Nic<P, M, S> {
         }
     }
 
-    /// Gives each peer its last credit and the news that this side has closed, as far as the
-    /// platform has patience.
+    /// Gives a peer that has been heard from its last credit, and the news that the lane has closed.
+    /// Returns false if the FIFO is full.
+    pub(super) fn close(&mut self, lane: usize) -> bool {
+        self.tend(lane);
+        let is_known = self.addresses.peer(lane).is_ok_and(|peer| peer.handshake.peer_id != 0);
+        !is_known || self.post_packet(lane, CLOSE, NOTHING).is_ok()
+    }
+
+    /// Closes each lane, as far as the platform has patience.
     pub(super) fn say_goodbye(&mut self) {
         let (mut lane, mut pauses) = (0, 0);
         loop {
             self.reap();
-            while let Some(peer) = self.addresses.peers().get(lane)
-                && (peer.handshake.peer_id == 0 || {
-                    self.tend(lane);
-                    self.post_packet(lane, CLOSE, NOTHING).is_ok()
-                })
-            {
+            while lane < self.addresses.lanes() && self.close(lane) {
                 lane += 1;
             }
             pauses += 1;

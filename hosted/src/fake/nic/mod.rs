@@ -7,15 +7,17 @@ mod port;
 mod queue;
 mod work;
 
+use std::ops::Deref;
+
 use lapwing::fifo::Descriptor as _;
 use lapwing::link::nic::registers::{ACTIVITY, Context, Events, Fault, Fifo, IDENTITY, MAGIC};
 use lapwing::link::nic::{Address, Descriptor, Fifos, Geometry, Header};
-use lapwing::port::{ReadWrite, Register, Window};
+use lapwing::port::Window;
 
 pub use port::{NicLink, NicPort};
 
 use self::queue::Queue;
-use super::{Behaviour, Bus};
+use super::{Behaviour, Bus, View};
 
 const SHAPE: [u8; 5] = [2, 2, 2, 4, 2];
 /// Enough for eight links on each node.
@@ -79,24 +81,20 @@ type Place = (u16, u16);
 struct Node<'a> {
     bus: Bus<'a>,
     number: u16,
+    registers: View<'a>,
 }
 
-impl Node<'_> {
-    fn get<T: From<u32>, const R: bool, const W: bool>(self, register: Register<T, R, W>) -> T {
-        self.bus.registers(self.number).load_acquire(register.offset()).unwrap_or(0).into()
-    }
+impl<'a> Deref for Node<'a> {
+    type Target = View<'a>;
 
-    fn set<T: Into<u32>, const R: bool, const W: bool>(
-        self,
-        register: Register<T, R, W>,
-        value: T,
-    ) {
-        // Every register of the map is there.
-        let _ = self.bus.registers(self.number).store_release(register.offset(), value.into());
+    fn deref(&self) -> &View<'a> {
+        &self.registers
     }
+}
 
-    fn address(self, halves: [ReadWrite; 2]) -> u64 {
-        u64::from(self.get(halves[0])) | u64::from(self.get(halves[1])) << 32
+impl<'a> Node<'a> {
+    fn new(bus: Bus<'a>, number: u16) -> Self {
+        Self { bus, number, registers: bus.registers(number) }
     }
 
     fn is_running(self, fifo: Fifo) -> bool {
@@ -110,7 +108,7 @@ fn geometry(bus: Bus<'_>) -> Geometry {
 }
 
 fn nodes(bus: Bus<'_>) -> impl Iterator<Item = Node<'_>> {
-    (0..bus.nodes()).map(move |number| Node { bus, number })
+    (0..bus.nodes()).map(move |number| Node::new(bus, number))
 }
 
 impl FakeNic {
@@ -131,7 +129,7 @@ impl FakeNic {
         announce(self);
         for ((number, fifo), events) in self.raised.drain(..) {
             let (node, context) =
-                (Node { bus, number }, Context::of(Fifo::reception(INJECTION, fifo)));
+                (Node::new(bus, number), Context::of(Fifo::reception(INJECTION, fifo)));
             let armed = node.get(context.arm);
             if armed.intersects(events) && armed != node.get(context.fired) {
                 node.set(context.fired, armed);
@@ -189,7 +187,7 @@ fn context_of(node: Node<'_>, fifo: Fifo) -> Place {
 
 impl Behaviour for FakeNic {
     fn step(&mut self, bus: Bus<'_>, number: u16) -> bool {
-        let (node, mut has_worked) = (Node { bus, number }, false);
+        let (node, mut has_worked) = (Node::new(bus, number), false);
         for number in 0..INJECTION.count {
             if self.has_work(node, number) {
                 has_worked = true;
@@ -208,7 +206,7 @@ impl Behaviour for FakeNic {
 
     fn reset(&mut self, bus: Bus<'_>) {
         // The last device may have died within a step, which a driver may be waiting out.
-        self.activity = (Node { bus, number: 0 }.get(ACTIVITY) | 1).wrapping_add(1);
+        self.activity = (Node::new(bus, 0).get(ACTIVITY) | 1).wrapping_add(1);
         self.lies.clear();
         self.within_step(bus, |nic| {
             for node in nodes(bus) {
@@ -235,7 +233,7 @@ impl Behaviour for FakeNic {
     /// Moves the head of an injection FIFO to a slot that it has not finished, between two slots or
     /// past the end; or adds a packet that is longer than any.
     fn lie(&mut self, bus: Bus<'_>, number: u16, random: u64) {
-        let (node, [pick, kind, slots, ..]) = (Node { bus, number }, random.to_le_bytes());
+        let (node, [pick, kind, slots, ..]) = (Node::new(bus, number), random.to_le_bytes());
         self.within_step(bus, |nic| {
             let mut fifos =
                 (0..INJECTION.count).map(|fifo| (fifo + u16::from(pick)) % INJECTION.count);

@@ -44,7 +44,7 @@ fn local(node: Node<'_>, address: u64, len: usize) -> Result<View<'_>, Fault> {
 
 /// The node and the FIFO of a receive context that is open.
 fn open(bus: Bus<'_>, (number, fifo): Place) -> Result<(Node<'_>, Fifo), Refusal> {
-    let (node, registers) = (Node { bus, number }, Fifo::reception(INJECTION, fifo));
+    let (node, registers) = (Node::new(bus, number), Fifo::reception(INJECTION, fifo));
     let is_open = fifo < RECEPTION.count && node.is_running(registers);
     is_open.then_some((node, registers)).ok_or(Refusal::Key)
 }

@@ -54,7 +54,6 @@ fn nobody_passes_early_in_more_rounds_than_a_byte_counts() {
 }
 
 #[test]
-#[ignore = "a new epoch can pair one side's barrier with the other's next"]
 fn nobody_passes_early_or_is_left_behind_when_the_device_resets() {
     for seed in 0..8 {
         race(seed, Faults::seeded(seed).with_delays(0.3).with_resets(0.01), 50);

@@ -55,7 +55,7 @@ pub(super) fn result(counter: &Area) -> Result<u64, Error> {
 impl Raw {
     pub(super) fn new(port: NicPort) -> Self {
         let mut memory = Area::new(port.alloc(2 << 20).unwrap().leak(), &port).unwrap();
-        let mut take = |size| memory.split_off(size).unwrap();
+        let mut take = |size| memory.take_front(size).unwrap();
         let budget = port.budget();
         let (transmit, receive) =
             (budget.open_transmit().unwrap(), budget.open_receive(0).unwrap());
@@ -95,7 +95,7 @@ impl Raw {
 
     /// DMA memory that starts with `bytes`, in whole words of 8.
     pub(super) fn area(&mut self, bytes: &[u8]) -> Area {
-        let area = self.memory.split_off(bytes.len().next_multiple_of(8)).unwrap();
+        let area = self.memory.take_front(bytes.len().next_multiple_of(8)).unwrap();
         area.write(0, bytes).unwrap();
         area
     }
