@@ -7,7 +7,7 @@ use super::peer::State;
 use super::wire::{self, TOTAL_SIZE};
 use super::{Domain, Endpoint, Event, Kept, Message, Task};
 use crate::link::{Incoming, Link, Place};
-use crate::port::{Buffer, check_range};
+use crate::port::{Buffer, check_range, copy_prefix};
 use crate::{Error, Violation};
 
 /// What the handler is being called for.
@@ -201,7 +201,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
             let copied =
                 room.and_then(|room| self.read_piece(piece, 0, room)).map(|()| self.take(piece));
             if copied.is_ok() && piece.message.is_last() {
-                whole.iter_mut().zip(scb.payload()).for_each(|(to, from)| *to = *from);
+                copy_prefix(whole, &scb);
                 self.books.retire(scb);
                 return Ok((tag, total));
             }

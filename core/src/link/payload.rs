@@ -3,7 +3,7 @@
 use core::fmt;
 
 use crate::Error;
-use crate::port::{Doorbell, Window, check_range};
+use crate::port::{Doorbell, Window, check_range, copy_prefix};
 use crate::ring::Reservation;
 
 /// The bytes of a message. It is sealed.
@@ -46,7 +46,7 @@ impl Sink for &mut [u8] {
     #[inline]
     fn put(&mut self, offset: usize, bytes: &[u8]) -> Result<(), Error> {
         let room = self.get_mut(offset..).and_then(|rest| rest.get_mut(..bytes.len()));
-        room.map(|room| room.copy_from_slice(bytes)).ok_or(Error::OutOfRange)
+        room.map(|room| copy_prefix(room, bytes)).ok_or(Error::OutOfRange)
     }
 }
 

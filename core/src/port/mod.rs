@@ -180,6 +180,12 @@ pub(crate) fn check_range(offset: usize, len: usize, size: usize) -> Result<(), 
     }
 }
 
+/// Copies as much of `from` as `to` holds. Unlike `copy_from_slice`, it never links in a panic.
+#[inline]
+pub(crate) fn copy_prefix(to: &mut [u8], from: &[u8]) {
+    to.iter_mut().zip(from).for_each(|(to, from)| *to = *from);
+}
+
 /// Checks that `offset` names one of `words` words, and returns its index.
 #[inline]
 fn word_index(offset: usize, words: usize) -> Result<usize, OutOfRange> {

@@ -3,7 +3,7 @@
 //! `load` and `store` take a byte offset and move a word in native byte order. The caller has
 //! checked the range, so they fail only if it did so wrongly, and then nothing panics.
 
-use super::OutOfRange;
+use super::{OutOfRange, copy_prefix};
 
 /// Fills `buffer` from `offset`, loading each word once.
 #[inline]
@@ -15,7 +15,7 @@ pub(super) fn read(
     let part = |at: usize, to: &mut [u8]| {
         if !to.is_empty() {
             let word = load(at & !3)?.to_ne_bytes();
-            to.iter_mut().zip(word.iter().skip(at & 3)).for_each(|(to, from)| *to = *from);
+            copy_prefix(to, word.get(at & 3..).unwrap_or_default());
         }
         Ok(())
     };
@@ -43,7 +43,7 @@ pub(super) fn write(
             return Ok(());
         }
         let mut word = load(at & !3)?.to_ne_bytes();
-        word.iter_mut().skip(at & 3).zip(from).for_each(|(to, from)| *to = *from);
+        copy_prefix(word.get_mut(at & 3..).unwrap_or_default(), from);
         store(at & !3, u32::from_ne_bytes(word))
     };
     let (head, rest) = bytes.split_at(head_len(offset, bytes.len()));

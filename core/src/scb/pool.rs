@@ -7,6 +7,7 @@ use core::task::{Context, Poll, Waker};
 
 use super::returns::Owner;
 use super::{Anchor, Config, Placement, Queue, Scb, Slot};
+use crate::port::copy_prefix;
 use crate::{ConfigError, Error};
 
 /// The owner's handle on a pool of SCBs; see [the module](super).
@@ -309,10 +310,4 @@ impl<'a> Pool<'a> {
         slot.data.set(self.arena.wrapping_add(offset));
         slot.len.set(len as u32);
     }
-}
-
-/// Copies as much of `from` as `to` holds.
-#[inline]
-fn copy_prefix(to: &mut [u8], from: &[u8]) {
-    to.iter_mut().zip(from).for_each(|(to, from)| *to = *from);
 }

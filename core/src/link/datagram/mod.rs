@@ -13,7 +13,7 @@ pub use peer::Peer;
 use self::format::{EMPTY, Envelope, MAX_FRAME};
 use self::peer::Post;
 use super::{Incoming, Label, Lanes, Link, Offload, Place, Source, Wants};
-use crate::port::{Exchange, PostError, Posted, Target};
+use crate::port::{Exchange, PostError, Posted, Target, copy_prefix};
 use crate::{Cause, ConfigError, Error};
 
 /// A link with a lane for each of its [`Peer`]s, which are in an array, a slice or a `Vec`.
@@ -198,7 +198,7 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Lanes for Datagram<X, S> {
             .as_ref()
             .get(lane)
             .and_then(|peer| peer.frame.get(offset..)?.get(..buffer.len()));
-        bytes.map(|bytes| buffer.copy_from_slice(bytes)).ok_or(Error::OutOfRange)
+        bytes.map(|bytes| copy_prefix(buffer, bytes)).ok_or(Error::OutOfRange)
     }
 
     fn consume(&mut self, lane: usize, _: Place) {

@@ -3,6 +3,8 @@
 use core::fmt;
 use core::str::FromStr;
 
+use crate::Error;
+
 /// One receive context of one node: five torus coordinates and the number of a reception FIFO.
 ///
 /// [`Geometry`](super::Geometry) makes and checks them. `docs/nic.md` has the bits.
@@ -73,19 +75,26 @@ pub struct Name {
 }
 
 impl FromStr for Name {
-    type Err = crate::Error;
+    type Err = Error;
 
     /// Takes six decimal numbers with dots between them, and space around the whole.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        fn number<T: FromStr>(part: Option<&str>) -> Result<T, crate::Error> {
-            let digits = part.filter(|part| part.bytes().all(|byte| byte.is_ascii_digit()));
-            digits.and_then(|digits| digits.parse().ok()).ok_or(crate::Error::BadName)
+        // The splitting of `str` links in a panic.
+        fn number<T: TryFrom<u32>>(part: Option<&[u8]>) -> Result<T, Error> {
+            let add = |sum: u32, &digit: &u8| {
+                sum.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)?)
+            };
+            let value =
+                part.filter(|part| !part.is_empty()).and_then(|part| part.iter().try_fold(0, add));
+            value.and_then(|value| value.try_into().ok()).ok_or(Error::BadName)
         }
-        let (mut parts, mut coordinates) = (text.trim_ascii().splitn(6, '.'), [0; 5]);
+        let mut parts = text.as_bytes().trim_ascii().split(|&byte| byte == b'.');
+        let mut coordinates = [0; 5];
         for coordinate in &mut coordinates {
             *coordinate = number(parts.next())?;
         }
-        Ok(Self { coordinates, process: number(parts.next())? })
+        let name = Self { coordinates, process: number(parts.next())? };
+        parts.next().map_or(Ok(name), |_| Err(Error::BadName))
     }
 }
 

@@ -59,7 +59,7 @@ pub struct Geometry {
     nodes: u32,
     injection: Fifos,
     reception: Fifos,
-    processes: NonZeroU16,
+    pub(super) processes: NonZeroU16,
 }
 
 impl Geometry {

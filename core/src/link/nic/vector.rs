@@ -1,5 +1,7 @@
 //! Whom the lanes of a NIC link lead to.
 
+use core::num::NonZeroU32;
+
 use super::{Address, Geometry, Name, Peer};
 use crate::Error;
 
@@ -81,8 +83,8 @@ impl<S: Peers> AddressVector<S> {
     pub fn insert_symmetric(&mut self, first: &str, count: usize) -> Result<(), Error> {
         let (first, geometry): (Name, _) = (first.parse()?, self.geometry);
         let node = geometry.locate(geometry.resolve(first)?)?.0;
-        let processes = u32::from(geometry.processes()).max(1);
-        let mut addresses = (node * processes + u32::from(first.process)..)
+        let processes = NonZeroU32::from(geometry.processes);
+        let mut addresses = (node * processes.get() + u32::from(first.process)..)
             .map(|rank| geometry.address(rank / processes, (rank % processes) as u16))
             .take(count);
         if count > self.peers().iter().filter(|peer| peer.address.is_none()).count() {
