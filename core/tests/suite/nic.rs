@@ -18,12 +18,12 @@ fn budget(processes: u16, process: u16) -> Budget {
     Budget::new(geometry(processes), 0, process).unwrap()
 }
 
-fn vector(processes: u16, lanes: usize) -> AddressVector<Vec<Peer>> {
-    AddressVector::new(geometry(processes), (0..lanes).map(|_| Peer::new()).collect())
+fn vector(processes: u16, lanes: usize) -> AddressVector<&'static mut [Peer]> {
+    AddressVector::new(geometry(processes), Vec::from_iter((0..lanes).map(|_| Peer::new())).leak())
 }
 
 /// The name on each lane, or a dash.
-fn names(vector: &AddressVector<Vec<Peer>>, processes: u16) -> Vec<String> {
+fn names(vector: &AddressVector<&'static mut [Peer]>, processes: u16) -> Vec<String> {
     let name = |address| geometry(processes).name(address).unwrap().to_string();
     (0..vector.lanes()).map(|lane| vector.lookup(lane).map_or("-".into(), name)).collect()
 }
