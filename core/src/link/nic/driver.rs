@@ -123,7 +123,8 @@ impl<P: Platform> Driver<P> {
         write_address(device, [context.table_low, context.table_high], self.table_area.address())?;
         context.entries.write(device, (self.table_area.size() / ENTRY_SIZE) as u32)?;
         write_address(device, [context.writes_low, context.writes_high], self.writes.address())?;
-        self.armed = context.fired.read(device)?.bits();
+        // Not `fired`: an old request may yet fire, and its value must not be used again.
+        self.armed = context.arm.read(device)?.bits();
         self.reception.start()?;
         self.injection.start()?;
         self.is_running = true;
