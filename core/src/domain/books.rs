@@ -155,8 +155,10 @@ impl<'a, B> Books<'a, B> {
     pub(super) fn complete(&mut self, scb: Scb<'a>, result: Result<(), Error>) {
         let Some(job) = self.jobs.get_mut(scb.index()).and_then(Option::as_mut) else { return };
         job.result = result;
+        // A message that waited there would be passed by the next one that goes to the handler.
+        let keeps_order = job.task != Task::Receive;
         match self.peers.get_mut(job.endpoint.lane()) {
-            Some(peer) if job.is_exposed || peer.quarantined > 0 => {
+            Some(peer) if job.is_exposed || (keeps_order && peer.quarantined > 0) => {
                 peer.quarantined += 1;
                 let fence = self.ask_for_fence();
                 self.job(&scb).into_iter().for_each(|job| job.fence = fence);

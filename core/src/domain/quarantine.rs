@@ -1,7 +1,8 @@
 //! Buffers that a device may still be using.
 //!
 //! A task that ends before the device has finished with its buffer, or whose buffer a peer could
-//! get from, waits here until a fence has passed. So do the tasks of its lane that end after it.
+//! get from, waits here until a fence has passed. So do the tasks of its lane that end after it,
+//! except for lent buffers.
 
 use super::Domain;
 use super::books::Books;
