@@ -74,6 +74,8 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
                 State::Vacant => return true,
                 _ if peer.untold.is_some() => return false,
                 _ if peer.owes_error() => return true,
+                // Either a frame is left, or the end is due, of which the link knows nothing.
+                State::Draining if frame && peer.error == Some(Error::Unreachable) => return false,
                 State::Connected => {
                     let outbound = &peer.outbound;
                     // A send may have read a newer count than the last poll did.
