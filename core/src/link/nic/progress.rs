@@ -112,9 +112,12 @@ impl<P: Platform, M, S: Peers> Nic<P, M, S> {
     /// Succeeds if a descriptor can be posted. This may end any epoch.
     #[inline]
     pub(super) fn make_room(&mut self) -> Result<(), Error> {
-        if self.driver.is_full() && (!self.reap() || self.driver.is_full()) {
+        if self.driver.is_full() {
+            // Even if there is room now: what is reaped here needs a poll, and raises no interrupt.
             self.was_full = true;
-            return Err(Error::WouldBlock);
+            if !self.reap() || self.driver.is_full() {
+                return Err(Error::WouldBlock);
+            }
         }
         Ok(())
     }
