@@ -57,7 +57,8 @@ impl<L: Link, B> Domain<'_, L, B> {
             let step = fetch(&mut self.link, lane, job, (tag, total, key));
             let is_exposed = job.is_exposed;
             let inbound = &mut self.peer(endpoint)?.inbound;
-            inbound.filling = is_exposed;
+            // The frame has a taker now, so the end of its fetch must keep this side awake.
+            (inbound.filling, inbound.held_back) = (is_exposed, false);
             if step.is_ok() {
                 self.consume(lane, frame.place, true);
                 self.books.complete(scb, Ok(()));
