@@ -1,8 +1,13 @@
 //! What the fuzz targets share.
 
+pub mod domain;
+pub mod nic;
+
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use arbitrary::Arbitrary;
+use arbitrary::{Arbitrary, Unstructured};
+use fastrand::Rng;
 use lapwing::port::{Window, Words};
 use lapwing::{channel, ring};
 
@@ -55,15 +60,7 @@ impl Ram {
 
     /// Overwrites a word.
     pub fn scribble(&self, Scribble { word, value }: Scribble) {
-        let offset = usize::from(word) % self.0.len() * 4;
-        let old = self.window().load_acquire(offset).unwrap();
-        let new = match value {
-            Value::Any(value) => value,
-            Value::Small(value, flag) => u32::from(value) | u32::from(flag) << 31,
-            Value::Nudged(step) => old.wrapping_add_signed(step.into()),
-            Value::Flipped => old ^ 1 << 31,
-        };
-        self.window().store_release(offset, new).unwrap();
+        value.store(&self.window(), usize::from(word) % self.0.len() * 4);
     }
 }
 
@@ -83,8 +80,51 @@ enum Value {
     Flipped,
 }
 
+impl Value {
+    fn store(self, window: &impl Window, offset: usize) {
+        let old = window.load_acquire(offset).unwrap();
+        let new = match self {
+            Self::Any(value) => value,
+            Self::Small(value, flag) => u32::from(value) | u32::from(flag) << 31,
+            Self::Nudged(step) => old.wrapping_add_signed(step.into()),
+            Self::Flipped => old ^ 1 << 31,
+        };
+        window.store_release(offset, new).unwrap();
+    }
+}
+
+/// Steps that the input spells out, and then random ones from its seed. Without those, a short run
+/// from an empty corpus would see no long history.
+#[derive(Debug)]
+pub struct Script<T>(pub Vec<T>);
+
+impl<'a, T: for<'b> Arbitrary<'b>> Arbitrary<'a> for Script<T> {
+    fn arbitrary(input: &mut Unstructured<'a>) -> arbitrary::Result<Self> {
+        let (seed, random, mut steps): (u32, u8, Vec<T>) = input.arbitrary()?;
+        let (mut rng, mut bytes) = (Rng::with_seed(seed.into()), [0; 128]);
+        // Some states come only from a few kinds of step, many times over, and none of the others.
+        let kinds = 8 << rng.u32(..7);
+        steps.truncate(200);
+        for _ in 0..random {
+            Rng::with_seed(u64::from(seed) << 32 | rng.u64(..kinds)).fill(&mut bytes);
+            steps.push(Unstructured::new(&bytes).arbitrary()?);
+        }
+        Ok(Self(steps))
+    }
+}
+
 /// A payload that differs for each `seed`, and some of whose words look like headers.
 pub fn payload(seed: u32, len: usize) -> Vec<u8> {
     let words = (0..).map(|at: u32| if at.is_multiple_of(2) { seed << 31 } else { seed ^ at });
     words.flat_map(u32::to_le_bytes).take(len).collect()
+}
+
+/// Like [`payload`], for up to 64 KiB at no cost.
+pub fn noise(seed: u16, len: usize) -> &'static [u8] {
+    static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| {
+        let mut rng = Rng::with_seed(0);
+        let words = (0..1 << 15).map(|at| rng.u32(..) << if at % 4 == 0 { 31 } else { 0 });
+        words.flat_map(u32::to_le_bytes).collect()
+    });
+    &NOISE[usize::from(seed.wrapping_mul(4 * 997))..][..len]
 }

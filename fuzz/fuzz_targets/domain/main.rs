@@ -1,78 +1,33 @@
-//! Two domains make any calls in any order, on either kind of link, and restart. What arrives and
-//! what is confirmed must match a model, and they must sleep exactly when nothing is left to do.
+//! Two domains make any calls in any order, on either kind of link, and restart. What arrives, what
+//! is confirmed and what regions hold must match a model, and the two must sleep exactly when
+//! nothing is left to do.
 #![no_main]
 
 mod device;
-mod model;
-mod node;
-mod pair;
 
 use std::cell::Cell;
-use std::num::NonZeroU16;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
-use std::time::Duration;
 
 use arbitrary::Arbitrary;
 use lapwing::channel::{self, Channel, Side};
-use lapwing::domain::{Config, Storage};
+use lapwing::domain::Counter;
 use lapwing::link::{Datagram, Link, Peer, Shm};
 use lapwing::port::Doorbell;
-use lapwing::scb;
-use lapwing_fuzz::{Ram, Sizes};
+use lapwing_fuzz::domain::{Buffers, Cluster, Limits, Sleep, Step, Storage, Upset};
+use lapwing_fuzz::{Ram, Script, Sizes};
 
 use self::device::{Device, Fault};
-use self::model::Model;
-use self::node::{Call, Node};
-use self::pair::{Pair, Sleep};
 
-const POOL: scb::Config =
-    scb::Config::new(10).with_immediate(16).with_buffers(5, 192).with_page(64);
 /// Each start needs storage of its own.
 const BOOTS: usize = 8;
-const STEPS: usize = 200;
 
 #[derive(Arbitrary, Debug)]
 struct Input {
     /// The rings of a shared-memory link, or `None` for a datagram link.
     rings: Option<Sizes>,
     limits: [Limits; 2],
-    steps: Vec<(bool, Step)>,
-}
-
-#[derive(Arbitrary, Clone, Copy, Debug)]
-struct Limits {
-    quota: u8,
-    buffers: u8,
-    liveness: bool,
-}
-
-impl Limits {
-    fn config(self) -> Config {
-        let config = Config::new(POOL.with_buffers(1 + usize::from(self.buffers % 5), 192))
-            .with_quota(NonZeroU16::MIN.saturating_add((self.quota % 4).into()));
-        if self.liveness { config.with_liveness(Duration::from_millis(300)) } else { config }
-    }
-}
-
-#[derive(Arbitrary, Clone, Copy, Debug)]
-enum Step {
-    Call {
-        lane: bool,
-        call: Call,
-    },
-    Poll(u8),
-    Turn(u8),
-    Settle,
-    Wait {
-        millis: u8,
-    },
-    Fault(Fault),
-    /// With `noticed`, the survivor polls while the platform says that its peer is gone.
-    Restart {
-        crash: bool,
-        noticed: bool,
-    },
+    script: Script<Step<Fault>>,
 }
 
 #[derive(Clone, Copy)]
@@ -97,64 +52,39 @@ fn run<L: Link>(
     (rams, device, gone): (&[Ram], &Device, &Cell<bool>),
     link: impl Fn(usize, u32) -> L,
 ) {
-    let storage: [Storage<Vec<u8>, 2, { POOL.scbs() }, { POOL.arena_size() }>; BOOTS] =
-        Default::default();
+    let (storage, counter) = (<[Storage; BOOTS]>::default(), Counter::new());
     let boot = |side: usize, count: usize| {
-        let link = link(side, count as u32 + 1);
-        Node::new(storage[count].take(link, input.limits[side].config()).unwrap(), side)
+        storage[count].take(link(side, count as u32 + 1), input.limits[side].config(192)).unwrap()
     };
-    let nodes = vec![boot(0, 0), boot(1, 1)];
-    let mut pair = Pair { nodes, sleeps, model: Model::new(), now: Duration::ZERO };
+    let mut pair = Cluster::new(&[2, 3, 0, 1], sleeps, &|| false, &counter);
+    (0..2).for_each(|side| pair.start(side, boot(side, side), Buffers::default()));
     let mut boots = 2..BOOTS;
 
-    for &(side, step) in input.steps.iter().take(STEPS) {
-        let side = usize::from(side);
-        match step {
-            Step::Call { lane, call } => {
-                pair.nodes[side].call(&mut pair.model, lane.into(), call);
-                pair.wake(side);
-            }
-            Step::Poll(choices) => {
-                pair.nodes[side].poll(&mut pair.model, pair.now, choices);
-                pair.wake(side);
-            }
-            Step::Turn(choices) => pair.turn(side, choices),
-            Step::Settle => pair.settle(),
-            Step::Wait { millis } => pair.now += Duration::from_millis(millis.into()),
-            Step::Fault(fault) => device.inject(side, fault),
-            Step::Restart { crash, noticed } => {
+    for step in &input.script.0 {
+        let Some((side, upset)) = pair.step(step) else { continue };
+        match upset {
+            Upset::Settle => pair.settle(),
+            Upset::Probe => pair.probe(side),
+            Upset::Wait { millis } => pair.wait(millis),
+            Upset::Fault(fault) => device.inject(side, fault),
+            Upset::Restart { crash, noticed } => {
                 let Some(count) = boots.next() else { continue };
-                let old = pair.nodes.remove(side);
-                if crash {
-                    // Undoing what the drop wrote and rang is a crash that leaks nothing.
-                    let saved: Vec<_> = rams.iter().map(Ram::save).collect();
-                    sleeps[1 - side].undisturbed(|| device.undoing(|| drop(old)));
-                    rams.iter().zip(saved).for_each(|(ram, words)| ram.restore(&words));
-                } else {
-                    drop(old);
-                }
-                if noticed {
-                    gone.set(true);
-                    pair.now += Duration::from_millis(100);
-                    pair.nodes[0].poll(&mut pair.model, pair.now, 0);
-                    pair.wake(1 - side);
-                    gone.set(false);
-                }
-                for end in [2 * side, 2 * side + 1] {
-                    pair.model.forget_tasks(end);
-                    pair.model.leave(end);
-                }
-                pair.nodes.insert(side, boot(side, count));
-                pair.wake(side);
+                pair.stop(side, |old| {
+                    if crash {
+                        // Undoing what the drop wrote and rang is a crash that leaks nothing.
+                        let saved: Vec<_> = rams.iter().map(Ram::save).collect();
+                        sleeps[1 - side].undisturbed(|| device.undoing(|| drop(old)));
+                        rams.iter().zip(saved).for_each(|(ram, words)| ram.restore(&words));
+                    }
+                    gone.set(noticed);
+                    noticed
+                });
+                gone.set(false);
+                pair.start(side, boot(side, count), Buffers::default());
             }
         }
     }
-    pair.settle();
-    for (side, lane) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
-        pair.nodes[side].call(&mut pair.model, lane, Call::Resume);
-        pair.wake(side);
-    }
-    pair.settle();
+    pair.finish();
 }
 
 libfuzzer_sys::fuzz_target!(|input: Input| {
