@@ -142,7 +142,7 @@ pub struct Mismatch {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Field {
-    /// The number that marks a Lapwing channel.
+    /// The number that marks a format as Lapwing's.
     Magic,
     /// The version of the format.
     Version,
@@ -156,6 +156,8 @@ pub enum Field {
     RingAToB,
     /// The size of the ring from side B to side A.
     RingBToA,
+    /// The longest packet on a wire.
+    Mtu,
 }
 
 /// Why a part could not be built. Nothing was written.
@@ -177,7 +179,9 @@ pub enum ConfigError {
         /// How many bytes, slots or groups it takes.
         needed: usize,
     },
-    /// The nodes of a link do not ascend.
+    /// A wire's longest packet is not from 76 to 65,535 bytes.
+    Mtu,
+    /// The nodes or lanes of a link do not ascend.
     Order,
     /// The storage is already in use.
     Taken,
@@ -277,6 +281,7 @@ impl fmt::Display for Field {
             Self::Align => "the payload alignment",
             Self::RingAToB => "the size of the ring from A to B",
             Self::RingBToA => "the size of the ring from B to A",
+            Self::Mtu => "the MTU",
         })
     }
 }
@@ -292,7 +297,8 @@ impl fmt::Display for ConfigError {
             Self::TooSmall { needed } => {
                 return write!(f, "the memory must hold at least {needed}");
             }
-            Self::Order => "the nodes must ascend",
+            Self::Mtu => "the MTU must be from 76 to 65535",
+            Self::Order => "the nodes or lanes must ascend",
             Self::Taken => "the storage is already in use",
         })
     }

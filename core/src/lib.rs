@@ -42,6 +42,8 @@
 //!
 //! `alloc` makes `Vec<u8>` and `Box<[u8]>` [buffers](port::Buffer). The crate still allocates
 //! nothing.
+//!
+//! `embedded-io` adds `port::Serial`, a wire on any stream of `embedded-io` 0.7.
 
 #![no_std]
 #![cfg_attr(
@@ -71,5 +73,7 @@ pub mod ring;
 pub mod scb;
 #[cfg(feature = "cas")]
 mod sync;
+#[cfg(feature = "cas")]
+mod time;
 
 pub use error::{Cause, ConfigError, Error, Field, Mismatch, Refusal, Reset, Violation};

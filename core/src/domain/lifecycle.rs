@@ -60,20 +60,31 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         Ok(())
     }
 
-    /// Drops the domain, unless it is in use: it has an endpoint, a region, or a completion that has
-    /// not been taken or is yet to come.
+    /// Whether it has an endpoint, a region, or a completion that has not been taken or is yet to
+    /// come.
+    pub fn is_in_use(&self) -> bool {
+        let Books { peers, done, quarantine, .. } = &self.books;
+        peers.iter().any(|peer| peer.state != State::Vacant)
+            || self.regions.len + done.len() + quarantine.len() > 0
+    }
+
+    /// Whether polls are still telling a peer, on a wire that loses packets, that an endpoint was
+    /// destroyed or reset, and how much it had taken. That ends with the peer's answer, or after
+    /// nine tries.
+    pub fn is_lingering(&self) -> bool {
+        self.link.is_lingering()
+    }
+
+    /// Drops the domain, unless it is [in use](Self::is_in_use) or [lingers](Self::is_lingering).
     ///
-    /// Dropping one that is in use is safe too, and drops the buffers that it owns. Those that a
-    /// device has are leaked if that does not stop.
+    /// Dropping it then is safe too, and drops the buffers that it owns. Those that a device has are
+    /// leaked if that does not stop.
     ///
     /// # Errors
     /// The domain comes back.
     #[expect(clippy::result_large_err, reason = "there is no heap to put it on")]
     pub fn close(self) -> Result<(), Self> {
-        let Books { peers, done, quarantine, .. } = &self.books;
-        let is_idle = peers.iter().all(|peer| peer.state == State::Vacant)
-            && self.regions.len + done.len() + quarantine.len() == 0;
-        if is_idle { Ok(()) } else { Err(self) }
+        if self.is_in_use() || self.is_lingering() { Err(self) } else { Ok(()) }
     }
 
     /// Counts each later [completion](Self::completion) of the endpoint in `counter`, as it is

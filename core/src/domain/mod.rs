@@ -196,7 +196,7 @@ pub struct Domain<'a, L: Link, B = &'static mut [u8]> {
     /// What the handler is being called for.
     offer: Option<Offer>,
     polling: bool,
-    /// The time of the last poll, and of the next look at the peers' health, in milliseconds.
+    /// The time of the last poll, and of the next look at the peers' health, in microseconds.
     now: u64,
     next_watch: u64,
 }

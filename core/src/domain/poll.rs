@@ -9,14 +9,10 @@ use super::{Domain, Endpoint, Event, wire};
 use crate::Error;
 use crate::link::{Label, Link, Wants};
 use crate::port::Buffer;
+use crate::time::micros;
 
-/// The milliseconds between two looks at the health of the peers.
-const WATCH: u64 = 100;
-
-/// The domain counts in milliseconds, as the arithmetic of `Duration` links in a panic.
-fn millis(time: Duration) -> u64 {
-    time.as_secs().saturating_mul(1000).saturating_add(time.subsec_millis().into())
-}
+/// The microseconds between two looks at the health of the peers.
+const WATCH: u64 = 100_000;
 
 impl<L: Link, B: Buffer> Domain<'_, L, B> {
     /// Serves the queues, and for each endpoint connects and delivers up to a quota of frames.
@@ -33,9 +29,9 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         if core::mem::replace(&mut self.polling, true) {
             return None;
         }
-        let now = millis(now);
+        let now = micros(now);
         (self.now, self.books.changed) = (now, false);
-        self.link.progress();
+        self.link.progress(now);
         if L::HAS_DEVICE {
             self.books.changed = self.link.take_news();
             self.count_writes();
@@ -56,7 +52,9 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         }
         self.settle();
         self.polling = false;
-        needs_watch.then(|| Duration::from_millis(self.next_watch))
+        let deadlines =
+            self.link.conclude().into_iter().chain(needs_watch.then_some(self.next_watch));
+        deadlines.min().map(Duration::from_micros)
     }
 
     /// Asks the link to wake this side for whatever it is waiting for, and looks again.
@@ -226,7 +224,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
     /// Looks for a peer that has died or fallen silent, and shows that this side has not.
     #[cold]
     fn watch(&mut self, endpoint: Endpoint) -> Result<(), Error> {
-        let (lane, now, liveness) = (endpoint.lane(), self.now, self.config.liveness.map(millis));
+        let (lane, now, liveness) = (endpoint.lane(), self.now, self.config.liveness.map(micros));
         let peer = self.peer(endpoint)?;
         // A peer whose frames are held back here can neither be heard, nor see its own being taken.
         let (held_back, is_slow) = (peer.inbound.held_back, peer.inbound.is_slow());

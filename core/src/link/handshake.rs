@@ -2,6 +2,12 @@
 
 use crate::{Cause, Error, Reset};
 
+/// The id after `id`. The step is large and odd, so that a boot counter does not soon reach an id
+/// that a reset has used.
+pub(super) fn next_id(id: u32) -> u32 {
+    id.wrapping_add(0x9E37_79B9).max(1)
+}
+
 /// One lane's handshake, and its counts of frames. The lane forgets what else it knows of an epoch
 /// whenever a call here ends one.
 #[derive(Debug)]
@@ -46,8 +52,7 @@ impl Handshake {
 
     /// Takes a new id, which ends the epoch for the peer too. Returns the frames confirmed.
     pub(super) fn reset(&mut self) -> u64 {
-        // A large odd step, so that a boot counter does not soon reach an id that a reset has used.
-        self.id = self.id.wrapping_add(0x9E37_79B9).max(1);
+        self.id = next_id(self.id);
         let confirmed = self.leave();
         self.ended.take().map_or(confirmed, |reset| reset.confirmed)
     }

@@ -5,6 +5,7 @@
 //! | [`Shm`] | One for each shared-memory [channel](crate::channel) |
 //! | [`Datagram`] | One for each peer on a device that [exchanges](crate::port::Exchange) datagrams |
 //! | [`Nic`] | One for each address of its vector, on a [NIC](nic) that does DMA |
+//! | [`Reliable`] | Any number for each peer on a [wire](crate::port::Wire) that loses packets |
 //! | `(A, B)` | Those of `A`, then those of `B` |
 
 mod atomic;
@@ -14,6 +15,7 @@ pub mod nic;
 mod offload;
 mod pair;
 mod payload;
+pub mod reliable;
 mod shm;
 
 pub use atomic::{Atomic, Update, Word};
@@ -23,6 +25,8 @@ pub use nic::Nic;
 pub(crate) use offload::{MAX_ACCESSES, Offload, Transfer};
 pub(crate) use payload::Source;
 pub use payload::{Packed, Packer, Payload};
+#[doc(no_inline)]
+pub use reliable::Reliable;
 pub use shm::Shm;
 
 use crate::Error;
@@ -84,8 +88,19 @@ pub(crate) trait Lanes {
         Ok(())
     }
 
-    /// Does a bounded amount of the work that belongs to no lane.
-    fn progress(&mut self) {}
+    /// Begins a poll at `now` microseconds, with a bounded amount of the work that belongs to no
+    /// lane.
+    fn progress(&mut self, _now: u64) {}
+
+    /// Ends the poll. Returns when it needs the next.
+    fn conclude(&mut self) -> Option<u64> {
+        None
+    }
+
+    /// Whether it is still telling a peer of the end of an epoch.
+    fn is_lingering(&self) -> bool {
+        false
+    }
 
     /// Whether, since the last call, something has happened that no frame tells of.
     fn take_news(&mut self) -> bool {

@@ -36,9 +36,17 @@ impl<A: Link, B: Link> Lanes for (A, B) {
         route!(self.claim(lane, has_endpoint))
     }
 
-    fn progress(&mut self) {
-        self.0.progress();
-        self.1.progress();
+    fn progress(&mut self, now: u64) {
+        self.0.progress(now);
+        self.1.progress(now);
+    }
+
+    fn conclude(&mut self) -> Option<u64> {
+        self.0.conclude().into_iter().chain(self.1.conclude()).min()
+    }
+
+    fn is_lingering(&self) -> bool {
+        self.0.is_lingering() || self.1.is_lingering()
     }
 
     fn take_news(&mut self) -> bool {

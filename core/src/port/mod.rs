@@ -1,5 +1,5 @@
 //! All that a platform supplies: a [`Window`] on shared memory and a [`Doorbell`]; a device's
-//! [`Registers`] and [`Dma`]; or an [`Exchange`] of datagrams.
+//! [`Registers`] and [`Dma`]; a [`Wire`]; or an [`Exchange`] of datagrams.
 //!
 //! Most platforms need no code of their own:
 //!
@@ -39,7 +39,10 @@ mod memory;
 mod mmio;
 mod region;
 mod registers;
+#[cfg(feature = "embedded-io")]
+mod serial;
 mod trusted;
+mod wire;
 mod wordwise;
 
 use core::fmt;
@@ -53,8 +56,11 @@ pub use memory::Memory;
 pub use mmio::Mmio;
 pub use region::{Region, Words};
 pub use registers::{ReadOnly, ReadWrite, Register, Registers, WriteOnly};
+#[cfg(feature = "embedded-io")]
+pub use serial::{Serial, serial_buffer_size};
 pub use stable_deref_trait::StableDeref;
 pub use trusted::{Direct, Trusted};
+pub use wire::Wire;
 
 /// Access to memory that a peer can change at any time.
 ///

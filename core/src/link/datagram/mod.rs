@@ -125,7 +125,7 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Lanes for Datagram<X, S> {
         self.incarnation
     }
 
-    fn progress(&mut self) {
+    fn progress(&mut self, _: u64) {
         self.full = false;
         let mut incoming = EMPTY;
         // Enough for each lane's own post and one from its peer.
@@ -231,7 +231,7 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Lanes for Datagram<X, S> {
 impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Drop for Datagram<X, S> {
     fn drop(&mut self) {
         // A peer whose wildcard is up gets its last credit at once.
-        self.progress();
+        self.progress(0);
         (0..self.lanes()).for_each(|lane| self.tend(lane));
         self.device.cancel(Target::Wildcard);
         for peer in self.peers.as_ref().iter().filter(|peer| peer.post != Post::None) {

@@ -43,7 +43,7 @@ pub use peer::Peer;
 pub use vector::{AddressVector, Peers};
 
 use self::driver::Driver;
-use super::{Lanes, Link, Offload};
+use super::{Link, Offload};
 use crate::Error;
 use crate::port::{Buffer, Dma, Memory, Registers, Window};
 
@@ -167,7 +167,7 @@ impl<P: Platform + Clone, M: Buffer + DerefMut, S: Peers> Nic<P, M, S> {
             writes: 0,
             watches_writes: false,
         };
-        link.progress();
+        link.run();
         Ok(link)
     }
 

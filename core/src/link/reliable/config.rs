@@ -1,0 +1,52 @@
+//! The settings of a reliable link.
+
+use core::time::Duration;
+
+use crate::scb;
+use crate::time::micros;
+
+/// The most packets under way on a lane. Each is a bit of a `u64`.
+pub(super) const MAX_WINDOW: u8 = u64::BITS as u8;
+
+/// The settings of a [`Reliable`](super::Reliable) link. The two sides need not agree on them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Config {
+    pub(super) incarnation: u32,
+    pub(super) retries: u16,
+    /// In microseconds.
+    pub(super) ack_delay: u32,
+    pub(super) longest_backoff: u32,
+}
+
+impl Config {
+    /// `incarnation` must differ from that of this side's earlier links: a random number, or a boot
+    /// counter that starts at 1.
+    pub const fn new(incarnation: u32) -> Self {
+        Self { incarnation, retries: 32, ack_delay: 2000, longest_backoff: 500_000 }
+    }
+
+    /// The pool for `lanes` lanes that each have a `window` of packets in each direction, on a wire
+    /// of this `mtu`. A window of 4 fills a serial line, and one over 64 is not used.
+    pub const fn pool(lanes: usize, window: usize, mtu: usize) -> scb::Config {
+        let scbs = lanes.saturating_mul(window).saturating_mul(2).saturating_add(1);
+        scb::Config::new(scbs).with_immediate(mtu)
+    }
+
+    /// Sets how many probes in a row may go unanswered before the peer is
+    /// [unreachable](crate::Error::Unreachable), and the most that the time between two grows to.
+    /// The defaults are 32 and 500 ms, which come to between 12 and 17 seconds.
+    #[must_use]
+    pub const fn with_retries(self, retries: u16, longest_backoff: Duration) -> Self {
+        Self { retries, longest_backoff: short(longest_backoff), ..self }
+    }
+
+    /// Sets how long an ACK that was not asked for waits for data to ride on. The default is 2 ms.
+    #[must_use]
+    pub const fn with_ack_delay(self, delay: Duration) -> Self {
+        Self { ack_delay: short(delay), ..self }
+    }
+}
+
+const fn short(time: Duration) -> u32 {
+    if micros(time) > u32::MAX as u64 { u32::MAX } else { micros(time) as u32 }
+}

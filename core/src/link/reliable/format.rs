@@ -1,0 +1,131 @@
+//! The bytes of a packet. See `docs/formats.md`.
+
+use crate::bytes::{Reader, Writer};
+use crate::link::Label;
+use crate::{Field, Mismatch};
+
+pub(super) const HEADER: usize = 27;
+/// What may follow the body: the packets held, and the CRC.
+const HELD: usize = 8;
+pub(super) const CRC: usize = 4;
+pub(super) const TRAILER: usize = HELD + CRC;
+/// The kind, tag and length of a frame.
+pub(super) const FRAME_HEADER: usize = 5;
+/// What a packet adds to its one frame.
+pub(super) const OVERHEAD: usize = HEADER + FRAME_HEADER + TRAILER;
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub(super) struct Flags: u8 {
+        /// The sender is connected, and the body is frames. Otherwise it is a greeting.
+        const CONNECTED = 1 << 0;
+        /// The sender asks for an answer at once.
+        const ASK = 1 << 1;
+        /// A NAK: the sender has found a gap, and the packets that it holds follow the body.
+        const GAP = 1 << 2;
+        /// The sender's id is out of use.
+        const END = 1 << 3;
+        /// With `END`: it has closed, and will not connect again.
+        const CLOSED = 1 << 4;
+    }
+}
+
+/// What every packet says.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Header {
+    pub(super) flags: Flags,
+    pub(super) lane: u8,
+    /// The ids of the two sides. Each also is the first number of its packets and of its frames.
+    pub(super) from: u32,
+    pub(super) to: u32,
+    /// The number of this packet if it has frames, or else of the next that will.
+    pub(super) sequence: u32,
+    /// The next packet expected, and how many from there on the sender has room for.
+    pub(super) ack: u32,
+    pub(super) credit: u8,
+    /// The next frame to be taken.
+    pub(super) taken: u32,
+    /// Counts all the sender's packets, repeats too; and the count in the last that it received.
+    pub(super) stamp: u16,
+    pub(super) echo: u16,
+    /// A bit for each packet from `ack` on that has come.
+    pub(super) held: u64,
+}
+
+impl Header {
+    /// Writes it around a body that ends at `end`, and returns the packet without its CRC.
+    pub(super) fn seal<'b>(&self, packet: &'b mut [u8], end: usize) -> Option<&'b [u8]> {
+        let flags = self.flags | if self.held == 0 { Flags::empty() } else { Flags::GAP };
+        let bytes = Writer::<HEADER>::new().u16(self.stamp).u16(self.echo);
+        let bytes =
+            bytes.u32(self.from).u32(self.to).u32(self.sequence).u32(self.ack).u32(self.taken);
+        *packet.first_chunk_mut()? = bytes.bytes(&[flags.bits(), self.lane, self.credit]).finish();
+        *packet.get_mut(end..)?.first_chunk_mut()? = self.held.to_le_bytes();
+        packet.get(..if self.held == 0 { end } else { end + HELD })
+    }
+
+    /// Reads a packet without its CRC. Returns the header and the body.
+    pub(super) fn open(packet: &[u8]) -> Option<(Self, &[u8])> {
+        let (head, body) = packet.split_first_chunk::<HEADER>()?;
+        let mut bytes = Reader::new(head);
+        let (stamp, echo, from, to) = (bytes.u16(), bytes.u16(), bytes.u32(), bytes.u32());
+        let (sequence, ack, taken) = (bytes.u32(), bytes.u32(), bytes.u32());
+        let [flags, lane, credit] = bytes.array();
+        let flags = Flags::from_bits_truncate(flags);
+        let (body, held) = match flags.contains(Flags::GAP) {
+            true => {
+                body.split_last_chunk().map(|(body, held)| (body, u64::from_le_bytes(*held)))?
+            }
+            false => (body, 0),
+        };
+        Some((
+            Self { flags, lane, from, to, sequence, ack, credit, taken, stamp, echo, held },
+            body,
+        ))
+    }
+
+    /// The stamp that a packet was last sealed with.
+    pub(super) fn stamp_of(packet: &[u8]) -> u16 {
+        Reader::new(packet).u16()
+    }
+}
+
+/// The magic number, the version, the features that a peer must have, and the MTU.
+fn terms(mtu: u16) -> [(Field, u16); 4] {
+    let magic = u16::from_le_bytes(*b"LW");
+    [(Field::Magic, magic), (Field::Version, 1), (Field::Features, 0), (Field::Mtu, mtu)]
+}
+
+pub(super) const GREETING: usize = 8;
+
+pub(super) fn greeting(mtu: u16) -> [u8; GREETING] {
+    terms(mtu).into_iter().fold(Writer::new(), |bytes, (_, term)| bytes.u16(term)).finish()
+}
+
+pub(super) fn check_greeting(body: &[u8], mtu: u16) -> Result<(), Mismatch> {
+    let mut bytes = Reader::new(body);
+    terms(mtu).into_iter().try_for_each(|(field, ours)| match bytes.u16() {
+        theirs if theirs == ours => Ok(()),
+        theirs => Err(Mismatch { field, ours: ours.into(), theirs: theirs.into() }),
+    })
+}
+
+pub(super) fn frame_header(label: Label, len: usize) -> [u8; FRAME_HEADER] {
+    Writer::new().u16(len as u16).u16(label.tag).bytes(&[label.kind as u8]).finish()
+}
+
+/// The label and length of the frame that `bytes` start with, if they hold all of it.
+#[inline]
+pub(super) fn first_frame(bytes: &[u8]) -> Option<(Label, usize)> {
+    let (&[a, b, c, d, kind], rest) = bytes.split_first_chunk::<FRAME_HEADER>()?;
+    let (len, tag) = (u16::from_le_bytes([a, b]).into(), u16::from_le_bytes([c, d]));
+    (len <= rest.len()).then_some((Label { kind: kind.into(), tag }, len))
+}
+
+/// Whether `body` is whole frames.
+pub(super) fn is_frames(mut body: &[u8]) -> bool {
+    while let Some((_, len)) = first_frame(body) {
+        body = body.get(FRAME_HEADER + len..).unwrap_or_default();
+    }
+    body.is_empty()
+}

@@ -1,0 +1,243 @@
+//! How the epochs of one lane begin and end. `docs/formats.md` has the protocol.
+//!
+//! An id is used for at most one epoch, with one id of the peer. A lane answers an opening with the
+//! id that it would use next, and changes nothing until a packet names that. So no old packet,
+//! however late or often it comes, can begin an epoch or end a later one.
+
+use super::flow::Flow;
+use super::format::{self, Flags, Header};
+use super::outlet::Outlet;
+use super::path::Path;
+use super::timer::Timer;
+use crate::link::handshake::next_id;
+use crate::port::Wire;
+use crate::scb::Scb;
+use crate::{Cause, Error, Field, Mismatch, Reset};
+
+/// How often the end of an epoch is sent again while the peer does not answer.
+const LINGER: u16 = 8;
+
+/// One lane of a [`Reliable`](super::Reliable) link.
+#[derive(Debug)]
+pub struct Lane<'a> {
+    /// The peer's number on the wire, and the lane's among those to that peer.
+    pub(super) address: (u16, u8),
+    pub(super) id: u32,
+    pub(super) has_endpoint: bool,
+    pub(super) flow: Option<Flow<'a>>,
+    /// The end of an epoch until it has been reported, and the frames sent in that epoch.
+    ended: Option<(Reset, u64)>,
+    mismatch: Option<Mismatch>,
+    opening: Timer,
+    /// The packet that ended the last epoch; and, until the peer has answered, when to repeat it
+    /// and the timeout of that epoch.
+    farewell: Header,
+    linger: Option<(Timer, u32)>,
+    /// The answer to the last packet that was not of this epoch.
+    answer: Option<Header>,
+}
+
+impl<'a> Lane<'a> {
+    /// A lane to `peer` on the wire. It meets the lane of that peer that has the same `number`.
+    pub fn new(peer: u16, number: u8) -> Self {
+        Self {
+            address: (peer, number),
+            id: 0,
+            has_endpoint: false,
+            flow: None,
+            ended: None,
+            mismatch: None,
+            opening: Timer::DUE,
+            farewell: Header::default(),
+            linger: None,
+            answer: None,
+        }
+    }
+
+    /// Reports an end once, and otherwise whether the lane is connected.
+    #[inline]
+    pub(super) fn status(&mut self) -> Result<&mut Flow<'a>, Error> {
+        match self.ended.take() {
+            Some((reset, _)) => Err(Error::Reset(reset)),
+            None => {
+                self.flow.as_mut().ok_or(self.mismatch.map_or(Error::NotConnected, Error::Mismatch))
+            }
+        }
+    }
+
+    /// The frames sent and confirmed. For the caller, an epoch lasts until its end is reported.
+    #[inline]
+    pub(super) fn counts(&self) -> (u64, u64) {
+        match (self.ended, &self.flow) {
+            (Some((reset, sent)), _) => (sent, reset.confirmed),
+            (None, flow) => {
+                flow.as_ref().map_or((0, 0), |flow| (flow.sender.sent, flow.sender.confirmed))
+            }
+        }
+    }
+
+    pub(super) fn has_news(&self) -> bool {
+        self.ended.is_some()
+    }
+
+    pub(super) fn is_lingering(&self) -> bool {
+        self.linger.is_some()
+    }
+
+    fn header(&self, to: u32) -> Header {
+        Header { lane: self.address.1, from: self.id, to, ..Header::default() }
+    }
+
+    /// Ends the epoch, and tells the peer with `flags` unless it has gone. Returns the frames
+    /// confirmed.
+    pub(super) fn leave(&mut self, flags: Flags) -> u64 {
+        let confirmed = self.counts().1;
+        if let Some(flow) = self.flow.take() {
+            let (sequence, taken) = (flow.sender.next(), flow.receiver.taken);
+            let flags = flags | Flags::CONNECTED | Flags::END;
+            self.farewell = Header { flags, sequence, taken, ..self.header(flow.peer_id) };
+            self.linger = flow.ending.is_none().then(|| (Timer::DUE, flow.sender.path.timeout()));
+        }
+        (self.id, self.opening, self.ended, self.answer) =
+            (next_id(self.id), Timer::DUE, None, None);
+        confirmed
+    }
+
+    /// Like `leave`, for a reason that is yet to be reported.
+    fn fail(&mut self, cause: Cause) {
+        let (sent, earlier) = (self.counts().0, self.ended);
+        let confirmed = self.leave(Flags::empty());
+        self.ended = earlier.or(Some((Reset { cause, confirmed }, sent)));
+        self.linger.take_if(|_| cause == Cause::Peer);
+    }
+
+    /// Acts on a packet, whose body has `len` bytes and may be a `greeting`. It is in `arrival`.
+    pub(super) fn receive(
+        &mut self,
+        header: &Header,
+        (len, greeting): (usize, Result<(), Mismatch>),
+        arrival: &mut Option<Scb<'a>>,
+        outlet: &mut Outlet<'a, impl Wire>,
+    ) {
+        if let Err(mismatch) = greeting {
+            self.mismatch =
+                Some(mismatch).filter(|mismatch| mismatch.field != Field::Magic).or(self.mismatch);
+            return;
+        }
+        let next = if self.flow.is_some() { next_id(self.id) } else { self.id };
+        let is_end = header.flags.contains(Flags::END);
+        if self.has_endpoint && header.to == next && !is_end {
+            if self.flow.is_some() {
+                self.fail(Cause::Peer);
+            }
+            (self.flow, self.mismatch) =
+                (Some(Flow::new(self.id, header.from, outlet.share)), None);
+        }
+        let is_current =
+            |flow: &&mut Flow<'a>| flow.peer_id == header.from && flow.ending.is_none();
+        match self.flow.as_mut().filter(is_current) {
+            // The peer has not had the answer to its opening.
+            Some(flow) if header.to == 0 => flow.receiver.hurry(),
+            Some(flow) if header.to == self.id && !is_end => {
+                if let Err(violation) = flow.receive(header, len, arrival, outlet) {
+                    self.fail(Cause::Violation(violation));
+                }
+            }
+            Some(flow) if header.to == self.id => {
+                // A count that cannot be true is left out, as the epoch is over anyway.
+                let _ = flow.sender.confirm(header.taken);
+                if header.flags.contains(Flags::CLOSED) && header.sequence == flow.receiver.expected
+                {
+                    flow.ending = Some(Error::Closed);
+                } else {
+                    self.fail(Cause::Peer);
+                }
+                self.refuse(header);
+            }
+            _ if header.to != 0 => self.refuse(header),
+            _ if self.has_endpoint => {
+                let (from, ack, credit) = (next, header.from, outlet.share);
+                let offer =
+                    Header { from, sequence: from, ack, taken: ack, credit, ..self.header(ack) };
+                self.answer = Some(Header { flags: Flags::ASK, ..offer });
+            }
+            _ => {}
+        }
+    }
+
+    /// Answers a packet for an id that is out of use.
+    fn refuse(&mut self, header: &Header) {
+        let is_last = (header.to, header.from) == (self.farewell.from, self.farewell.to);
+        let is_end = header.flags.contains(Flags::END);
+        self.linger.take_if(|_| is_last && is_end);
+        if !is_end || header.flags.contains(Flags::ASK) {
+            let flags = Flags::CONNECTED | Flags::END;
+            let unknown =
+                Header { flags, from: header.to, taken: header.from, ..self.header(header.from) };
+            self.answer = Some(if is_last { self.farewell } else { unknown });
+        }
+    }
+
+    /// Acts on the timers that have run out.
+    pub(super) fn expire(&mut self, outlet: &Outlet<'a, impl Wire>) {
+        self.opening.expire(outlet.now);
+        self.linger.take_if(|(timer, _)| timer.expire(outlet.now) && timer.unanswered > LINGER);
+        self.flow.iter_mut().for_each(|flow| flow.expire(outlet));
+    }
+
+    fn is_opening(&self) -> bool {
+        self.has_endpoint && self.flow.is_none()
+    }
+
+    /// Starts the timers that are needed, and returns the first deadline.
+    pub(super) fn schedule(&mut self, outlet: &Outlet<'a, impl Wire>) -> Option<u64> {
+        let Outlet { now, config, .. } = outlet;
+        let opening =
+            self.is_opening().then(|| self.opening.run(*now, Path::new().timeout(), config));
+        let linger = self.linger.as_mut().map(|(timer, timeout)| timer.run(*now, *timeout, config));
+        [opening, linger, self.flow.as_mut().and_then(|flow| flow.schedule(outlet))]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    /// Whether the deadline of the last poll still covers it.
+    pub(super) fn is_scheduled(&self) -> bool {
+        (!self.is_opening() || self.opening.is_running())
+            && self.linger.is_none_or(|(timer, _)| timer.is_running())
+            && self.flow.as_ref().is_none_or(Flow::is_scheduled)
+    }
+
+    #[inline]
+    pub(super) fn has_packet(&mut self) -> bool {
+        self.answer.is_some()
+            || self.linger.is_some_and(|(timer, _)| timer.is_due)
+            || (self.is_opening() && self.opening.is_due)
+            || self.flow.as_mut().is_some_and(Flow::has_packet)
+    }
+
+    /// Sends the most pressing of the packets that it has.
+    pub(super) fn send(&mut self, outlet: &mut Outlet<'a, impl Wire>) {
+        let (peer, own) = (self.address.0, self.header(0));
+        if let Some(answer) = self.answer.take() {
+            outlet.send_bare(peer, &answer);
+        } else if self.linger.as_mut().is_some_and(|(timer, _)| core::mem::take(&mut timer.is_due))
+        {
+            outlet.send_bare(
+                peer,
+                &Header { flags: self.farewell.flags | Flags::ASK, ..self.farewell },
+            );
+        } else if let Some(flow) = &mut self.flow {
+            flow.send(peer, Header { to: flow.peer_id, ..own }, outlet);
+        } else {
+            self.opening.is_due = false;
+            outlet.send_bare(peer, &own);
+        }
+    }
+}
+
+/// The length of a packet's body, and what is wrong with it if it is a greeting.
+pub(super) fn summarise(header: &Header, body: &[u8], mtu: u16) -> (usize, Result<(), Mismatch>) {
+    let is_greeting = !header.flags.contains(Flags::CONNECTED);
+    (body.len(), if is_greeting { format::check_greeting(body, mtu) } else { Ok(()) })
+}

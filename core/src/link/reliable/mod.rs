@@ -1,0 +1,211 @@
+//! A link on a [`Wire`] that loses, repeats, reorders or damages packets.
+//!
+//! Each lane keeps its packets in SCBs until they are acknowledged, and sends again those that its
+//! peer has missed. `docs/wires.md` describes that, and the hosted crate has UDP, serial devices and
+//! a simulator.
+//!
+//! There is no authentication and no encryption.
+//!
+//! # Example
+//!
+//! ```
+//! use std::{sync::mpsc, time::Duration};
+//! use lapwing::domain::{self, Domain};
+//! use lapwing::link::reliable::{Config, Lane, Reliable};
+//! use lapwing::{port::Wire, scb};
+//!
+//! /// A radio that loses every third packet.
+//! struct Radio(mpsc::Sender<Vec<u8>>, mpsc::Receiver<Vec<u8>>, u32);
+//! impl Wire for Radio {
+//!     fn mtu(&self) -> usize { 128 }
+//!     fn send(&mut self, _: u16, packet: &[u8]) {
+//!         self.2 += 1;
+//!         if self.2 % 3 != 0 { _ = self.0.send(packet.to_vec()) }
+//!     }
+//!     fn recv(&mut self, buffer: &mut [u8]) -> Option<(u16, usize)> {
+//!         let packet = self.1.try_recv().ok()?;
+//!         buffer[..packet.len()].copy_from_slice(&packet);
+//!         Some((0, packet.len()))
+//!     }
+//! }
+//!
+//! const POOL: scb::Config = Config::pool(1, 4, 128);
+//! static PACKETS: [scb::Storage<{ POOL.scbs() }, { POOL.arena_size() }>; 2] = [const { scb::Storage::new() }; 2];
+//! static STORAGE: [domain::Storage; 2] = [const { domain::Storage::new() }; 2];
+//! let start = |side: usize, radio: Radio| {
+//!     let boots = 1;
+//!     let link = Reliable::new(radio, PACKETS[side].take(POOL)?, [Lane::new(0, 0)], Config::new(boots))?;
+//!     STORAGE[side].take(link, domain::Config::DEFAULT)
+//! };
+//! let (there, back) = (mpsc::channel(), mpsc::channel());
+//! let (mut a, mut b) = (start(0, Radio(there.0, back.1, 0))?, start(1, Radio(back.0, there.1, 0))?);
+//! let (to_b, to_a) = (a.create(0)?, b.create(0)?);
+//!
+//! a.send(to_b, 1, &[7; 1000])?;
+//! let (mut now, mut buffer) = (Duration::ZERO, [0; 1000]);
+//! while b.try_recv(to_a, &mut buffer).is_err() {
+//!     now += Duration::from_millis(1);
+//!     a.poll(now, Domain::hold);
+//!     b.poll(now, Domain::hold);
+//! }
+//! assert_eq!(buffer, [7; 1000]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod config;
+mod flow;
+mod format;
+mod lane;
+mod lanes;
+mod outlet;
+mod path;
+mod receiver;
+mod sender;
+mod timer;
+
+use core::fmt;
+
+pub use config::Config;
+pub use lane::Lane;
+
+use self::config::MAX_WINDOW;
+use self::format::{Flags, OVERHEAD};
+use self::outlet::Outlet;
+use super::{Link, Offload};
+use crate::ConfigError;
+use crate::port::Wire;
+use crate::scb::{Pool, Scb};
+
+/// The least MTU. It leaves the 32 bytes of frame that an access needs.
+const MIN_MTU: usize = OVERHEAD + 32;
+/// How many packets one poll takes.
+const PACKETS: usize = 64;
+
+/// The [`Lane`]s of a link: an array, a slice or a `Vec`.
+pub trait Lanes<'a>: AsRef<[Lane<'a>]> + AsMut<[Lane<'a>]> {}
+
+impl<'a, S: AsRef<[Lane<'a>]> + AsMut<[Lane<'a>]>> Lanes<'a> for S {}
+
+/// A link with a lane for each of its [`Lane`]s; see [the module](self).
+///
+/// A frame holds 44 bytes less than the MTU. Dropping the link sends each peer one last packet; to
+/// be surer of that, [close](crate::domain::Domain::close) the domain.
+pub struct Reliable<'a, X: Wire, S: Lanes<'a> = [Lane<'a>; 1]> {
+    outlet: Outlet<'a, X>,
+    lanes: S,
+    /// The SCB that the next packet is received in.
+    arrival: Option<Scb<'a>>,
+    /// The lane whose turn it is, and whether the wire was not ready for it.
+    turn: usize,
+    is_busy: bool,
+}
+
+impl<'a, X: Wire, S: Lanes<'a>> Reliable<'a, X, S> {
+    /// A link that shares all of `pool` equally among its lanes; see [`Config::pool`].
+    ///
+    /// # Errors
+    /// [`ConfigError::Mtu`]; [`ConfigError::Order`] unless the lanes ascend, by peer and then by
+    /// number; or [`ConfigError::TooSmall`] unless the pool has two SCBs for each lane and one more,
+    /// each with an immediate area of the MTU.
+    pub fn new(
+        wire: X,
+        mut pool: Pool<'a>,
+        mut lanes: S,
+        config: Config,
+    ) -> Result<Self, ConfigError> {
+        let mtu = u16::try_from(wire.mtu()).ok().filter(|&mtu| usize::from(mtu) >= MIN_MTU);
+        let (mtu, count) = (mtu.ok_or(ConfigError::Mtu)?, lanes.as_ref().len());
+        if !lanes.as_ref().is_sorted_by(|first, second| first.address < second.address) {
+            return Err(ConfigError::Order);
+        }
+        if pool.config().immediate() < mtu.into() {
+            return Err(ConfigError::TooSmall { needed: mtu.into() });
+        }
+        let share = pool.available().saturating_sub(1).checked_div(2 * count).unwrap_or(1);
+        if share == 0 {
+            return Err(ConfigError::TooSmall { needed: 2 * count + 1 });
+        }
+        lanes.as_mut().iter_mut().for_each(|lane| lane.id = config.incarnation.max(1));
+        let share = share.min(MAX_WINDOW.into()) as u8;
+        let outlet = Outlet { wire, pool, config, mtu, share, now: 0, is_polling: false };
+        Ok(Self { outlet, lanes, arrival: None, turn: 0, is_busy: false })
+    }
+
+    /// The wire.
+    pub fn wire(&self) -> &X {
+        &self.outlet.wire
+    }
+
+    /// Takes the next packet from the wire, and gives it to its lane. `None` if there is none.
+    fn receive(&mut self) -> Option<()> {
+        let (outlet, lanes) = (&mut self.outlet, self.lanes.as_mut());
+        if self.arrival.is_none() {
+            self.arrival = outlet.pool.alloc(outlet.mtu.into()).ok();
+        }
+        let packet = self.arrival.as_deref_mut()?;
+        let (peer, len) = outlet.wire.recv(packet)?;
+        if let Some((header, body)) = packet.get(..len).and_then(|packet| outlet.open(packet))
+            && let Ok(lane) = lanes.binary_search_by_key(&(peer, header.lane), |lane| lane.address)
+            && header.from != 0
+        {
+            let body = lane::summarise(&header, body, outlet.mtu);
+            lanes.get_mut(lane)?.receive(&header, body, &mut self.arrival, outlet);
+        }
+        Some(())
+    }
+
+    /// Sends a packet for each lane in turn, until none has one or the wire is busy.
+    fn send_all(&mut self) {
+        let lanes = self.lanes.as_mut();
+        let (count, mut idle) = (lanes.len(), 0);
+        self.is_busy = false;
+        while let Some(lane) = lanes.get_mut(self.turn).filter(|_| idle < count) {
+            idle += 1;
+            if lane.has_packet() {
+                self.is_busy = !self.outlet.wire.is_ready();
+                if self.is_busy {
+                    break;
+                }
+                lane.send(&mut self.outlet);
+                idle = 0;
+            }
+            self.turn = if self.turn + 1 == count { 0 } else { self.turn + 1 };
+        }
+        self.outlet.wire.flush();
+    }
+
+    /// Sends what one lane has, unless others have waited for the wire, or a poll is about to send
+    /// for all.
+    #[inline]
+    fn send_now(&mut self, lane: usize) {
+        let Some(lane) = self.lanes.as_mut().get_mut(lane) else { return };
+        if self.outlet.is_polling || self.is_busy || !lane.has_packet() {
+            return;
+        }
+        while lane.has_packet() && self.outlet.wire.is_ready() {
+            lane.send(&mut self.outlet);
+        }
+        self.outlet.wire.flush();
+    }
+}
+
+impl<'a, X: Wire, S: Lanes<'a>> Link for Reliable<'a, X, S> {}
+
+impl<'a, X: Wire, S: Lanes<'a>> Offload for Reliable<'a, X, S> {}
+
+impl<'a, X: Wire, S: Lanes<'a>> Drop for Reliable<'a, X, S> {
+    fn drop(&mut self) {
+        self.send_all();
+        for lane in self.lanes.as_mut() {
+            lane.leave(Flags::CLOSED);
+            lane.has_endpoint = false;
+        }
+        self.send_all();
+    }
+}
+
+impl<'a, X: Wire, S: Lanes<'a>> fmt::Debug for Reliable<'a, X, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reliable").field("config", &self.outlet.config).finish_non_exhaustive()
+    }
+}

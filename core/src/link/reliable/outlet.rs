@@ -1,0 +1,54 @@
+//! What the lanes of a reliable link share.
+
+use super::Config;
+use super::format::{self, CRC, GREETING, HEADER, Header, TRAILER};
+use crate::port::Wire;
+use crate::scb::Pool;
+
+#[derive(Debug)]
+pub(super) struct Outlet<'a, X> {
+    pub(super) wire: X,
+    pub(super) pool: Pool<'a>,
+    pub(super) config: Config,
+    pub(super) mtu: u16,
+    /// How many packets each lane may hold in each direction.
+    pub(super) share: u8,
+    /// The time of the last poll in microseconds, and whether that is still going on.
+    pub(super) now: u64,
+    pub(super) is_polling: bool,
+}
+
+impl<X: Wire> Outlet<'_, X> {
+    /// Sends `packet`, which has room for the header and the trailer around its body.
+    pub(super) fn send(&mut self, peer: u16, header: &Header, packet: &mut [u8]) -> Option<()> {
+        let sealed = header.seal(packet, packet.len().checked_sub(TRAILER)?)?;
+        let (mut len, crc) = (sealed.len(), self.wire.checksum(sealed));
+        if let Some(crc) = crc {
+            *packet.get_mut(len..)?.first_chunk_mut()? = crc.to_le_bytes();
+            len += CRC;
+        }
+        self.wire.send(peer, packet.get(..len)?);
+        Some(())
+    }
+
+    /// Sends a packet without frames.
+    pub(super) fn send_bare(&mut self, peer: u16, header: &Header) -> Option<()> {
+        let mut packet = [0; HEADER + GREETING + TRAILER];
+        if header.flags.contains(format::Flags::CONNECTED) {
+            return self.send(peer, header, packet.get_mut(GREETING..)?);
+        }
+        *packet.get_mut(HEADER..)?.first_chunk_mut()? = format::greeting(self.mtu);
+        self.send(peer, header, &mut packet)
+    }
+
+    /// Reads a packet as it came. Returns its header and body, unless it is damaged.
+    pub(super) fn open<'b>(&self, packet: &'b [u8]) -> Option<(Header, &'b [u8])> {
+        let (checked, crc) = packet.split_last_chunk::<CRC>()?;
+        match self.wire.checksum(checked) {
+            Some(expected) => {
+                Header::open(checked).filter(|_| expected == u32::from_le_bytes(*crc))
+            }
+            None => Header::open(packet),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The receiving half of a flow: packets in order, and what the peer has yet to be told.
+
+use super::format::{self, FRAME_HEADER, HEADER, Header};
+use crate::link::{Incoming, Place};
+use crate::scb::{Pool, Queue, Scb};
+
+/// Each SCB is one packet, up to the end of its body.
+#[derive(Debug)]
+pub(super) struct Receiver<'a> {
+    /// The packets whose frames can be taken, and where the next frame is in the first.
+    ready: Queue<'a>,
+    cursor: usize,
+    /// The next packet in order. Those that have come after a gap, and a bit for each from there.
+    pub(super) expected: u32,
+    early: Queue<'a>,
+    held: u64,
+    /// How many packets it has room for in all.
+    share: u8,
+    pub(super) taken: u32,
+    echo: u16,
+    /// `expected`, `taken` and the credit, as the peer has been told.
+    told: (u32, u32, u8),
+    /// The peer must be answered now.
+    is_urgent: bool,
+    /// It has asked, so it also waits to hear that the frames which had come are taken.
+    is_asked: bool,
+}
+
+impl<'a> Receiver<'a> {
+    pub(super) const fn new(peer_id: u32, share: u8) -> Self {
+        Self {
+            ready: Queue::new(),
+            cursor: HEADER,
+            expected: peer_id,
+            early: Queue::new(),
+            held: 0,
+            share,
+            taken: peer_id,
+            echo: 0,
+            told: (peer_id, peer_id, share),
+            is_urgent: false,
+            is_asked: false,
+        }
+    }
+
+    fn credit(&self) -> u8 {
+        self.share - self.ready.len() as u8
+    }
+
+    /// Notes any packet of the flow.
+    pub(super) fn hear(&mut self, stamp: u16, asks: bool) {
+        self.echo = stamp;
+        (self.is_urgent, self.is_asked) = (self.is_urgent || asks, self.is_asked || asks);
+    }
+
+    /// Takes the packet with frames out of `arrival`, unless it is a repeat or has no credit.
+    pub(super) fn accept(&mut self, sequence: u32, end: usize, arrival: &mut Option<Scb<'a>>) {
+        let ahead = sequence.wrapping_sub(self.expected);
+        let is_new = ahead < self.credit().into() && self.held >> ahead & 1 == 0;
+        // One NAK for each gap. A packet that lands in one, or a repeat, shows that the peer waits.
+        self.is_urgent |= !is_new || ahead != u64::BITS - self.held.leading_zeros();
+        let Some(mut packet) = arrival.take_if(|_| is_new) else { return };
+        packet.truncate(end);
+        let before = (self.held & !(u64::MAX << ahead)).count_ones() as usize;
+        insert(&mut self.early, before, packet);
+        self.held |= 1 << ahead;
+        while self.held & 1 == 1 {
+            self.early.pop_front().into_iter().for_each(|packet| self.ready.push_back(packet));
+            (self.held, self.expected) = (self.held >> 1, self.expected.wrapping_add(1));
+        }
+    }
+
+    #[inline]
+    pub(super) fn peek(&self) -> Option<Incoming> {
+        let (label, len) = format::first_frame(self.ready.front()?.get(self.cursor..)?)?;
+        Some(Incoming { label, len, place: Place::at(self.cursor + FRAME_HEADER) })
+    }
+
+    /// The first packet, from `offset` on.
+    #[inline]
+    pub(super) fn bytes(&self, offset: usize) -> Option<&[u8]> {
+        self.ready.front()?.get(offset..)
+    }
+
+    #[inline]
+    pub(super) fn consume(&mut self, pool: &mut Pool<'a>) {
+        let Some(Incoming { len, place, .. }) = self.peek() else { return };
+        (self.cursor, self.taken) = (place.payload + len, self.taken.wrapping_add(1));
+        if self.ready.front().is_some_and(|packet| packet.len() == self.cursor) {
+            self.ready.pop_front().into_iter().for_each(|packet| pool.release(packet));
+            self.cursor = HEADER;
+        }
+    }
+
+    /// Whether the peer lacks any news.
+    #[inline]
+    pub(super) fn is_behind(&self) -> bool {
+        self.told != (self.expected, self.taken, self.credit())
+    }
+
+    /// Whether it should be told without delay.
+    #[inline]
+    pub(super) fn must_answer(&self) -> bool {
+        self.is_urgent || (self.is_asked && self.is_behind())
+    }
+
+    /// Whether a quarter of its room has come free for a peer that waits.
+    #[inline]
+    pub(super) fn has_much_credit(&self) -> bool {
+        self.is_asked && self.credit().saturating_sub(self.told.2) > self.share / 4
+    }
+
+    pub(super) fn hurry(&mut self) {
+        self.is_urgent = true;
+    }
+
+    /// Puts all its news in a packet that is about to be sent.
+    #[inline]
+    pub(super) fn tell(&mut self, header: Header) -> Header {
+        self.told = (self.expected, self.taken, self.credit());
+        (self.is_urgent, self.is_asked) = (false, self.is_asked && !self.ready.is_empty());
+        let (ack, taken, credit) = self.told;
+        Header { ack, taken, credit, echo: self.echo, held: self.held, ..header }
+    }
+}
+
+/// Puts `packet` behind the first `before` of `queue`.
+fn insert<'a>(queue: &mut Queue<'a>, before: usize, packet: Scb<'a>) {
+    let after = queue.len() - before;
+    let rotate = |queue: &mut Queue<'a>, count: usize| {
+        (0..count)
+            .for_each(|_| queue.pop_front().into_iter().for_each(|first| queue.push_back(first)));
+    };
+    rotate(queue, if after == 0 { 0 } else { before });
+    queue.push_back(packet);
+    rotate(queue, after);
+}

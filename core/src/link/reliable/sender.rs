@@ -1,0 +1,235 @@
+//! The sending half of a flow: packets that fill, wait, and are kept until they are acknowledged.
+
+use super::config::MAX_WINDOW;
+use super::format::{self, FRAME_HEADER, HEADER, Header, TRAILER};
+use super::path::Path;
+use crate::link::{Label, Source};
+use crate::scb::{Pool, Queue, Scb};
+use crate::{Error, Violation};
+
+/// Each SCB is one packet, with room for its header and trailer.
+#[derive(Debug)]
+pub(super) struct Sender<'a> {
+    /// The packets that have been sent, the number of the first, and a bit for each that the peer
+    /// holds, or that it has missed.
+    unacked: Queue<'a>,
+    first: u32,
+    held: u64,
+    lost: u64,
+    /// The packets that have not. Frames are added to the last, whose body ends here.
+    pending: Queue<'a>,
+    open: Option<(Scb<'a>, usize)>,
+    /// The first packet that the peer has no room for.
+    limit: u32,
+    /// A loss before this packet has shrunk the window already.
+    recovered: u32,
+    /// The packets sent since one asked for an answer.
+    unasked: u8,
+    /// The number of the first frame. From there, the frames sent; those taken; those that a flush
+    /// waits for; and those of them that the peer has been asked about.
+    base: u32,
+    pub(super) sent: u64,
+    pub(super) confirmed: u64,
+    awaited: u64,
+    asked: u64,
+    pub(super) path: Path,
+}
+
+impl<'a> Sender<'a> {
+    pub(super) const fn new(id: u32) -> Self {
+        Self {
+            unacked: Queue::new(),
+            first: id,
+            held: 0,
+            lost: 0,
+            pending: Queue::new(),
+            open: None,
+            limit: id,
+            recovered: id,
+            unasked: 0,
+            base: id,
+            sent: 0,
+            confirmed: 0,
+            awaited: 0,
+            asked: 0,
+            path: Path::new(),
+        }
+    }
+
+    /// The number of the next new packet.
+    pub(super) fn next(&self) -> u32 {
+        self.first.wrapping_add(self.unacked.len() as u32)
+    }
+
+    fn unsent(&self) -> usize {
+        self.pending.len() + usize::from(self.open.is_some())
+    }
+
+    #[inline]
+    fn fits(&self, len: usize) -> bool {
+        let room =
+            |(packet, end): &(Scb<'a>, usize)| end + FRAME_HEADER + len + TRAILER <= packet.len();
+        self.open.as_ref().is_some_and(room)
+    }
+
+    /// Whether a frame fits, for a lane with a `share` of packets.
+    #[inline]
+    pub(super) fn has_room(&self, len: usize, share: u8) -> bool {
+        self.fits(len) || self.unacked.len() + self.unsent() < share.into()
+    }
+
+    /// Adds a frame that there is room for.
+    #[inline]
+    pub(super) fn push(
+        &mut self,
+        label: Label,
+        payload: &mut impl Source,
+        pool: &mut Pool<'a>,
+        mtu: usize,
+    ) -> Result<(), Error> {
+        let (mut packet, end) = match self.fits(payload.capacity()).then(|| self.open.take()) {
+            Some(Some(open)) => open,
+            _ => (pool.alloc(mtu)?, HEADER),
+        };
+        let frame = packet.get_mut(end..).and_then(<[u8]>::split_first_chunk_mut);
+        let packed = frame.ok_or(Error::OutOfRange).and_then(|(head, room)| {
+            payload.pack_into(room).inspect(|&len| *head = format::frame_header(label, len))
+        });
+        let end = packed.map_or(end, |len| end + FRAME_HEADER + len);
+        if end > HEADER {
+            self.close();
+            self.open = Some((packet, end));
+        }
+        packed.map(|_| self.sent += 1)
+    }
+
+    /// Adds no more to the last packet.
+    fn close(&mut self) {
+        if let Some((mut packet, end)) = self.open.take() {
+            packet.truncate(end + TRAILER);
+            self.pending.push_back(packet);
+        }
+    }
+
+    /// Has the peer asked to say when it has taken all the frames so far.
+    pub(super) fn flush(&mut self) {
+        self.awaited = self.sent;
+    }
+
+    /// Whether that takes a packet of its own. Notes it as sent, if `is_sending`.
+    pub(super) fn must_ask(&mut self, is_sending: bool) -> bool {
+        let must_ask = self.awaited > self.asked.max(self.confirmed) && self.unsent() == 0;
+        if must_ask && is_sending {
+            self.asked = self.sent;
+        }
+        must_ask
+    }
+
+    /// Whether anything waits for the peer.
+    pub(super) fn is_waiting(&self) -> bool {
+        !self.unacked.is_empty() || self.unsent() > 0 || self.awaited > self.confirmed
+    }
+
+    /// Whether the windows let a packet with frames go.
+    #[inline]
+    pub(super) fn can_send(&self) -> bool {
+        let flying = self.unacked.len() as u32 - (self.held | self.lost).count_ones();
+        let has_credit = self.limit.wrapping_sub(self.next()) as i32 > 0;
+        flying < self.path.window.into() && (self.lost != 0 || (has_credit && self.unsent() > 0))
+    }
+
+    /// Gives `send` the oldest lost packet or else a new one, with its number and whether it should
+    /// ask for an answer.
+    pub(super) fn send(&mut self, share: u8, send: impl FnOnce(&mut [u8], u32, bool)) {
+        if self.lost != 0 {
+            let (lost, mut send) = (self.lost.trailing_zeros(), Some(send));
+            self.lost &= self.lost - 1;
+            let number = self.first.wrapping_add(lost);
+            self.each_unacked(|index, packet| {
+                send.take_if(|_| index == lost)
+                    .into_iter()
+                    .for_each(|send| send(packet, number, true));
+            });
+            return;
+        }
+        if self.pending.is_empty() {
+            self.close();
+        }
+        let Some(mut packet) = self.pending.pop_front() else { return };
+        let (number, count) = (self.next(), self.unacked.len() + 1);
+        self.unasked += 1;
+        // By interval, under pressure on the pool or the peer's room, or for a flush.
+        let asks = self.must_ask(true)
+            || self.unasked >= (self.path.window / 8).max(2)
+            || (2 * count > share.into() && self.unsent() == 0)
+            || number.wrapping_add(1) == self.limit;
+        self.unasked *= u8::from(!asks);
+        send(&mut packet, number, asks);
+        self.unacked.push_back(packet);
+    }
+
+    fn each_unacked(&mut self, mut visit: impl FnMut(u32, &mut [u8])) {
+        for index in 0..self.unacked.len() as u32 {
+            if let Some(mut packet) = self.unacked.pop_front() {
+                visit(index, &mut packet);
+                self.unacked.push_back(packet);
+            }
+        }
+    }
+
+    /// Acts on what a packet says of this side's. Returns whether any of it was news.
+    pub(super) fn acknowledge(
+        &mut self,
+        header: &Header,
+        pool: &mut Pool<'a>,
+    ) -> Result<bool, Violation> {
+        let has_confirmed = self.confirm(header.taken)?;
+        // A packet that another has overtaken says nothing new.
+        let Ok(acked) = usize::try_from(header.ack.wrapping_sub(self.first) as i32) else {
+            return Ok(has_confirmed);
+        };
+        let left = self.unacked.len().checked_sub(acked).ok_or(Violation::Cursor)? as u32;
+        if header.held.unbounded_shr(left) != 0 || header.held & 1 != 0 {
+            return Err(Violation::Cursor);
+        }
+        (0..acked).filter_map(|_| self.unacked.pop_front()).for_each(|packet| pool.release(packet));
+        let (known, was_held) = (self.held.count_ones(), self.held.unbounded_shr(acked as u32));
+        (self.first, self.held) = (header.ack, (was_held | header.held) & !1);
+        self.lost = self.lost.unbounded_shr(acked as u32) & !self.held;
+        let arrived = (acked as u32 + self.held.count_ones()).saturating_sub(known);
+        self.path.grow(arrived as u8);
+        self.find_losses(header.echo);
+
+        let limit = header.ack.wrapping_add(header.credit.min(MAX_WINDOW).into());
+        let has_credit = limit.wrapping_sub(self.limit) as i32 > 0;
+        self.limit = if has_credit { limit } else { self.limit };
+        Ok(has_confirmed || arrived > 0 || has_credit)
+    }
+
+    /// Notes that the peer has taken the frames before `taken`. Returns whether that was news.
+    pub(super) fn confirm(&mut self, taken: u32) -> Result<bool, Violation> {
+        let more = taken.wrapping_sub(self.base).wrapping_sub(self.confirmed as u32) as i32;
+        let confirmed = self.confirmed + more.max(0) as u64;
+        self.confirmed = (confirmed <= self.sent).then_some(confirmed).ok_or(Violation::Count)?;
+        Ok(more > 0)
+    }
+
+    /// Goes back to each packet that the peer lacks, though it has had one that was sent later.
+    fn find_losses(&mut self, echo: u16) {
+        let is_missed = |packet: &[u8]| echo.wrapping_sub(Header::stamp_of(packet)) as i16 >= 0;
+        // Without a gap, the first packet is the one that was sent first.
+        if self.held == 0 && !self.unacked.front().is_some_and(|packet| is_missed(packet)) {
+            return;
+        }
+        let mut missed = 0;
+        self.each_unacked(|index, packet| missed |= u64::from(is_missed(packet)) << index);
+        let news = missed & !(self.held | self.lost);
+        self.lost |= news;
+        if let Some(last) = news.checked_ilog2()
+            && self.first.wrapping_add(last).wrapping_sub(self.recovered) as i32 >= 0
+        {
+            self.recovered = self.next();
+            self.path.shrink();
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! The time until a packet is sent again.
+
+use super::Config;
+
+/// A timeout that doubles while nothing moves.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Timer {
+    deadline: Option<u64>,
+    backoff: u8,
+    /// The timeouts since the peer was last heard.
+    pub(super) unanswered: u16,
+    /// One has passed, and its packet has not been sent yet.
+    pub(super) is_due: bool,
+}
+
+impl Timer {
+    pub(super) const IDLE: Self = Self { deadline: None, backoff: 0, unanswered: 0, is_due: false };
+    pub(super) const DUE: Self = Self { is_due: true, ..Self::IDLE };
+
+    /// Returns whether the deadline has just passed.
+    pub(super) fn expire(&mut self, now: u64) -> bool {
+        let has_passed = self.deadline.take_if(|deadline| now >= *deadline).is_some();
+        if has_passed {
+            (self.backoff, self.is_due) = ((self.backoff + 1).min(31), true);
+            self.unanswered = self.unanswered.saturating_add(1);
+        }
+        has_passed
+    }
+
+    /// Starts it unless it is running, and returns its deadline.
+    pub(super) fn run(&mut self, now: u64, timeout: u32, config: &Config) -> u64 {
+        let wait =
+            (u64::from(timeout) << self.backoff).min(config.longest_backoff.max(timeout).into());
+        *self.deadline.get_or_insert(now.saturating_add(wait))
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        self.deadline.is_some()
+    }
+}

@@ -1,0 +1,42 @@
+//! Something that carries packets, not always well.
+
+use crc::{CRC_32_ISO_HDLC, Crc, NoTable};
+
+/// The CRC-32 of Ethernet and zlib. It needs no table, and so little flash.
+pub(crate) const CRC: Crc<u32, NoTable> = Crc::<u32, NoTable>::new(&CRC_32_ISO_HDLC);
+
+/// A way to numbered peers, on which packets may be lost, repeated, reordered or damaged. No call
+/// waits.
+///
+/// [`Reliable`](crate::link::Reliable) makes a link of it, and has an example.
+pub trait Wire {
+    /// The longest packet. It never changes, and is the same for every peer.
+    fn mtu(&self) -> usize;
+
+    /// Whether it would take a packet now. While it does not, small messages gather in one.
+    fn is_ready(&mut self) -> bool {
+        true
+    }
+
+    /// Takes a packet for `peer`, when it is ready. One that it cannot send is simply lost.
+    fn send(&mut self, peer: u16, packet: &[u8]);
+
+    /// Sends the packets that it has been holding back to send together.
+    fn flush(&mut self) {}
+
+    /// Copies the next packet to `buffer`, which holds the MTU. Returns its peer and length.
+    fn recv(&mut self, buffer: &mut [u8]) -> Option<(u16, usize)>;
+
+    /// The CRC-32 of `bytes`, as Ethernet and zlib compute it, which the link adds to each packet.
+    /// A wire can supply a faster way; or always return `None`, if it drops damaged packets itself.
+    fn checksum(&self, bytes: &[u8]) -> Option<u32> {
+        Some(CRC.checksum(bytes))
+    }
+
+    /// Asks for an interrupt when a packet comes, when it can send what it holds, or, if
+    /// `wants_room`, when it is ready. Returns whether none of that has happened, so that the
+    /// caller may sleep. A wire without interrupts returns false.
+    fn arm(&mut self, _wants_room: bool) -> bool {
+        false
+    }
+}
