@@ -6,6 +6,8 @@
 //! | A domain's futures | [`Progress`] for a thread that drives it, or [`Events`] for a descriptor |
 //! | Several domains from one thread | [`WaitSet`] |
 //! | A bare channel, with calls that wait | [`Channel`] |
+//! | UDP or a serial device | [`wire`] |
+//! | A bad network to test on | [`sim`] |
 //! | A NIC, or a device of your own, to test on | [`fake`] |
 //!
 //! A waiting side spins briefly and then sleeps on a futex. It notices a peer process that dies,
@@ -58,21 +60,31 @@ mod error;
 pub mod fake;
 mod file;
 mod futex;
+mod hosted_link;
 mod lock;
 mod mapping;
 mod node;
 mod progress;
+pub mod sim;
 mod wait;
 mod wait_set;
+pub mod wire;
 
 pub use channel::{Blocking, Channel, Receiver, Sender};
 pub use error::Error;
 pub use file::Range;
 pub use futex::Futex;
+pub use hosted_link::HostedLink;
 pub use mapping::{Mapping, MemoryKind};
 pub use node::Node;
 pub use progress::{Events, Progress};
-pub use wait_set::{HostedLink, WaitSet};
+pub use wait_set::WaitSet;
+
+/// A number that differs from those of a node's earlier links, all but surely.
+fn incarnation() -> u32 {
+    use std::hash::BuildHasher;
+    std::hash::RandomState::new().hash_one(()) as u32
+}
 
 static_assertions::assert_impl_all!(Mapping: Send, Sync, Clone);
 static_assertions::assert_impl_all!(Channel: Send);

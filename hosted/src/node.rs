@@ -10,6 +10,7 @@ use lapwing::domain::{Completion, Config, Domain, Endpoint, Event, Storage};
 use lapwing::link::Shm;
 use lapwing::port::{Buffer, Window};
 
+use crate::hosted_link::Pause;
 use crate::wait::hold_off;
 use crate::wait_set::now;
 use crate::{Channel, Error, Futex, HostedLink, Mapping, WaitSet};
@@ -135,7 +136,7 @@ impl<'a, L: HostedLink, B: Buffer> Node<'a, L, B> {
     #[inline(always)]
     pub fn recv(&mut self, endpoint: Endpoint, buffer: &mut [u8]) -> Result<(u16, usize), Error> {
         // A reply is often only a moment away, and a poll would delay seeing it.
-        if !L::YIELDS && !self.domain.has_frame(endpoint) {
+        if L::PAUSE == Pause::Spin && !self.domain.has_frame(endpoint) {
             self.domain.acknowledge(endpoint);
             let received = self.domain.statistics().received;
             hold_off(received.wrapping_sub(std::mem::replace(&mut self.caught_up, received)));
@@ -180,6 +181,19 @@ impl<'a, L: HostedLink, B: Buffer> Node<'a, L, B> {
         self.until(Domain::hold, |domain| domain.deregister(key))
     }
 
+    /// Ends every endpoint, and on a wire [lingers](Domain::is_lingering) so that each peer learns
+    /// what has been received. Whatever has not been [flushed](Self::flush) may be lost.
+    ///
+    /// # Errors
+    /// [`Error::TimedOut`]. The node is gone all the same.
+    pub fn close(mut self) -> Result<(), Error> {
+        self.domain.hang_up();
+        self.until(
+            Domain::hold,
+            |domain| if domain.is_lingering() { Err(WouldBlock) } else { Ok(()) },
+        )
+    }
+
     /// Whether the peer's process, or the device between, is known to have ended.
     pub fn peer_is_gone(&mut self, endpoint: Endpoint) -> bool {
         self.domain.peer_is_gone(endpoint) == Some(true)
@@ -217,10 +231,10 @@ impl<'a, L: HostedLink, B: Buffer> Node<'a, L, B> {
             }
             if polls < POLLS {
                 polls += 1;
-                if L::YIELDS {
-                    std::thread::yield_now();
-                } else {
-                    (0..SPINS).for_each(|_| spin_loop());
+                match L::PAUSE {
+                    Pause::Spin => (0..SPINS).for_each(|_| spin_loop()),
+                    Pause::None => {}
+                    Pause::Yield => std::thread::yield_now(),
                 }
             } else {
                 self.set

@@ -1,77 +1,28 @@
-//! Sleeping on the doorbells of any number of links.
+//! Sleeping on the doorbells and wires of any number of links.
 
-use std::sync::Arc;
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
-use lapwing::channel::Channel;
-use lapwing::link::nic::{Peers, Platform};
-use lapwing::link::{Datagram, Link, Nic, Peer, Shm};
-use lapwing::port::Window;
+use rustix::event::EventfdFlags;
+use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::Errno;
 use rustix::thread::futex::{self, Timespec, Wait, WaitFlags, WaitPtr, WaitvFlags};
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::Futex;
+use crate::HostedLink;
 use crate::bell::{self, Bell};
-use crate::fake::{FakeExchange, NicPort};
+use crate::hosted_link::Source;
 use crate::wait::NAPS;
-
-/// A link that a host can sleep on: [`Shm`] on hosted channels, [`Datagram`] on a
-/// [`FakeExchange`], [`Nic`] on a [`NicPort`], or a pair of such. It is sealed.
-#[expect(private_bounds, reason = "the supertrait seals this one")]
-pub trait HostedLink: Link + Rings {}
-
-pub(crate) trait Rings {
-    /// Whether a third party moves its frames, and may need the core of a side that waits.
-    const YIELDS: bool = false;
-
-    fn bells(&self, bells: &mut Vec<Bell>);
-}
-
-impl<W: Window, S: AsRef<[Channel<W, Futex>]> + AsMut<[Channel<W, Futex>]>> HostedLink
-    for Shm<W, Futex, S>
-{
-}
-impl<W: Window, S: AsRef<[Channel<W, Futex>]> + AsMut<[Channel<W, Futex>]>> Rings
-    for Shm<W, Futex, S>
-{
-    fn bells(&self, bells: &mut Vec<Bell>) {
-        bells.extend(self.channels().iter().map(|channel| channel.doorbell().peer_bell().clone()));
-    }
-}
-
-impl<S: AsRef<[Peer]> + AsMut<[Peer]>> HostedLink for Datagram<FakeExchange, S> {}
-impl<S: AsRef<[Peer]> + AsMut<[Peer]>> Rings for Datagram<FakeExchange, S> {
-    fn bells(&self, bells: &mut Vec<Bell>) {
-        bells.push(self.device().interrupt());
-    }
-}
-
-impl<P: Platform + AsRef<NicPort>, M, S: Peers> HostedLink for Nic<P, M, S> {}
-impl<P: Platform + AsRef<NicPort>, M, S: Peers> Rings for Nic<P, M, S> {
-    const YIELDS: bool = true;
-
-    fn bells(&self, bells: &mut Vec<Bell>) {
-        bells.push(self.platform().as_ref().interrupt(self.context().interrupt.offset()));
-    }
-}
-
-impl<A: HostedLink, B: HostedLink> HostedLink for (A, B) {}
-impl<A: HostedLink, B: HostedLink> Rings for (A, B) {
-    const YIELDS: bool = A::YIELDS || B::YIELDS;
-
-    fn bells(&self, bells: &mut Vec<Bell>) {
-        self.0.bells(bells);
-        self.1.bells(bells);
-    }
-}
 
 /// One thread's sleep on several domains. It needs Linux 5.16.
 ///
-/// It sleeps for good on up to 127 doorbells. With more, or with a peer that cannot ring, such as
-/// firmware, it wakes every 20 ms or sooner.
+/// It sleeps for good on up to 127 doorbells, or on any number of wires. With more, with both kinds,
+/// or with a peer that cannot ring, such as firmware, it wakes every 20 ms or sooner.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -93,6 +44,9 @@ impl<A: HostedLink, B: HostedLink> Rings for (A, B) {
 #[derive(Debug)]
 pub struct WaitSet {
     bells: Vec<Bell>,
+    /// What watches the wires, if there are any; and whether it has been refused one.
+    epoll: Option<OwnedFd>,
+    is_deaf: bool,
     kick: Arc<Kick>,
     waker: Waker,
     /// The kick and then each bell, with the count that was last read.
@@ -100,9 +54,9 @@ pub struct WaitSet {
     nap: Duration,
 }
 
-/// The bell that a waker rings.
+/// The bell that a waker rings, and the eventfd that stands for it among wires.
 #[derive(Debug, Default)]
-struct Kick(AtomicU32);
+struct Kick(AtomicU32, OnceLock<OwnedFd>);
 
 impl Wake for Kick {
     fn wake(self: Arc<Self>) {
@@ -111,6 +65,8 @@ impl Wake for Kick {
 
     fn wake_by_ref(self: &Arc<Self>) {
         bell::ring(&self.0);
+        // Each write is an edge, and the count takes centuries to fill.
+        let _ = self.1.get().map(|event| rustix::io::write(event, &1_u64.to_ne_bytes()));
     }
 }
 
@@ -123,6 +79,8 @@ impl WaitSet {
         let kick = Arc::<Kick>::default();
         Self {
             bells: Vec::new(),
+            epoll: None,
+            is_deaf: false,
             waker: kick.clone().into(),
             kick,
             waits: Vec::with_capacity(MAX_WAITS),
@@ -130,9 +88,39 @@ impl WaitSet {
         }
     }
 
-    /// Adds the doorbells of `link`. The set keeps their memory mapped.
+    /// Adds the doorbells and wires of `link`. The set keeps the memory of the doorbells mapped.
     pub fn add(&mut self, link: &impl HostedLink) {
-        link.bells(&mut self.bells);
+        let mut sources = Vec::new();
+        link.sources(&mut sources);
+        for source in sources {
+            match source {
+                Source::Bell(bell) => self.bells.push(bell),
+                Source::Descriptor(fd, events) => self.is_deaf |= self.watch(fd, events).is_err(),
+            }
+        }
+    }
+
+    /// Only edges count, as with a bell. So a thread that watches for another need not wait for that
+    /// one to read.
+    fn watch(&mut self, fd: BorrowedFd<'_>, events: EventFlags) -> io::Result<()> {
+        let data = EventData::new_u64(0);
+        let epoll = match &mut self.epoll {
+            Some(epoll) => epoll,
+            none => {
+                // It starts out rung, in case the waker has been.
+                let event =
+                    rustix::event::eventfd(1, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+                let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+                epoll::add(
+                    &epoll,
+                    self.kick.1.get_or_init(|| event),
+                    data,
+                    EventFlags::IN | EventFlags::ET,
+                )?;
+                none.insert(epoll)
+            }
+        };
+        Ok(epoll::add(epoll, fd, data, events | EventFlags::ET)?)
     }
 
     /// The monotonic clock, which deadlines are on.
@@ -176,11 +164,23 @@ impl WaitSet {
     /// Sleeps unless something has rung since [`listen`](Self::listen).
     pub(crate) fn sleep(&mut self, deadline: Option<Duration>) {
         let hears_all = self.waits.len() > self.bells.len()
-            && self.bells.iter().all(|bell| bell.owner() != Some(0));
+            && self.bells.iter().all(|bell| bell.owner() != Some(0))
+            && !self.is_deaf
+            && (self.epoll.is_none() || self.bells.is_empty());
         let awaits_peer = self.bells.iter().any(Bell::is_unstarted);
         let nap = if !hears_all { Some(self.nap) } else { awaits_peer.then_some(UNSTARTED) };
         self.nap = (self.nap * 2).min(NAPS.1);
         let deadline = deadline.into_iter().chain(nap.map(|nap| now() + nap)).min();
+        if let Some(epoll) = &self.epoll {
+            let time = deadline.and_then(|deadline| deadline.saturating_sub(now()).try_into().ok());
+            let mut events = [MaybeUninit::uninit(); 16];
+            if epoll::wait(epoll, &mut events, time.as_ref())
+                .is_ok_and(|(ready, _)| !ready.is_empty())
+            {
+                self.hurry();
+            }
+            return;
+        }
 
         let mut waits = [Wait::new(); MAX_WAITS];
         for (wait, &(address, count)) in waits.iter_mut().zip(&self.waits) {

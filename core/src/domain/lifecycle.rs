@@ -68,9 +68,16 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
             || self.regions.len + done.len() + quarantine.len() > 0
     }
 
-    /// Whether polls are still telling a peer, on a wire that loses packets, that an endpoint was
-    /// destroyed or reset, and how much it had taken. That ends with the peer's answer, or after
-    /// nine tries.
+    /// On a wire that loses packets, begins to tell each peer that this side has closed. Dropping the
+    /// domain does that too, but only once. Its endpoints there end their epochs, and never connect
+    /// again.
+    pub fn hang_up(&mut self) {
+        self.link.hang_up();
+        self.books.changed = true;
+    }
+
+    /// Whether polls are still telling a peer on such a wire that an epoch has ended, and how much
+    /// this side had taken. That ends with the peer's answer, or after nine tries.
     pub fn is_lingering(&self) -> bool {
         self.link.is_lingering()
     }

@@ -97,6 +97,9 @@ pub(crate) trait Lanes {
         None
     }
 
+    /// Closes every lane now, if that takes polls. Dropping the link closes it in any case.
+    fn hang_up(&mut self) {}
+
     /// Whether it is still telling a peer of the end of an epoch.
     fn is_lingering(&self) -> bool {
         false

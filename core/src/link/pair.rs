@@ -45,6 +45,11 @@ impl<A: Link, B: Link> Lanes for (A, B) {
         self.0.conclude().into_iter().chain(self.1.conclude()).min()
     }
 
+    fn hang_up(&mut self) {
+        self.0.hang_up();
+        self.1.hang_up();
+    }
+
     fn is_lingering(&self) -> bool {
         self.0.is_lingering() || self.1.is_lingering()
     }

@@ -23,7 +23,9 @@ pub struct Lane<'a> {
     /// The peer's number on the wire, and the lane's among those to that peer.
     pub(super) address: (u16, u8),
     pub(super) id: u32,
-    pub(super) has_endpoint: bool,
+    /// The domain has asked for an epoch since the last one ended.
+    pub(super) is_wanted: bool,
+    is_closed: bool,
     pub(super) flow: Option<Flow<'a>>,
     /// The end of an epoch until it has been reported, and the frames sent in that epoch.
     ended: Option<(Reset, u64)>,
@@ -43,7 +45,8 @@ impl<'a> Lane<'a> {
         Self {
             address: (peer, number),
             id: 0,
-            has_endpoint: false,
+            is_wanted: false,
+            is_closed: false,
             flow: None,
             ended: None,
             mismatch: None,
@@ -100,7 +103,21 @@ impl<'a> Lane<'a> {
         }
         (self.id, self.opening, self.ended, self.answer) =
             (next_id(self.id), Timer::DUE, None, None);
+        self.is_wanted = false;
         confirmed
+    }
+
+    /// Ends the epoch for good.
+    pub(super) fn close(&mut self) {
+        let (sent, confirmed) = self.counts();
+        self.leave(Flags::CLOSED);
+        (self.is_closed, self.ended) =
+            (true, Some((Reset { cause: Cause::Local, confirmed }, sent)));
+    }
+
+    /// Whether a new epoch may begin. One that is running must be able to give way to it.
+    fn is_open(&self) -> bool {
+        self.flow.as_ref().map_or(self.is_wanted && !self.is_closed, |flow| flow.ending.is_none())
     }
 
     /// Like `leave`, for a reason that is yet to be reported.
@@ -125,8 +142,8 @@ impl<'a> Lane<'a> {
             return;
         }
         let next = if self.flow.is_some() { next_id(self.id) } else { self.id };
-        let is_end = header.flags.contains(Flags::END);
-        if self.has_endpoint && header.to == next && !is_end {
+        let (is_open, is_end) = (self.is_open(), header.flags.contains(Flags::END));
+        if is_open && header.to == next && !is_end {
             if self.flow.is_some() {
                 self.fail(Cause::Peer);
             }
@@ -155,7 +172,7 @@ impl<'a> Lane<'a> {
                 self.refuse(header);
             }
             _ if header.to != 0 => self.refuse(header),
-            _ if self.has_endpoint => {
+            _ if is_open => {
                 let (from, ack, credit) = (next, header.from, outlet.share);
                 let offer =
                     Header { from, sequence: from, ack, taken: ack, credit, ..self.header(ack) };
@@ -186,7 +203,7 @@ impl<'a> Lane<'a> {
     }
 
     fn is_opening(&self) -> bool {
-        self.has_endpoint && self.flow.is_none()
+        self.is_open() && self.flow.is_none()
     }
 
     /// Starts the timers that are needed, and returns the first deadline.

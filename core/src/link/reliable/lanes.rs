@@ -34,10 +34,6 @@ impl<'a, X: Wire, S: Lanes<'a>> link::Lanes for Reliable<'a, X, S> {
         self.outlet.config.incarnation
     }
 
-    fn claim(&mut self, lane: usize, has_endpoint: bool) -> Result<(), Error> {
-        self.lane(lane).map(|lane| lane.has_endpoint = has_endpoint)
-    }
-
     fn progress(&mut self, now: u64) {
         (self.outlet.now, self.outlet.is_polling) = (now, true);
         let flows = self.lanes.as_mut().iter_mut().filter_map(|lane| lane.flow.as_mut());
@@ -52,12 +48,20 @@ impl<'a, X: Wire, S: Lanes<'a>> link::Lanes for Reliable<'a, X, S> {
         self.lanes.as_mut().iter_mut().filter_map(|lane| lane.schedule(&self.outlet)).min()
     }
 
+    fn hang_up(&mut self) {
+        self.send_all();
+        self.lanes.as_mut().iter_mut().for_each(Lane::close);
+        self.send_all();
+    }
+
     fn is_lingering(&self) -> bool {
         self.lanes.as_ref().iter().any(Lane::is_lingering)
     }
 
     fn connect(&mut self, lane: usize) -> Result<(), Error> {
-        self.lane(lane)?.status().map(drop)
+        let lane = self.lane(lane)?;
+        lane.is_wanted = true;
+        lane.status().map(drop)
     }
 
     fn reset(&mut self, lane: usize) -> u64 {

@@ -69,7 +69,7 @@ pub use config::Config;
 pub use lane::Lane;
 
 use self::config::MAX_WINDOW;
-use self::format::{Flags, OVERHEAD};
+use self::format::OVERHEAD;
 use self::outlet::Outlet;
 use super::{Link, Offload};
 use crate::ConfigError;
@@ -89,7 +89,7 @@ impl<'a, S: AsRef<[Lane<'a>]> + AsMut<[Lane<'a>]>> Lanes<'a> for S {}
 /// A link with a lane for each of its [`Lane`]s; see [the module](self).
 ///
 /// A frame holds 44 bytes less than the MTU. Dropping the link sends each peer one last packet; to
-/// be surer of that, [close](crate::domain::Domain::close) the domain.
+/// be surer of that, [hang up](crate::domain::Domain::hang_up) first.
 pub struct Reliable<'a, X: Wire, S: Lanes<'a> = [Lane<'a>; 1]> {
     outlet: Outlet<'a, X>,
     lanes: S,
@@ -195,12 +195,7 @@ impl<'a, X: Wire, S: Lanes<'a>> Offload for Reliable<'a, X, S> {}
 
 impl<'a, X: Wire, S: Lanes<'a>> Drop for Reliable<'a, X, S> {
     fn drop(&mut self) {
-        self.send_all();
-        for lane in self.lanes.as_mut() {
-            lane.leave(Flags::CLOSED);
-            lane.has_endpoint = false;
-        }
-        self.send_all();
+        super::Lanes::hang_up(self);
     }
 }
 

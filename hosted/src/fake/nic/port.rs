@@ -1,7 +1,6 @@
 //! A process's way to the fake NIC.
 #![allow(unsafe_code)]
 
-use std::hash::{BuildHasher, RandomState};
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,10 +11,10 @@ use lapwing::link::nic::registers::{Fifo, FifoMap};
 use lapwing::link::nic::{Address, AddressVector, Budget, Config, Geometry, Peer, Platform};
 use lapwing::port::{Dma, OutOfRange, Registers};
 
-use crate::Error;
 use crate::bell::Bell;
 use crate::error::invalid;
 use crate::fake::{Board, DmaBuffer, Port};
+use crate::{Error, incarnation};
 
 /// A link on the fake NIC.
 pub type NicLink = Nic<NicPort, DmaBuffer, Vec<Peer>>;
@@ -89,7 +88,7 @@ impl NicPort {
                 |_| invalid(format!("there is no node {node}; the device has 0 to {last}"));
             addresses.insert(geometry.address(node.into(), 0).map_err(missing)?)?;
         }
-        self.link_with(addresses, Config::new(RandomState::new().hash_one(()) as u32))
+        self.link_with(addresses, Config::new(incarnation()))
     }
 
     /// A link in new DMA memory.

@@ -158,8 +158,10 @@ fn a_restart_fails_what_was_under_way_and_the_link_returns<F: Fabric>() {
     drop(b);
     let mut b = Party::new(fabric.open(1), CONFIG);
     settle(&mut a, &mut b);
-    assert!(matches!(a.ends()[..], [(error, 1)] if cause(error) == Some(Cause::Peer)));
-    assert!(a.domain.flushed(&mut flush).is_err_and(|error| cause(error).is_some()));
+    // Whether the old peer's close is seen before the new one depends on the link.
+    let [(error, 1)] = a.ends()[..] else { panic!("no one end with one message confirmed") };
+    assert!(error == Error::Closed || cause(error) == Some(Cause::Peer));
+    assert_eq!(a.domain.flushed(&mut flush), Err(error));
     assert!(
         a.completions()
             .iter()

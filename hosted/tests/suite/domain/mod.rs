@@ -6,6 +6,8 @@ macro_rules! on_every_link {
         on_every_link!(@ shm: SharedMemory; $($test),*);
         on_every_link!(@ datagram: Datagrams; $($test),*);
         on_every_link!(@ nic: Nics; $($test),*);
+        on_every_link!(@ serial: Lines; $($test),*);
+        on_every_link!(@ udp: Sockets; $($test),*);
     };
     (@ $module:ident: $fabric:ident; $($test:ident),*) => {
         mod $module {
@@ -28,3 +30,4 @@ mod receiving;
 mod rig;
 mod sending;
 mod waiting;
+mod wires;

@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use lapwing::channel::{self, Layout, Side};
 use lapwing::domain::{Completion, Config, Domain, Endpoint, Event, Storage};
-use lapwing::link::{Datagram, Peer, Shm};
+use lapwing::link::{Datagram, Link, Peer, Shm};
 use lapwing::port::Buffer;
 use lapwing::scb;
 use lapwing_hosted::fake::FakeExchange;
-use lapwing_hosted::{Channel, Futex, HostedLink, Mapping};
+use lapwing_hosted::{Channel, Futex, Mapping};
 
 pub(super) use super::nics::Nics;
 use super::owner::Bytes;
+pub(super) use super::wires::{Lines, Sockets};
 
 pub(super) const POOL: scb::Config =
     scb::Config::new(64).with_immediate(64).with_buffers(12, 2048).with_page(64);
@@ -21,7 +22,7 @@ pub(super) const RING: Layout = Layout::new(1024);
 
 pub(super) type Test<L, B = Vec<u8>> = Domain<'static, L, B>;
 
-pub(super) fn domain<L: HostedLink, B: Buffer>(link: L, config: Config) -> Test<L, B> {
+pub(super) fn domain<L: Link, B: Buffer>(link: L, config: Config) -> Test<L, B> {
     type Roomy<B> = Storage<B, 4, { POOL.scbs() }, { POOL.arena_size() }>;
     Box::leak(Box::new(Roomy::<B>::new())).take(link, config).unwrap()
 }
@@ -32,7 +33,7 @@ pub(super) fn bytes(seed: u16, len: usize) -> Vec<u8> {
 
 /// What joins node 0, the hub, to each of the nodes from 1 up.
 pub(super) trait Fabric {
-    type Link: HostedLink;
+    type Link: Link;
     fn new(peers: usize) -> Self;
     fn open(&self, node: usize) -> Self::Link;
 
@@ -88,7 +89,7 @@ impl Fabric for Datagrams {
 }
 
 /// A domain, with a log of what its handler has been given.
-pub(super) struct Party<L: HostedLink, B: Buffer = Vec<u8>> {
+pub(super) struct Party<L: Link, B: Buffer = Vec<u8>> {
     pub(super) domain: Test<L, B>,
     pub(super) endpoints: Vec<Endpoint>,
     pub(super) now: Duration,
@@ -98,13 +99,13 @@ pub(super) struct Party<L: HostedLink, B: Buffer = Vec<u8>> {
     partial: Vec<u8>,
 }
 
-impl<L: HostedLink> Party<L> {
+impl<L: Link> Party<L> {
     pub(super) fn new(link: L, config: Config) -> Self {
         Self::with_buffers(link, config)
     }
 }
 
-impl<L: HostedLink, B: Buffer> Party<L, B> {
+impl<L: Link, B: Buffer> Party<L, B> {
     pub(super) fn with_buffers(link: L, config: Config) -> Self {
         let mut domain = domain(link, config);
         let endpoints = (0..).map_while(|lane| domain.create(lane).ok()).collect();
@@ -119,6 +120,7 @@ impl<L: HostedLink, B: Buffer> Party<L, B> {
     }
 
     pub(super) fn poll(&mut self) {
+        self.now += Duration::from_micros(100);
         self.domain.poll(self.now, |domain, event| match event {
             Event::Message(message) => {
                 self.partial.resize(message.offset + message.len, 0);
@@ -149,10 +151,7 @@ impl<L: HostedLink, B: Buffer> Party<L, B> {
     }
 }
 
-pub(super) fn settle(
-    a: &mut Party<impl HostedLink, impl Buffer>,
-    b: &mut Party<impl HostedLink, impl Buffer>,
-) {
+pub(super) fn settle(a: &mut Party<impl Link, impl Buffer>, b: &mut Party<impl Link, impl Buffer>) {
     for _ in 0..200 {
         a.poll();
         b.poll();

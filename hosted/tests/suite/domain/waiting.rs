@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 use lapwing::channel::{self, Side};
 use lapwing::domain::{Domain, Endpoint, Shared};
 use lapwing::port::NoDoorbell;
-use lapwing_hosted::{Error, Events, Node, Progress, WaitSet};
+use lapwing_hosted::{Error, Events, HostedLink, Node, Progress, WaitSet};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use super::rig::{CONFIG, Datagrams, Fabric, RING, SharedMemory, bytes, domain, pair};
+use super::rig::{CONFIG, Datagrams, Fabric, RING, SharedMemory, Sockets, bytes, domain, pair};
 
 const LIMIT: Duration = Duration::from_secs(60);
 
@@ -37,14 +37,17 @@ fn block_on<F: Future>(future: F) -> F::Output {
     }
 }
 
-fn node<F: Fabric>(fabric: &F, number: usize) -> (Node<'static, F::Link, Vec<u8>>, Endpoint) {
+fn node<F: Fabric<Link: HostedLink>>(
+    fabric: &F,
+    number: usize,
+) -> (Node<'static, F::Link, Vec<u8>>, Endpoint) {
     let mut node = Node::new(domain(fabric.open(number), CONFIG));
     node.set_timeout(Some(LIMIT));
     let endpoint = node.create(0).unwrap();
     (node, endpoint)
 }
 
-fn futures_talk_to_a_blocking_node<F: Fabric<Link: Send + 'static>>()
+fn futures_talk_to_a_blocking_node<F: Fabric<Link: HostedLink + Send + 'static>>()
 where
     Domain<'static, F::Link, Vec<u8>>: Send,
 {
@@ -90,6 +93,11 @@ fn futures_talk_to_a_blocking_node_over_shared_memory() {
 #[test]
 fn futures_talk_to_a_blocking_node_over_datagrams() {
     futures_talk_to_a_blocking_node::<Datagrams>();
+}
+
+#[test]
+fn futures_talk_to_a_blocking_node_over_udp() {
+    futures_talk_to_a_blocking_node::<Sockets>();
 }
 
 #[test]

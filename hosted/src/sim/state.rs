@@ -1,0 +1,125 @@
+//! The packets in a simulated network, and its clock.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::{Conditions, Statistics};
+
+#[derive(Debug)]
+pub(super) struct State {
+    rng: Rng,
+    pub(super) now: Duration,
+    pub(super) conditions: Conditions,
+    pub(super) statistics: Statistics,
+    /// The pairs of nodes that are cut off from each other, the lower first.
+    pub(super) partitions: BTreeSet<(u16, u16)>,
+    nodes: BTreeMap<u16, Node>,
+    /// By their time of arrival, and then in the order in which they were sent.
+    flying: BTreeMap<(Duration, u64), (u16, Packet)>,
+    launched: u64,
+}
+
+/// Its sender, and its bytes.
+type Packet = (u16, Vec<u8>);
+
+#[derive(Debug, Default)]
+pub(super) struct Node {
+    pub(super) inbox: VecDeque<Packet>,
+    /// When it will have sent all that it has been given.
+    idle_at: Duration,
+    /// What is left of a burst of losses.
+    burst: u32,
+}
+
+impl State {
+    pub(super) fn new(seed: u64, conditions: Conditions) -> Self {
+        Self {
+            rng: Rng::with_seed(seed),
+            now: Duration::ZERO,
+            conditions,
+            statistics: Statistics::default(),
+            partitions: BTreeSet::new(),
+            nodes: BTreeMap::new(),
+            flying: BTreeMap::new(),
+            launched: 0,
+        }
+    }
+
+    pub(super) fn node(&mut self, node: u16) -> &mut Node {
+        self.nodes.entry(node).or_default()
+    }
+
+    pub(super) fn is_ready(&mut self, node: u16) -> bool {
+        let idle_at = self.node(node).idle_at;
+        self.conditions.queue.is_some() || idle_at <= self.now
+    }
+
+    fn happens(&mut self, chance: f64) -> bool {
+        chance > 0.0 && self.rng.f64() < chance
+    }
+
+    pub(super) fn send(&mut self, from: u16, to: u16, bytes: &[u8]) {
+        let (now, conditions) = (self.now, self.conditions);
+        self.statistics.packets += 1;
+        self.statistics.bytes += bytes.len() as u64;
+        let start = self.node(from).idle_at.max(now);
+        if conditions.queue.is_some_and(|longest| start - now > longest) {
+            self.statistics.lost += 1;
+            return;
+        }
+        let nanos =
+            conditions.bytes_per_second.map_or(0, |rate| bytes.len() as u64 * 1_000_000_000 / rate);
+        let sent_at = start + Duration::from_nanos(nanos);
+        if self.happens(conditions.burst.0) {
+            self.node(from).burst = self.rng.u32(1..=conditions.burst.1.max(1));
+        }
+        let node = self.node(from);
+        let is_in_burst = node.burst > 0;
+        (node.idle_at, node.burst) = (sent_at, node.burst.saturating_sub(1));
+        if is_in_burst
+            || self.happens(conditions.loss)
+            || self.partitions.contains(&(from.min(to), from.max(to)))
+        {
+            self.statistics.lost += 1;
+            return;
+        }
+        for _ in 0..=usize::from(self.happens(conditions.duplication)) {
+            let (mut bytes, mut delay) = (bytes.to_vec(), conditions.delay);
+            if self.happens(conditions.reordering.0) {
+                delay += conditions.reordering.1.mul_f64(self.rng.f64());
+            }
+            if self.happens(conditions.corruption) && !bytes.is_empty() {
+                self.damage(&mut bytes);
+            }
+            self.launched += 1;
+            self.flying.insert((sent_at + delay, self.launched), (to, (from, bytes)));
+        }
+        self.advance_to(now);
+    }
+
+    fn damage(&mut self, bytes: &mut Vec<u8>) {
+        match self.rng.u8(..4) {
+            0 => bytes.truncate(self.rng.usize(..bytes.len())),
+            flips => (0..flips).for_each(|_| {
+                let at = self.rng.usize(..bytes.len());
+                bytes[at] ^= 1 << self.rng.u8(..8);
+            }),
+        }
+    }
+
+    pub(super) fn next_event(&self) -> Option<Duration> {
+        let idle = self.nodes.values().map(|node| node.idle_at).filter(|&at| at > self.now);
+        idle.chain(self.flying.first_key_value().map(|(&(at, _), _)| at)).min()
+    }
+
+    pub(super) fn advance_to(&mut self, time: Duration) {
+        self.now = self.now.max(time);
+        while let Some(first) = self.flying.first_entry().filter(|first| first.key().0 <= self.now)
+        {
+            let (to, packet) = first.remove();
+            self.node(to).inbox.push_back(packet);
+        }
+    }
+}

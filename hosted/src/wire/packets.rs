@@ -1,0 +1,61 @@
+//! The memory of a reliable link, on the heap.
+
+use lapwing::link::reliable::{Config, Lane, Reliable};
+use lapwing::port::Wire;
+use lapwing::scb::{Anchor, Pool, Slot};
+
+use crate::{Error, incarnation};
+
+/// A reliable link that [`Packets`] has built.
+pub type WireLink<'a, X> = Reliable<'a, X, Vec<Lane<'a>>>;
+
+/// The memory for the packets of one reliable link. [The module](super) has an example.
+#[derive(Debug, Default)]
+pub struct Packets {
+    anchor: Anchor,
+    slots: Vec<Slot>,
+    arena: Vec<u8>,
+}
+
+impl Packets {
+    /// None yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A link with the longest window and a random incarnation. Each of its `lanes`, of at most 511,
+    /// is a peer on the wire and a number, and they ascend.
+    ///
+    /// # Errors
+    /// As for [`link_with`](Self::link_with).
+    pub fn link<X: Wire>(
+        &mut self,
+        wire: X,
+        lanes: impl IntoIterator<Item = (u16, u8)>,
+    ) -> Result<WireLink<'_, X>, Error> {
+        self.link_with(wire, lanes, 64, Config::new(incarnation()))
+    }
+
+    /// A link whose lanes each have a `window` of packets in each direction.
+    ///
+    /// # Errors
+    /// Those of [`Pool::new`] and [`Reliable::new`].
+    pub fn link_with<X: Wire>(
+        &mut self,
+        wire: X,
+        lanes: impl IntoIterator<Item = (u16, u8)>,
+        window: u8,
+        config: Config,
+    ) -> Result<WireLink<'_, X>, Error> {
+        let lanes: Vec<_> =
+            lanes.into_iter().map(|(peer, number)| Lane::new(peer, number)).collect();
+        let pool = Config::pool(lanes.len(), window.into(), wire.mtu());
+        // The link and the pool refuse what is beyond these, and that must not be allocated first.
+        u16::try_from(wire.mtu()).or(Err(lapwing::ConfigError::Mtu))?;
+        u16::try_from(pool.scbs()).or(Err(lapwing::ConfigError::Count))?;
+        self.slots.resize_with(pool.scbs(), Slot::new);
+        self.arena = vec![0; pool.arena_size()];
+        let pool = Pool::new(&mut self.anchor, &mut self.slots, &mut self.arena, pool)?;
+        Ok(Reliable::new(wire, pool, lanes, config)?)
+    }
+}

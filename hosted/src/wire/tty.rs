@@ -1,0 +1,132 @@
+//! A serial device as a wire.
+
+use std::fs::{File, TryLockError};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use lapwing::port::{Serial, serial_buffer_size};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::termios::{self, ControlModes, InputModes, OptionalActions};
+
+use crate::Error;
+use crate::error::invalid;
+
+/// The wire on a [`Tty`].
+pub type SerialWire = Serial<Tty, Vec<u8>>;
+
+/// A serial device or pseudo-terminal, as a stream that never waits.
+///
+/// It is set to raw bytes, 8N1 and no flow control, and stays so afterwards: a line that echoed
+/// would send the peer its own packets.
+///
+/// ```no_run
+/// use lapwing_hosted::wire::{Packets, Tty};
+///
+/// let mut packets = Packets::new();
+/// let link = packets.link(Tty::open("/dev/ttyUSB0", 115_200)?.wire(Tty::MTU)?, [(0, 0)])?;
+/// # Ok::<(), lapwing_hosted::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Tty(BufReader<File>);
+
+impl Tty {
+    /// An MTU that spends about 92% of a line on payload, and 46 ms on a packet at 115,200 baud.
+    pub const MTU: usize = 512;
+
+    /// Opens the device at `path`, and holds it against others that lock it.
+    ///
+    /// # Errors
+    /// It cannot be opened, is in use, or as for [`from_fd`](Self::from_fd).
+    pub fn open(path: impl AsRef<Path>, baud: u32) -> Result<Self, Error> {
+        let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
+        let file = File::options().read(true).write(true).custom_flags(flags).open(path)?;
+        file.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => io::Error::new(io::ErrorKind::ResourceBusy, "it is in use"),
+            TryLockError::Error(error) => error,
+        })?;
+        Self::from_fd(file, baud)
+    }
+
+    /// Sets up a terminal that is open for reading and writing.
+    ///
+    /// # Errors
+    /// It is no terminal, or does not have that speed.
+    pub fn from_fd(fd: impl Into<OwnedFd>, baud: u32) -> Result<Self, Error> {
+        let file = File::from(fd.into());
+        let mut settings = termios::tcgetattr(&file).map_err(|_| invalid("not a serial device"))?;
+        settings.make_raw();
+        settings.input_modes -= InputModes::IXOFF | InputModes::IXANY;
+        settings.control_modes -= ControlModes::CSTOPB | ControlModes::CRTSCTS;
+        settings.control_modes |= ControlModes::CLOCAL | ControlModes::CREAD;
+        // A speed of 0 would hang up. A driver may also succeed with another than the one asked for.
+        let speed = (baud > 0).then(|| {
+            settings.set_speed(baud)?;
+            termios::tcsetattr(&file, OptionalActions::Now, &settings)?;
+            termios::tcgetattr(&file).map(|settings| settings.output_speed())
+        });
+        if !matches!(speed, Some(Ok(speed)) if speed.abs_diff(baud) <= baud / 50) {
+            return Err(invalid(format!("the device cannot run at {baud} baud")));
+        }
+        rustix::io::ioctl_fionbio(&file, true).map_err(io::Error::from)?;
+        Ok(Self(BufReader::new(file)))
+    }
+
+    /// The wire on it. The peer must use the same `mtu`.
+    ///
+    /// # Errors
+    /// The MTU is over 65,535.
+    pub fn wire(self, mtu: usize) -> Result<SerialWire, Error> {
+        u16::try_from(mtu).or(Err(lapwing::ConfigError::Mtu))?;
+        Ok(Serial::new(self, vec![0; serial_buffer_size(mtu)], mtu)?)
+    }
+}
+
+/// The wire treats every error alike, and `io::Error` would tie this type to a feature.
+fn noise(_: impl std::error::Error) -> embedded_io::ErrorKind {
+    embedded_io::ErrorKind::Other
+}
+
+impl embedded_io::ErrorType for Tty {
+    type Error = embedded_io::ErrorKind;
+}
+
+impl embedded_io::ReadReady for Tty {
+    fn read_ready(&mut self) -> Result<bool, Self::Error> {
+        // A line that has hung up polls as readable for ever, so only bytes count.
+        Ok(self.0.fill_buf().is_ok_and(|bytes| !bytes.is_empty()))
+    }
+}
+
+impl embedded_io::Read for Tty {
+    fn read(&mut self, buffer: &mut [u8]) -> Result<usize, Self::Error> {
+        self.0.read(buffer).map_err(noise)
+    }
+}
+
+impl embedded_io::WriteReady for Tty {
+    /// A serial driver polls as writable only while it holds under 256 bytes, which keeps the queue
+    /// short.
+    fn write_ready(&mut self) -> Result<bool, Self::Error> {
+        let mut fds = [PollFd::new(self, PollFlags::OUT)];
+        rustix::event::poll(&mut fds, Some(&Timespec::default())).map_err(noise)?;
+        Ok(fds[0].revents().contains(PollFlags::OUT))
+    }
+}
+
+impl embedded_io::Write for Tty {
+    fn write(&mut self, bytes: &[u8]) -> Result<usize, Self::Error> {
+        self.0.get_mut().write(bytes).map_err(noise)
+    }
+
+    fn flush(&mut self) -> Result<(), Self::Error> {
+        termios::tcdrain(&*self).map_err(noise)
+    }
+}
+
+impl AsFd for Tty {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.get_ref().as_fd()
+    }
+}

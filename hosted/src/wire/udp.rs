@@ -1,0 +1,163 @@
+//! UDP as a wire.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::net::{SocketAddr, UdpSocket};
+use std::ops::Range;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use lapwing::port::Wire;
+use socket2::{SockAddr, SockRef};
+
+use super::batch::{self, Batch};
+use crate::Error;
+use crate::error::invalid;
+
+/// The longest payload of a datagram over IPv4.
+const MAX_MTU: usize = 65_507;
+
+/// A [`Wire`] to a fixed list of peers, which are numbered in that order. It drops datagrams from
+/// any other address. [The module](super) has an example.
+///
+/// A peer that is absent, or that cannot be reached, only looks like one that loses every packet.
+#[derive(Debug)]
+pub struct Udp {
+    socket: UdpSocket,
+    peers: Vec<SockAddr>,
+    numbers: BTreeMap<SocketAddr, u16>,
+    mtu: usize,
+    outgoing: Box<Batch>,
+    unsent: usize,
+    incoming: Box<Batch>,
+    unread: Range<usize>,
+    /// The last batch has emptied the socket, so the next `recv` need not ask again.
+    is_drained: bool,
+    error: Option<io::Error>,
+}
+
+/// The address without the flow label, which differs from one packet to the next.
+fn plain(mut address: SocketAddr) -> SocketAddr {
+    if let SocketAddr::V6(address) = &mut address {
+        address.set_flowinfo(0);
+    }
+    address
+}
+
+impl Udp {
+    /// An MTU that fits every IPv6 path, and nearly every IPv4 path, without fragments.
+    pub const MTU: usize = 1200;
+
+    /// A wire on a new socket at `local`, with the usual [`MTU`](Self::MTU).
+    ///
+    /// # Errors
+    /// The address cannot be bound, or as for [`new`](Self::new).
+    pub fn bind(local: SocketAddr, peers: &[SocketAddr]) -> Result<Self, Error> {
+        Self::new(UdpSocket::bind(local)?, peers, Self::MTU)
+    }
+
+    /// A wire on a socket that is bound and not connected. Every peer must use the same `mtu`.
+    ///
+    /// # Errors
+    /// A peer comes twice, is of the other IP version, or names no one host and port; there are
+    /// over 65,535; or the MTU is over 65,507.
+    pub fn new(socket: UdpSocket, peers: &[SocketAddr], mtu: usize) -> Result<Self, Error> {
+        if !(1..=MAX_MTU).contains(&mtu) || peers.len() > u16::MAX.into() {
+            return Err(invalid("UDP allows an MTU of up to 65507, and up to 65535 peers"));
+        }
+        let (local, mut numbers) = (socket.local_addr()?, BTreeMap::new());
+        for (&peer, number) in peers.iter().zip(0..=u16::MAX) {
+            let fault = match peer.ip() {
+                _ if peer.is_ipv4() != local.is_ipv4() => {
+                    "is not of the local address's IP version"
+                }
+                ip if ip.is_unspecified() || ip.is_multicast() || peer.port() == 0 => {
+                    "does not name one host and port"
+                }
+                _ if numbers.insert(plain(peer), number).is_some() => "is given twice",
+                _ => continue,
+            };
+            return Err(invalid(format!("the peer {peer} {fault}")));
+        }
+        socket.set_nonblocking(true)?;
+        // Room for each peer's window and its ACKs, as far as the system allows.
+        SockRef::from(&socket)
+            .set_recv_buffer_size((128 * mtu).saturating_mul(peers.len()).min(1 << 26))?;
+        Ok(Self {
+            socket,
+            peers: peers.iter().map(|&peer| peer.into()).collect(),
+            numbers,
+            mtu,
+            outgoing: Batch::new(mtu),
+            unsent: 0,
+            incoming: Batch::new(mtu),
+            unread: 0..0,
+            is_drained: false,
+            error: None,
+        })
+    }
+
+    /// Why the system last refused a packet, which may explain a peer that seems absent.
+    pub fn last_error(&self) -> Option<&io::Error> {
+        self.error.as_ref()
+    }
+
+    fn refill(&mut self) {
+        let count = self.incoming.recv(self.socket.as_fd(), batch::SIZE).unwrap_or(0);
+        (self.unread, self.is_drained) = (0..count, (1..batch::SIZE).contains(&count));
+    }
+}
+
+impl Wire for Udp {
+    fn mtu(&self) -> usize {
+        self.mtu
+    }
+
+    fn send(&mut self, peer: u16, packet: &[u8]) {
+        if let Some(to) = self.peers.get(usize::from(peer)).filter(|_| packet.len() <= self.mtu) {
+            self.outgoing.set(self.unsent, to, packet);
+            self.unsent += 1;
+        }
+        if self.unsent == batch::SIZE {
+            self.flush();
+        }
+    }
+
+    fn flush(&mut self) {
+        let (mut first, end) = (0, std::mem::take(&mut self.unsent));
+        while first < end {
+            // An error is about the first of the rest. That one is lost, and the others may not be.
+            let sent = self.outgoing.send(self.socket.as_fd(), first, end);
+            first += sent.map_err(|error| self.error = Some(error)).unwrap_or(0).max(1);
+        }
+    }
+
+    fn recv(&mut self, buffer: &mut [u8]) -> Option<(u16, usize)> {
+        if self.unread.is_empty() && !std::mem::take(&mut self.is_drained) {
+            self.refill();
+        }
+        self.unread.find_map(|index| {
+            let (from, packet) = self.incoming.get(index)?;
+            let peer = *self.numbers.get(&plain(from))?;
+            buffer.get_mut(..packet.len())?.copy_from_slice(packet);
+            Some((peer, packet.len()))
+        })
+    }
+
+    /// UDP's own checksum has only 16 bits, and is optional.
+    fn checksum(&self, bytes: &[u8]) -> Option<u32> {
+        Some(crc32fast::hash(bytes))
+    }
+
+    fn arm(&mut self, wants_room: bool) -> bool {
+        if self.unread.is_empty() {
+            self.refill();
+        }
+        !wants_room && self.unread.is_empty()
+    }
+}
+
+impl AsFd for Udp {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
