@@ -5,8 +5,8 @@ use core::ops::Range;
 use cobs::{CobsEncoder, DecodeResult, DecoderState};
 use embedded_io::{Read, ReadReady, Write, WriteReady};
 
-use super::Wire;
 use super::wire::CRC;
+use super::{Wire, copy_prefix};
 use crate::ConfigError;
 
 const CRC_SIZE: usize = 4;
@@ -147,7 +147,7 @@ impl<T: Read + ReadReady + Write + WriteReady, S: AsMut<[u8]>> Wire for Serial<T
             let byte = self.next_byte()?;
             if byte == 0 {
                 if let Some(packet) = self.end_frame() {
-                    buffer.get_mut(..packet.len())?.copy_from_slice(packet);
+                    copy_prefix(buffer.get_mut(..packet.len())?, packet);
                     return Some((0, packet.len()));
                 }
             } else if let Ok(DecodeResult::DataContinue(byte)) = self.decoder.feed(byte) {

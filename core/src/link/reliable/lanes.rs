@@ -5,7 +5,7 @@ use super::format::{Flags, OVERHEAD};
 use super::{Lane, Lanes, PACKETS, Reliable};
 use crate::Error;
 use crate::link::{self, Incoming, Label, Place, Source, Wants};
-use crate::port::Wire;
+use crate::port::{Wire, copy_prefix};
 
 impl<'a, X: Wire, S: Lanes<'a>> Reliable<'a, X, S> {
     #[inline]
@@ -129,7 +129,7 @@ impl<'a, X: Wire, S: Lanes<'a>> link::Lanes for Reliable<'a, X, S> {
         let bytes = self
             .flow(lane)
             .and_then(|flow| flow.receiver.bytes(place.payload + offset)?.get(..buffer.len()));
-        bytes.map(|bytes| buffer.copy_from_slice(bytes)).ok_or(Error::OutOfRange)
+        bytes.map(|bytes| copy_prefix(buffer, bytes)).ok_or(Error::OutOfRange)
     }
 
     #[inline]
