@@ -2,12 +2,15 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::Metadata;
+use std::hash::{BuildHasher, RandomState};
+use std::net::SocketAddr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
 use lapwing::channel::Layout;
+use lapwing::link::reliable;
 use lapwing_hosted::{Error, Range};
 
 use crate::number;
@@ -17,34 +20,40 @@ pub(crate) const LAYOUT: Layout = Layout::new(2 << 20);
 
 const SHM: &str = "shm:FILE[,offset=N][,size=N]";
 const NIC: &str = "nic:FILE,node=N,peer=M";
+const UDP: &str = "udp:LOCAL_IP:PORT,PEER_IP:PORT";
+const SERIAL: &str = "serial:DEVICE[,baud=N]";
 
 /// Where a transfer goes.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Link {
-    pub(crate) path: PathBuf,
-    pub(crate) kind: Kind,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Kind {
-    Shm(Range),
-    Nic { node: u16, peer: u16 },
+pub(crate) enum Link {
+    Shm { path: PathBuf, range: Range },
+    Nic { path: PathBuf, node: u16, peer: u16 },
+    Udp { local: SocketAddr, peer: SocketAddr },
+    Serial { path: PathBuf, baud: u32 },
 }
 
 impl Link {
     pub(crate) fn parse(text: OsString) -> Result<Self, String> {
-        if let Some(rest) = after(&text, "shm:") {
-            let (path, [offset, size]) = split(rest, ["offset", "size"], SHM)?;
-            let mut range = Range::default();
-            range.offset = offset.as_deref().map(number::size).transpose()?;
-            range.size = size.as_deref().map(number::size).transpose()?;
-            if range.size.is_some_and(|size| size < Layout::MIN_FIT) {
-                return Err(format!("size must be at least {}", Layout::MIN_FIT));
-            }
-            return Ok(Self { path, kind: Kind::Shm(range) });
+        (after(&text, "shm:").map(Self::shm))
+            .or_else(|| after(&text, "nic:").map(Self::nic))
+            .or_else(|| after(&text, "udp:").map(Self::udp))
+            .or_else(|| after(&text, "serial:").map(Self::serial))
+            .ok_or(format!("a link has the form {SHM}, {NIC}, {UDP} or {SERIAL}"))?
+    }
+
+    fn shm(text: &[u8]) -> Result<Self, String> {
+        let (path, [offset, size]) = split(text, ["offset", "size"], SHM)?;
+        let mut range = Range::default();
+        range.offset = offset.as_deref().map(number::size).transpose()?;
+        range.size = size.as_deref().map(number::size).transpose()?;
+        if range.size.is_some_and(|size| size < Layout::MIN_FIT) {
+            return Err(format!("size must be at least {}", Layout::MIN_FIT));
         }
-        let rest = after(&text, "nic:").ok_or(format!("a link has the form {SHM} or {NIC}"))?;
-        let (path, [node, peer]) = split(rest, ["node", "peer"], NIC)?;
+        Ok(Self::Shm { path, range })
+    }
+
+    fn nic(text: &[u8]) -> Result<Self, String> {
+        let (path, [node, peer]) = split(text, ["node", "peer"], NIC)?;
         let number = |key: &str, value: Option<String>| {
             number::whole(&value.ok_or(format!("{key}= is missing; a link has the form {NIC}"))?)
         };
@@ -52,12 +61,45 @@ impl Link {
         if node == peer {
             return Err(format!("node and peer are both {node}; each side needs its own node"));
         }
-        Ok(Self { path, kind: Kind::Nic { node, peer } })
+        Ok(Self::Nic { path, node, peer })
+    }
+
+    fn udp(text: &[u8]) -> Result<Self, String> {
+        let text = String::from_utf8_lossy(text);
+        let (local, peer) = (text.split_once(','))
+            .ok_or(format!("two addresses are needed; a link has the form {UDP}"))?;
+        let (local, peer) = (address(local)?, address(peer)?);
+        if local.is_ipv4() != peer.is_ipv4() {
+            return Err(format!("{local} and {peer} are of different IP versions"));
+        }
+        if local == peer {
+            return Err(format!("both addresses are {local}; each side needs its own"));
+        }
+        Ok(Self::Udp { local, peer })
+    }
+
+    fn serial(text: &[u8]) -> Result<Self, String> {
+        let (path, [baud]) = split(text, ["baud"], SERIAL)?;
+        Ok(Self::Serial { path, baud: baud.as_deref().map_or(Ok(115_200), number::baud)? })
     }
 
     /// Whether `file` is the link's own file.
     pub(crate) fn is(&self, file: &Metadata) -> bool {
-        self.path.metadata().is_ok_and(|own| (own.dev(), own.ino()) == (file.dev(), file.ino()))
+        let (Self::Shm { path, .. } | Self::Nic { path, .. } | Self::Serial { path, .. }) = self
+        else {
+            return false;
+        };
+        path.metadata().is_ok_and(|own| (own.dev(), own.ino()) == (file.dev(), file.ino()))
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    match text.trim().parse::<SocketAddr>() {
+        Ok(address) if address.port() == 0 => Err(format!("{address} needs a port other than 0")),
+        Ok(address) => Ok(address),
+        Err(_) => Err(format!(
+            "{text:?} is not an IP address and port such as 127.0.0.1:7000 or [::1]:7000"
+        )),
     }
 }
 
@@ -66,9 +108,14 @@ pub(crate) fn file(name: &Path) -> PathBuf {
     let text = name.as_os_str();
     match (after(text, "shm:").or(after(text, "nic:")), Link::parse(text.into())) {
         _ if name.exists() => name.into(),
-        (_, Ok(Link { path, kind: Kind::Nic { .. } })) => path,
+        (_, Ok(Link::Nic { path, .. })) => path,
         (rest, _) => rest.map_or(text, OsStr::from_bytes).into(),
     }
+}
+
+/// The usual settings of a link on a wire, with a random incarnation.
+pub(crate) fn wire_config() -> reliable::Config {
+    reliable::Config::new(RandomState::new().hash_one(()) as u32)
 }
 
 /// Words an error about the file of a device.
@@ -87,12 +134,12 @@ fn after<'a>(text: &'a OsStr, scheme: &str) -> Option<&'a [u8]> {
 }
 
 /// Splits `text` into a file and the value of each of `keys`.
-fn split(
+fn split<const N: usize>(
     mut text: &[u8],
-    keys: [&str; 2],
+    keys: [&str; N],
     form: &str,
-) -> Result<(PathBuf, [Option<String>; 2]), String> {
-    let mut values = [None, None];
+) -> Result<(PathBuf, [Option<String>; N]), String> {
+    let mut values = [const { None }; N];
     // Options are taken from the end, so that a file's name may hold a comma.
     while let Some(comma) = text.iter().rposition(|&byte| byte == b',') {
         let option = String::from_utf8_lossy(&text[comma + 1..]);
@@ -122,12 +169,22 @@ mod tests {
 
     #[test]
     fn options_come_in_any_order_after_any_name() {
-        let link = |kind| Ok(Link { path: "a,b=c/d,e".into(), kind });
-        let (shm, nic) = (Kind::Shm(Range::new(4096, 1 << 20)), Kind::Nic { node: 10, peer: 1 });
-        assert_eq!(parse("shm:a,b=c/d,e,offset=4k,size=1M"), link(shm));
-        assert_eq!(parse("shm:a,b=c/d,e,size=0x100000, offset=4096"), link(shm));
-        assert_eq!(parse("nic:a,b=c/d,e,node=10,peer=1"), link(nic));
-        assert_eq!(parse("NIC:a,b=c/d,e, Peer = 01, node=0xA"), link(nic));
+        let path = || PathBuf::from("a,b=c/d,e");
+        let shm = Ok(Link::Shm { path: path(), range: Range::new(4096, 1 << 20) });
+        let nic = Ok(Link::Nic { path: path(), node: 10, peer: 1 });
+        assert_eq!(parse("shm:a,b=c/d,e,offset=4k,size=1M"), shm);
+        assert_eq!(parse("shm:a,b=c/d,e,size=0x100000, offset=4096"), shm);
+        assert_eq!(parse("nic:a,b=c/d,e,node=10,peer=1"), nic);
+        assert_eq!(parse("NIC:a,b=c/d,e, Peer = 01, node=0xA"), nic);
+    }
+
+    #[test]
+    fn spellings_of_a_wire_agree() {
+        for baud in ["", ",baud=115200", ",baud=115_200", ", Baud = 115.2k", ",baud=0.1152M"] {
+            let serial = Link::Serial { path: "tty".into(), baud: 115_200 };
+            assert_eq!(parse(&format!("serial:tty{baud}")), Ok(serial));
+        }
+        assert_eq!(parse("UDP:[0::1]:1, [::1]:02").unwrap(), parse("udp:[::1]:1,[::1]:2").unwrap());
     }
 
     #[test]
@@ -146,6 +203,19 @@ mod tests {
             ("nic:f,node=-1,peer=1", "not a whole number"),
             ("nic:f,node=70000,peer=1", "too large"),
             ("nic:f,node=1,peer=1", "both 1"),
+            ("udp:127.0.0.1:1", "two addresses"),
+            ("udp:127.0.0.1,127.0.0.1:2", "\"127.0.0.1\" is not an IP address and port"),
+            ("udp:127.0.0.1:1,localhost:2", "not an IP address"),
+            ("udp:127.0.0.1:1,127.0.0.1:65536", "not an IP address"),
+            ("udp:::1:1,::1:2", "[::1]:7000"),
+            ("udp:127.0.0.1:0,127.0.0.1:2", "other than 0"),
+            ("udp:127.0.0.1:1,[::1]:2", "different IP versions"),
+            ("udp:[::1]:1,[::1]:1", "each side needs its own"),
+            ("serial:", "is missing"),
+            ("serial:tty,speed=9600", "unknown option"),
+            ("serial:tty,baud=0", "not a baud rate"),
+            ("serial:tty,baud=fast", "not a baud rate"),
+            ("serial:tty,baud=5G", "not a baud rate"),
         ] {
             assert!(parse(text).unwrap_err().contains(cause), "{text}");
         }

@@ -1,6 +1,7 @@
 //! The `lapwing` command.
 
 mod bulk;
+mod burst;
 mod inspect;
 mod link;
 mod nic;
@@ -14,7 +15,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Move data through shared memory or a fake NIC, measure it, and look inside.
+/// Move data through shared memory, UDP, a serial line or a fake NIC, measure it, and look inside.
 #[derive(Parser)]
 #[command(name = "lapwing", version, after_help = EXAMPLES)]
 enum Command {
@@ -40,10 +41,16 @@ Examples:
   lapwing inspect /dev/shm/link
   lapwing perf --test latency --size 64 --json
 
+  lapwing send udp:192.0.2.1:7000,192.0.2.2:7000 big.tar
+  lapwing recv udp:192.0.2.2:7000,192.0.2.1:7000 --out copy.tar
+  lapwing send serial:/dev/ttyUSB0,baud=921600 image.bin
+
   lapwing nic /dev/shm/nic --nodes 2 &
   lapwing send nic:/dev/shm/nic,node=0,peer=1 big.tar
   lapwing recv nic:/dev/shm/nic,node=1,peer=0 --out copy.tar
-  lapwing perf --link nic --test put";
+  lapwing perf --link nic --test put
+
+No link is authenticated or encrypted.";
 
 fn main() -> ExitCode {
     let result = match Command::parse() {

@@ -42,6 +42,12 @@ pub(crate) fn count(text: &str) -> Result<u64, String> {
     count.ok_or_else(|| "expected a whole number above zero".to_owned())
 }
 
+/// Parses `115200`, `115_200` or `115.2k`.
+pub(crate) fn baud(text: &str) -> Result<u32, String> {
+    let baud = count(text).ok().and_then(|baud| baud.try_into().ok());
+    baud.ok_or_else(|| format!("{text:?} is not a baud rate such as 9600, 115200 or 115.2k"))
+}
+
 /// Parses seconds above zero, such as `5`, `0.5` or `5s`.
 pub(crate) fn seconds(text: &str) -> Result<Duration, String> {
     let text = text.trim();

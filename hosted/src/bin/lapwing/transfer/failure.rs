@@ -1,12 +1,15 @@
 //! How a session ends: finding the cause of a failure, and telling the peer of one.
 
+use std::time::Instant;
+
 use anyhow::{Result, anyhow};
-use lapwing::Error::{Closed, Mismatch, Reset, Unreachable};
-use lapwing::domain::Task;
+use lapwing::Error::{Closed, Mismatch, Reset, Unreachable, WouldBlock};
+use lapwing::domain::{Domain, Task};
 use lapwing::link::nic::Platform;
 use lapwing_hosted::Error;
 
-use super::session::{Carrier, LINGER, Session, tag};
+use super::carrier::Carrier;
+use super::session::{Session, TICK, tag};
 use super::terminal;
 
 /// The most of a reason that is sent or shown.
@@ -33,9 +36,13 @@ impl<L: Carrier> Session<L> {
             return anyhow!("the transfer was cut short: the device has stopped");
         }
         let (peer, is_there) = (self.peer(), !self.node.peer_is_gone(self.endpoint));
-        match (error, self.timeout) {
+        let hint = self.hint();
+        match (error, self.limits.timeout) {
             (Error::Channel(Unreachable), Some(timeout)) if is_there => {
-                anyhow!("timed out: the {peer} has been silent for {timeout:?}")
+                anyhow!("timed out: the {peer} has been silent for {timeout:?}{hint}")
+            }
+            (Error::Channel(Unreachable), _) if L::IS_WIRE => {
+                anyhow!("the transfer was cut short: the {peer} has stopped answering{hint}")
             }
             (Error::Channel(Unreachable), _) => {
                 anyhow!("the transfer was cut short: the {peer} died")
@@ -44,11 +51,17 @@ impl<L: Carrier> Session<L> {
                 anyhow!("the transfer was cut short: the {peer} closed the link")
             }
             (Error::Channel(error @ Reset(_)), _) => anyhow!("the transfer was cut short: {error}"),
-            (Error::Channel(error @ Mismatch(_)), _) => {
+            (Error::Channel(error @ Mismatch(_)), _) if !L::IS_WIRE => {
                 anyhow!("{error}; give both sides the same size=")
             }
             (error, _) => error.into(),
         }
+    }
+
+    /// The end of a message about a peer that is absent or silent.
+    pub(super) fn hint(&mut self) -> String {
+        let error = self.node.get_mut().link().last_error();
+        error.map(|error| format!("; a packet could not be sent: {error}")).unwrap_or_default()
     }
 
     /// Discards what has come, up to the peer's reason for failing.
@@ -75,15 +88,28 @@ impl<L: Carrier> Session<L> {
 
     /// Sends a last message, and gives the peer a moment to read it before a successor can reset
     /// the link. The peer may be gone, so nothing here is an error.
-    pub(super) fn part(&mut self, tag: u16, payload: &[u8]) {
+    fn part(&mut self, tag: u16, payload: &[u8]) {
         if std::mem::take(&mut self.is_open) {
             self.node.get_mut().acknowledge(self.endpoint);
-            self.node.set_timeout(Some(LINGER));
+            self.node.set_timeout(Some(self.limits.linger()));
             let _ = self
                 .node
                 .send(self.endpoint, tag, payload)
                 .and_then(|()| self.node.flush(self.endpoint));
         }
+    }
+
+    /// Tells the sender that all is stored. Without that it fails, so a wire goes on trying for as
+    /// long as it would with data.
+    pub(super) fn report_stored(mut self) {
+        let start = Instant::now();
+        self.part(tag::STORED, &[]);
+        self.node.set_timeout(Some(TICK));
+        while L::IS_WIRE
+            && start.elapsed() < self.limits.probing()
+            && self.signals.check().is_ok()
+            && matches!(self.node.flush(self.endpoint), Err(Error::TimedOut))
+        {}
     }
 
     /// Runs `step`. If that fails, tells the peer why and closes the link.
@@ -98,6 +124,20 @@ impl<L: Carrier> Session<L> {
         let reason = shorten(format!("{error:#}"), MAX_REASON.min(self.max_frame()));
         self.part(tag::ABORT, reason.as_bytes());
         Err(error)
+    }
+}
+
+/// On a wire, the peer may not have had the last acknowledgement, and must learn of the end.
+impl<L: Carrier> Drop for Session<L> {
+    fn drop(&mut self) {
+        self.node.get_mut().hang_up();
+        // On any other link, one more poll could answer the peer's successor.
+        if self.node.get_mut().is_lingering() {
+            self.node.set_timeout(Some(self.limits.linger()));
+            let _ = self.node.until(Domain::hold, |domain| {
+                if domain.is_lingering() { Err(WouldBlock) } else { Ok(()) }
+            });
+        }
     }
 }
 

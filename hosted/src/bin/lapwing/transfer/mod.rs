@@ -4,8 +4,10 @@
 //! alive and notice if its peer is not. So a worker thread moves the data, and the main thread
 //! tends the session whenever the worker is away from it.
 
+mod carrier;
 mod failure;
 mod file;
+mod limits;
 mod open;
 mod output;
 mod recv;
@@ -21,9 +23,10 @@ use anyhow::{Result, anyhow};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use carrier::Carrier;
 pub(crate) use recv::{RecvArgs, recv};
 pub(crate) use send::{SendArgs, send};
-use session::{Carrier, Session, TICK};
+use session::{Session, TICK};
 
 use crate::link::Link;
 use crate::number;
@@ -33,15 +36,26 @@ const BUFFER: usize = 256 << 10;
 
 #[derive(clap::Args)]
 struct LinkArgs {
-    /// shm:FILE[,offset=N][,size=N] or nic:FILE,node=N,peer=M
+    /// shm:FILE[,offset=N][,size=N], nic:FILE,node=N,peer=M, udp:LOCAL_IP:PORT,PEER_IP:PORT or
+    /// serial:DEVICE[,baud=N]
     ///
     /// shm: shared memory. A file that does not exist is created. With offset= or size= the range
     /// is used whatever it holds. Sizes may be written as 4096, 0x1000, 4k or 4KiB.
     ///
     /// nic: from one node to another of the device that `lapwing nic FILE` runs.
+    ///
+    /// udp: from this side's address to the peer's, which gives the same two the other way round.
+    /// An IPv6 address goes in brackets.
+    ///
+    /// serial: a serial line, set to 8N1 without flow control, at 115200 baud by default.
+    ///
+    /// No link is authenticated or encrypted.
     #[arg(value_parser = OsStringValueParser::new().try_map(Link::parse))]
     link: Link,
-    /// Give up on a peer or device that is absent or silent for this long [default: never]
+    /// Give up on a peer or device that is absent or silent for this long
+    ///
+    /// Without it, a side waits for ever; but on udp and serial, a peer that has come and then
+    /// stops answering is given up after about 15 seconds.
     #[arg(long, value_name = "SECONDS", value_parser = number::seconds)]
     timeout: Option<Duration>,
     /// The waits for the device and for the peer share one timeout, from here.

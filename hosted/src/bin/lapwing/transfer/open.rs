@@ -1,13 +1,19 @@
 //! The start of a session, on each kind of link.
 
-use anyhow::{Context, Result, anyhow, bail};
+use std::net::{SocketAddr, UdpSocket};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use indicatif::ProgressBar;
 use lapwing::channel::{Config, Layout, Side};
 use lapwing::link::Shm;
-use lapwing::port::Window;
+use lapwing::port::{Window, Wire};
 use lapwing_hosted::fake::{Board, NicLink, NicPort};
+use lapwing_hosted::wire::{Packets, SerialWire, Tty, Udp, WireLink};
 use lapwing_hosted::{Channel, Error, Futex, Mapping, Range};
 
+use super::carrier::Carrier;
+use super::limits::Limits;
 use super::session::{Device, Session, TICK};
 use super::{BUFFER, LinkArgs};
 use crate::bulk::Bulk;
@@ -18,11 +24,12 @@ use crate::signal::Signals;
 pub(super) fn shm(
     args: &LinkArgs,
     side: Side,
+    path: &Path,
     range: Range,
 ) -> Result<Session<Shm<Mapping, Futex>>> {
     let signals = Signals::catch()?;
     let open = || {
-        let mapping = Mapping::open(&args.link.path, range, LAYOUT.region_size())?;
+        let mapping = Mapping::open(path, range, LAYOUT.region_size())?;
         let layout = Layout::fit(mapping.size().min(LAYOUT.region_size()));
         Channel::new(mapping, Config::new(side, layout))
     };
@@ -34,18 +41,19 @@ pub(super) fn shm(
         Error::SideTaken(Side::B) => anyhow!("the link is in use by another receiver"),
         error => error.into(),
     };
-    let channel = open().map_err(explain).with_context(|| cannot_use(args))?;
-    Session::new(Shm::new([channel.into_inner()]), None, side, args.timeout, signals)
+    let channel = open().map_err(explain).with_context(|| cannot_use(path))?;
+    Session::new(Shm::new([channel.into_inner()]), None, side, Limits::new(args.timeout), signals)
 }
 
 /// Waits for the device, and takes `node` of it.
 pub(super) fn nic(
     args: &LinkArgs,
     side: Side,
+    path: &Path,
     [node, peer]: [u16; 2],
     bar: &ProgressBar,
 ) -> Result<Session<NicLink>> {
-    let (signals, path) = (Signals::catch()?, &args.link.path);
+    let signals = Signals::catch()?;
     let open = || -> Result<(NicLink, Device), Error> {
         let board = Board::open(path)?;
         let port = NicPort::new(&board, node)?;
@@ -57,7 +65,7 @@ pub(super) fn nic(
         match open() {
             Err(Error::NoDevice) => signals.check()?,
             result => {
-                break result.map_err(link::explain_board).with_context(|| cannot_use(args))?;
+                break result.map_err(link::explain_board).with_context(|| cannot_use(path))?;
             }
         }
         if let Some(timeout) = args.timeout.filter(|&timeout| args.start.elapsed() >= timeout) {
@@ -66,9 +74,54 @@ pub(super) fn nic(
         bar.set_message("waiting for the device");
         std::thread::sleep(TICK / 2);
     };
-    Session::new(link, Some(device), side, args.timeout, signals)
+    Session::new(link, Some(device), side, Limits::new(args.timeout), signals)
 }
 
-fn cannot_use(args: &LinkArgs) -> String {
-    format!("cannot use {:?} as a link", args.link.path)
+/// Binds `local`. The peer need not be there yet.
+pub(super) fn udp(
+    args: &LinkArgs,
+    side: Side,
+    local: SocketAddr,
+    peer: SocketAddr,
+) -> Result<Session<WireLink<'static, Udp>>> {
+    ensure!(!is_own(local, peer), "{local} includes {peer}; each side needs its own address");
+    let udp = Udp::bind(local, &[peer]).with_context(|| format!("cannot use {local} as a link"))?;
+    wire(udp, side, Limits::new(args.timeout))
+}
+
+/// Whether a socket on every address of this host would get what it sends to `peer`.
+fn is_own(local: SocketAddr, peer: SocketAddr) -> bool {
+    // Connecting sends nothing, and shows the source that the system would choose.
+    let source = || {
+        let socket = UdpSocket::bind((local.ip(), 0))?;
+        socket.connect(peer).and_then(|()| socket.local_addr())
+    };
+    local.ip().is_unspecified()
+        && local.port() == peer.port()
+        && (peer.ip().is_loopback() || source().is_ok_and(|source| source.ip() == peer.ip()))
+}
+
+/// Takes the device at `path`, and sets it up.
+pub(super) fn serial(
+    args: &LinkArgs,
+    side: Side,
+    path: &Path,
+    baud: u32,
+) -> Result<Session<WireLink<'static, SerialWire>>> {
+    let tty = Tty::open(path, baud).with_context(|| cannot_use(path))?;
+    wire(tty.wire(Tty::MTU)?, side, Limits::serial(args.timeout, baud, Tty::MTU))
+}
+
+fn wire<X: Wire>(wire: X, side: Side, limits: Limits) -> Result<Session<WireLink<'static, X>>>
+where
+    WireLink<'static, X>: Carrier,
+{
+    // A worker that is blocked may outlive every scope.
+    let packets = Box::leak(Box::new(Packets::new()));
+    let link = packets.link_with(wire, [(0, 0)], limits.window(), limits.wire())?;
+    Session::new(link, None, side, limits, Signals::catch()?)
+}
+
+fn cannot_use(path: &Path) -> String {
+    format!("cannot use {path:?} as a link")
 }

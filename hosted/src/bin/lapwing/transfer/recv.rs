@@ -8,10 +8,11 @@ use anyhow::{Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressDrawTarget};
 use lapwing::channel::Side;
 
+use super::carrier::Carrier;
 use super::output::{self, Sink};
-use super::session::{Carrier, LINGER, Session, tag};
+use super::session::{Session, tag};
 use super::{BUFFER, LinkArgs, Shared, open, progress, show_bytes, supervise};
-use crate::link::Kind;
+use crate::link::Link;
 
 #[derive(clap::Args)]
 pub(crate) struct RecvArgs {
@@ -25,16 +26,22 @@ pub(crate) struct RecvArgs {
 }
 
 pub(crate) fn recv(args: RecvArgs) -> Result<()> {
-    let path = args.out.filter(|path| path.as_os_str() != "-");
+    let out = args.out.filter(|path| path.as_os_str() != "-");
     let bar = progress();
-    if path.is_none() && io::stdout().is_terminal() {
+    if out.is_none() && io::stdout().is_terminal() {
         bar.set_draw_target(ProgressDrawTarget::hidden());
     }
     let args = &args.link;
-    match args.link.kind {
-        Kind::Shm(range) => run(open::shm(args, Side::B, range)?, args, path, &bar),
-        Kind::Nic { node, peer } => {
-            run(open::nic(args, Side::B, [node, peer], &bar)?, args, path, &bar)
+    match args.link {
+        Link::Shm { ref path, range } => {
+            run(open::shm(args, Side::B, path, range)?, args, out, &bar)
+        }
+        Link::Nic { ref path, node, peer } => {
+            run(open::nic(args, Side::B, path, [node, peer], &bar)?, args, out, &bar)
+        }
+        Link::Udp { local, peer } => run(open::udp(args, Side::B, local, peer)?, args, out, &bar),
+        Link::Serial { ref path, baud } => {
+            run(open::serial(args, Side::B, path, baud)?, args, out, &bar)
         }
     }
 }
@@ -47,8 +54,9 @@ fn run<L: Carrier>(
 ) -> Result<()> {
     let (mut session, (sink, staged)) = session.or_abort(|session| {
         // A sender that is there, or just coming, should not wait for a receiver that has failed.
+        let linger = session.limits.linger();
         output::prepare(path, &args.link)
-            .inspect_err(|_| _ = session.connect(Instant::now(), Some(LINGER), bar))
+            .inspect_err(|_| _ = session.connect(Instant::now(), Some(linger), bar))
     })?;
     session.connect(args.start, args.timeout, bar)?;
     show_bytes(bar, None);
@@ -58,8 +66,8 @@ fn run<L: Carrier>(
     bar.finish_and_clear();
     // Until now this thread has kept the temporary file, to remove it even if the worker is stuck.
     let commit = move |_: &Shared<L>| staged.map_or(Ok(()), output::Staged::commit);
-    let (mut session, ()) = supervise(result?.0, commit)?;
-    session.part(tag::STORED, &[]);
+    let (session, ()) = supervise(result?.0, commit)?;
+    session.report_stored();
     Ok(())
 }
 

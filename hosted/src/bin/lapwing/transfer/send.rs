@@ -9,10 +9,11 @@ use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use lapwing::channel::Side;
 
+use super::carrier::Carrier;
 use super::file::Patient;
-use super::session::{Carrier, Session, tag};
+use super::session::{Session, tag};
 use super::{BUFFER, LinkArgs, Shared, open, progress, show_bytes, supervise};
-use crate::link::Kind;
+use crate::link::Link;
 
 #[derive(clap::Args)]
 pub(crate) struct SendArgs {
@@ -46,10 +47,16 @@ pub(crate) fn send(args: SendArgs) -> Result<()> {
 
     let input = Input { file: Patient(input), size, cannot_read };
     let (args, bar) = (&args.link, progress());
-    match args.link.kind {
-        Kind::Shm(range) => run(open::shm(args, Side::A, range)?, args, input, &bar),
-        Kind::Nic { node, peer } => {
-            run(open::nic(args, Side::A, [node, peer], &bar)?, args, input, &bar)
+    match args.link {
+        Link::Shm { ref path, range } => {
+            run(open::shm(args, Side::A, path, range)?, args, input, &bar)
+        }
+        Link::Nic { ref path, node, peer } => {
+            run(open::nic(args, Side::A, path, [node, peer], &bar)?, args, input, &bar)
+        }
+        Link::Udp { local, peer } => run(open::udp(args, Side::A, local, peer)?, args, input, &bar),
+        Link::Serial { ref path, baud } => {
+            run(open::serial(args, Side::A, path, baud)?, args, input, &bar)
         }
     }
 }
@@ -82,11 +89,11 @@ fn pump(shared: &Shared<impl Carrier>, mut input: Input, bar: &ProgressBar) -> R
         if len == 0 {
             return Ok(total);
         }
-        shared.with(|session| {
-            let fragment = session.fragment();
-            buffer[..len].chunks(fragment).try_for_each(|piece| session.send(tag::DATA, piece))
-        })?;
-        total += len as u64;
-        bar.set_position(total);
+        let mut rest = &buffer[..len];
+        while !rest.is_empty() {
+            let sent = shared.with(|session| session.send_data(rest))?;
+            (rest, total) = (&rest[sent..], total + sent as u64);
+            bar.set_position(total);
+        }
     }
 }

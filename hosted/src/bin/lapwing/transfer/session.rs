@@ -8,9 +8,12 @@ use lapwing::Error::{Closed, Unreachable, WouldBlock};
 use lapwing::channel::Side;
 use lapwing::domain::{Config, Domain, Endpoint, Storage};
 use lapwing_hosted::fake::NicPort;
-use lapwing_hosted::{Error, HostedLink, Node};
+use lapwing_hosted::{Error, Node};
 
+use super::carrier::Carrier;
+use super::limits::Limits;
 use crate::bulk::{Bulk, Part};
+use crate::burst;
 use crate::signal::Signals;
 
 /// The tags of a transfer; see `docs/formats.md`.
@@ -28,17 +31,8 @@ pub(super) mod tag {
 
 /// How often a side polls, whatever else it is doing.
 pub(super) const TICK: Duration = Duration::from_millis(100);
-/// A shorter silence than this is only a late tick.
-const MIN_SILENCE: Duration = Duration::from_millis(500);
-/// How long a side that is leaving waits for its last message to be read.
-pub(super) const LINGER: Duration = Duration::from_secs(1);
 /// Frames this small let the receiver copy one while the next is being written.
 const FRAGMENT: usize = 32 << 10;
-
-/// A link that the two threads of a transfer can share.
-pub(super) trait Carrier: HostedLink + Send + 'static {}
-
-impl<L: HostedLink + Send + 'static> Carrier for L {}
 
 /// What a session has on a NIC, whose frames are too short for the data.
 pub(super) struct Device {
@@ -53,9 +47,9 @@ pub(super) struct Session<L: Carrier> {
     pub(super) device: Option<Device>,
     /// Whether the one epoch that the transfer may use is running.
     pub(super) is_open: bool,
-    pub(super) timeout: Option<Duration>,
+    pub(super) limits: Limits,
     side: Side,
-    signals: Signals,
+    pub(super) signals: Signals,
     tended: Instant,
     /// The peer has said that all is stored, after which it is free to go.
     stored: bool,
@@ -67,17 +61,17 @@ impl<L: Carrier> Session<L> {
         link: L,
         device: Option<Device>,
         side: Side,
-        timeout: Option<Duration>,
+        limits: Limits,
         signals: Signals,
     ) -> Result<Self> {
         static STORAGE: Storage<Part> = Storage::new();
-        let config = timeout.map_or(Config::DEFAULT, |timeout| {
-            Config::DEFAULT.with_liveness(timeout.max(MIN_SILENCE))
-        });
+        // A wire gives up on a peer only while something is unanswered, such as a sign of life.
+        let liveness = limits.silence().or(L::IS_WIRE.then_some(Duration::MAX));
+        let config = liveness.map_or(Config::DEFAULT, |time| Config::DEFAULT.with_liveness(time));
         let mut node = Node::new(STORAGE.take(link, config)?);
         node.set_timeout(Some(TICK));
         let (endpoint, tended, is_open, stored) = (node.create(0)?, Instant::now(), false, false);
-        Ok(Self { node, endpoint, device, is_open, timeout, side, signals, tended, stored })
+        Ok(Self { node, endpoint, device, is_open, limits, side, signals, tended, stored })
     }
 
     /// Waits for the peer, until `timeout` after `start`.
@@ -104,7 +98,7 @@ impl<L: Carrier> Session<L> {
             }
             ensure!(!self.device_is_gone(), "the device has stopped");
             if let Some(timeout) = timeout.filter(|&timeout| start.elapsed() >= timeout) {
-                bail!("timed out: no {} came within {timeout:?}", self.peer());
+                bail!("timed out: no {} came within {timeout:?}{}", self.peer(), self.hint());
             }
             bar.tick();
         }
@@ -120,10 +114,16 @@ impl<L: Carrier> Session<L> {
         self.node.get_mut().max_frame(self.endpoint)
     }
 
-    /// The best length for a message of data.
-    pub(super) fn fragment(&mut self) -> usize {
+    /// Sends some of `data`, and returns how much. Only a wire that is slow leaves any.
+    pub(super) fn send_data(&mut self, data: &[u8]) -> Result<usize> {
+        if L::IS_WIRE {
+            return self
+                .wait(|Self { node, endpoint, .. }| burst::send(node, *endpoint, tag::DATA, data));
+        }
         let frame = self.max_frame().min(FRAGMENT);
-        self.device.as_ref().map_or(frame, |device| device.bulk.size())
+        let fragment = self.device.as_ref().map_or(frame, |device| device.bulk.size());
+        data.chunks(fragment).try_for_each(|piece| self.send(tag::DATA, piece))?;
+        Ok(data.len())
     }
 
     /// Sends one message, however long the peer takes to make room.
