@@ -22,6 +22,7 @@ fn each_size_gives_one_object_for_each_test() {
         ("shm", "ring", &[0, 3, 40_001][..]),
         ("shm", "endpoint", &[0, 64, 40_001]),
         ("nic", "endpoint", &[0, 3, 513, 300_001]),
+        ("udp", "endpoint", &[0, 8, 1157, 65_507, 300_001]),
     ] {
         for &size in sizes {
             let lines = measure(&format!("--link {link} --layer {layer} --size {size} --count 9"));
@@ -33,6 +34,7 @@ fn each_size_gives_one_object_for_each_test() {
                 let has = |key: &str| line[key].as_f64() > Some(0.0);
                 assert!(has("ns_per_op") && has("memcpy_ns") == (index >= 2), "{line}");
                 assert_eq!(has("cache_line_ns"), index < 2 && link == "shm" && has_two_cpus());
+                assert_eq!(has("bare_udp_ns"), index == 0 && link == "udp" && size <= 65_507);
             }
             assert!(lines[0]["p50_ns"].as_f64().unwrap() <= lines[0]["p99_ns"].as_f64().unwrap());
         }
@@ -58,6 +60,8 @@ fn the_table_has_latency_rate_bandwidth_and_the_limits() {
     }
     assert_eq!(shm.contains("cache-line limit"), has_two_cpus());
     assert!(["the device on CPU", "memcpy", "ratio"].iter().all(|word| nic.contains(word)));
+    let udp = table("perf --link udp --test latency --size 8 --count 9");
+    assert!(udp.contains("bare UDP") && udp.contains("ratio"), "{udp}");
 }
 
 /// A `perf` that would run for days, and its `count` children in the order in which they started.
@@ -76,7 +80,7 @@ fn await_end(children: &[i32]) {
 
 #[test]
 fn no_child_outlives_it() {
-    for (link, count) in [("shm", 1), ("nic", 2)] {
+    for (link, count) in [("shm", 1), ("nic", 2), ("udp", 1)] {
         let (perf, children) = endless(&Scratch::new(), link, count);
         perf.signal(Signal::KILL);
         await_end(&children);
@@ -85,8 +89,12 @@ fn no_child_outlives_it() {
 
 #[test]
 fn a_child_that_is_killed_is_named() {
-    for (victim, cause) in [(0, "the device process died"), (1, "the peer")] {
-        let (perf, children) = endless(&Scratch::new(), "nic", 2);
+    for (link, count, victim, cause) in [
+        ("nic", 2, 0, "the device process died"),
+        ("nic", 2, 1, "the peer"),
+        ("udp", 1, 0, "the peer"),
+    ] {
+        let (perf, children) = endless(&Scratch::new(), link, count);
         let victim = Pid::from_raw(children[victim]).unwrap();
         rustix::process::kill_process(victim, Signal::KILL).unwrap();
         perf.fails(cause);
@@ -100,6 +108,7 @@ fn bad_arguments_are_named() {
         ("--size 2G", "limited to 1GiB"),
         ("--link nic --size 1G", "limited to 1000MiB for put and get"),
         ("--link nic --layer ring", "no ring layer"),
+        ("--link udp --layer ring", "no ring layer"),
         ("--layer ring --test get", "no put or get"),
         ("--count 0", "above zero"),
         ("--test x", "latency, stream, put, get"),

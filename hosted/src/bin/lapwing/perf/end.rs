@@ -25,7 +25,10 @@ pub(super) trait End {
     /// Returns the tag and the length.
     fn recv(&mut self, buffer: &mut [u8]) -> Result<(u16, usize), Error>;
 
-    fn peer_is_gone(&mut self) -> bool;
+    /// Whether the peer is known to have died.
+    fn peer_is_gone(&mut self) -> bool {
+        false
+    }
 
     /// Plays one part in a job of puts or gets.
     fn access(&mut self, _job: Job, _leads: bool) -> Result<Duration> {
@@ -65,10 +68,13 @@ impl End for Channel {
     }
 }
 
-pub(super) struct ShmEnd {
-    pub(super) node: Node<'static, Shm<Mapping, Futex>, Vec<u8>>,
+/// An endpoint whose link moves any memory equally fast.
+pub(super) struct HeapEnd<L: HostedLink> {
+    pub(super) node: Node<'static, L, Vec<u8>>,
     pub(super) endpoint: Endpoint,
 }
+
+pub(super) type ShmEnd = HeapEnd<Shm<Mapping, Futex>>;
 
 impl End for ShmEnd {
     #[inline(always)]
@@ -90,8 +96,11 @@ impl End for ShmEnd {
     }
 }
 
-impl OneSided for ShmEnd {
-    type Link = Shm<Mapping, Futex>;
+impl<L: HostedLink> OneSided for HeapEnd<L>
+where
+    Self: End,
+{
+    type Link = L;
     type Buffer = Vec<u8>;
 
     fn parts(&mut self) -> (&mut Domain<'static, Self::Link, Vec<u8>>, Endpoint) {

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use hdrhistogram::Histogram;
 use lapwing_hosted::Mapping;
 
+use super::bare::Bare;
 use super::end::End;
 use super::line;
 use super::traffic::Traffic;
@@ -17,6 +18,7 @@ pub(super) enum Kind {
     Line,
     Put,
     Get,
+    Bare,
 }
 
 /// One run of a loop.
@@ -32,11 +34,17 @@ pub(super) struct Rig<E> {
     end: E,
     /// The memory for the cache-line limit, if that is measured.
     lines: Option<Mapping>,
+    /// The socket for the limit of UDP, likewise.
+    bare: Option<Bare>,
 }
 
 impl<E: End> Rig<E> {
     pub(super) fn new(end: E, lines: Option<Mapping>) -> Self {
-        Self { end, lines }
+        Self { end, lines, bare: None }
+    }
+
+    pub(super) fn with_bare(self, bare: Bare) -> Self {
+        Self { bare: Some(bare), ..self }
     }
 
     fn order(&mut self, job: Job) -> Result<()> {
@@ -91,6 +99,26 @@ impl<E: End> Rig<E> {
         line::bounce(&lines, &mut self.end, true).map(Some)
     }
 
+    /// Times a latency job on bare sockets, if its messages fit a datagram.
+    pub(super) fn bare_limit(&mut self, job: Job) -> Result<Option<Duration>> {
+        if self.bare.is_none() || job.size > Bare::FRAGMENT {
+            return Ok(None);
+        }
+        self.run_bare(Job { count: job.count / 8 + 1, ..job })?;
+        self.run_bare(job).map(Some)
+    }
+
+    fn run_bare(&mut self, job: Job) -> Result<Duration> {
+        let mut traffic = self.begin(Job { kind: Kind::Bare, ..job })?;
+        let (bare, start) = (self.bare()?, Instant::now());
+        traffic.ping(bare, job.count, || {})?;
+        Ok(start.elapsed())
+    }
+
+    fn bare(&mut self) -> Result<&mut Bare> {
+        self.bare.as_mut().context("this link has no bare socket")
+    }
+
     /// Plays the peer's part in each job, until an error.
     pub(super) fn serve(mut self) -> anyhow::Error {
         loop {
@@ -104,7 +132,8 @@ impl<E: End> Rig<E> {
         let mut order = [[0; 8]; 2];
         let (kind, _) = self.end.recv(order.as_flattened_mut())?;
         let [size, count] = order.map(u64::from_le_bytes);
-        let mut kinds = [Kind::Latency, Kind::Stream, Kind::Line, Kind::Put, Kind::Get].into_iter();
+        let mut kinds =
+            [Kind::Latency, Kind::Stream, Kind::Line, Kind::Put, Kind::Get, Kind::Bare].into_iter();
         let kind = kinds.find(|&known| known as u16 == kind).context("unknown job")?;
         let job = Job { kind, size: size.try_into()?, count };
         if let Kind::Put | Kind::Get = kind {
@@ -118,6 +147,7 @@ impl<E: End> Rig<E> {
                 traffic.sink(&mut self.end, count)?;
                 Ok(self.end.send(0, &[])?)
             }
+            Kind::Bare => traffic.pong(self.bare()?, count),
             _ => {
                 let lines = self.lines.as_ref().context("this link has no cache-line limit")?;
                 line::bounce(lines, &mut self.end, false).map(drop)

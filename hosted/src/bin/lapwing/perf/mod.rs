@@ -1,6 +1,7 @@
 //! `lapwing perf`. The method is in `docs/performance.md`.
 
 mod access;
+mod bare;
 mod end;
 mod job;
 mod line;
@@ -8,6 +9,7 @@ mod process;
 mod report;
 mod setup;
 mod traffic;
+mod udp;
 
 use std::time::Duration;
 
@@ -37,7 +39,7 @@ pub(crate) struct Args {
     /// The kind of link
     #[arg(long, value_enum, ignore_case = true, default_value = "shm")]
     link: Link,
-    /// The interface to measure [default: ring; endpoint for nic, put and get]
+    /// The interface to measure [default: ring; endpoint for nic, udp, put and get]
     #[arg(long, value_enum, ignore_case = true)]
     layer: Option<Layer>,
     /// One test only [default: all that the layer has]
@@ -60,6 +62,8 @@ enum Link {
     Shm,
     /// The fake NIC, in a third process
     Nic,
+    /// UDP on the loopback interface, with latency beside that of bare sockets
+    Udp,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -110,10 +114,14 @@ struct Plan {
 impl Plan {
     fn new(&Args { link, layer, test, size, count, json }: &Args) -> Result<Self> {
         let is_access = test.is_some_and(Test::is_access);
-        let usual = if link == Link::Nic || is_access { Layer::Endpoint } else { Layer::Ring };
+        let usual = if link != Link::Shm || is_access { Layer::Endpoint } else { Layer::Ring };
         let layer = layer.unwrap_or(usual);
         if layer == Layer::Ring {
-            ensure!(link == Link::Shm, "a NIC has no ring layer; use --layer endpoint");
+            ensure!(
+                link == Link::Shm,
+                "{} has no ring layer; use --layer endpoint",
+                report::name(&link)
+            );
             ensure!(!is_access, "a ring has no put or get; use --layer endpoint");
         }
         let mut cases = Vec::new();
@@ -126,7 +134,7 @@ impl Plan {
         ensure!(size.is_none_or(|size| size <= MAX_SIZE), "--size is limited to 1GiB");
         let fits = |&(test, size): &(Test, usize)| !test.is_access() || size <= MAX_DMA_SIZE;
         ensure!(
-            link == Link::Shm || cases.iter().all(fits),
+            link != Link::Nic || cases.iter().all(fits),
             "--size is limited to 1000MiB for put and get on a NIC"
         );
         Ok(Self { link, layer, cases, count, placement: Placement::choose(link)?, json })
@@ -166,6 +174,8 @@ fn measure(
     };
     let each = |time: Duration| time.as_secs_f64() * 1e9 / count as f64;
     let ns_per_op = each(rig.run(job(count))?) / legs;
+    let bare_ns = if test == Test::Latency { rig.bare_limit(job(count))? } else { None };
+    let bare_ns = bare_ns.map(|time| each(time) / legs);
     let (line_ns, memcpy_ns) = if test.is_access() {
         (None, Some(each(access::memcpy(job(count))?)))
     } else {
@@ -173,7 +183,7 @@ fn measure(
     };
     let percentiles =
         (test == Test::Latency).then(|| rig.percentiles(job(count.min(MAX_TIMED)))).transpose()?;
-    Ok(Measurement { test, size, count, ns_per_op, line_ns, memcpy_ns, percentiles })
+    Ok(Measurement { test, size, count, ns_per_op, line_ns, bare_ns, memcpy_ns, percentiles })
 }
 
 /// Warms up, and returns the count that takes about [`SAMPLE`].

@@ -1,5 +1,6 @@
 //! The processes that `perf` starts, and where each runs.
 
+use std::net::UdpSocket;
 use std::os::fd::AsFd;
 use std::process::{self, Command, Stdio};
 
@@ -45,6 +46,7 @@ pub(super) enum Role {
     Endpoint,
     Node,
     Device,
+    Udp,
 }
 
 impl From<Layer> for Role {
@@ -61,6 +63,8 @@ pub(crate) struct ChildArgs {
     pub(super) role: Role,
     cpu: usize,
     parent: u32,
+    /// That of the leader, on UDP.
+    pub(super) port: Option<u16>,
 }
 
 impl ChildArgs {
@@ -79,9 +83,19 @@ pub(super) struct Child(process::Child);
 impl Child {
     /// Starts one, with `memory` as its standard input.
     pub(super) fn spawn(role: Role, cpu: usize, memory: &impl AsFd) -> Result<Self> {
+        Self::start(role, cpu, memory, None)
+    }
+
+    /// Starts one that talks from `socket` to `port`.
+    pub(super) fn spawn_udp(cpu: usize, socket: UdpSocket, port: u16) -> Result<Self> {
+        Self::start(Role::Udp, cpu, &socket, Some(port))
+    }
+
+    fn start(role: Role, cpu: usize, input: &impl AsFd, port: Option<u16>) -> Result<Self> {
         let child = Command::new(std::env::current_exe()?)
             .args(["perf-child", &name(&role), &cpu.to_string(), &process::id().to_string()])
-            .stdin(memory.as_fd().try_clone_to_owned()?)
+            .args(port.map(|port| port.to_string()))
+            .stdin(input.as_fd().try_clone_to_owned()?)
             .stdout(Stdio::null())
             .spawn();
         child.map(Self).context("cannot start another process")

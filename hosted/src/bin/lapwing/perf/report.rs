@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use serde_json::json;
 
 use super::process::Placement;
-use super::{Plan, Test};
+use super::{Link, Plan, Test};
 use crate::number;
 
 pub(super) struct Measurement {
@@ -15,8 +15,9 @@ pub(super) struct Measurement {
     pub(super) count: u64,
     /// One way for latency, and for each message or operation otherwise.
     pub(super) ns_per_op: f64,
-    /// The cache-line limit, or the time of a `memcpy`, measured straight afterwards.
+    /// The time of a cache line, a bare datagram or a `memcpy`, measured straight afterwards.
     pub(super) line_ns: Option<f64>,
+    pub(super) bare_ns: Option<f64>,
     pub(super) memcpy_ns: Option<f64>,
     /// The median and the 99th percentile.
     pub(super) percentiles: Option<[f64; 2]>,
@@ -39,6 +40,7 @@ impl<'a> Report<'a> {
             };
             let processes = match device {
                 Some(device) => format!("two nodes {place}, and the device on CPU {device}"),
+                None if plan.link == Link::Udp => format!("two processes {place}"),
                 None => format!("two polling processes {place}"),
             };
             let (link, layer) = (name(&plan.link), name(&plan.layer));
@@ -72,6 +74,7 @@ impl<'a> Report<'a> {
         for (key, value) in [
             ("ns_per_op", Some(ns_per_op)),
             ("cache_line_ns", measurement.line_ns),
+            ("bare_udp_ns", measurement.bare_ns),
             ("memcpy_ns", measurement.memcpy_ns),
             ("p50_ns", percentiles.map(|[median, _]| median)),
             ("p99_ns", percentiles.map(|[_, tail]| tail)),
@@ -88,7 +91,8 @@ impl<'a> Report<'a> {
 
 /// The heading and the cell of each column.
 fn columns(measurement: &Measurement) -> Vec<(String, String)> {
-    let Measurement { test, size, ns_per_op, line_ns, memcpy_ns, percentiles, .. } = *measurement;
+    let Measurement { test, size, ns_per_op, line_ns, bare_ns, memcpy_ns, percentiles, .. } =
+        *measurement;
     let time = |ns: f64| format!("{ns:.0} ns");
     let bandwidth = |ns: f64| format!("{:.2} GB/s", size as f64 / ns);
     let mut columns = match percentiles {
@@ -104,6 +108,8 @@ fn columns(measurement: &Measurement) -> Vec<(String, String)> {
         ],
     };
     columns.extend(line_ns.map(|ns| ("cache-line limit", time(ns))));
+    columns.extend(bare_ns.map(|ns| ("bare UDP", time(ns))));
+    columns.extend(bare_ns.map(|ns| ("ratio", format!("{:.2}", ns_per_op / ns))));
     columns.extend(memcpy_ns.map(|ns| ("memcpy", bandwidth(ns))));
     columns.extend(memcpy_ns.map(|ns| ("ratio", format!("{:.2}", ns / ns_per_op))));
     let title = if test == Test::Latency { "one-way latency".to_owned() } else { name(&test) };

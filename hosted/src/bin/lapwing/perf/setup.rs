@@ -15,12 +15,12 @@ use lapwing_hosted::{Channel, Error, Mapping, MemoryKind, Node};
 use super::end::{End, NicEnd, ShmEnd};
 use super::job::Rig;
 use super::process::{Child, ChildArgs, Placement, Role, move_to};
-use super::{Layer, Plan, access, line};
+use super::{Layer, Link, Plan, access, line, udp};
 use crate::bulk::{Bulk, Part};
 use crate::link::LAYOUT;
 
 /// How long a process waits for the others to start.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 const SHM_SIZE: usize = LAYOUT.region_size() + line::AREA;
 /// The DMA memory of a node beside the buffers of a test: the link's, and that of long messages.
 const NIC_OVERHEAD: usize = 2 << 20;
@@ -28,6 +28,12 @@ const NIC_OVERHEAD: usize = 2 << 20;
 /// Starts the other processes, and leads them through `plan`.
 pub(super) fn lead(plan: &Plan) -> Result<()> {
     let Placement { leader, peer, device } = plan.placement;
+    if plan.link == Link::Udp {
+        let ((ours, our_port), (theirs, their_port)) = (udp::bind()?, udp::bind()?);
+        let _peer = Child::spawn_udp(peer, theirs, our_port)?;
+        move_to(leader)?;
+        return plan.measure(&mut udp::rig(ours, their_port, true)?);
+    }
     let Some(device) = device else {
         let mapping = Mapping::memfd(SHM_SIZE)?;
         let _peer = Child::spawn(plan.layer.into(), peer, &mapping)?;
@@ -58,19 +64,20 @@ pub(crate) fn serve(args: &ChildArgs) -> Result<()> {
     if !args.settle()? {
         return Ok(());
     }
-    let memory = io::stdin().as_fd().try_clone_to_owned()?;
+    let input = io::stdin().as_fd().try_clone_to_owned()?;
     let error = match args.role {
         Role::Ring | Role::Endpoint => {
-            let mapping = Mapping::from_fd(memory, 0, SHM_SIZE, MemoryKind::Normal)?;
+            let mapping = Mapping::from_fd(input, 0, SHM_SIZE, MemoryKind::Normal)?;
             let channel = channel(&mapping, Side::B)?;
             match args.role {
                 Role::Ring => Rig::new(channel, Some(mapping)).serve(),
                 _ => Rig::new(endpoint(channel)?, Some(mapping)).serve(),
             }
         }
-        Role::Node => Rig::new(node(&Board::from_fd(memory)?, 1)?, None).serve(),
+        Role::Node => Rig::new(node(&Board::from_fd(input)?, 1)?, None).serve(),
+        Role::Udp => udp::rig(input.into(), args.port.context("no port")?, false)?.serve(),
         Role::Device => {
-            let _device = Device::new(&Board::from_fd(memory)?, FakeNic::new())?.spawn()?;
+            let _device = Device::new(&Board::from_fd(input)?, FakeNic::new())?.spawn()?;
             loop {
                 std::thread::park();
             }

@@ -1,0 +1,73 @@
+//! One process's end on UDP, over the loopback interface.
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use lapwing::domain::{Config, Storage};
+use lapwing_hosted::wire::{Packets, Udp, WireLink};
+use lapwing_hosted::{Error, Node};
+
+use super::access;
+use super::bare::Bare;
+use super::end::{End, HeapEnd};
+use super::job::{Job, Rig};
+use super::setup::PATIENCE;
+use crate::burst;
+use crate::link::wire_config;
+
+type UdpEnd = HeapEnd<WireLink<'static, Udp>>;
+
+impl End for UdpEnd {
+    /// A burst has its own pieces.
+    const FRAGMENT: usize = usize::MAX;
+
+    #[inline(always)]
+    fn send(&mut self, tag: u16, payload: &[u8]) -> Result<(), Error> {
+        burst::send(&mut self.node, self.endpoint, tag, payload).map(drop)
+    }
+
+    #[inline(always)]
+    fn recv(&mut self, buffer: &mut [u8]) -> Result<(u16, usize), Error> {
+        self.node.recv(self.endpoint, buffer)
+    }
+
+    fn access(&mut self, job: Job, leads: bool) -> Result<Duration> {
+        access::play(self, job, leads)
+    }
+}
+
+fn address(port: u16) -> SocketAddr {
+    (Ipv4Addr::LOCALHOST, port).into()
+}
+
+/// A socket on a free port, and that port.
+pub(super) fn bind() -> Result<(UdpSocket, u16)> {
+    let bind = || -> io::Result<_> {
+        let socket = UdpSocket::bind(address(0))?;
+        socket.local_addr().map(|local| (socket, local.port()))
+    };
+    bind().context("cannot use the loopback interface")
+}
+
+/// Connects to the process at `port`, and agrees with it on a second pair of sockets.
+pub(super) fn rig(socket: UdpSocket, port: u16, leads: bool) -> Result<Rig<UdpEnd>> {
+    static STORAGE: Storage<Vec<u8>> = Storage::new();
+    // Only unanswered signs of life show the leader that its peer has died. The peer ends with the
+    // leader, and so waits however long that is busy.
+    let link = wire_config();
+    let (link, domain) = match leads {
+        true => (link, Config::DEFAULT.with_liveness(Duration::MAX)),
+        false => (link.with_retries(u16::MAX, Duration::from_millis(500)), Config::DEFAULT),
+    };
+    let wire = Udp::new(socket, &[address(port)], Udp::MTU)?;
+    let link = Box::leak(Box::new(Packets::new())).link_with(wire, [(0, 0)], 64, link)?;
+    let mut node = Node::new(STORAGE.take(link, domain)?);
+    let (endpoint, (socket, port)) = (node.create(0)?, bind()?);
+    node.set_timeout(Some(PATIENCE));
+    node.send(endpoint, port, &[]).context("the other process did not connect")?;
+    let (port, _) = node.recv(endpoint, &mut [])?;
+    node.set_timeout(None);
+    Ok(Rig::new(HeapEnd { node, endpoint }, None).with_bare(Bare::new(socket, address(port))?))
+}
