@@ -13,6 +13,9 @@ mod command {
     mod inspect;
     mod nic;
     mod perf;
+    mod relay;
+    mod serial;
     mod support;
     mod transfer;
+    mod udp;
 }

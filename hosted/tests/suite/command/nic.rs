@@ -1,13 +1,9 @@
 //! Transfers over the fake NIC.
 
-use std::io::{Read, Write};
-use std::process::Stdio;
-use std::time::Duration;
-
 use rustix::process::Signal;
 use serde_json::Value;
 
-use super::support::{FROM, LAPWING, Process, Scratch, TO, eventually, noise};
+use super::support::{FROM, LAPWING, Scratch, TO, eventually, noise};
 
 /// Waits until `node` has started its link.
 fn await_node(scratch: &Scratch, node: usize) {
@@ -100,32 +96,9 @@ fn a_receiver_that_is_leaving_does_not_answer_the_next_sender() {
 
 #[test]
 fn an_idle_input_and_a_slow_reader_are_not_silence() {
-    let (scratch, data) = (Scratch::new(), noise(3 << 20));
+    let scratch = Scratch::new();
     let _device = scratch.device("");
-    let mut sender = scratch.start(&format!("send {FROM} --timeout 2"));
-    let mut receiver = piped(&scratch, " --timeout 2");
-    let (mut input, mut output) =
-        (sender.child.stdin.take().unwrap(), receiver.child.stdout.take().unwrap());
-    let (pause, sent) = (|| std::thread::sleep(Duration::from_millis(2500)), data.clone());
-    let writer = std::thread::spawn(move || {
-        pause();
-        input.write_all(&sent)
-    });
-    let reader = std::thread::spawn(move || {
-        (0..2).for_each(|_| pause());
-        let mut received = Vec::new();
-        output.read_to_end(&mut received).map(|_| received)
-    });
-    sender.succeeds();
-    receiver.succeeds();
-    writer.join().unwrap().unwrap();
-    assert!(reader.join().unwrap().unwrap() == data);
-}
-
-/// A receiver whose output is a pipe.
-fn piped(scratch: &Scratch, options: &str) -> Process {
-    let arguments = format!("recv {TO}{options}");
-    scratch.start_with(LAPWING, &arguments, |command| command.stdout(Stdio::piped()))
+    scratch.dawdle(FROM, TO, &noise(3 << 20));
 }
 
 #[test]
@@ -155,7 +128,7 @@ fn a_death_is_noticed_while_the_output_is_blocked() {
         let scratch = Scratch::new();
         let device = scratch.device("");
         let sender = scratch.start(&format!("send {FROM} /dev/zero"));
-        let mut all = vec![sender, piped(&scratch, ""), device];
+        let mut all = vec![sender, scratch.piped(TO), device];
         eventually("the sender has offered all its buffers", || {
             scratch.inspect("link")["nodes"][0]["contexts"][0]["bat"]["entries"][3] != Value::Null
         });

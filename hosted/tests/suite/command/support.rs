@@ -130,6 +130,48 @@ impl Scratch {
         eventually("the first bytes arrive", || self.names().iter().any(has_begun));
         (sender, receiver)
     }
+
+    /// A receiver whose output is a pipe.
+    pub(super) fn piped(&self, link: &str) -> Process {
+        self.start_with(LAPWING, &format!("recv {link}"), |command| command.stdout(Stdio::piped()))
+    }
+
+    /// Transfers `data`, with an input and then an output that each pause for over the timeout.
+    pub(super) fn dawdle(&self, from: &str, to: &str, data: &[u8]) {
+        let mut sender = self.start(&format!("send {from} --timeout 2"));
+        let mut receiver = self.piped(&format!("{to} --timeout 2"));
+        let (mut input, mut output) =
+            (sender.child.stdin.take().unwrap(), receiver.child.stdout.take().unwrap());
+        let (pause, sent) = (|| std::thread::sleep(Duration::from_millis(2500)), data.to_vec());
+        let writer = std::thread::spawn(move || {
+            pause();
+            input.write_all(&sent)
+        });
+        let reader = std::thread::spawn(move || {
+            (0..2).for_each(|_| pause());
+            let mut received = Vec::new();
+            output.read_to_end(&mut received).map(|_| received)
+        });
+        sender.succeeds();
+        receiver.succeeds();
+        writer.join().unwrap().unwrap();
+        assert!(reader.join().unwrap().unwrap() == data);
+    }
+
+    /// Transfers a file of `len` bytes. Its parity decides which side starts first.
+    #[track_caller]
+    pub(super) fn transfer(&self, from: &str, to: &str, len: usize) {
+        let data = noise(len);
+        self.write("in", &data);
+        let mut commands = [format!("send {from} in"), format!("recv {to} --out out")];
+        commands.rotate_left(len % 2);
+        let first = self.start(&commands[0]);
+        std::thread::sleep(Duration::from_millis(50));
+        let second = self.start(&commands[1]);
+        first.succeeds();
+        second.succeeds();
+        assert!(self.read("out") == data, "{len} bytes");
+    }
 }
 
 /// A process that is killed when the test ends.
