@@ -75,6 +75,8 @@ impl Limits {
     }
 
     pub(super) fn wire(&self) -> reliable::Config {
-        link::wire_config().with_retries(self.retries(), self.backoff())
+        let config = link::wire_config().with_retries(self.retries(), self.backoff());
+        // Probes allow for this delay. Any sooner, they would crowd the data off a slow line.
+        if self.packet.is_zero() { config } else { config.with_ack_delay(self.packet) }
     }
 }
