@@ -101,8 +101,9 @@ impl<'a> Lane<'a> {
             self.farewell = Header { flags, sequence, taken, ..self.header(flow.peer_id) };
             self.linger = flow.ending.is_none().then(|| (Timer::DUE, flow.sender.path.timeout()));
         }
-        (self.id, self.opening, self.ended, self.answer) =
-            (next_id(self.id), Timer::DUE, None, None);
+        (self.id, self.opening, self.ended) = (next_id(self.id), Timer::DUE, None);
+        // An offer is void now, but a peer that has left lingers until its end is answered.
+        self.answer.take_if(|answer| !answer.flags.contains(Flags::END));
         self.is_wanted = false;
         confirmed
     }
