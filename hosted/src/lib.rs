@@ -80,8 +80,8 @@ pub use node::Node;
 pub use progress::{Events, Progress};
 pub use wait_set::WaitSet;
 
-/// A number that differs from those of a node's earlier links, all but surely.
-fn incarnation() -> u32 {
+/// A random incarnation, for a link that needs one that differs from its earlier ones.
+pub fn incarnation() -> u32 {
     use std::hash::BuildHasher;
     std::hash::RandomState::new().hash_one(()) as u32
 }

@@ -2,7 +2,6 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::Metadata;
-use std::hash::{BuildHasher, RandomState};
 use std::net::SocketAddr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -115,7 +114,7 @@ pub(crate) fn file(name: &Path) -> PathBuf {
 
 /// The usual settings of a link on a wire, with a random incarnation.
 pub(crate) fn wire_config() -> reliable::Config {
-    reliable::Config::new(RandomState::new().hash_one(()) as u32)
+    reliable::Config::new(lapwing_hosted::incarnation())
 }
 
 /// Words an error about the file of a device.
