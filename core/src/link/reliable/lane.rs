@@ -25,6 +25,8 @@ pub struct Lane<'a> {
     pub(super) id: u32,
     /// The domain has asked for an epoch since the last one ended.
     pub(super) is_wanted: bool,
+    /// A peer has been offered the next id, and so may think that it is connected.
+    is_offered: bool,
     is_closed: bool,
     pub(super) flow: Option<Flow<'a>>,
     /// The end of an epoch until it has been reported, and the frames sent in that epoch.
@@ -46,6 +48,7 @@ impl<'a> Lane<'a> {
             address: (peer, number),
             id: 0,
             is_wanted: false,
+            is_offered: false,
             is_closed: false,
             flow: None,
             ended: None,
@@ -95,6 +98,8 @@ impl<'a> Lane<'a> {
     /// confirmed.
     pub(super) fn leave(&mut self, flags: Flags) -> u64 {
         let confirmed = self.counts().1;
+        // An offer outlasts an epoch that the peer has ended.
+        self.is_offered &= self.flow.as_ref().is_some_and(|flow| flow.ending.is_some());
         if let Some(flow) = self.flow.take() {
             let (sequence, taken) = (flow.sender.next(), flow.receiver.taken);
             let flags = flags | Flags::CONNECTED | Flags::END;
@@ -111,6 +116,7 @@ impl<'a> Lane<'a> {
     /// Ends the epoch for good.
     pub(super) fn close(&mut self) {
         let (sent, confirmed) = self.counts();
+        self.is_offered = false;
         self.leave(Flags::CLOSED);
         (self.is_closed, self.ended) =
             (true, Some((Reset { cause: Cause::Local, confirmed }, sent)));
@@ -123,8 +129,9 @@ impl<'a> Lane<'a> {
 
     /// Like `leave`, for a reason that is yet to be reported.
     fn fail(&mut self, cause: Cause) {
-        let (sent, earlier) = (self.counts().0, self.ended);
+        let (sent, earlier, is_offered) = (self.counts().0, self.ended, self.is_offered);
         let confirmed = self.leave(Flags::empty());
+        self.is_offered = is_offered;
         self.ended = earlier.or(Some((Reset { cause, confirmed }, sent)));
         self.linger.take_if(|_| cause == Cause::Peer);
     }
@@ -144,12 +151,12 @@ impl<'a> Lane<'a> {
         }
         let next = if self.flow.is_some() { next_id(self.id) } else { self.id };
         let (is_open, is_end) = (self.is_open(), header.flags.contains(Flags::END));
-        if is_open && header.to == next && !is_end {
+        if (is_open || self.is_offered) && header.to == next && !is_end {
             if self.flow.is_some() {
                 self.fail(Cause::Peer);
             }
-            (self.flow, self.mismatch) =
-                (Some(Flow::new(self.id, header.from, outlet.share)), None);
+            (self.flow, self.mismatch, self.is_offered) =
+                (Some(Flow::new(self.id, header.from, outlet.share)), None, false);
         }
         let is_current =
             |flow: &&mut Flow<'a>| flow.peer_id == header.from && flow.ending.is_none();
@@ -178,6 +185,7 @@ impl<'a> Lane<'a> {
                 let offer =
                     Header { from, sequence: from, ack, taken: ack, credit, ..self.header(ack) };
                 self.answer = Some(Header { flags: Flags::ASK, ..offer });
+                self.is_offered = true;
             }
             _ => {}
         }
