@@ -15,6 +15,8 @@ use crate::error::invalid;
 
 /// The longest payload of a datagram over IPv4.
 const MAX_MTU: usize = 65_507;
+/// About what the kernel charges a socket's buffer for a datagram, beyond its bytes.
+const DATAGRAM_COST: usize = 1024;
 
 /// A [`Wire`] to a fixed list of peers, which are numbered in that order. It drops datagrams from
 /// any other address. [The module](super) has an example.
@@ -80,8 +82,8 @@ impl Udp {
         }
         socket.set_nonblocking(true)?;
         // Room for each peer's window and its ACKs, as far as the system allows.
-        SockRef::from(&socket)
-            .set_recv_buffer_size((128 * mtu).saturating_mul(peers.len()).min(1 << 26))?;
+        let room = (128 * (mtu + DATAGRAM_COST)).saturating_mul(peers.len());
+        SockRef::from(&socket).set_recv_buffer_size(room.min(1 << 26))?;
         Ok(Self {
             socket,
             peers: peers.iter().map(|&peer| peer.into()).collect(),
