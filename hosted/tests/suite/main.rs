@@ -4,6 +4,7 @@ mod channel;
 mod domain;
 mod mapping;
 mod nic;
+mod wire;
 
 #[cfg(feature = "cli")]
 mod command {

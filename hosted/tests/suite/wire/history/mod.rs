@@ -1,0 +1,41 @@
+//! Seeded histories of traffic and faults, checked against a model.
+//!
+//! `LAPWING_SEED=7 cargo test --test suite histories` replays one, and shows its steps if it fails.
+//! `LAPWING_SEEDS` sets how many are run.
+
+mod model;
+mod node;
+mod plan;
+mod world;
+
+use std::panic::catch_unwind;
+
+use fastrand::Rng;
+
+use self::node::Memory;
+use self::plan::Plan;
+use self::world::World;
+
+const SEEDS: u64 = if cfg!(debug_assertions) { 200 } else { 2000 };
+
+fn run(seed: u64, is_traced: bool) {
+    let mut rng = Rng::with_seed(seed);
+    let plan = Plan::new(&mut rng, is_traced);
+    plan.trace(format_args!("{plan:?}"));
+    let mut memory: Vec<Memory> = (0..plan::BOOTS).map(|_| Memory::default()).collect();
+    let mut world = World::new(&plan, rng, &mut memory);
+    (0..plan::STEPS).for_each(|_| world.step());
+    world.recover();
+}
+
+#[test]
+fn histories_of_faults_keep_every_guarantee() {
+    let number = |name| std::env::var(name).ok().map(|text| text.parse().expect(name));
+    if let Some(seed) = number("LAPWING_SEED") {
+        return run(seed, true);
+    }
+    let fails = |&seed: &u64| catch_unwind(|| run(seed, false)).is_err();
+    let failed: Vec<_> =
+        (0..number("LAPWING_SEEDS").unwrap_or(SEEDS)).filter(fails).take(5).collect();
+    assert!(failed.is_empty(), "replay with LAPWING_SEED set to one of {failed:?}");
+}

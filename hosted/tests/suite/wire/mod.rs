@@ -1,0 +1,17 @@
+//! The reliable link, and the wires below it.
+
+mod history;
+mod tap;
+
+use std::time::Duration;
+
+const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+/// Bytes that differ for each `seed`.
+fn bytes(seed: usize, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(seed as u64).fill(&mut bytes);
+    bytes
+}
