@@ -1,7 +1,15 @@
 //! The reliable link, and the wires below it.
 
+mod ending;
+mod handshake;
 mod history;
+mod pace;
+mod rig;
+mod serial;
+mod sim;
 mod tap;
+mod udp;
+mod wrap;
 
 use std::time::Duration;
 

@@ -1,0 +1,84 @@
+//! UDP, on loopback.
+
+use std::net::{SocketAddr, UdpSocket};
+use std::time::Instant;
+
+use lapwing::port::Wire;
+use lapwing_hosted::wire::Udp;
+
+use super::{bytes, ms};
+
+const MTU: usize = 100;
+
+fn bind(host: &str) -> (UdpSocket, SocketAddr) {
+    let socket = UdpSocket::bind((host, 0)).unwrap();
+    let address = socket.local_addr().unwrap();
+    (socket, address)
+}
+
+fn recv(wire: &mut Udp) -> (u16, Vec<u8>) {
+    // Room beyond the MTU, so that only the wire can have dropped what is longer.
+    let (start, mut buffer) = (Instant::now(), [0; 2 * MTU]);
+    loop {
+        if let Some((peer, len)) = wire.recv(&mut buffer) {
+            return (peer, buffer[..len].to_vec());
+        }
+        assert!(start.elapsed() < ms(10_000), "nothing came");
+        std::thread::yield_now();
+    }
+}
+
+fn exchange_on(host: &str) {
+    let [(hub, at), first, second] = [host; 3].map(bind);
+    let mut hub = Udp::new(hub, &[first.1, second.1], MTU).unwrap();
+    for (number, (socket, _)) in (0..).zip([first, second]) {
+        let mut peer = Udp::new(socket, &[at], MTU).unwrap();
+        // The longest window, which is more than a batch.
+        for len in 0..64 {
+            hub.send(number, &bytes(len, len));
+        }
+        hub.flush();
+        assert!((0..64).all(|len| recv(&mut peer) == (0, bytes(len, len))));
+        peer.send(0, &bytes(0, MTU));
+        peer.flush();
+        assert_eq!(recv(&mut hub), (number, bytes(0, MTU)));
+    }
+}
+
+#[test]
+fn packets_reach_their_peers_over_ipv4() {
+    exchange_on("127.0.0.1");
+}
+
+#[test]
+fn packets_reach_their_peers_over_ipv6() {
+    match UdpSocket::bind("[::1]:0") {
+        Ok(_) => exchange_on("::1"),
+        Err(error) => eprintln!("skipped, as there is no IPv6 loopback: {error}"),
+    }
+}
+
+#[test]
+fn strangers_and_oversized_datagrams_are_dropped() {
+    let [(socket, at), (peer, known), (stranger, _)] = ["127.0.0.1"; 3].map(bind);
+    let mut wire = Udp::new(socket, &[known], MTU).unwrap();
+    stranger.send_to(b"stranger", at).unwrap();
+    peer.send_to(&[1; MTU + 1], at).unwrap();
+    peer.send_to(&[2; MTU], at).unwrap();
+    assert_eq!(recv(&mut wire), (0, vec![2; MTU]));
+    assert!(wire.arm(false));
+}
+
+#[test]
+fn bad_peers_and_mtus_are_refused() {
+    let refusal = |peers: &[&str], mtu| {
+        let peers: Vec<_> = peers.iter().map(|peer| peer.parse().unwrap()).collect();
+        Udp::new(bind("127.0.0.1").0, &peers, mtu).unwrap_err().to_string()
+    };
+    for peer in ["0.0.0.0:1", "224.0.0.1:1", "127.0.0.1:0"] {
+        assert!(refusal(&[peer], MTU).contains("one host and port"));
+    }
+    assert!(refusal(&["[::1]:1"], MTU).contains("IP version"));
+    assert!(refusal(&["127.0.0.1:1"; 2], MTU).contains("twice"));
+    assert!([0, 65_508].into_iter().all(|mtu| refusal(&[], mtu).contains("MTU")));
+}
