@@ -1,0 +1,119 @@
+//! A peer that listens to its victim, so that its packets are nearly right.
+
+use arbitrary::Arbitrary;
+use lapwing::port::Wire;
+use lapwing_hosted::sim::SimWire;
+
+use crate::{LANES, MTU};
+
+const HEADER: usize = 27;
+const CONNECTED: u8 = 1;
+const GAP: u8 = 4;
+
+/// A packet, as its differences from an honest one.
+#[derive(Arbitrary, Debug, Default)]
+pub struct Forgery {
+    lane: bool,
+    /// Which of a few ids it comes from, and whether it is an opening.
+    id: (bool, bool),
+    opens: bool,
+    flags: Option<u8>,
+    /// Each is about the echo, `to`, the sequence number, the ACK or the count taken.
+    lies: Vec<(u8, Lie)>,
+    stamp: u16,
+    withheld_credit: u8,
+    held: Option<(u8, u8)>,
+    frames: Vec<(u8, u16, Vec<u8>)>,
+}
+
+#[derive(Arbitrary, Clone, Copy, Debug)]
+enum Lie {
+    Nudged(i8),
+    /// Half way round, where signed comparisons turn.
+    Opposite(i8),
+    Any(u32),
+}
+
+impl Lie {
+    fn about(self, truth: u32) -> u32 {
+        match self {
+            Self::Nudged(step) => truth.wrapping_add_signed(step.into()),
+            Self::Opposite(step) => truth.wrapping_add_signed(step.into()) ^ 1 << 31,
+            Self::Any(value) => value,
+        }
+    }
+}
+
+pub struct Forger {
+    wire: SimWire,
+    /// The last header from each lane of the victim.
+    heard: [[u8; HEADER]; LANES],
+    /// The ids that it has used, which an honest peer would not.
+    pub ids: Vec<u32>,
+}
+
+fn word(header: &[u8], at: usize) -> u32 {
+    u32::from_le_bytes(*header[at..].first_chunk().unwrap())
+}
+
+impl Forger {
+    pub fn new(wire: SimWire) -> Self {
+        Self { wire, heard: [[0; HEADER]; LANES], ids: Vec::new() }
+    }
+
+    pub fn listen(&mut self) {
+        let mut packet = [0; MTU];
+        while self.wire.recv(&mut packet).is_some() {
+            self.heard[usize::from(packet[25])] = *packet.first_chunk().unwrap();
+        }
+    }
+
+    /// Joins the epoch that each lane of the victim has offered.
+    pub fn connect(&mut self) {
+        self.listen();
+        for lane in [false, true] {
+            self.forge(Forgery { lane, ..Forgery::default() });
+        }
+    }
+
+    /// Sends any bytes, perhaps with the checksum that gets them to the decoder.
+    pub fn send(&mut self, mut packet: Vec<u8>, is_sealed: bool) {
+        packet.truncate(MTU - 4);
+        self.ids.extend((packet.len() >= 8).then(|| word(&packet, 4)));
+        if is_sealed {
+            packet.extend(self.wire.checksum(&packet).unwrap().to_le_bytes());
+        }
+        self.wire.send(0, &packet);
+    }
+
+    pub fn forge(&mut self, forgery: Forgery) {
+        let Forgery { lane, id, opens, flags, lies, stamp, withheld_credit, held, frames } =
+            forgery;
+        let from = u32::MAX - u32::from(id.0) - 2 * u32::from(id.1);
+        let heard = &self.heard[usize::from(lane)];
+        let [stamped, to, known, sequence, ack] = [0, 4, 8, 12, 16].map(|at| word(heard, at));
+        let (sequence, ack) = if known == from { (ack, sequence) } else { (from, to) };
+        let mut words = [stamped, if opens { 0 } else { to }, sequence, ack, to];
+        for (field, lie) in lies {
+            let word = &mut words[usize::from(field % 5)];
+            *word = lie.about(*word);
+        }
+        let [echo, words @ ..] = words;
+        let flags = flags.unwrap_or(if opens { 0 } else { CONNECTED });
+        let flags = flags & !GAP | held.map_or(0, |_| GAP);
+
+        let mut packet = [stamp, echo as u16].map(u16::to_le_bytes).concat();
+        packet.extend([from].into_iter().chain(words).flat_map(u32::to_le_bytes));
+        packet.extend([flags, lane.into(), 64_u8.wrapping_sub(withheld_credit)]);
+        if flags & CONNECTED == 0 {
+            packet.extend([*b"LW", [1, 0], [0, 0], (MTU as u16).to_le_bytes()].concat());
+        }
+        for (kind, tag, payload) in frames {
+            packet.extend([payload.len() as u16, tag].map(u16::to_le_bytes).concat());
+            packet.extend([kind % 12].into_iter().chain(payload));
+        }
+        let held = held.map(|(bits, shift)| u64::from(bits).rotate_left(shift.into()));
+        packet.extend(held.into_iter().flat_map(u64::to_le_bytes));
+        self.send(packet, true);
+    }
+}
