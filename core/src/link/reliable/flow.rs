@@ -85,6 +85,8 @@ impl<'a> Flow<'a> {
         let probe_at = probes.then(|| self.probe.run(*now, timeout, config));
         if !probes {
             self.probe = Timer::IDLE;
+            // No timeout would say so.
+            self.sender.path.doubt();
         }
         self.ack_at =
             acks.then(|| self.ack_at.unwrap_or(now.saturating_add(config.ack_delay.into())));

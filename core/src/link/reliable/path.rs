@@ -6,6 +6,8 @@ use super::config::MAX_WINDOW;
 const FIRST_TIMEOUT: u32 = 20_000;
 const MIN_TIMEOUT: u32 = 1000;
 const MAX_TRIP: u64 = 60_000_000;
+/// The most that a first sample counts for if it is overdue.
+const MAX_FIRST_TRIP: u64 = 1_000_000;
 /// Enough to keep a serial line busy.
 const MIN_WINDOW: u8 = 4;
 
@@ -35,7 +37,7 @@ struct Sample {
     at: u64,
     /// It was sent between two polls, so `at` may be long before.
     is_rough: bool,
-    /// A timeout has passed, so the answer to a later packet would say nothing of this one.
+    /// Its answer may be lost, so the answer to a later packet would say nothing of this one.
     is_overdue: bool,
 }
 
@@ -55,6 +57,11 @@ impl Path {
         self.sample.get_or_insert(Sample { stamp, at, is_rough, is_overdue: false });
     }
 
+    /// Notes that the answer to the packet being timed may have been lost.
+    pub(super) fn doubt(&mut self) {
+        self.sample.iter_mut().for_each(|sample| sample.is_overdue = true);
+    }
+
     /// Notes the time of a new poll.
     pub(super) fn tick(&mut self, now: u64) {
         self.sample.take_if(|sample| {
@@ -70,7 +77,11 @@ impl Path {
         else {
             return;
         };
-        let time = now.saturating_sub(sample.at).min(MAX_TRIP) as u32;
+        // A late echo may be from a slower path, or may follow a lost answer and an outage.
+        let most =
+            self.trip.map_or(MAX_FIRST_TRIP, |_| MAX_TRIP.min(4 * u64::from(self.timeout())));
+        let most = if sample.is_overdue { most } else { MAX_TRIP };
+        let time = now.saturating_sub(sample.at).min(most) as u32;
         let first = Trip { smoothed: time, variation: time / 2, shortest: time };
         self.trip = Some(self.trip.map_or(first, |Trip { smoothed, variation, shortest }| Trip {
             smoothed: (7 * smoothed + time) / 8,
@@ -106,7 +117,7 @@ impl Path {
 
     /// Notes a timeout. After several in a row, nothing is known of what fits.
     pub(super) fn time_out(&mut self, in_a_row: u16) {
-        self.sample.iter_mut().for_each(|sample| sample.is_overdue = true);
+        self.doubt();
         if in_a_row == 3 {
             (self.threshold, self.window) = (self.window, MIN_WINDOW);
         }

@@ -1,5 +1,7 @@
 //! How many packets the link spends, and when.
 
+use std::time::Duration;
+
 use lapwing_hosted::sim::Conditions;
 
 use super::ms;
@@ -81,4 +83,41 @@ fn the_congestion_window_fills_a_router_without_flooding_it() {
     let time = pair.stream(2000);
     let lost = pair.network.statistics().lost;
     assert!(lost < 100 && time < ms(2300), "{lost} were lost in {time:?}");
+}
+
+/// How long `a` takes to repair the loss of a lone packet.
+fn repair_time(pair: &mut Pair) -> Duration {
+    pair.a.lose(nth_with_frames(0));
+    pair.a.send(0, FULL);
+    let count = pair.b.inbox.len();
+    pair.until(|pair| pair.b.inbox.len() > count)
+}
+
+#[test]
+fn idle_time_after_a_lost_answer_is_not_taken_for_a_round_trip() {
+    // Each end's question shows the other that it is connected, so neither waits for the answer.
+    let mut pair = Pair::new(Setup::default());
+    pair.b.lose(|packet| packet.0 == ms(3));
+    pair.settle();
+    pair.a.watch();
+    pair.a.send(0, FULL);
+    pair.settle();
+    assert!(repair_time(&mut pair) < ms(50));
+}
+
+#[test]
+fn an_outage_is_not_taken_for_a_round_trip() {
+    let mut pair = Pair::connected(Setup::default());
+    pair.b.lose(|_| true);
+    pair.a.queue(0..1);
+    pair.run(ms(2));
+    pair.a.lose(|_| true);
+    pair.run(ms(10_000));
+    // This echoes the last packet that got through, whose own answer was lost.
+    pair.b.watch();
+    pair.b.send(0, FULL);
+    pair.a.watch();
+    pair.settle();
+    let time = repair_time(&mut pair);
+    assert!(time < ms(50), "{time:?}");
 }
