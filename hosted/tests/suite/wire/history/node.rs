@@ -121,7 +121,7 @@ impl<'a> Node<'a> {
         let (tag, context) = (id as u16, id as u64);
         let lengths = [0..9, 0..frame, frame - 1..frame + 2, 0..4 * frame];
         let mut len = rng.usize(rng.clone().choice(lengths).unwrap());
-        let way = rng.u8(..4);
+        let way = rng.u8(..if model.plan.is_untracked { 2 } else { 4 });
         let result = match (task, model.last_put(end)) {
             (Task::Send, _) => match way {
                 0 if len <= frame => domain.try_send(to, tag, &bytes(id, len)[..]),

@@ -24,6 +24,10 @@ pub(super) struct Plan {
     pub(super) rough: Conditions,
     /// Of each hundred steps, how many are upsets.
     pub(super) upsets: u8,
+    /// Each step waits for its work, so that no later call can come to the aid of any that hangs.
+    pub(super) is_patient: bool,
+    /// Nothing has a completion, so no flush keeps the timers running.
+    pub(super) is_untracked: bool,
     is_traced: bool,
 }
 
@@ -47,6 +51,8 @@ impl Plan {
             calm,
             rough,
             upsets: [0, 4, 10, 25][rng.usize(..4)],
+            is_patient: rng.u8(..3) == 0,
+            is_untracked: rng.u8(..5) == 0,
             is_traced,
         }
     }

@@ -104,9 +104,15 @@ impl<'a> World<'a> {
         } else {
             for _ in 0..self.rng.u8(1..=4) {
                 let tasks = [Task::Flush, Task::Put, Task::Get, Task::Atomic];
-                let task = tasks.get(self.rng.usize(..10)).copied();
+                let task = tasks.into_iter().nth(self.rng.usize(..10));
+                let task = task.filter(|_| !self.plan.is_untracked);
                 self.ask(end, task.unwrap_or(Task::Send));
             }
+        }
+        let is_whole =
+            self.nodes.iter().all(|node| node.as_ref().is_some_and(|node| !node.is_closing));
+        if self.plan.is_patient && is_whole && self.partition.is_none() {
+            self.settle();
         }
         let longest = if self.rng.u8(..60) == 0 { 2_000_000 } else { 4 << self.rng.u8(..14) };
         let until = self.model.now + Duration::from_micros(self.rng.u64(1..longest));
@@ -201,16 +207,21 @@ impl<'a> World<'a> {
         self.nodes.iter_mut().flatten().for_each(|node| node.check_atomics(&self.model));
     }
 
-    /// Waits until each lane that is not paused has done its work, and then a little more.
-    fn finish(&mut self) {
+    /// Waits until each lane that is not paused has done its work. Returns their ends.
+    fn settle(&mut self) -> Vec<End> {
         let Self { plan, model, .. } = self;
         let is_free =
             |&end: &End| !model.side(end).is_paused && !model.side(plan.far(end)).is_paused;
         let ends: Vec<_> = plan.ends().filter(is_free).collect();
+        self.wait("finishing", |world| ends.iter().all(|&end| world.model.is_settled(end)));
+        ends
+    }
+
+    /// Has those lanes do one more job. The first try may meet a late reset.
+    fn finish(&mut self) {
         let first = self.model.jobs.len();
-        // No new call may come to the aid of work that hangs. The first try may meet a late reset.
         for _ in 0..4 {
-            self.wait("finishing", |world| ends.iter().all(|&end| world.model.is_settled(end)));
+            let ends = self.settle();
             if ends.iter().all(|&end| self.model.has_done(end, first)) {
                 return;
             }
