@@ -23,7 +23,8 @@ pub struct Forgery {
     stamp: u16,
     withheld_credit: u8,
     held: Option<(u8, u8)>,
-    frames: Vec<(u8, u16, Vec<u8>)>,
+    /// The kind, tag and payload of each; or else one empty message.
+    frames: Option<Vec<(u8, u16, Vec<u8>)>>,
 }
 
 #[derive(Arbitrary, Clone, Copy, Debug)]
@@ -108,7 +109,7 @@ impl Forger {
         if flags & CONNECTED == 0 {
             packet.extend([*b"LW", [1, 0], [0, 0], (MTU as u16).to_le_bytes()].concat());
         }
-        for (kind, tag, payload) in frames {
+        for (kind, tag, payload) in frames.unwrap_or_else(|| vec![Default::default()]) {
             packet.extend([payload.len() as u16, tag].map(u16::to_le_bytes).concat());
             packet.extend([kind % 12].into_iter().chain(payload));
         }
