@@ -1,4 +1,4 @@
-//! Several datagrams in one system call.
+//! Several datagrams in one system call. A lone one takes the plain call, which is quicker.
 #![allow(unsafe_code)]
 
 use std::net::SocketAddr;
@@ -57,10 +57,17 @@ impl Batch {
         first: usize,
         end: usize,
     ) -> io::Result<usize> {
+        if end == 1 {
+            let (len, name_len) = (self.parts[0].iov_len, self.headers[0].msg_hdr.msg_namelen);
+            let (bytes, name) = (self.bytes.as_ptr().cast(), self.names.as_ptr().cast());
+            // SAFETY: the first buffer and name have the lengths that `set` gave.
+            let sent = unsafe { libc::sendto(socket.as_raw_fd(), bytes, len, 0, name, name_len) };
+            return checked(sent).map(|_| 1);
+        }
         let (headers, count) = (self.aim(end), (end - first) as _);
         // SAFETY: the headers point at live buffers and names, with the lengths that `set` gave.
         let sent = unsafe { libc::sendmmsg(socket.as_raw_fd(), headers.add(first), count, 0) };
-        sent.try_into().map_err(|_| io::Error::last_os_error())
+        checked(sent)
     }
 
     /// Receives up to `most` of the datagrams that have come, and returns how many.
@@ -69,11 +76,23 @@ impl Batch {
             (header.msg_hdr.msg_namelen, part.iov_len) =
                 (size_of::<libc::sockaddr_storage>() as _, self.mtu);
         }
+        if most == 1 {
+            let (bytes, name) = (self.bytes.as_mut_ptr().cast(), self.names.as_mut_ptr().cast());
+            let (fd, header) = (socket.as_raw_fd(), &mut self.headers[0]);
+            let name_len = &raw mut header.msg_hdr.msg_namelen;
+            // SAFETY: the first buffer and name have those lengths. The flag asks for the real one.
+            let len = checked(unsafe {
+                libc::recvfrom(fd, bytes, self.mtu, libc::MSG_TRUNC, name, name_len)
+            })?;
+            header.msg_len = len.min(self.mtu) as _;
+            header.msg_hdr.msg_flags = if len > self.mtu { libc::MSG_TRUNC } else { 0 };
+            return Ok(1);
+        }
         let headers = self.aim(most);
         // SAFETY: the headers point at live buffers and names of those lengths.
         let count =
             unsafe { libc::recvmmsg(socket.as_raw_fd(), headers, most as _, 0, ptr::null_mut()) };
-        count.try_into().map_err(|_| io::Error::last_os_error())
+        checked(count)
     }
 
     /// The datagram that was received at `index`, and its sender; unless it was over the MTU.
@@ -88,6 +107,10 @@ impl Batch {
         let packet = &self.bytes[index * self.mtu..][..*msg_len as usize];
         from.as_socket().zip((msg_hdr.msg_flags & libc::MSG_TRUNC == 0).then_some(packet))
     }
+}
+
+fn checked(result: impl TryInto<usize>) -> io::Result<usize> {
+    result.try_into().map_err(|_| io::Error::last_os_error())
 }
 
 impl fmt::Debug for Batch {

@@ -32,7 +32,7 @@ pub struct Udp {
     unsent: usize,
     incoming: Box<Batch>,
     unread: Range<usize>,
-    /// The last batch has emptied the socket, so the next `recv` need not ask again.
+    /// The last batch was not full, so the next `recv` ends the poll without asking again.
     is_drained: bool,
     error: Option<io::Error>,
 }
@@ -104,7 +104,9 @@ impl Udp {
     }
 
     fn refill(&mut self) {
-        let count = self.incoming.recv(self.socket.as_fd(), batch::SIZE).unwrap_or(0);
+        // The first packet after a wait is likely to be alone, and to be waited for.
+        let most = if self.unread.end == 0 { 1 } else { batch::SIZE };
+        let count = self.incoming.recv(self.socket.as_fd(), most).unwrap_or(0);
         (self.unread, self.is_drained) = (0..count, (1..batch::SIZE).contains(&count));
     }
 }
