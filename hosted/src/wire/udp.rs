@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::net::{SocketAddr, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 
@@ -72,7 +72,11 @@ impl Udp {
                 _ if peer.is_ipv4() != local.is_ipv4() => {
                     "is not of the local address's IP version"
                 }
-                ip if ip.is_unspecified() || ip.is_multicast() || peer.port() == 0 => {
+                ip if ip.is_unspecified()
+                    || ip.is_multicast()
+                    || ip == Ipv4Addr::BROADCAST
+                    || peer.port() == 0 =>
+                {
                     "does not name one host and port"
                 }
                 _ if numbers.insert(plain(peer), number).is_some() => "is given twice",

@@ -6,8 +6,6 @@ use super::config::MAX_WINDOW;
 const FIRST_TIMEOUT: u32 = 20_000;
 const MIN_TIMEOUT: u32 = 1000;
 const MAX_TRIP: u64 = 60_000_000;
-/// The most that a first sample counts for if it is overdue.
-const MAX_FIRST_TRIP: u64 = 1_000_000;
 /// Enough to keep a serial line busy.
 const MIN_WINDOW: u8 = 4;
 
@@ -77,16 +75,14 @@ impl Path {
         else {
             return;
         };
-        // A late echo may be from a slower path, or may follow a lost answer and an outage.
-        let most =
-            self.trip.map_or(MAX_FIRST_TRIP, |_| MAX_TRIP.min(4 * u64::from(self.timeout())));
-        let most = if sample.is_overdue { most } else { MAX_TRIP };
-        let time = now.saturating_sub(sample.at).min(most) as u32;
-        let first = Trip { smoothed: time, variation: time / 2, shortest: time };
+        let whole = now.saturating_sub(sample.at).min(MAX_TRIP) as u32;
+        // A late echo may be from a slower path, or may follow a lost answer and a long silence.
+        let time = if sample.is_overdue { whole.min(4 * self.timeout()) } else { whole };
+        let first = Trip { smoothed: time, variation: time / 2, shortest: whole };
         self.trip = Some(self.trip.map_or(first, |Trip { smoothed, variation, shortest }| Trip {
             smoothed: (7 * smoothed + time) / 8,
             variation: (3 * variation + smoothed.abs_diff(time)) / 4,
-            shortest: shortest.min(time),
+            shortest: shortest.min(whole),
         }));
     }
 

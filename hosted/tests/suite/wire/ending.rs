@@ -94,6 +94,15 @@ fn a_close_lingers_until_its_last_count_gets_through() {
 }
 
 #[test]
+fn the_first_end_is_answered_though_the_lane_is_reset_at_once() {
+    let mut pair = Pair::connected(Setup::default());
+    pair.a.lose(|_| false);
+    pair.a.domain.hang_up();
+    pair.until(|pair| !pair.a.domain.is_lingering());
+    assert_eq!((pair.a.sent().len(), &pair.b.ends[..]), (1, &[(Error::Closed, 0)][..]));
+}
+
+#[test]
 fn a_close_lingers_for_nine_tries_at_most() {
     let mut pair = Pair::connected(Setup::default());
     pair.a.lose(|_| true);

@@ -121,3 +121,19 @@ fn an_outage_is_not_taken_for_a_round_trip() {
     let time = repair_time(&mut pair);
     assert!(time < ms(50), "{time:?}");
 }
+
+#[test]
+fn a_sender_asks_again_for_credit_that_was_lost() {
+    let mut pair = Pair::connected(Setup { window: 1, ..Setup::default() });
+    pair.b.domain.pause(pair.b.endpoints[0]).unwrap();
+    for tag in 0..2 {
+        pair.a.send(tag, FULL);
+        pair.run(ms(10));
+    }
+    pair.b.lose(|_| true);
+    pair.b.domain.resume(pair.b.endpoints[0]).unwrap();
+    pair.run(ms(10));
+    assert!(pair.b.has(0..1));
+    pair.b.watch();
+    assert!(pair.until(|pair| pair.b.has(0..2)) < ms(50));
+}
