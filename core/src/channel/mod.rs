@@ -188,13 +188,13 @@ impl<W: Window, D: Doorbell> Channel<W, D> {
         (self.sender, self.receiver)
     }
 
-    /// Brings both halves up to date with the peer.
     /// The id that this side has taken.
     #[cfg(feature = "cas")]
     pub(crate) fn id(&self) -> u32 {
         self.receiver.id
     }
 
+    /// Brings both halves up to date with the peer.
     fn connect(&mut self) -> Result<Epoch, Error> {
         let epoch = self.receiver.connect().map_err(|error| self.follow(error))?;
         self.sender.join(epoch, self.receiver.peer_closed())?;

@@ -4,7 +4,7 @@ use super::format::{self, Flags, HEADER, Header};
 use super::outlet::Outlet;
 use super::receiver::Receiver;
 use super::sender::Sender;
-use super::timer::Timer;
+use super::timer::{NEVER, Timer};
 use crate::port::Wire;
 use crate::scb::Scb;
 use crate::{Error, Violation};
@@ -79,7 +79,7 @@ impl<'a> Flow<'a> {
     }
 
     /// Starts the timers that are needed, stops the others, and returns the first deadline.
-    pub(super) fn schedule(&mut self, outlet: &Outlet<'a, impl Wire>) -> Option<u64> {
+    pub(super) fn schedule(&mut self, outlet: &Outlet<'a, impl Wire>) -> u64 {
         let (Outlet { now, config, .. }, [probes, acks]) = (outlet, self.needs_timers());
         let timeout = self.sender.path.timeout().saturating_add(config.ack_delay);
         let probe_at = probes.then(|| self.probe.run(*now, timeout, config));
@@ -90,13 +90,13 @@ impl<'a> Flow<'a> {
         }
         self.ack_at =
             acks.then(|| self.ack_at.unwrap_or(now.saturating_add(config.ack_delay.into())));
-        probe_at.into_iter().chain(self.ack_at).min()
+        probe_at.unwrap_or(NEVER).min(self.ack_at.unwrap_or(NEVER))
     }
 
     fn needs_timers(&self) -> [bool; 2] {
         let acks = self.receiver.is_behind() && !self.receiver.must_answer();
-        [self.sender.is_waiting() || !self.is_established, acks]
-            .map(|is| is && self.ending.is_none())
+        let probes = self.sender.is_waiting() || !self.is_established;
+        if self.ending.is_none() { [probes, acks] } else { [false; 2] }
     }
 
     /// Whether the deadline of the last poll still covers it.

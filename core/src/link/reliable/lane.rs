@@ -8,7 +8,7 @@ use super::flow::Flow;
 use super::format::{self, Flags, Header};
 use super::outlet::Outlet;
 use super::path::Path;
-use super::timer::Timer;
+use super::timer::{NEVER, Timer};
 use crate::link::handshake::next_id;
 use crate::port::Wire;
 use crate::scb::Scb;
@@ -212,19 +212,17 @@ impl<'a> Lane<'a> {
     }
 
     fn is_opening(&self) -> bool {
-        self.is_open() && self.flow.is_none()
+        self.flow.is_none() && self.is_open()
     }
 
     /// Starts the timers that are needed, and returns the first deadline.
-    pub(super) fn schedule(&mut self, outlet: &Outlet<'a, impl Wire>) -> Option<u64> {
+    pub(super) fn schedule(&mut self, outlet: &Outlet<'a, impl Wire>) -> u64 {
         let Outlet { now, config, .. } = outlet;
         let opening =
             self.is_opening().then(|| self.opening.run(*now, Path::new().timeout(), config));
         let linger = self.linger.as_mut().map(|(timer, timeout)| timer.run(*now, *timeout, config));
-        [opening, linger, self.flow.as_mut().and_then(|flow| flow.schedule(outlet))]
-            .into_iter()
-            .flatten()
-            .min()
+        let flow = self.flow.as_mut().map_or(NEVER, |flow| flow.schedule(outlet));
+        flow.min(opening.unwrap_or(NEVER)).min(linger.unwrap_or(NEVER))
     }
 
     /// Whether the deadline of the last poll still covers it.

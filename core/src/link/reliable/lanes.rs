@@ -2,6 +2,7 @@
 
 use super::flow::Flow;
 use super::format::{Flags, OVERHEAD};
+use super::timer::NEVER;
 use super::{Lane, Lanes, PACKETS, Reliable};
 use crate::Error;
 use crate::link::{self, Incoming, Label, Place, Source, Wants};
@@ -45,7 +46,8 @@ impl<'a, X: Wire, S: Lanes<'a>> link::Lanes for Reliable<'a, X, S> {
     fn conclude(&mut self) -> Option<u64> {
         self.send_all();
         self.outlet.is_polling = false;
-        self.lanes.as_mut().iter_mut().filter_map(|lane| lane.schedule(&self.outlet)).min()
+        let deadlines = self.lanes.as_mut().iter_mut().map(|lane| lane.schedule(&self.outlet));
+        deadlines.min().filter(|&deadline| deadline != NEVER)
     }
 
     fn hang_up(&mut self) {

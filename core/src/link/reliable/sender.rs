@@ -157,7 +157,8 @@ impl<'a> Sender<'a> {
         }
         let Some(mut packet) = self.pending.pop_front() else { return };
         let (number, count) = (self.next(), self.unacked.len() + 1);
-        self.unasked += 1;
+        // Those that have been acknowledged without asking do not count.
+        self.unasked = (self.unasked + 1).min(count as u8);
         // By interval, under pressure on the pool or the peer's room, or for a flush.
         let asks = self.must_ask(true)
             || self.unasked >= (self.path.window / 8).max(2)

@@ -2,6 +2,9 @@
 
 use super::Config;
 
+/// The deadline of what has none.
+pub(super) const NEVER: u64 = u64::MAX;
+
 /// A timeout that doubles while nothing moves.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Timer {
@@ -18,6 +21,7 @@ impl Timer {
     pub(super) const DUE: Self = Self { is_due: true, ..Self::IDLE };
 
     /// Returns whether the deadline has just passed.
+    #[inline]
     pub(super) fn expire(&mut self, now: u64) -> bool {
         let has_passed = self.deadline.take_if(|deadline| now >= *deadline).is_some();
         if has_passed {
@@ -28,10 +32,12 @@ impl Timer {
     }
 
     /// Starts it unless it is running, and returns its deadline.
+    #[inline]
     pub(super) fn run(&mut self, now: u64, timeout: u32, config: &Config) -> u64 {
-        let wait =
-            (u64::from(timeout) << self.backoff).min(config.longest_backoff.max(timeout).into());
-        *self.deadline.get_or_insert(now.saturating_add(wait))
+        *self.deadline.get_or_insert_with(|| {
+            let longest = config.longest_backoff.max(timeout);
+            now.saturating_add((u64::from(timeout) << self.backoff).min(longest.into()))
+        })
     }
 
     pub(super) fn is_running(&self) -> bool {
