@@ -170,7 +170,8 @@ pub enum ConfigError {
     Align,
     /// A ring's size is not a multiple of the line size, from four times the alignment to 1 GiB.
     RingSize,
-    /// There are over 65,535 SCBs or groups or 65,536 keys, no SCBs, or more bounce buffers than SCBs.
+    /// There are over 65,535 SCBs or groups or 65,536 keys, no SCBs, or more bounce buffers than
+    /// SCBs.
     Count,
     /// A pool's page size is not a power of two, or one of its buffers is over 1 GiB.
     BufferSize,

@@ -176,7 +176,8 @@ impl<'a, L: HostedLink, B: Buffer> Node<'a, L, B> {
     /// [Withdraws](Domain::deregister) a key, and waits for its buffer.
     ///
     /// # Errors
-    /// See [`Node`](Node#errors). After a timeout the key is withdrawn, and the call can be repeated.
+    /// See [`Node`](Node#errors). After a timeout the key is withdrawn, and the call can be
+    /// repeated.
     pub fn deregister(&mut self, key: Key) -> Result<B, Error> {
         self.until(Domain::hold, |domain| domain.deregister(key))
     }

@@ -21,8 +21,8 @@ use crate::wait::NAPS;
 
 /// One thread's sleep on several domains. It needs Linux 5.16.
 ///
-/// It sleeps for good on up to 127 doorbells, or on any number of wires. With more, with both kinds,
-/// or with a peer that cannot ring, such as firmware, it wakes every 20 ms or sooner.
+/// It sleeps for good on up to 127 doorbells, or on any number of wires. With more, with both
+/// kinds, or with a peer that cannot ring, such as firmware, it wakes every 20 ms or sooner.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -100,8 +100,8 @@ impl WaitSet {
         }
     }
 
-    /// Only edges count, as with a bell. So a thread that watches for another need not wait for that
-    /// one to read.
+    /// Only edges count, as with a bell. So a thread that watches for another need not wait for
+    /// that one to read.
     fn watch(&mut self, fd: BorrowedFd<'_>, events: EventFlags) -> io::Result<()> {
         let data = EventData::new_u64(0);
         let epoll = match &mut self.epoll {

@@ -34,8 +34,8 @@ pub(super) struct Accesses<'a> {
     refusal: Option<Refusal>,
 }
 
-/// Where a flush stands among its lane's accesses: how many are before it, and how many refusals had
-/// been reported when it began.
+/// Where a flush stands among its lane's accesses: how many are before it, and how many refusals
+/// had been reported when it began.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Mark {
     before: u64,

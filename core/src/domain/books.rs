@@ -104,7 +104,8 @@ impl<'a, B> Books<'a, B> {
             account,
             [1, (scb.placement() == Placement::Bounce).into()],
         );
-        // An old job is there only if a panic has dropped its SCB, and a device may have its buffer.
+        // An old job is there only if a panic has dropped its SCB, and a device may have its
+        // buffer.
         let old = self.jobs.get_mut(scb.index()).and_then(|slot| slot.replace(job));
         core::mem::forget(old);
         Ok(scb)

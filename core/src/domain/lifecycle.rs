@@ -68,9 +68,9 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
             || self.regions.len + done.len() + quarantine.len() > 0
     }
 
-    /// On a wire that loses packets, begins to tell each peer that this side has closed. Dropping the
-    /// domain does that too, but only once. Its endpoints there end their epochs, and never connect
-    /// again.
+    /// On a wire that loses packets, begins to tell each peer that this side has closed. Dropping
+    /// the domain does that too, but only once. Its endpoints there end their epochs, and never
+    /// connect again.
     pub fn hang_up(&mut self) {
         self.link.hang_up();
         self.books.changed = true;
@@ -84,8 +84,8 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
 
     /// Drops the domain, unless it is [in use](Self::is_in_use) or [lingers](Self::is_lingering).
     ///
-    /// Dropping it then is safe too, and drops the buffers that it owns. Those that a device has are
-    /// leaked if that does not stop.
+    /// Dropping it then is safe too, and drops the buffers that it owns. Those that a device has
+    /// are leaked if that does not stop.
     ///
     /// # Errors
     /// The domain comes back.

@@ -60,9 +60,10 @@
 //! # One-sided access
 //!
 //! One side [registers](Domain::register) memory and passes on the key. Its peers then
-//! [`put`](Domain::put), [`get`](Domain::get) and apply [`atomic`](Domain::atomic) operations, which
-//! queue behind their endpoint's sends and take effect in order. Each has a completion. One that the
-//! owner refuses writes nothing, completes with [`Error::Refused`], and fails the next flush.
+//! [`put`](Domain::put), [`get`](Domain::get) and apply [`atomic`](Domain::atomic) operations,
+//! which queue behind their endpoint's sends and take effect in order. Each has a completion. One
+//! that the owner refuses writes nothing, completes with [`Error::Refused`], and fails the next
+//! flush.
 //!
 //! ```
 //! # use core::time::Duration;
@@ -103,9 +104,10 @@
 //! # Who owns a large buffer
 //!
 //! `B` is a [`Buffer`](crate::port::Buffer), such as `&'static mut [u8]` or `Vec<u8>`. A call moves
-//! one into the domain, which owns it until its [`Completion`], or [`deregister`](Domain::deregister),
-//! hands it back, on success or failure. That is never while a device can touch it. A refused call
-//! hands it back at once. Memory that could be freed meanwhile is not accepted:
+//! one into the domain, which owns it until its [`Completion`], or
+//! [`deregister`](Domain::deregister), hands it back, on success or failure. That is never while a
+//! device can touch it. A refused call hands it back at once. Memory that could be freed meanwhile
+//! is not accepted:
 //!
 //! ```compile_fail,E0597
 //! # use lapwing::{bat::Access, domain::Domain, link::Link};

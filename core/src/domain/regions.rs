@@ -150,8 +150,8 @@ impl<B> Drop for Regions<'_, B> {
 }
 
 impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
-    /// Lets every peer that learns the key use `buffer` as `access` allows. The domain owns it until
-    /// it is [deregistered](Self::deregister); see [the module](super#one-sided-access).
+    /// Lets every peer that learns the key use `buffer` as `access` allows. The domain owns it
+    /// until it is [deregistered](Self::deregister); see [the module](super#one-sided-access).
     ///
     /// # Errors
     /// [`Error::Exhausted`] if the storage has no room for another region. The buffer comes back.
@@ -162,8 +162,9 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         self.add_region(buffer, access, Bat::insert)
     }
 
-    /// Like [`register`](Self::register), under the well-known key [`Key::fixed(index)`](Key::fixed).
-    /// A peer needs no message to learn that, and cannot tell if it has come to name other memory.
+    /// Like [`register`](Self::register), under the well-known key
+    /// [`Key::fixed(index)`](Key::fixed). A peer needs no message to learn that, and cannot tell if
+    /// it has come to name other memory.
     ///
     /// # Errors
     /// [`Error::InUse`]; [`Error::OutOfRange`] unless `index` is below the storage's number of

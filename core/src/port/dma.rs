@@ -12,9 +12,9 @@ use crate::Error;
 /// Bytes that can be given up to a device: they stay where they are while their owner moves, and
 /// are never freed if it is forgotten.
 ///
-/// `&'static [u8]`, `&'static mut [u8]` and `Scb<'static>` are buffers, and with the `alloc` feature
-/// so are `Vec<u8>` and `Box<[u8]>`. Another type becomes one by implementing [`StableDeref`].
-/// Memory on the stack is none:
+/// `&'static [u8]`, `&'static mut [u8]` and `Scb<'static>` are buffers, and with the `alloc`
+/// feature so are `Vec<u8>` and `Box<[u8]>`. Another type becomes one by implementing
+/// [`StableDeref`]. Memory on the stack is none:
 ///
 /// ```compile_fail,E0597
 /// # use lapwing::port::Dma;

@@ -120,8 +120,8 @@ impl<T, const READ: bool, const WRITE: bool> fmt::Debug for Register<T, READ, WR
     }
 }
 
-/// Defines a block of registers: a struct with a typed [`Register`](crate::port::Register) for each,
-/// a `SIZE`, and `at(base)` to place it.
+/// Defines a block of registers: a struct with a typed [`Register`](crate::port::Register) for
+/// each, a `SIZE`, and `at(base)` to place it.
 ///
 /// ```
 /// use core::ptr::NonNull;

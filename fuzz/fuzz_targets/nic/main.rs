@@ -1,5 +1,6 @@
 //! Three domains make any calls on a NIC that runs late, freezes, resets and lies, and restart. The
-//! model of the `domain` target must hold, and the device must not touch a buffer that has come back.
+//! model of the `domain` target must hold, and the device must not touch a buffer that has come
+//! back.
 #![no_main]
 
 mod device;

@@ -46,7 +46,8 @@ impl Aim {
 }
 
 impl<'a, L: Link> Victim<'a, L> {
-    /// A side with an endpoint on each lane, a region that allows everything, and one that does not.
+    /// A side with an endpoint on each lane, a region that allows everything, and one that does
+    /// not.
     pub fn new(mut domain: Domain<'a, L>, buffers: Buffers) -> Self {
         let endpoints = [0, 1].map(|lane| domain.create(lane).unwrap());
         let (regions, tasks, now) = Default::default();

@@ -22,8 +22,8 @@ const IDLE_STEPS: u32 = 256;
 /// Drivers may write anything to registers and memory at any time, so it reads each value once and
 /// checks it.
 pub trait Behaviour {
-    /// Does a bounded amount of the work that `node` has asked for. Returns false if there was none,
-    /// in which case the device may sleep until a driver writes a register.
+    /// Does a bounded amount of the work that `node` has asked for. Returns false if there was
+    /// none, in which case the device may sleep until a driver writes a register.
     fn step(&mut self, bus: Bus<'_>, node: u16) -> bool;
 
     /// Puts the device in its first state. This is also called when it starts, perhaps under

@@ -1,7 +1,7 @@
 //! A seeded network with a virtual clock, to test programs on a bad wire.
 //!
-//! Nothing here reads the real clock or starts a thread. So a test of minutes takes milliseconds, and
-//! the same seed replays it exactly.
+//! Nothing here reads the real clock or starts a thread. So a test of minutes takes milliseconds,
+//! and the same seed replays it exactly.
 //!
 //! ```
 //! use std::time::Duration;
@@ -74,7 +74,8 @@ impl Network {
         SimWire { network: self.clone(), node, mtu }
     }
 
-    /// Like [`wire`](Self::wire), for a line of bytes to `peer`. Each write fares as one packet does.
+    /// Like [`wire`](Self::wire), for a line of bytes to `peer`. Each write fares as one packet
+    /// does.
     pub fn stream(&self, node: u16, peer: u16) -> SimStream {
         SimStream { wire: self.wire(node, 0), peer }
     }
@@ -99,8 +100,8 @@ impl Network {
         self.0.borrow().now
     }
 
-    /// Moves the clock on until a packet arrives, a node becomes ready, or `deadline` comes. Returns
-    /// false if none of that will ever happen.
+    /// Moves the clock on until a packet arrives, a node becomes ready, or `deadline` comes.
+    /// Returns false if none of that will ever happen.
     pub fn advance(&self, deadline: Option<Duration>) -> bool {
         let mut state = self.0.borrow_mut();
         let time = state.next_event().into_iter().chain(deadline).min();
@@ -155,8 +156,8 @@ impl Wire for SimWire {
     }
 }
 
-/// One end of a line of bytes on a [`Network`], for a [`Serial`](lapwing::port::Serial) wire. A read
-/// when it is not ready gives no bytes.
+/// One end of a line of bytes on a [`Network`], for a [`Serial`](lapwing::port::Serial) wire. A
+/// read when it is not ready gives no bytes.
 #[derive(Debug)]
 pub struct SimStream {
     wire: SimWire,

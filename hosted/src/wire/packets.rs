@@ -23,8 +23,8 @@ impl Packets {
         Self::default()
     }
 
-    /// A link with the longest window and a random incarnation. Each of its `lanes`, of at most 511,
-    /// is a peer on the wire and a number, and they ascend.
+    /// A link with the longest window and a random incarnation. Each of its `lanes`, of at most
+    /// 511, is a peer on the wire and a number, and they ascend.
     ///
     /// # Errors
     /// As for [`link_with`](Self::link_with).

@@ -60,7 +60,8 @@ impl Tty {
         settings.input_modes -= InputModes::IXOFF | InputModes::IXANY;
         settings.control_modes -= ControlModes::CSTOPB | ControlModes::CRTSCTS;
         settings.control_modes |= ControlModes::CLOCAL | ControlModes::CREAD;
-        // A speed of 0 would hang up. A driver may also succeed with another than the one asked for.
+        // A speed of 0 would hang up. A driver may also succeed with another than the one asked
+        // for.
         let speed = (baud > 0).then(|| {
             settings.set_speed(baud)?;
             termios::tcsetattr(&file, OptionalActions::Now, &settings)?;

@@ -1,4 +1,5 @@
-//! One pair of contexts of the NIC: its FIFOs, its BAT and its interrupt. It knows nothing of lanes.
+//! One pair of contexts of the NIC: its FIFOs, its BAT and its interrupt. It knows nothing of
+//! lanes.
 
 use super::config::{LINE, SLOTS, Sizes};
 use super::registers::{Context, Events, Fifo, FifoMap, Pause, write_address};

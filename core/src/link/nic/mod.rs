@@ -12,8 +12,8 @@
 //! # Scalable endpoints
 //!
 //! A process has one address, and several receive contexts under it. Each can carry a link and a
-//! domain of its own, on a thread of its own: [`Config::with_context`] picks the context, and a peer
-//! reaches it through [`Geometry::rx_addr`].
+//! domain of its own, on a thread of its own: [`Config::with_context`] picks the context, and a
+//! peer reaches it through [`Geometry::rx_addr`].
 #![allow(unsafe_code)]
 
 mod address;

@@ -193,8 +193,8 @@ impl<P: Platform, M, S: Peers> Nic<P, M, S> {
         }
     }
 
-    /// Gives a peer that has been heard from its last credit, and the news that the lane has closed.
-    /// Returns false if the FIFO is full.
+    /// Gives a peer that has been heard from its last credit, and the news that the lane has
+    /// closed. Returns false if the FIFO is full.
     pub(super) fn close(&mut self, lane: usize) -> bool {
         self.tend(lane);
         let is_known = self.addresses.peer(lane).is_ok_and(|peer| peer.handshake.peer_id != 0);

@@ -1,8 +1,8 @@
 //! A link on a [`Wire`] that loses, repeats, reorders or damages packets.
 //!
 //! Each lane keeps its packets in SCBs until they are acknowledged, and sends again those that its
-//! peer has missed. `docs/wires.md` describes that, and the hosted crate has UDP, serial devices and
-//! a simulator.
+//! peer has missed. `docs/wires.md` describes that, and the hosted crate has UDP, serial devices
+//! and a simulator.
 //!
 //! There is no authentication and no encryption.
 //!
@@ -105,8 +105,8 @@ impl<'a, X: Wire, S: Lanes<'a>> Reliable<'a, X, S> {
     ///
     /// # Errors
     /// [`ConfigError::Mtu`]; [`ConfigError::Order`] unless the lanes ascend, by peer and then by
-    /// number; or [`ConfigError::TooSmall`] unless the pool has two SCBs for each lane and one more,
-    /// each with an immediate area of the MTU.
+    /// number; or [`ConfigError::TooSmall`] unless the pool has two SCBs for each lane and one
+    /// more, each with an immediate area of the MTU.
     pub fn new(
         wire: X,
         mut pool: Pool<'a>,

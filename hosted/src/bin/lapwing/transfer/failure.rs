@@ -73,7 +73,8 @@ impl<L: Carrier> Session<L> {
                 return done.buffer.map(|part| part[..done.len].to_vec());
             }
         }
-        // No link holds more messages than its frames have bytes, whatever the peer goes on writing.
+        // No link holds more messages than its frames have bytes, whatever the peer goes on
+        // writing.
         for _ in 0..buffer.len() {
             if let (tag::ABORT, len) = domain.try_recv(self.endpoint, &mut buffer).ok()? {
                 return Some(buffer[..len].to_vec());
