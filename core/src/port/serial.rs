@@ -84,11 +84,17 @@ impl<T: Read + ReadReady + Write + WriteReady, S: AsMut<[u8]>> Serial<T, S> {
         &mut self.stream
     }
 
-    fn next_byte(&mut self) -> Option<u8> {
-        if self.unread.is_empty() && self.stream.read_ready().ok()? {
-            self.unread = 0..self.stream.read(&mut self.chunk).ok()?.min(CHUNK);
+    /// Whether a byte is there. A stream that has ended may call itself ready for ever.
+    fn has_byte(&mut self) -> bool {
+        if self.unread.is_empty() && self.stream.read_ready().unwrap_or(false) {
+            self.unread = 0..self.stream.read(&mut self.chunk).unwrap_or(0).min(CHUNK);
         }
-        self.chunk.get(self.unread.next()?).copied()
+        !self.unread.is_empty()
+    }
+
+    fn next_byte(&mut self) -> Option<u8> {
+        let at = self.has_byte().then(|| self.unread.next())??;
+        self.chunk.get(at).copied()
     }
 
     /// Ends a frame. Returns its packet, if that is whole.
@@ -165,6 +171,6 @@ impl<T: Read + ReadReady + Write + WriteReady, S: AsMut<[u8]>> Wire for Serial<T
 
     fn arm(&mut self, wants_room: bool) -> bool {
         let has_room = self.is_ready() && wants_room;
-        !has_room && self.unread.is_empty() && !self.stream.read_ready().unwrap_or(false)
+        !has_room && !self.has_byte()
     }
 }

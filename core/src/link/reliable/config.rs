@@ -33,14 +33,17 @@ impl Config {
     }
 
     /// Sets how many probes in a row may go unanswered before the peer is
-    /// [unreachable](crate::Error::Unreachable), and the most that the time between two grows to.
-    /// The defaults are 32 and 500 ms, which come to between 12 and 17 seconds.
+    /// [unreachable](crate::Error::Unreachable): at least 1, and `u16::MAX` for no limit. The time
+    /// between two grows to `longest_backoff`, or is the timeout if that is longer. The defaults are
+    /// 32 and 500 ms, which come to between 12 and 17 seconds on a fast wire.
     #[must_use]
     pub const fn with_retries(self, retries: u16, longest_backoff: Duration) -> Self {
+        let retries = if retries == 0 { 1 } else { retries };
         Self { retries, longest_backoff: short(longest_backoff), ..self }
     }
 
     /// Sets how long an ACK that was not asked for waits for data to ride on. The default is 2 ms.
+    /// It is added to the timeout too, as the peer is taken to wait as long.
     #[must_use]
     pub const fn with_ack_delay(self, delay: Duration) -> Self {
         Self { ack_delay: short(delay), ..self }

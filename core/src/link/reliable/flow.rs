@@ -51,7 +51,7 @@ impl<'a> Flow<'a> {
         let is_connected = header.flags.contains(Flags::CONNECTED);
         self.receiver.hear(header.stamp, header.flags.contains(Flags::ASK));
         self.sender.path.measure(header.echo, outlet.now);
-        if self.sender.acknowledge(header, &mut outlet.pool)?
+        if self.sender.acknowledge(header, self.stamp, &mut outlet.pool)?
             || (is_connected && !self.is_established)
         {
             self.probe = Timer::IDLE;
@@ -67,7 +67,7 @@ impl<'a> Flow<'a> {
 
     /// Acts on the timers that have run out. This comes after a poll's packets.
     pub(super) fn expire(&mut self, outlet: &Outlet<'a, impl Wire>) {
-        if self.probe.expire(outlet.now) {
+        if self.probe.expire(outlet.now, outlet.packets) {
             self.sender.path.time_out(self.probe.unanswered);
             if self.probe.unanswered > outlet.config.retries {
                 self.ending.get_or_insert(Error::Unreachable);

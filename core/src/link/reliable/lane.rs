@@ -101,7 +101,7 @@ impl<'a> Lane<'a> {
         // An offer outlasts an epoch that the peer has ended.
         self.is_offered &= self.flow.as_ref().is_some_and(|flow| flow.ending.is_some());
         if let Some(flow) = self.flow.take() {
-            let (sequence, taken) = (flow.sender.next(), flow.receiver.taken);
+            let (sequence, taken) = (flow.sender.end(), flow.receiver.taken);
             let flags = flags | Flags::CONNECTED | Flags::END;
             self.farewell = Header { flags, sequence, taken, ..self.header(flow.peer_id) };
             self.linger = flow.ending.is_none().then(|| (Timer::DUE, flow.sender.path.timeout()));
@@ -206,8 +206,10 @@ impl<'a> Lane<'a> {
 
     /// Acts on the timers that have run out.
     pub(super) fn expire(&mut self, outlet: &Outlet<'a, impl Wire>) {
-        self.opening.expire(outlet.now);
-        self.linger.take_if(|(timer, _)| timer.expire(outlet.now) && timer.unanswered > LINGER);
+        self.opening.expire(outlet.now, outlet.packets);
+        self.linger.take_if(|(timer, _)| {
+            timer.expire(outlet.now, outlet.packets) && timer.unanswered > LINGER
+        });
         self.flow.iter_mut().for_each(|flow| flow.expire(outlet));
     }
 

@@ -88,8 +88,8 @@ impl<'a, S: AsRef<[Lane<'a>]> + AsMut<[Lane<'a>]>> Lanes<'a> for S {}
 
 /// A link with a lane for each of its [`Lane`]s; see [the module](self).
 ///
-/// A frame holds 44 bytes less than the MTU. Dropping the link sends each peer one last packet; to
-/// be surer of that, [hang up](crate::domain::Domain::hang_up) first.
+/// A frame holds 44 bytes less than the MTU. Dropping the link sends each peer one last packet, as
+/// far as the wire takes that at once; to be surer, [hang up](crate::domain::Domain::hang_up) first.
 pub struct Reliable<'a, X: Wire, S: Lanes<'a> = [Lane<'a>; 1]> {
     outlet: Outlet<'a, X>,
     lanes: S,
@@ -127,7 +127,8 @@ impl<'a, X: Wire, S: Lanes<'a>> Reliable<'a, X, S> {
         }
         lanes.as_mut().iter_mut().for_each(|lane| lane.id = config.incarnation.max(1));
         let share = share.min(MAX_WINDOW.into()) as u8;
-        let outlet = Outlet { wire, pool, config, mtu, share, now: 0, is_polling: false };
+        let outlet =
+            Outlet { wire, pool, config, mtu, share, now: 0, is_polling: false, packets: 0 };
         Ok(Self { outlet, lanes, arrival: None, turn: 0, is_busy: false })
     }
 

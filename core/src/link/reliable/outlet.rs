@@ -16,6 +16,8 @@ pub(super) struct Outlet<'a, X> {
     /// The time of the last poll in microseconds, and whether that is still going on.
     pub(super) now: u64,
     pub(super) is_polling: bool,
+    /// How many packets the wire has taken, wrapping.
+    pub(super) packets: u32,
 }
 
 impl<X: Wire> Outlet<'_, X> {
@@ -28,6 +30,7 @@ impl<X: Wire> Outlet<'_, X> {
             len += CRC;
         }
         self.wire.send(peer, packet.get(..len)?);
+        self.packets = self.packets.wrapping_add(1);
         Some(())
     }
 

@@ -61,6 +61,11 @@ impl<'a> Sender<'a> {
         self.first.wrapping_add(self.unacked.len() as u32)
     }
 
+    /// The number after that of the last packet, sent or not.
+    pub(super) fn end(&self) -> u32 {
+        self.next().wrapping_add(self.unsent() as u32)
+    }
+
     fn unsent(&self) -> usize {
         self.pending.len() + usize::from(self.open.is_some())
     }
@@ -178,10 +183,12 @@ impl<'a> Sender<'a> {
         }
     }
 
-    /// Acts on what a packet says of this side's. Returns whether any of it was news.
+    /// Acts on what a packet says of this side's, the last of which had `stamp`. Returns whether any
+    /// of it was news.
     pub(super) fn acknowledge(
         &mut self,
         header: &Header,
+        stamp: u16,
         pool: &mut Pool<'a>,
     ) -> Result<bool, Violation> {
         let has_confirmed = self.confirm(header.taken)?;
@@ -199,7 +206,10 @@ impl<'a> Sender<'a> {
         self.lost = self.lost.unbounded_shr(acked as u32) & !self.held;
         let arrived = (acked as u32 + self.held.count_ones()).saturating_sub(known);
         self.path.grow(arrived as u8);
-        self.find_losses(header.echo);
+        if self.first.wrapping_sub(self.recovered) as i32 > 0 {
+            self.recovered = self.first;
+        }
+        self.find_losses(header.echo, stamp);
 
         let limit = header.ack.wrapping_add(header.credit.min(MAX_WINDOW).into());
         let has_credit = limit.wrapping_sub(self.limit) as i32 > 0;
@@ -216,8 +226,9 @@ impl<'a> Sender<'a> {
     }
 
     /// Goes back to each packet that the peer lacks, though it has had one that was sent later.
-    fn find_losses(&mut self, echo: u16) {
-        let is_missed = |packet: &[u8]| echo.wrapping_sub(Header::stamp_of(packet)) as i16 >= 0;
+    fn find_losses(&mut self, echo: u16, stamp: u16) {
+        let age = |sent: u16| stamp.wrapping_sub(sent);
+        let is_missed = |packet: &[u8]| age(Header::stamp_of(packet)) >= age(echo);
         // Without a gap, the first packet is the one that was sent first.
         if self.held == 0 && !self.unacked.front().is_some_and(|packet| is_missed(packet)) {
             return;

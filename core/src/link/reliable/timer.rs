@@ -14,19 +14,24 @@ pub(super) struct Timer {
     pub(super) unanswered: u16,
     /// One has passed, and its packet has not been sent yet.
     pub(super) is_due: bool,
+    /// The wire's count of packets at the last one.
+    packets: u32,
 }
 
 impl Timer {
-    pub(super) const IDLE: Self = Self { deadline: None, backoff: 0, unanswered: 0, is_due: false };
+    pub(super) const IDLE: Self =
+        Self { deadline: None, backoff: 0, unanswered: 0, is_due: false, packets: 0 };
     pub(super) const DUE: Self = Self { is_due: true, ..Self::IDLE };
 
-    /// Returns whether the deadline has just passed.
+    /// Returns whether the deadline has just passed. The wire has taken `packets` in all.
     #[inline]
-    pub(super) fn expire(&mut self, now: u64) -> bool {
+    pub(super) fn expire(&mut self, now: u64, packets: u32) -> bool {
         let has_passed = self.deadline.take_if(|deadline| now >= *deadline).is_some();
         if has_passed {
-            (self.backoff, self.is_due) = ((self.backoff + 1).min(31), true);
-            self.unanswered = self.unanswered.saturating_add(1);
+            // A packet that is still waiting for its turn on a moving wire was not ignored.
+            let is_queued = self.is_due && packets != self.packets;
+            self.unanswered = self.unanswered.saturating_add((!is_queued).into());
+            (self.backoff, self.is_due, self.packets) = ((self.backoff + 1).min(31), true, packets);
         }
         has_passed
     }

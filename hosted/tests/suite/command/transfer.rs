@@ -3,8 +3,6 @@
 use std::fs::{self, Permissions};
 use std::io::{Read, Write};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
-use std::process::Stdio;
-use std::time::Duration;
 
 use rustix::fs::{CWD, Mode, mkfifoat};
 use rustix::process::Signal;
@@ -92,28 +90,7 @@ fn both_sides_can_share_one_core() {
 
 #[test]
 fn an_idle_input_and_a_slow_reader_are_not_silence() {
-    let scratch = Scratch::new();
-    let data = noise(6 << 20);
-    let mut sender = scratch.start("send shm:link --timeout 2");
-    let mut receiver = scratch
-        .start_with(LAPWING, "recv shm:link --timeout 2", |command| command.stdout(Stdio::piped()));
-    let (mut input, mut output) =
-        (sender.child.stdin.take().unwrap(), receiver.child.stdout.take().unwrap());
-    let pause = || std::thread::sleep(Duration::from_millis(2500));
-    let sent = data.clone();
-    let writer = std::thread::spawn(move || {
-        pause();
-        input.write_all(&sent)
-    });
-    let reader = std::thread::spawn(move || {
-        (0..2).for_each(|_| pause());
-        let mut received = Vec::new();
-        output.read_to_end(&mut received).map(|_| received)
-    });
-    sender.succeeds();
-    receiver.succeeds();
-    writer.join().unwrap().unwrap();
-    assert!(reader.join().unwrap().unwrap() == data);
+    Scratch::new().dawdle("shm:link", "shm:link", &noise(6 << 20));
 }
 
 #[test]

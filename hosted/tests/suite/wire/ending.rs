@@ -120,3 +120,12 @@ fn a_close_after_a_lost_message_is_a_reset() {
     pair.run(ms(100));
     assert!(matches!(pair.b.ends[..], [(Error::Reset(_), 0)]), "{:?}", pair.b.ends);
 }
+
+#[test]
+fn a_close_with_packets_yet_to_send_is_a_reset() {
+    let mut pair = Pair::connected(Setup { window: 64, ..Setup::default() });
+    (0..20).for_each(|tag| pair.a.send(tag, FULL));
+    pair.a.domain.hang_up();
+    pair.run(ms(100));
+    assert!(matches!(pair.b.ends[..], [(Error::Reset(_), 0)]), "{:?}", pair.b.ends);
+}

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use lapwing::link::reliable::Config;
 use lapwing_hosted::sim::Conditions;
 
 use super::ms;
@@ -74,6 +75,19 @@ fn lanes_share_a_busy_wire_fairly() {
     });
     let counts = [0, 1, 2, 3].map(|lane| pair.b.inbox.iter().filter(|got| got.0 == lane).count());
     assert!(counts.iter().all(|count| count.abs_diff(100) <= 1), "{counts:?}");
+}
+
+#[test]
+fn a_lane_that_waits_long_for_its_turn_does_not_give_up() {
+    let config = Config::new(1).with_retries(3, ms(1));
+    let mut pair = Pair::connected(Setup { lanes: 4, config, ..Setup::default() });
+    // Each lane's turn now comes every 40 ms or so, and its four timeouts take half of that.
+    pair.network.set_conditions(narrow().with_bandwidth(100 * MTU as u64));
+    pair.until(|Pair { a, b, .. }| {
+        (0..4).for_each(|lane| while a.try_send(lane, 0, FULL).is_ok() {});
+        b.inbox.len() >= 100
+    });
+    assert_eq!(pair.a.ends, []);
 }
 
 #[test]
