@@ -1,5 +1,7 @@
 //! A device that looks up a key finds a whole entry or none, and none once it has been revoked.
 
+use std::mem::ManuallyDrop;
+
 use lapwing::bat::{Access, Bat, ENTRY_SIZE, Entry, Key, Slot, Table};
 use lapwing::port::Window;
 use loom::thread;
@@ -13,10 +15,15 @@ const NEW: Entry = Entry::new(0, None, 2 << 32, Access::WRITE);
 /// Both entries have this key, so it cannot give a mixture away.
 const KEY: Key = Key::fixed(0);
 
+/// A drop writes to the table, which loom does not allow while a failed model unwinds.
+fn bat(slots: &mut [Slot], window: Model) -> ManuallyDrop<Bat<'_, Table<Model>>> {
+    ManuallyDrop::new(Bat::new(slots, Table::new(window), 1).unwrap())
+}
+
 fn replace([driver_flaw, device_flaw]: [Flaw; 2]) {
     model(1, move || {
         let (memory, mut slots) = (Model::new(ENTRY_SIZE, 0), [Slot::new()]);
-        let mut bat = Bat::new(&mut slots, Table::new(memory.with(driver_flaw)), 1).unwrap();
+        let mut bat = bat(&mut slots, memory.with(driver_flaw));
         bat.insert_at(0, OLD).unwrap();
 
         let table = Table::new(memory.with(device_flaw));
@@ -36,7 +43,7 @@ fn revoke(flaw: Flaw) {
     model(3, move || {
         let (memory, busy) = (Model::new(ENTRY_SIZE, 0), Model::new(4, 0));
         let mut slots = [Slot::new()];
-        let mut bat = Bat::new(&mut slots, Table::new(memory.with(flaw)), 1).unwrap();
+        let mut bat = bat(&mut slots, memory.with(flaw));
         let key = bat.insert(OLD).unwrap();
 
         let status = busy.clone();

@@ -1,7 +1,7 @@
 //! Transfers that succeed.
 
 use std::fs::{self, Permissions};
-use std::io::{Read, Write};
+use std::io::Write;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
 
 use rustix::fs::{CWD, Mode, mkfifoat};
