@@ -94,8 +94,12 @@ impl<'a> Model<'a> {
         match error {
             Error::Reset(Reset { cause: Cause::Local, .. }) => {}
             Error::Reset(Reset { cause: Cause::Peer, .. }) | Error::Closed => {
+                // A paused peer that has given up says so only once its last frames are taken.
+                let far = self.side(self.plan.far(end));
+                let may_have_given_up = far.is_paused && far.outage.is_some();
                 let excuses = &mut self.side(end).excuses;
-                *excuses = excuses.checked_sub(1).expect("an epoch ended without a cause");
+                assert!(*excuses > 0 || may_have_given_up, "an epoch ended without a cause");
+                *excuses = excuses.saturating_sub(1);
             }
             Error::Unreachable => {
                 assert!(self.side(end).outage.is_some(), "gave up on a peer within reach");
