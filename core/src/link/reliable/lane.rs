@@ -2,7 +2,8 @@
 //!
 //! An id is used for at most one epoch, with one id of the peer. A lane answers an opening with the
 //! id that it would use next, and changes nothing until a packet names that. So no old packet,
-//! however late or often it comes, can begin an epoch or end a later one.
+//! however late or often it comes, can end an epoch that both sides are in. At worst a late answer
+//! begins one that the peer then refuses.
 
 use super::flow::Flow;
 use super::format::{self, Flags, Header};
