@@ -247,12 +247,11 @@ impl<'a, B: Buffer> Books<'a, B> {
         if job.offset == 0 && !outbound.accesses.admit(job.task, job.is_direct) {
             return Ok(Verdict::Deschedule(scb));
         }
-        let mut len = 0;
         let step = match job.is_direct {
-            true => job.post(link, lane, &scb),
-            false => job.request(link, lane, &scb, &mut len),
+            true => job.post(link, lane, &scb).map_err(|error| (error, 0)),
+            false => job.request(link, lane, &scb),
         };
-        if let Err(error) = step {
+        if let Err((error, len)) = step {
             outbound.want_room(len);
             return Err((error, scb));
         }
@@ -284,14 +283,13 @@ impl<B: Buffer> Job<B> {
         link.post(lane, self.remote, transfer).map(|()| self.is_exposed = true)
     }
 
-    /// Sends the next frame of the request, and sets `len` to its length.
+    /// Sends the next frame of the request.
     fn request(
         &mut self,
         link: &mut impl Link,
         lane: usize,
         payload: &[u8],
-        len: &mut usize,
-    ) -> Result<(), Error> {
+    ) -> Result<(), (Error, usize)> {
         let range = wire::encode_range(self.remote, self.len);
         let atomic = self.atomic.map(|atomic| wire::encode_atomic(self.remote, atomic));
         let max = link.max_frame(lane).min(MAX_FRAGMENT);
@@ -301,11 +299,6 @@ impl<B: Buffer> Job<B> {
             (.., 0) => (wire::PUT, 0, &range[..], max - RANGE_SIZE),
             _ => (wire::PUT_MORE, 0, &[][..], max),
         };
-        let body = self.next_bytes(payload, room)?;
-        let sent = body.len();
-        *len = head.len() + sent;
-        link.send(lane, Label { kind, tag }, &mut (head, body))?;
-        self.offset += sent as u32;
-        Ok(())
+        self.send_frame(link, Label { kind, tag }, head, payload, room)
     }
 }

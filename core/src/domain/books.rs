@@ -3,7 +3,7 @@
 use super::job::Job;
 use super::peer::{Outbound, Peer};
 use super::quarantine::Fences;
-use super::{Completion, Config, Statistics, Task};
+use super::{Completion, Config, Endpoint, Statistics, Task};
 use crate::scb::{Placement, Pool, Queue, Scb};
 use crate::{ConfigError, Error};
 
@@ -109,6 +109,22 @@ impl<'a, B> Books<'a, B> {
         let old = self.jobs.get_mut(scb.index()).and_then(|slot| slot.replace(job));
         core::mem::forget(old);
         Ok(scb)
+    }
+
+    /// Takes an SCB for `job`, unless that has been refused already, and gives it `buffer`.
+    pub(super) fn open_with(
+        &mut self,
+        job: Result<Job<B>, Error>,
+        buffer: B,
+    ) -> Result<(Endpoint, Scb<'a>), (Error, B)> {
+        let (endpoint, scb) = match job.and_then(|job| Ok((job.endpoint, self.open(job, 0)?))) {
+            Ok(opened) => opened,
+            Err(error) => return Err((error, buffer)),
+        };
+        if let Some(job) = self.job(&scb) {
+            job.buffer = Some(buffer);
+        }
+        Ok((endpoint, scb))
     }
 
     fn charge(&mut self, lane: usize, account: usize, changes: [i16; 2]) {

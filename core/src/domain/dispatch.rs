@@ -69,8 +69,7 @@ impl<'a, B: Buffer> Books<'a, B> {
         }
         let is_send = job.task == Task::Send;
         if is_send {
-            let mut len = 0;
-            if let Err(error) = job.send(link, lane, &scb, &mut len) {
+            if let Err((error, len)) = job.send(link, lane, &scb) {
                 outbound.want_room(len);
                 return Err((error, scb));
             }
@@ -95,17 +94,15 @@ impl<'a, B: Buffer> Books<'a, B> {
 }
 
 impl<B: Buffer> Job<B> {
-    /// Sends the next frame of the message, and sets `len` to its length.
+    /// Sends the next frame of the message.
     fn send(
         &mut self,
         link: &mut impl Link,
         lane: usize,
         payload: &[u8],
-        len: &mut usize,
-    ) -> Result<(), Error> {
+    ) -> Result<(), (Error, usize)> {
         if self.is_direct {
-            *len = OFFER_SIZE;
-            return self.offer(link, lane);
+            return self.offer(link, lane).map_err(|error| (error, OFFER_SIZE));
         }
         let (total, max) = (self.len.to_le_bytes(), link.max_frame(lane));
         let (kind, head, room) = match self.offset {
@@ -113,11 +110,6 @@ impl<B: Buffer> Job<B> {
             0 => (wire::FIRST, &total[..], max.min(MAX_FRAGMENT) - TOTAL_SIZE),
             _ => (wire::MORE, &[][..], max.min(MAX_FRAGMENT)),
         };
-        let body = self.next_bytes(payload, room)?;
-        let sent = body.len();
-        *len = head.len() + sent;
-        link.send(lane, Label { kind, tag: self.tag }, &mut (head, body))?;
-        self.offset += sent as u32;
-        Ok(())
+        self.send_frame(link, Label { kind, tag: self.tag }, head, payload, room)
     }
 }

@@ -6,7 +6,7 @@ use super::access::Mark;
 use super::{Endpoint, Task};
 use crate::Error;
 use crate::bat::{Key, Remote};
-use crate::link::Atomic;
+use crate::link::{Atomic, Label, Link};
 use crate::port::Buffer;
 
 pub(super) struct Job<B> {
@@ -84,14 +84,20 @@ impl<B> Job<B> {
 }
 
 impl<B: Buffer> Job<B> {
-    /// Up to `most` of the bytes that have yet to be sent, from the buffer or else from `payload`.
-    pub(super) fn next_bytes<'b>(
-        &'b self,
-        payload: &'b [u8],
+    /// Sends a frame of `head` and up to `most` of the bytes that are left, from the buffer or else
+    /// from `payload`. An error comes with the length that found no room.
+    pub(super) fn send_frame(
+        &mut self,
+        link: &mut impl Link,
+        label: Label,
+        head: &[u8],
+        payload: &[u8],
         most: usize,
-    ) -> Result<&'b [u8], Error> {
+    ) -> Result<(), (Error, usize)> {
         let len = ((self.len - self.offset) as usize).min(most);
         let rest = self.buffer.as_deref().unwrap_or(payload).get(self.offset as usize..);
-        rest.and_then(|rest| rest.get(..len)).ok_or(Error::OutOfRange)
+        let body = rest.and_then(|rest| rest.get(..len)).ok_or((Error::OutOfRange, 0))?;
+        let sent = link.send(self.endpoint.lane(), label, &mut (head, body));
+        sent.map(|()| self.offset += len as u32).map_err(|error| (error, head.len() + len))
     }
 }

@@ -102,13 +102,8 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         B: Buffer + DerefMut,
     {
         let job = Job::new(endpoint, Task::Receive, Some(context)).writable();
-        let scb = match self.admit_receiver(endpoint).and_then(|_| self.books.open(job, 0)) {
-            Ok(scb) => scb,
-            Err(error) => return Err((error, buffer)),
-        };
-        if let Some(job) = self.books.job(&scb) {
-            job.buffer = Some(buffer);
-        }
+        let job = self.admit_receiver(endpoint).map(|_| job);
+        let (_, scb) = self.books.open_with(job, buffer)?;
         if let Ok(peer) = self.peer(endpoint) {
             peer.inbound.lent.push_back(scb);
         }

@@ -257,18 +257,10 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         job: Result<Job<B>, Error>,
         buffer: B,
     ) -> Result<(), (Error, B)> {
-        let opened = job.and_then(|job| {
-            let (len, endpoint) = (buffer.len(), job.endpoint);
-            let len = u32::try_from(len).or(Err(Error::TooBig { len, max: MAX_MESSAGE }))?;
-            Ok((endpoint, self.books.open(Job { len, ..job }, 0)?))
-        });
-        let (endpoint, scb) = match opened {
-            Ok(opened) => opened,
-            Err(error) => return Err((error, buffer)),
-        };
-        if let Some(job) = self.books.job(&scb) {
-            job.buffer = Some(buffer);
-        }
+        let len = buffer.len();
+        let len = u32::try_from(len).or(Err(Error::TooBig { len, max: MAX_MESSAGE }));
+        let job = job.and_then(|job| Ok(Job { len: len?, ..job }));
+        let (endpoint, scb) = self.books.open_with(job, buffer)?;
         self.enqueue(endpoint, scb);
         Ok(())
     }
