@@ -1,0 +1,2 @@
+//! What the images share.
+#![no_std]
