@@ -186,6 +186,13 @@ pub enum ConfigError {
     Order,
     /// The storage is already in use.
     Taken,
+    /// The layout's line is smaller than that of this side's cache.
+    CacheLine {
+        /// The bytes in a line of the cache.
+        size: usize,
+    },
+    /// Memory whose cache is maintained starts or ends within a line.
+    Misaligned,
 }
 
 impl From<OutOfRange> for Error {
@@ -301,6 +308,10 @@ impl fmt::Display for ConfigError {
             Self::Mtu => "the MTU must be from 76 to 65535",
             Self::Order => "the nodes or lanes must ascend",
             Self::Taken => "the storage is already in use",
+            Self::CacheLine { size } => {
+                return write!(f, "the line size must be at least the cache's, which is {size}");
+            }
+            Self::Misaligned => "cached memory must start and end on a cache line",
         })
     }
 }

@@ -8,6 +8,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
+use lapwing::ConfigError;
 use lapwing::port::{Device, Direct, Memory, OutOfRange, Window};
 use memmap2::{MmapOptions, MmapRaw};
 
@@ -196,6 +197,11 @@ impl Window for Mapping {
         self.normal
             .write_word(offset, value)
             .or_else(|_| self.on_device(move |device| device.write_word(offset, value)))
+    }
+
+    #[inline]
+    fn line_size(&self) -> Result<usize, ConfigError> {
+        Ok(self.normal.line_size()?.max(self.device.line_size()?))
     }
 }
 

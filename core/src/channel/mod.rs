@@ -124,6 +124,7 @@ impl<W: Window + Clone, D: Doorbell + Clone> Channel<W, D> {
     /// The layout is invalid or does not fit.
     pub fn new(window: W, doorbell: D, config: Config) -> Result<Self, ConfigError> {
         let Config { side, layout, .. } = config;
+        layout.ring(side).check_cache(&window)?;
         let outgoing = layout.place(side, window.size())?;
         let incoming = layout.place(side.peer(), window.size())?;
         let consumer = Consumer::stopped(window.clone(), doorbell.clone(), incoming);

@@ -61,7 +61,7 @@ impl<D: Descriptor, M: RegisterMap, Q: Fifo<Item: 'static>, W: Window> Injection
     /// A FIFO in up to 1 GiB of `area`, yet to be [started](Self::start). No register is touched.
     ///
     /// # Errors
-    /// The area holds fewer than two slots, or `held` is not empty.
+    /// The area holds fewer than two slots or is not whole cache lines, or `held` is not empty.
     pub fn new(area: Area<W>, map: M, held: Q) -> Result<Self, ConfigError> {
         if held.len() > 0 {
             return Err(ConfigError::Taken);

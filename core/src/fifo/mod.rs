@@ -105,6 +105,8 @@ struct Base<M, W> {
 impl<M: RegisterMap, W: Window> Base<M, W> {
     /// Uses the whole units of `area`, which must hold `least` bytes and one unit more.
     fn new(area: Area<W>, map: M, unit: usize, least: usize) -> Result<Self, ConfigError> {
+        // A line that the area shared with its neighbour could have two writers.
+        area.line_size()?;
         let size = area.size().min(1 << 30) / unit * unit;
         let needed = least.saturating_add(unit);
         if size < needed {

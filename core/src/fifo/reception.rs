@@ -40,7 +40,7 @@ impl<H: Header, M: RegisterMap, W: Window> Reception<H, M, W> {
     /// A FIFO in up to 1 GiB of `area`, yet to be [started](Self::start). No register is touched.
     ///
     /// # Errors
-    /// The area does not hold the longest packet and one unit more.
+    /// The area does not hold the longest packet and one unit more, or is not whole cache lines.
     pub fn new(area: Area<W>, map: M) -> Result<Self, ConfigError> {
         const {
             assert!(0 < H::SIZE && H::SIZE <= MAX_HEADER && H::SIZE <= H::MAX_PACKET);

@@ -7,7 +7,7 @@ use core::sync::atomic::AtomicU32;
 use stable_deref_trait::StableDeref;
 
 use super::{OutOfRange, Window, Words, check_range};
-use crate::Error;
+use crate::{ConfigError, Error};
 
 /// Bytes that can be given up to a device: they stay where they are while their owner moves, and
 /// are never freed if it is forgotten.
@@ -172,5 +172,12 @@ impl<W: Window> Window for Area<W> {
     #[inline]
     fn load_own(&self, offset: usize) -> Result<u32, OutOfRange> {
         self.window.load_own(self.at(offset, 4)?)
+    }
+
+    #[inline]
+    fn line_size(&self) -> Result<usize, ConfigError> {
+        let line = self.window.line_size()?;
+        let is_whole = (self.start | self.size) & line.wrapping_sub(1) == 0;
+        if is_whole { Ok(line) } else { Err(ConfigError::Misaligned) }
     }
 }

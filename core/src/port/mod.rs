@@ -7,6 +7,7 @@
 //! |---|---|
 //! | A Rust value that both sides can borrow | [`Region`] |
 //! | Coherent RAM at a known address | [`Memory`] |
+//! | RAM behind a cache that is not coherent | [`Cached`], with two hooks |
 //! | Mapped as a device, or behind a bus | [`Device`] |
 //! | A device's registers | [`Mmio`] |
 //!
@@ -31,6 +32,7 @@
 //! ```
 
 mod barrier;
+mod cached;
 pub(crate) mod copy;
 mod device;
 mod dma;
@@ -47,8 +49,11 @@ mod wordwise;
 
 use core::fmt;
 
+use crate::ConfigError;
+
 #[doc(hidden)]
 pub use bitflags::bitflags;
+pub use cached::{Cache, Cached};
 pub use device::Device;
 pub use dma::{Area, Buffer, Dma};
 pub use exchange::{DATAGRAM_SIZE, Exchange, PostError, Posted, Target};
@@ -132,6 +137,16 @@ pub trait Window {
     #[inline]
     fn write_word(&self, offset: usize, value: u32) -> Result<(), OutOfRange> {
         self.write(offset, &value.to_le_bytes())
+    }
+
+    /// The size of the cache lines that this window maintains, a power of two; 1 if it maintains
+    /// none. Rings, channels and FIFOs check it when they are built, so a wrapper must pass it on.
+    ///
+    /// # Errors
+    /// [`ConfigError::Misaligned`] if the window starts or ends within a line.
+    #[inline]
+    fn line_size(&self) -> Result<usize, ConfigError> {
+        Ok(1)
     }
 }
 

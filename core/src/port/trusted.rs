@@ -5,6 +5,7 @@ use core::borrow::Borrow;
 use core::ptr::NonNull;
 
 use super::{OutOfRange, Window, check_range};
+use crate::ConfigError;
 
 /// A window whose memory may have an address that slices can point to.
 ///
@@ -120,5 +121,10 @@ impl<W: Window> Window for Trusted<W> {
     #[inline]
     fn write_word(&self, offset: usize, value: u32) -> Result<(), OutOfRange> {
         self.window.write_word(offset, value)
+    }
+
+    #[inline]
+    fn line_size(&self) -> Result<usize, ConfigError> {
+        self.window.line_size()
     }
 }

@@ -41,6 +41,7 @@ impl<W: Window, D: Doorbell> Consumer<W, D> {
     }
 
     fn build(window: W, doorbell: D, layout: Layout, wakes: bool) -> Result<Self, ConfigError> {
+        layout.check_cache(&window)?;
         let shape = layout.place(0, window.size())?;
         let mut consumer = Self::stopped(window, doorbell, shape);
         consumer.start(wakes).or(Err(ConfigError::TooSmall { needed: layout.region_size() }))?;

@@ -2,6 +2,7 @@
 
 use super::format::{CONTROL_LINES, HEADER_SIZE, Shape};
 use crate::ConfigError;
+use crate::port::Window;
 
 /// The sizes that both ends of a ring agree on. They are checked when an end is built.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +62,14 @@ impl Layout {
     /// The bytes of shared memory that the ring takes: its size and three lines.
     pub const fn region_size(&self) -> usize {
         self.line.saturating_mul(CONTROL_LINES).saturating_add(self.size) as usize
+    }
+
+    /// Checks that no line of the cache that `window` maintains would have two writers.
+    #[inline]
+    pub(crate) fn check_cache(&self, window: &impl Window) -> Result<(), ConfigError> {
+        let size = window.line_size()?;
+        // With no cache to maintain, this is false at compile time.
+        if size > self.line.max(1) as usize { Err(ConfigError::CacheLine { size }) } else { Ok(()) }
     }
 
     /// Places the ring at offset `base` of a window of `window_size` bytes.

@@ -45,6 +45,7 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
     }
 
     fn build(window: W, doorbell: D, layout: Layout, wakes: bool) -> Result<Self, ConfigError> {
+        layout.check_cache(&window)?;
         let shape = layout.place(0, window.size())?;
         let mut producer = Self::stopped(window, doorbell, shape);
         producer.start(wakes).or(Err(ConfigError::TooSmall { needed: layout.region_size() }))?;

@@ -3,9 +3,9 @@
 
 use std::ptr::NonNull;
 
-use lapwing::Refusal;
 use lapwing::link::Atomic;
 use lapwing::port::{Direct, OutOfRange, Register, Window};
+use lapwing::{ConfigError, Refusal};
 
 use super::Board;
 use super::board::PAGE;
@@ -166,5 +166,10 @@ impl Window for View<'_> {
     #[inline]
     fn fence(&self) {
         self.mapping.fence();
+    }
+
+    #[inline]
+    fn line_size(&self) -> Result<usize, ConfigError> {
+        self.mapping.line_size()
     }
 }
