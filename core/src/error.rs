@@ -7,6 +7,8 @@ use crate::port::OutOfRange;
 /// Why an operation was refused. A refused operation sends, consumes and allocates nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+// After a tag of one byte, each `?` on a 32-bit core would call `memcpy` for the unaligned rest.
+#[repr(u32)]
 pub enum Error {
     /// There is no room, or no message. Try again later.
     WouldBlock,

@@ -4,8 +4,8 @@ use bitflags::bitflags;
 use static_assertions::{const_assert, const_assert_eq};
 
 use super::{Config, Layout, Side};
-use crate::port::{Doorbell, OutOfRange, Window};
-use crate::{Field, ring};
+use crate::port::{Doorbell, Placed, Window};
+use crate::{Error, Field, Mismatch, ring};
 
 /// The first four bytes of a control block. No text in UTF-8 starts with them.
 pub const MAGIC: [u8; 4] = *b"\x89LWC";
@@ -56,7 +56,7 @@ const_assert!(offset(Side::A, Word::Boot) + 4 <= STRIDE);
 
 bitflags! {
     /// What a side tells its peer in [`Word::Options`]. Unknown bits are ignored.
-    #[derive(Clone, Copy)]
+    #[derive(Clone, Copy, Debug)]
     pub(super) struct Options: u32 {
         const SLEEPS = 1;
     }
@@ -66,80 +66,142 @@ pub(super) const fn offset(side: Side, word: Word) -> usize {
     side as usize * STRIDE + word as usize * 4
 }
 
-/// One side's control block.
+/// One side's control block, in a window that holds it.
 pub(super) struct Block<'a, W> {
-    pub(super) window: &'a W,
-    pub(super) side: Side,
+    window: &'a W,
+    start: usize,
 }
 
+impl<'a, W> Block<'a, W> {
+    #[inline(always)]
+    pub(super) fn new(window: &'a W, side: Side) -> Self {
+        Self { window, start: offset(side, Word::Magic) }
+    }
+}
+
+impl<W> Clone for Block<'_, W> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<W> Copy for Block<'_, W> {}
+
 impl<W: Window> Block<'_, W> {
+    /// The other side's.
     #[inline]
-    pub(super) fn load(&self, word: Word) -> Result<u32, OutOfRange> {
-        self.window.load_acquire(offset(self.side, word))
+    pub(super) fn peer(self) -> Self {
+        Self { start: self.start ^ STRIDE, ..self }
+    }
+
+    #[cfg_attr(small, inline(never))]
+    pub(super) fn load(self, word: Word) -> u32 {
+        self.window.acquire(self.start + offset(Side::A, word))
     }
 
     /// Loads a word of this side's own block.
     #[inline]
-    pub(super) fn recall(&self, word: Word) -> Result<u32, OutOfRange> {
-        self.window.load_own(offset(self.side, word))
+    pub(super) fn recall(self, word: Word) -> u32 {
+        self.window.recall(self.start + offset(Side::A, word))
     }
 
-    #[inline]
-    pub(super) fn store(&self, word: Word, value: u32) -> Result<(), OutOfRange> {
-        self.window.store_release(offset(self.side, word), value)
+    #[cfg_attr(small, inline(never))]
+    pub(super) fn store(self, word: Word, value: u32) {
+        self.window.release(self.start + offset(Side::A, word), value);
     }
 
     /// Stores a word that the peer may be waiting for.
-    pub(super) fn signal(
-        &self,
-        word: Word,
-        value: u32,
-        doorbell: &impl Doorbell,
-    ) -> Result<(), OutOfRange> {
-        self.store(word, value)?;
+    pub(super) fn signal(self, word: Word, value: u32, doorbell: &impl Doorbell) {
+        self.store(word, value);
         self.window.fence();
         doorbell.ring();
-        Ok(())
     }
 
-    pub(super) fn sleeps(&self) -> Result<bool, OutOfRange> {
-        Ok(Options::from_bits_retain(self.load(Word::Options)?).contains(Options::SLEEPS))
+    pub(super) fn sleeps(self) -> bool {
+        Options::from_bits_retain(self.load(Word::Options)).contains(Options::SLEEPS)
     }
 
     /// Loads the words that change. The order matters: an ack belongs to the id before it or a
     /// later one, and the sender stores its two words in the reverse order.
     #[inline]
-    pub(super) fn status(&self) -> Result<Status, OutOfRange> {
-        Ok(Status {
-            id: self.load(Word::Id)?,
-            ack: self.load(Word::Ack)?,
-            to: self.load(Word::StreamTo)?,
-            from: self.load(Word::StreamFrom)?,
-        })
+    pub(super) fn status(self) -> Status {
+        Status {
+            id: self.load(Word::Id),
+            ack: self.load(Word::Ack),
+            to: self.load(Word::StreamTo),
+            from: self.load(Word::StreamFrom),
+        }
     }
 
-    pub(super) fn store_config(&self, config: &Config) -> Result<(), OutOfRange> {
-        let options = if config.sleeps { Options::SLEEPS } else { Options::empty() };
-        self.store(Word::Options, options.bits())?;
-        self.store(Word::Owner, config.owner)?;
-        TERMS
-            .iter()
-            .zip(terms(&config.layout))
-            .try_for_each(|(term, value)| self.store(term.1, value))
+    pub(super) fn layout(self) -> Layout {
+        Layout::asymmetric(self.load(Word::RingAToB), self.load(Word::RingBToA))
+            .with_line(self.load(Word::Line))
+            .with_align(self.load(Word::Align))
+    }
+}
+
+/// What one side shows in its block.
+#[derive(Debug)]
+pub(super) struct Identity {
+    pub(super) id: u32,
+    /// The first id, or 0 before it is taken.
+    pub(super) boot: u32,
+    start: usize,
+    options: Options,
+    owner: u32,
+    layout: Layout,
+}
+
+impl Identity {
+    #[inline(always)]
+    pub(super) fn new(config: Config, id: u32, boot: u32) -> Self {
+        let Config { side, layout, sleeps, owner } = config;
+        let options = if sleeps { Options::SLEEPS } else { Options::empty() };
+        Self { id, boot, start: offset(side, Word::Magic), options, owner, layout }
     }
 
-    pub(super) fn layout(&self) -> Result<Layout, OutOfRange> {
-        Ok(Layout::asymmetric(self.load(Word::RingAToB)?, self.load(Word::RingBToA)?)
-            .with_line(self.load(Word::Line)?)
-            .with_align(self.load(Word::Align)?))
+    #[inline(always)]
+    pub(super) fn block<'a, W>(&self, window: &'a W) -> Block<'a, W> {
+        Block { window, start: self.start }
     }
 
-    /// Checks that the block describes `layout`.
-    pub(super) fn compare(&self, layout: &Layout) -> Result<(), crate::Error> {
-        for (&(field, word), ours) in TERMS.iter().zip(terms(layout)) {
-            let theirs = self.load(word)?;
+    #[inline]
+    pub(super) fn sleeps(&self) -> bool {
+        self.options.contains(Options::SLEEPS)
+    }
+
+    /// Takes a new id, and shows it to the peer.
+    pub(super) fn announce(&mut self, window: &impl Window, doorbell: &impl Doorbell) {
+        let own = self.block(window);
+        // The ack goes first, so that a peer still in the old epoch never sees it start again.
+        own.store(Word::Ack, 0);
+        for &(field, word) in &TERMS {
+            own.store(word, term(&self.layout, field));
+        }
+        own.store(Word::Options, self.options.bits());
+        own.store(Word::Owner, self.owner);
+        // An id that the peer's ack already names would look accepted.
+        let taken = own.peer().load(Word::Ack) & ID;
+        loop {
+            self.id = self.id.wrapping_add(1) & ID;
+            if self.id != 0 && self.id != taken {
+                break;
+            }
+        }
+        if self.boot == 0 {
+            self.boot = self.id;
+            own.store(Word::StreamTo, 0);
+        }
+        own.store(Word::Boot, self.boot);
+        own.signal(Word::Id, self.id, doorbell);
+    }
+
+    /// Checks that the peer's block has the same terms.
+    pub(super) fn compare(&self, window: &impl Window) -> Result<(), Error> {
+        for &(field, word) in &TERMS {
+            let (ours, theirs) = (term(&self.layout, field), self.block(window).peer().load(word));
             if theirs != ours {
-                return Err(crate::Error::Mismatch(crate::Mismatch { field, ours, theirs }));
+                return Err(Error::Mismatch(Mismatch { field, ours, theirs }));
             }
         }
         Ok(())
@@ -157,18 +219,17 @@ const TERMS: [(Field, Word); 7] = [
     (Field::RingBToA, Word::RingBToA),
 ];
 
-/// The values of [`TERMS`].
-fn terms(layout: &Layout) -> [u32; 7] {
-    let (first, second) = (layout.ring(Side::A), layout.ring(Side::B));
-    [
-        u32::from_le_bytes(MAGIC),
-        VERSION,
-        0,
-        first.line(),
-        first.align(),
-        first.size(),
-        second.size(),
-    ]
+/// This side's value for one of [`TERMS`].
+fn term(layout: &Layout, field: Field) -> u32 {
+    match field {
+        Field::Magic => u32::from_le_bytes(MAGIC),
+        Field::Version => VERSION,
+        Field::Line => layout.ring(Side::A).line(),
+        Field::Align => layout.ring(Side::A).align(),
+        Field::RingAToB => layout.ring(Side::A).size(),
+        Field::RingBToA => layout.ring(Side::B).size(),
+        Field::Features | Field::Mtu => 0,
+    }
 }
 
 /// A copy of the words of a block that change.

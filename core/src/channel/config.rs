@@ -94,12 +94,19 @@ impl Layout {
         }
     }
 
-    /// Places the ring that `sender` writes in a window of `window_size` bytes.
-    pub(super) fn place(&self, sender: Side, window_size: usize) -> Result<Shape, ConfigError> {
-        self.ring(sender).place(self.base(sender), window_size).map_err(|error| match error {
-            ConfigError::TooSmall { .. } => ConfigError::TooSmall { needed: self.region_size() },
-            error => error,
-        })
+    /// Checks the sizes, and that a window of `window_size` bytes holds them.
+    #[inline(always)]
+    pub(super) fn check(&self, window_size: usize) -> Result<(), ConfigError> {
+        self.ring(Side::A).check()?;
+        self.ring(Side::B).check()?;
+        let needed = self.region_size();
+        if needed > window_size { Err(ConfigError::TooSmall { needed }) } else { Ok(()) }
+    }
+
+    /// The ring that `sender` writes, once the layout has been checked.
+    #[inline(always)]
+    pub(super) fn shape(&self, sender: Side) -> Shape {
+        self.ring(sender).at(self.base(sender))
     }
 }
 

@@ -88,9 +88,10 @@ pub use snapshot::{Phase, SideSnapshot, Snapshot};
 
 use static_assertions::assert_impl_all;
 
+use self::block::{Block, Identity, Word};
 use crate::port::{Doorbell, Memory, NoDoorbell, Window};
-use crate::ring::{Consume, Consumer, Entry, Inlet, Outlet, Produce, Producer};
-use crate::{ConfigError, Error, Reset, Violation};
+use crate::ring::{Consume, Consumer, End, Inlet, Outlet, Produce, Producer};
+use crate::{Cause, ConfigError, Error, Reset, Violation};
 
 assert_impl_all!(Channel<Memory>: Send);
 assert_impl_all!(Sender<Memory>: Send);
@@ -125,13 +126,20 @@ impl<W: Window + Clone, D: Doorbell + Clone> Channel<W, D> {
     pub fn new(window: W, doorbell: D, config: Config) -> Result<Self, ConfigError> {
         let Config { side, layout, .. } = config;
         layout.ring(side).check_cache(&window)?;
-        let outgoing = layout.place(side, window.size())?;
-        let incoming = layout.place(side.peer(), window.size())?;
-        let consumer = Consumer::stopped(window.clone(), doorbell.clone(), incoming);
-        let receiver = Receiver::boot(consumer, config)
-            .or(Err(ConfigError::TooSmall { needed: layout.region_size() }))?;
-        let sender =
-            Sender::new(Producer::stopped(window, doorbell, outgoing), &config, receiver.boot);
+        layout.check(window.size())?;
+        let mut first = Identity::new(config, Block::new(&window, side).recall(Word::Id), 0);
+        first.announce(&window, &doorbell);
+        let id = first.id;
+        let consumer = Consumer::stopped(End::new(
+            window.clone(),
+            doorbell.clone(),
+            layout.shape(side.peer()),
+        ));
+        let producer = Producer::stopped(End::new(window, doorbell, layout.shape(side)));
+        let (receiver, sender) = (
+            Receiver::new(consumer, Identity::new(config, id, id)),
+            Sender::new(producer, &config, id),
+        );
         Ok(Self { receiver, sender })
     }
 }
@@ -143,11 +151,11 @@ impl<W: Window, D: Doorbell> Channel<W, D> {
     /// See [the module](self#errors). It reports [`Error::Closed`] only when the peer has closed
     /// both directions and every message has been received.
     pub fn poll(&mut self) -> Result<Epoch, Error> {
-        let epoch = self.connect()?;
-        if self.sender.status() == Err(Error::Closed) && self.receiver.is_finished() {
+        self.connect()?;
+        if !self.sender.is_open() && self.receiver.is_finished() {
             return Err(Error::Closed);
         }
-        Ok(epoch)
+        Ok(self.receiver.ids())
     }
 
     /// Like [`poll`](Self::poll), but asks nothing of the peer: the epoch, if connected.
@@ -157,7 +165,7 @@ impl<W: Window, D: Doorbell> Channel<W, D> {
 
     /// The doorbell that wakes the peer.
     pub fn doorbell(&self) -> &D {
-        &self.sender.producer().doorbell
+        &self.sender.producer().end.doorbell
     }
 
     /// Ends the epoch and starts a new handshake. Messages in either ring are dropped.
@@ -192,23 +200,14 @@ impl<W: Window, D: Doorbell> Channel<W, D> {
     /// The id that this side has taken.
     #[cfg(feature = "cas")]
     pub(crate) fn id(&self) -> u32 {
-        self.receiver.id
+        self.receiver.own.id
     }
 
     /// Brings both halves up to date with the peer.
-    fn connect(&mut self) -> Result<Epoch, Error> {
-        let epoch = self.receiver.connect().map_err(|error| self.follow(error))?;
-        self.sender.join(epoch, self.receiver.peer_closed())?;
-        Ok(epoch)
-    }
-
-    /// Passes an error of the receiver on, ending the sender's epoch with the receiver's.
-    #[inline]
-    fn follow(&mut self, error: Error) -> Error {
-        match error {
-            Error::Reset(reset) => Error::Reset(Reset { confirmed: self.sender.stop(), ..reset }),
-            error => error,
-        }
+    fn connect(&mut self) -> Result<(), Error> {
+        self.receiver.connect(Some(&mut self.sender))?;
+        self.sender.join(self.receiver.ids(), self.receiver.peer_closed());
+        Ok(())
     }
 }
 
@@ -233,16 +232,14 @@ impl<W: Window, D: Doorbell> Outlet<W, D> for Channel<W, D> {
         self.sender.status()
     }
 
+    #[inline(always)]
     fn fail(&mut self, violation: Violation) -> Error {
-        let error = self.receiver.fail(violation);
-        self.follow(error)
+        Error::Reset(Reset { cause: Cause::Violation(violation), confirmed: self.reset() })
     }
 
     fn may_sleep(&self, arm: impl FnOnce() -> bool) -> bool {
-        match self.epoch() {
-            None => self.receiver.may_sleep(),
-            Some(_) => self.sender.may_sleep(arm) && self.receiver.may_sleep(),
-        }
+        let is_open = self.sender.is_open() && !self.receiver.peer_closed();
+        (self.epoch().is_none() || (is_open && arm())) && self.receiver.may_sleep()
     }
 }
 
@@ -262,9 +259,12 @@ impl<W: Window, D: Doorbell> Inlet<W, D> for Channel<W, D> {
         self.receiver.open_consumer()
     }
 
-    #[inline(never)]
-    fn next(&mut self) -> Result<Entry, Error> {
-        self.receiver.next().map_err(|error| self.follow(error))
+    fn reject(&mut self, violation: Violation) -> Error {
+        self.fail(violation)
+    }
+
+    fn refresh(&mut self) -> Result<(), Error> {
+        self.receiver.look(Some(&mut self.sender))
     }
 
     fn arm_inlet(&self) -> bool {

@@ -62,14 +62,14 @@ impl<W: Window, D: Doorbell> Sender<W, D> {
     /// # Errors
     /// See [the module](super#errors). Only the receiver reports a mismatch.
     pub fn poll(&mut self) -> Result<Epoch, Error> {
-        let View { epoch, ready, closed, last } = self.view()?;
+        let View { epoch, ready, closed, last } = self.view();
         if self.state != State::Stopped && (!ready || epoch != self.epoch) {
             let by_peer = epoch.local == self.epoch.local || epoch.peer != self.epoch.peer;
             let cause = if by_peer { Cause::Peer } else { Cause::Local };
             return Err(Error::Reset(Reset { cause, confirmed: self.stop() }));
         }
         if ready {
-            self.join(epoch, closed)?;
+            self.join(epoch, closed);
         }
         match self.status() {
             Err(Error::NotConnected) if last => Err(Error::Closed),
@@ -82,41 +82,41 @@ impl<W: Window, D: Doorbell> Sender<W, D> {
         (self.state != State::Stopped).then_some(self.epoch)
     }
 
-    fn block(&self, side: Side) -> Block<'_, W> {
-        Block { window: &self.producer.window, side }
+    #[inline]
+    fn block(&self) -> Block<'_, W> {
+        Block::new(&self.producer.end.window, self.side)
     }
 
-    fn view(&self) -> Result<View, Error> {
-        let peer = self.block(self.side.peer()).status()?;
+    fn view(&self) -> View {
+        let peer = self.block().peer().status();
         // Only the block connects the halves. A peer that forges this word can end or begin an
         // epoch, which it could do with its own words too.
-        let own = self.block(self.side).recall(Word::Id)?;
-        Ok(View {
+        let own = self.block().recall(Word::Id);
+        View {
             epoch: Epoch { local: own & ID, peer: peer.id & ID },
             ready: peer.is_ready_for(own & ID),
             closed: peer.receiver_closed(),
             last: own & CLOSED != 0,
-        })
+        }
     }
 
-    fn signal(&self, word: Word, value: u32) -> Result<(), Error> {
-        Ok(self.block(self.side).signal(word, value, &self.producer.doorbell)?)
+    fn signal(&self, word: Word, value: u32) {
+        self.block().signal(word, value, &self.producer.end.doorbell);
     }
 
     /// Opens the ring for `epoch`, unless that has been done before.
-    pub(super) fn join(&mut self, epoch: Epoch, closed: bool) -> Result<(), Error> {
+    pub(super) fn join(&mut self, epoch: Epoch, closed: bool) {
         if epoch != self.epoch {
-            self.producer.start(self.block(self.side.peer()).sleeps()?)?;
+            self.producer.start(self.block().peer().sleeps());
             self.epoch = epoch;
             self.state = State::Open;
-            self.block(self.side).store(Word::StreamFrom, epoch.local)?;
-            self.signal(Word::StreamTo, epoch.peer)?;
+            self.block().store(Word::StreamFrom, epoch.local);
+            self.signal(Word::StreamTo, epoch.peer);
         }
         if closed && self.state == State::Open {
             self.producer.forget_room();
             self.state = State::Closed;
         }
-        Ok(())
     }
 
     /// Leaves the epoch, and returns how many of its messages were confirmed.
@@ -128,8 +128,12 @@ impl<W: Window, D: Doorbell> Sender<W, D> {
         self.state = State::Stopped;
         // This half cannot take a new id. If the peer still holds the epoch, this makes it take
         // one.
-        let _ = self.signal(Word::StreamFrom, self.epoch.local | LEFT);
+        self.signal(Word::StreamFrom, self.epoch.local | LEFT);
         self.producer.finish()
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.state == State::Open
     }
 
     /// Whether the ring was in use at the last look.
@@ -162,8 +166,8 @@ impl<W: Window, D: Doorbell> Outlet<W, D> for Sender<W, D> {
     // after filling the ring with messages that nobody will read.
     #[inline(always)]
     fn is_current(&self) -> bool {
-        let recall = |word| self.block(self.side).recall(word).map(|value| value & ID);
-        recall(Word::Id) == Ok(self.epoch.local) && recall(Word::Ack) == Ok(self.epoch.peer)
+        let recall = |word| self.block().recall(word) & ID;
+        recall(Word::Id) == self.epoch.local && recall(Word::Ack) == self.epoch.peer
     }
 
     fn check(&mut self) -> Result<(), Error> {
@@ -179,13 +183,12 @@ impl<W: Window, D: Doorbell> Outlet<W, D> for Sender<W, D> {
     }
 
     fn may_sleep(&self, arm: impl FnOnce() -> bool) -> bool {
+        let is_over = |view: View| !view.last && (!view.ready || view.epoch == self.epoch);
         let is_current = |view: View| view.ready && view.epoch == self.epoch && !view.closed;
         self.sleeps
             && match self.state {
-                State::Stopped => self
-                    .view()
-                    .is_ok_and(|view| !view.last && (!view.ready || view.epoch == self.epoch)),
-                State::Open => arm() && self.view().is_ok_and(is_current),
+                State::Stopped => is_over(self.view()),
+                State::Open => arm() && is_current(self.view()),
                 State::Closed => false,
             }
     }
@@ -193,8 +196,8 @@ impl<W: Window, D: Doorbell> Outlet<W, D> for Sender<W, D> {
 
 impl<W: Window, D: Doorbell> Drop for Sender<W, D> {
     fn drop(&mut self) {
-        if self.block(self.side).recall(Word::Boot) == Ok(self.boot) {
-            let _ = self.signal(Word::StreamTo, self.epoch.peer | CLOSED);
+        if self.block().recall(Word::Boot) == self.boot {
+            self.signal(Word::StreamTo, self.epoch.peer | CLOSED);
         }
     }
 }

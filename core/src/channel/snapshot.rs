@@ -2,8 +2,8 @@
 
 use super::block::{self, Block, ID, READY, Status, VERSION, Word};
 use super::{Layout, MAGIC, Side};
-use crate::port::{OutOfRange, Window};
-use crate::{ConfigError, Error, ring};
+use crate::port::{OutOfRange, Window, check_range};
+use crate::{ConfigError, ring};
 
 /// The control blocks of a live region or a dump. Reading one writes nothing, and survives any
 /// bytes.
@@ -67,14 +67,14 @@ pub enum Phase {
 }
 
 impl SideSnapshot {
-    fn read(window: &impl Window, side: Side) -> Result<Option<Self>, OutOfRange> {
-        let block = Block { window, side };
-        if block.load(Word::Magic)? != u32::from_le_bytes(MAGIC) {
-            return Ok(None);
+    fn read(window: &impl Window, side: Side) -> Option<Self> {
+        let block = Block::new(window, side);
+        if block.load(Word::Magic) != u32::from_le_bytes(MAGIC) {
+            return None;
         }
-        let status = block.status()?;
-        Ok(Some(Self {
-            version: block.load(Word::Version)?,
+        let status = block.status();
+        Some(Self {
+            version: block.load(Word::Version),
             id: status.id & ID,
             peer_id: status.ack & ID,
             phase: match status.ack {
@@ -82,13 +82,13 @@ impl SideSnapshot {
                 ack if ack & READY == 0 => Phase::Seen,
                 _ => Phase::Ready,
             },
-            layout: block.layout()?,
-            sleeps: block.sleeps()?,
-            owner: block.load(Word::Owner)?,
+            layout: block.layout(),
+            sleeps: block.sleeps(),
+            owner: block.load(Word::Owner),
             sender_closed: status.sender_closed(),
             receiver_closed: status.receiver_closed(),
             status,
-        }))
+        })
     }
 }
 
@@ -101,10 +101,8 @@ impl Snapshot {
     /// # Errors
     /// The window is too small to hold them.
     pub fn read(window: &impl Window) -> Result<Self, OutOfRange> {
-        Ok(Self {
-            a: SideSnapshot::read(window, Side::A)?,
-            b: SideSnapshot::read(window, Side::B)?,
-        })
+        check_range(0, Self::SIZE, window.size())?;
+        Ok(Self { a: SideSnapshot::read(window, Side::A), b: SideSnapshot::read(window, Side::B) })
     }
 
     /// The block of `side`, if it starts with [`MAGIC`].
@@ -140,8 +138,7 @@ impl Snapshot {
         if from.version != VERSION || stream.1 == 0 || is_rewound {
             return Ok(None);
         }
-        let shape = from.layout.place(sender, window.size())?;
-        let too_small = |_: Error| ConfigError::TooSmall { needed: from.layout.region_size() };
-        ring::Snapshot::read(window, shape).map(Some).map_err(too_small)
+        from.layout.check(window.size())?;
+        Ok(Some(ring::Snapshot::read(window, from.layout.shape(sender))))
     }
 }

@@ -115,7 +115,7 @@ impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>>
         buffer: &mut [u8],
     ) -> Result<(), Error> {
         let channel = self.channels().get(lane).ok_or(Error::OutOfRange)?;
-        Ok(channel.producer().window.read(place.payload + offset, buffer)?)
+        Ok(channel.producer().end.window.read(place.payload + offset, buffer)?)
     }
 
     #[inline(always)]

@@ -150,6 +150,39 @@ pub trait Window {
     }
 }
 
+/// The words of a window at offsets that were checked when their ring or channel was built.
+///
+/// A window never changes its size, so these accesses cannot fail. It still checks each of them,
+/// but no caller pays for a path that carries the error.
+pub(crate) trait Placed: Window {
+    #[inline(always)]
+    fn acquire(&self, offset: usize) -> u32 {
+        self.load_acquire(offset).unwrap_or(0)
+    }
+
+    #[inline(always)]
+    fn recall(&self, offset: usize) -> u32 {
+        self.load_own(offset).unwrap_or(0)
+    }
+
+    #[inline(always)]
+    fn release(&self, offset: usize, value: u32) {
+        let _ = self.store_release(offset, value);
+    }
+
+    #[inline(always)]
+    fn get(&self, offset: usize) -> u32 {
+        self.read_word(offset).unwrap_or(0)
+    }
+
+    #[inline(always)]
+    fn set(&self, offset: usize, value: u32) {
+        let _ = self.write_word(offset, value);
+    }
+}
+
+impl<W: Window> Placed for W {}
+
 /// A way to wake the peer: an interrupt, a mailbox register, a futex.
 ///
 /// A ring means only "look again", so rings may be merged or spurious. The two halves of a channel

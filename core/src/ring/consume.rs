@@ -1,8 +1,8 @@
 //! The operations of a receiving end.
 
 use super::{Consumer, Entry, Frame};
-use crate::Error;
 use crate::port::{Doorbell, Window};
+use crate::{Error, Violation};
 
 /// What owns a [`Consumer`]: a bare one owns itself, and a channel adds its epoch.
 pub(crate) trait Inlet<W: Window, D: Doorbell> {
@@ -11,8 +11,12 @@ pub(crate) trait Inlet<W: Window, D: Doorbell> {
     /// The consumer, if its ring is in use.
     fn open_consumer(&self) -> Option<&Consumer<W, D>>;
 
-    /// The next frame. If there is none, publishes the progress and looks after the connection.
-    fn next(&mut self) -> Result<Entry, Error>;
+    /// With no frame in sight, publishes the progress and looks after the connection. Succeeds if
+    /// there is one now.
+    fn refresh(&mut self) -> Result<(), Error>;
+
+    /// Answers a violation, and returns the error to report.
+    fn reject(&mut self, violation: Violation) -> Error;
 
     /// Arms the ring if it is in use. Returns whether nothing can happen before the next doorbell.
     fn arm_inlet(&self) -> bool;
@@ -38,9 +42,9 @@ pub trait Consume: Inlet<Self::Window, Self::Doorbell> {
 
     /// Whether a message seems to wait. This is one load, to spin on: it neither checks the
     /// message, nor acknowledges earlier ones, nor looks after the connection.
-    #[inline(always)]
+    #[cfg_attr(not(small), inline(always))]
     fn has_message(&self) -> bool {
-        self.open_consumer().is_some_and(Consumer::has_header)
+        matches!(self.open_consumer(), Some(consumer) if consumer.has_header())
     }
 
     /// The next message, in place. Dropping it frees its space, so `drop(recv()?)` skips one.
@@ -50,9 +54,10 @@ pub trait Consume: Inlet<Self::Window, Self::Doorbell> {
     #[inline(always)]
     fn recv(&mut self) -> Result<Frame<'_, Self::Window, Self::Doorbell>, Error> {
         // Unlike the result of `next`, an `Option` of the usual case stays in registers.
-        let entry = match self.open_consumer().and_then(Consumer::peek_plain) {
+        let plain = self.open_consumer().filter(|_| !cfg!(small)).and_then(Consumer::peek_plain);
+        let entry = match plain {
             Some(entry) => entry,
-            None => self.next()?,
+            None => next(self)?,
         };
         Ok(Frame { consumer: self.consumer_mut(), entry })
     }
@@ -80,7 +85,10 @@ pub trait Consume: Inlet<Self::Window, Self::Doorbell> {
     /// long pause if the producer may be waiting in [`flush`](super::Produce::flush).
     #[inline]
     fn acknowledge(&mut self) {
-        self.consumer_mut().publish();
+        let consumer = self.consumer_mut();
+        if cfg!(small) || consumer.is_ahead() {
+            consumer.publish();
+        }
     }
 
     /// Asks for a doorbell with the next message, and looks again.
@@ -92,4 +100,12 @@ pub trait Consume: Inlet<Self::Window, Self::Doorbell> {
         self.acknowledge();
         self.arm_inlet()
     }
+}
+
+#[cfg_attr(not(small), inline(never))]
+fn next(end: &mut (impl Consume + ?Sized)) -> Result<Entry, Error> {
+    if !end.has_message() {
+        end.refresh()?;
+    }
+    end.consumer_mut().peek().map_err(|violation| end.reject(violation))
 }

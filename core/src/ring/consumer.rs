@@ -1,24 +1,20 @@
 //! The consumer's books: where the next frame is, and what the producer has been told.
 
-use super::format::{Cursor, Entry, Shape};
-use super::{Consume, Inlet, Layout};
-use crate::port::{Doorbell, NoDoorbell, Window};
-use crate::{ConfigError, Error};
+use super::format::{Control, Cursor, Entry};
+use super::{Consume, End, Inlet, Layout};
+use crate::port::{Doorbell, NoDoorbell, Placed, Window};
+use crate::{ConfigError, Error, Violation};
 
 /// The receiving end of a bare ring. [`Consume`] has its operations.
 #[derive(Debug)]
 pub struct Consumer<W, D = NoDoorbell> {
-    pub(crate) window: W,
-    pub(crate) doorbell: D,
-    shape: Shape,
+    pub(crate) end: End<W, D>,
     /// Where the next header is.
     tail: Cursor,
     /// The messages taken, counted on from the value found at the start.
     count: u32,
     /// `tail` and `count` as the producer knows them.
     published: (Cursor, u32),
-    /// Whether the producer may sleep, and so needs a fence after each publication.
-    wakes: bool,
 }
 
 impl<W: Window> Consumer<W> {
@@ -41,44 +37,43 @@ impl<W: Window, D: Doorbell> Consumer<W, D> {
     }
 
     fn build(window: W, doorbell: D, layout: Layout, wakes: bool) -> Result<Self, ConfigError> {
-        layout.check_cache(&window)?;
-        let shape = layout.place(0, window.size())?;
-        let mut consumer = Self::stopped(window, doorbell, shape);
-        consumer.start(wakes).or(Err(ConfigError::TooSmall { needed: layout.region_size() }))?;
+        let shape = layout.place_in(&window)?;
+        let mut consumer = Self::stopped(End::new(window, doorbell, shape));
+        consumer.start(wakes);
         Ok(consumer)
     }
 
     /// A consumer that has not touched the ring.
-    pub(crate) fn stopped(window: W, doorbell: D, shape: Shape) -> Self {
-        let tail = Cursor::START;
-        Self { window, doorbell, shape, tail, count: 0, published: (tail, 0), wakes: false }
+    #[inline(always)]
+    pub(crate) fn stopped(end: End<W, D>) -> Self {
+        Self { end, tail: Cursor::START, count: 0, published: (Cursor::START, 0) }
     }
 
     /// Goes back to the start of the ring.
-    pub(crate) fn start(&mut self, wakes: bool) -> Result<(), Error> {
-        self.count = self.window.load_own(self.shape.count())?;
+    pub(crate) fn start(&mut self, wakes: bool) {
+        self.count = self.end.window.recall(self.end.shape.control(Control::Count));
         self.tail = Cursor::START;
         self.published = (self.tail, self.count);
-        self.wakes = wakes;
-        Ok(self.window.store_release(self.shape.cursor(), self.tail.0)?)
+        self.end.wakes = wakes;
+        self.end.store(Control::Cursor, self.tail.0);
     }
 
-    /// The next frame.
+    /// The frame whose header has been seen.
     #[inline]
-    pub(crate) fn peek(&self) -> Result<Entry, Error> {
-        self.shape.entry(&self.window, self.tail)
+    pub(super) fn peek(&self) -> Result<Entry, Violation> {
+        self.end.shape.entry(&self.end.window, self.tail)
     }
 
     /// The next frame, unless it is at the wrap.
     #[inline(always)]
     pub(super) fn peek_plain(&self) -> Option<Entry> {
-        self.shape.plain_entry(&self.window, self.tail)
+        self.end.shape.plain_entry(&self.end.window, self.tail)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(small), inline(always))]
+    #[cfg_attr(small, inline(never))]
     pub(super) fn has_header(&self) -> bool {
-        let word = self.window.load_acquire(self.shape.header(self.tail));
-        word.is_ok_and(|word| Cursor(word).lap() == self.tail.lap())
+        self.end.shape.has_header(&self.end.window, self.tail)
     }
 
     /// Moves past the frame that `peek` found.
@@ -87,39 +82,32 @@ impl<W: Window, D: Doorbell> Consumer<W, D> {
         self.tail = entry.next;
         self.count = self.count.wrapping_add(1);
         // Batches keep the progress line from bouncing between the cores.
-        if self.published.0.until(self.tail) >= self.shape.size / 8 {
-            self.publish_now();
+        if self.published.0.until(self.tail) >= self.end.shape.size / 8 {
+            self.publish();
         }
+    }
+
+    /// Whether the producer has yet to be told of a frame.
+    #[inline]
+    pub(super) fn is_ahead(&self) -> bool {
+        self.count != self.published.1
     }
 
     /// Tells the producer of every frame taken.
-    #[inline]
-    pub(crate) fn publish(&mut self) {
-        if self.count != self.published.1 {
-            self.publish_now();
-        }
-    }
-
     #[inline(never)]
-    fn publish_now(&mut self) {
-        let (_, before) = core::mem::replace(&mut self.published, (self.tail, self.count));
-        // The offsets were checked against the window at the start, and a frame that is being
-        // dropped has nobody to report to.
-        let _ = self.window.store_release(self.shape.cursor(), self.tail.0);
-        let _ = self.window.store_release(self.shape.count(), self.count);
-        if self.wakes {
-            self.window.fence();
-            if self.window.load_acquire(self.shape.producer_wake()) == Ok(before) {
-                self.doorbell.ring();
-            }
+    pub(crate) fn publish(&mut self) {
+        if self.is_ahead() {
+            let (_, before) = core::mem::replace(&mut self.published, (self.tail, self.count));
+            self.end.store(Control::Cursor, self.tail.0);
+            self.end.store(Control::Count, self.count);
+            self.end.wake(Control::ProducerWake, before);
         }
     }
 
     /// Asks for a doorbell with the next frame. Returns whether the ring is still empty.
     pub(crate) fn arm(&self) -> bool {
-        let armed = self.window.store_release(self.shape.consumer_wake(), self.count).is_ok();
-        self.window.fence();
-        armed && matches!(self.peek(), Err(Error::WouldBlock))
+        self.end.arm(Control::ConsumerWake, self.count);
+        !self.has_header()
     }
 }
 
@@ -139,9 +127,13 @@ impl<W: Window, D: Doorbell> Inlet<W, D> for Consumer<W, D> {
         Some(self)
     }
 
-    #[inline(never)]
-    fn next(&mut self) -> Result<Entry, Error> {
-        self.peek().inspect_err(|_| self.publish())
+    fn refresh(&mut self) -> Result<(), Error> {
+        self.publish();
+        Err(Error::WouldBlock)
+    }
+
+    fn reject(&mut self, violation: Violation) -> Error {
+        violation.into()
     }
 
     fn arm_inlet(&self) -> bool {

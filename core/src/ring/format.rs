@@ -3,8 +3,8 @@
 use static_assertions::const_assert;
 
 use super::Layout;
-use crate::port::Window;
-use crate::{Error, Violation};
+use crate::Violation;
+use crate::port::{Placed, Window};
 
 /// The lines before the frames: one for each end's wake word, and one for the consumer's progress.
 /// The wake words are read often and seldom written, and the progress is the reverse.
@@ -76,6 +76,20 @@ impl Cursor {
     }
 }
 
+/// The words before the frames. The low two bits count lines back, and the next is an offset.
+#[derive(Clone, Copy)]
+pub(super) enum Control {
+    /// The count of consumed messages past which the producer wants a doorbell.
+    ProducerWake = 3,
+    /// The count of sent messages past which the consumer wants a doorbell.
+    ConsumerWake = 2,
+    /// The consumer's cursor.
+    Cursor = 1,
+    /// The consumer's count of messages. It runs on from one epoch to the next, so a producer that
+    /// reads it late still learns the truth about its own.
+    Count = 1 | 4,
+}
+
 /// A frame whose header has been copied and checked.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Entry {
@@ -109,29 +123,10 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
-    /// The count of consumed messages past which the producer wants a doorbell.
     #[inline]
-    pub(super) fn producer_wake(&self) -> usize {
-        (self.data - 3 * self.line) as usize
-    }
-
-    /// The count of sent messages past which the consumer wants a doorbell.
-    #[inline]
-    pub(super) fn consumer_wake(&self) -> usize {
-        (self.data - 2 * self.line) as usize
-    }
-
-    /// The consumer's cursor.
-    #[inline]
-    pub(super) fn cursor(&self) -> usize {
-        (self.data - self.line) as usize
-    }
-
-    /// The consumer's count of messages. It runs on from one epoch to the next, so a producer that
-    /// reads it late still learns the truth about its own.
-    #[inline]
-    pub(super) fn count(&self) -> usize {
-        self.cursor() + 4
+    pub(super) fn control(&self, word: Control) -> usize {
+        let (lines, within) = (word as u32 & 3, word as u32 & 4);
+        (self.data - lines * self.line + within) as usize
     }
 
     #[inline]
@@ -150,21 +145,16 @@ impl Shape {
         (len + 2 * self.align - 1) & self.align.wrapping_neg()
     }
 
-    /// Whether a frame at `at` would end within the ring. `len` is at most `max_payload`.
-    #[inline]
-    pub(super) fn holds(&self, at: Cursor, len: u32) -> bool {
-        at.offset() + self.footprint(len) <= self.size
-    }
-
-    /// Where a frame that follows `head` goes, if it ends by `limit`.
+    /// Where a frame that follows `head` goes, if it ends by `limit`. `len` is at most
+    /// `max_payload`.
     #[inline(always)]
     pub(super) fn place(&self, head: Cursor, len: u32, limit: Cursor) -> Option<Cursor> {
-        if self.holds(head, len) {
-            return (self.footprint(len) <= head.until(limit)).then_some(head);
+        let (footprint, mut at) = (self.footprint(len), head);
+        if head.offset() + footprint > self.size {
+            core::hint::cold_path();
+            at = head.wrapped();
         }
-        core::hint::cold_path();
-        let start = head.wrapped();
-        (limit.lap() == start.lap() && self.footprint(len) <= limit.offset()).then_some(start)
+        (head.until(at) + footprint <= head.until(limit)).then_some(at)
     }
 
     /// The place after a frame at `at`.
@@ -209,25 +199,32 @@ impl Shape {
         Some(Entry { at, next, payload: self.payload(at), len, tag })
     }
 
-    /// Reads the frame at `at`, or the one behind a skip there.
+    /// The first word at `at`, less its lap. That leaves the high bit set if nothing is there yet.
+    #[cfg_attr(not(small), inline(always))]
+    #[cfg_attr(small, inline(never))]
+    fn length(&self, window: &impl Window, at: Cursor) -> u32 {
+        window.acquire(self.header(at)) ^ at.lap()
+    }
+
+    #[inline(always)]
+    pub(super) fn has_header(&self, window: &impl Window, at: Cursor) -> bool {
+        self.length(window, at) & LAP == 0
+    }
+
+    /// Reads the frame whose header has been seen at `at`, or the one behind a skip there.
     #[inline]
-    pub(super) fn entry(&self, window: &impl Window, mut at: Cursor) -> Result<Entry, Error> {
-        let mut len = window.load_acquire(self.header(at))? ^ at.lap();
-        if len & LAP != 0 {
-            return Err(Error::WouldBlock);
-        }
+    pub(super) fn entry(&self, window: &impl Window, mut at: Cursor) -> Result<Entry, Violation> {
+        let (mut len, mut end, mut violation) =
+            (self.length(window, at), self.size, Violation::Length);
         if len == SKIP {
             // A skip is published together with its frame, which ends before it.
-            let skip = at;
-            at = skip.wrapped();
-            len = window.load_acquire(self.header(at))? ^ at.lap();
-            if len > self.max_payload || self.footprint(len) > skip.offset() {
-                return Err(Violation::Skip.into());
-            }
-        } else if len > self.max_payload || !self.holds(at, len) {
-            return Err(Violation::Length.into());
+            (end, violation, at) = (at.offset(), Violation::Skip, at.wrapped());
+            len = self.length(window, at);
         }
-        let tag = window.read_word(self.header(at) + TAG)?;
+        if len > self.max_payload || at.offset() + self.footprint(len) > end {
+            return Err(violation);
+        }
+        let tag = window.get(self.header(at) + TAG);
         Ok(Entry { at, next: self.after(at, len), payload: self.payload(at), len, tag })
     }
 }

@@ -41,7 +41,7 @@ impl<W: Window, D: Doorbell> Frame<'_, W, D> {
     #[inline(always)]
     pub fn read(&self, offset: usize, buffer: &mut [u8]) -> Result<(), Error> {
         check_range(offset, buffer.len(), self.len())?;
-        Ok(self.consumer.window.read(self.entry.payload + offset, buffer)?)
+        Ok(self.consumer.end.window.read(self.entry.payload + offset, buffer)?)
     }
 
     /// Leaves the message in the ring, to be received again.

@@ -72,8 +72,17 @@ impl Layout {
         if size > self.line.max(1) as usize { Err(ConfigError::CacheLine { size }) } else { Ok(()) }
     }
 
-    /// Places the ring at offset `base` of a window of `window_size` bytes.
-    pub(crate) fn place(&self, base: usize, window_size: usize) -> Result<Shape, ConfigError> {
+    /// Places the ring at the start of `window`.
+    pub(super) fn place_in(&self, window: &impl Window) -> Result<Shape, ConfigError> {
+        self.check_cache(window)?;
+        self.check()?;
+        let needed = self.region_size();
+        if needed > window.size() { Err(ConfigError::TooSmall { needed }) } else { Ok(self.at(0)) }
+    }
+
+    /// Inlined, as a layout is nearly always a constant, and then no code is left.
+    #[inline(always)]
+    pub(crate) fn check(&self) -> Result<(), ConfigError> {
         let Self { size, line, align } = *self;
         if !line.is_power_of_two() || !(HEADER_SIZE..=Self::MAX_LINE).contains(&line) {
             return Err(ConfigError::Line);
@@ -84,16 +93,14 @@ impl Layout {
         if size & (line - 1) != 0 || !(4 * align..=Self::MAX_SIZE).contains(&size) {
             return Err(ConfigError::RingSize);
         }
-        let needed = base.saturating_add(self.region_size());
-        if needed > window_size {
-            return Err(ConfigError::TooSmall { needed });
-        }
-        Ok(Shape {
-            data: (needed - size as usize) as u32,
-            size,
-            line,
-            align,
-            max_payload: self.max_payload() as u32,
-        })
+        Ok(())
+    }
+
+    /// The shape of a valid layout at offset `base` of a window that holds it.
+    #[inline(always)]
+    pub(crate) fn at(&self, base: usize) -> Shape {
+        let Self { size, line, align } = *self;
+        let (data, max_payload) = (base as u32 + CONTROL_LINES * line, self.max_payload() as u32);
+        Shape { data, size, line, align, max_payload }
     }
 }

@@ -42,6 +42,7 @@
 
 mod consume;
 mod consumer;
+mod end;
 mod format;
 mod frame;
 mod layout;
@@ -54,6 +55,7 @@ mod snapshot;
 pub use consume::Consume;
 pub(crate) use consume::Inlet;
 pub use consumer::Consumer;
+pub(crate) use end::End;
 pub(crate) use format::{Entry, Shape};
 pub use frame::Frame;
 pub use layout::Layout;

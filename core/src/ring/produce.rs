@@ -27,7 +27,7 @@ pub(crate) trait Outlet<W: Window, D: Doorbell> {
     fn may_sleep(&self, arm: impl FnOnce() -> bool) -> bool;
 
     /// Finds the place for a frame.
-    #[inline(always)]
+    #[cfg_attr(not(small), inline(always))]
     fn claim(&mut self, len: usize) -> Result<(Cursor, u32), Error> {
         let producer = self.producer();
         let len = producer.check_len(len)?;
@@ -37,14 +37,13 @@ pub(crate) trait Outlet<W: Window, D: Doorbell> {
         }
     }
 
-    #[cold]
-    #[inline(never)]
+    #[cfg_attr(not(small), cold, inline(never))]
     fn claim_afresh(&mut self, len: u32) -> Result<Cursor, Error> {
         self.check()?;
         let producer = self.producer_mut();
-        match producer.place_afresh(producer.head, len) {
-            Err(Error::Violation(violation)) => Err(self.fail(violation)),
-            result => result,
+        match producer.update() {
+            Ok(()) => producer.place(producer.head, len).ok_or(Error::WouldBlock),
+            Err(violation) => Err(self.fail(violation)),
         }
     }
 }
@@ -71,7 +70,7 @@ pub trait Produce: Outlet<Self::Window, Self::Doorbell> {
 
     /// The longest payload, which always fits a drained ring.
     fn max_payload(&self) -> usize {
-        self.producer().shape.max_payload as usize
+        self.producer().end.shape.max_payload as usize
     }
 
     /// Sends one message.
@@ -80,7 +79,7 @@ pub trait Produce: Outlet<Self::Window, Self::Doorbell> {
     /// See [the trait](Produce#errors).
     #[inline(always)]
     fn send(&mut self, tag: u32, payload: &[u8]) -> Result<(), Error> {
-        if self.is_current() && self.producer_mut().send_plain(tag, payload)? {
+        if !cfg!(small) && self.is_current() && self.producer_mut().send_plain(tag, payload)? {
             return Ok(());
         }
         send_slowly(self, tag, payload)
@@ -154,11 +153,13 @@ pub trait Produce: Outlet<Self::Window, Self::Doorbell> {
             Err(Error::Closed) => Error::Closed,
             Err(error) => return Err(error),
         };
-        match self.producer_mut().update_count() {
+        let producer = self.producer_mut();
+        // Arming for room relies on a cursor that is as new as the count.
+        let is_open = refusal == Error::WouldBlock;
+        match if is_open { producer.update() } else { producer.update_count() } {
             Ok(()) if self.producer().unconfirmed() == 0 => Ok(()),
             Ok(()) => Err(refusal),
-            Err(Error::Violation(violation)) => Err(self.fail(violation)),
-            Err(error) => Err(error),
+            Err(violation) => Err(self.fail(violation)),
         }
     }
 
@@ -179,7 +180,7 @@ pub trait Produce: Outlet<Self::Window, Self::Doorbell> {
     #[must_use]
     fn arm_send(&self, len: usize) -> bool {
         let len = self.producer().check_len(len);
-        self.may_sleep(|| len.is_ok_and(|len| self.producer().arm_for_room(len) == Ok(true)))
+        self.may_sleep(|| len.is_ok_and(|len| self.producer().arm_for_room(len)))
     }
 
     /// Asks for a doorbell when the consumer takes more messages, and looks again.
@@ -187,12 +188,13 @@ pub trait Produce: Outlet<Self::Window, Self::Doorbell> {
     /// Returns true if the caller may sleep until then; false if it should try to flush.
     #[must_use]
     fn arm_flush(&self) -> bool {
-        self.may_sleep(|| self.producer().arm_for_flush() == Ok(true))
+        self.may_sleep(|| self.producer().arm_for_flush())
     }
 }
 
-#[cold]
-#[inline(never)]
+#[cfg_attr(not(small), cold, inline(never))]
 fn send_slowly(end: &mut (impl Produce + ?Sized), tag: u32, payload: &[u8]) -> Result<(), Error> {
-    end.send_vectored(tag, &[payload])
+    let mut reservation = end.reserve(payload.len())?;
+    reservation.write(0, payload)?;
+    reservation.commit(tag, payload.len())
 }

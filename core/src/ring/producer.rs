@@ -1,16 +1,14 @@
 //! The producer's books: where frames may go, and how they are published.
 
-use super::format::{Cursor, Shape, TAG};
-use super::{Layout, Outlet, Produce};
-use crate::port::{Doorbell, NoDoorbell, Window};
+use super::format::{Control, Cursor, TAG};
+use super::{End, Layout, Outlet, Produce};
+use crate::port::{Doorbell, NoDoorbell, Placed, Window};
 use crate::{ConfigError, Error, Violation};
 
 /// The sending end of a bare ring. [`Produce`] has its operations.
 #[derive(Debug)]
 pub struct Producer<W, D = NoDoorbell> {
-    pub(crate) window: W,
-    pub(crate) doorbell: D,
-    pub(super) shape: Shape,
+    pub(crate) end: End<W, D>,
     /// Where the next header goes.
     pub(super) head: Cursor,
     /// One lap past the consumer's last known cursor. `head` never passes it.
@@ -21,8 +19,6 @@ pub struct Producer<W, D = NoDoorbell> {
     count: u32,
     /// How far `count` has moved since the start.
     confirmed: u64,
-    /// Whether the consumer may sleep, and so needs a fence after each publication.
-    wakes: bool,
 }
 
 impl<W: Window> Producer<W> {
@@ -45,30 +41,29 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
     }
 
     fn build(window: W, doorbell: D, layout: Layout, wakes: bool) -> Result<Self, ConfigError> {
-        layout.check_cache(&window)?;
-        let shape = layout.place(0, window.size())?;
-        let mut producer = Self::stopped(window, doorbell, shape);
-        producer.start(wakes).or(Err(ConfigError::TooSmall { needed: layout.region_size() }))?;
+        let shape = layout.place_in(&window)?;
+        let mut producer = Self::stopped(End::new(window, doorbell, shape));
+        producer.start(wakes);
         Ok(producer)
     }
 
     /// A producer that has not touched the ring, and finds no room in it.
-    pub(crate) fn stopped(window: W, doorbell: D, shape: Shape) -> Self {
-        let (head, limit) = (Cursor::START, Cursor::START);
-        Self { window, doorbell, shape, head, limit, sent: 0, count: 0, confirmed: 0, wakes: false }
+    #[inline(always)]
+    pub(crate) fn stopped(end: End<W, D>) -> Self {
+        let head = Cursor::START.lapped();
+        Self { end, head, limit: head, sent: 0, count: 0, confirmed: 0 }
     }
 
     /// Empties the ring. No consumer may be reading it.
-    pub(crate) fn start(&mut self, wakes: bool) -> Result<(), Error> {
+    pub(crate) fn start(&mut self, wakes: bool) {
         let head = Cursor::START;
-        self.window.store_release(self.shape.header(head), head.vacant_word())?;
-        self.count = self.window.load_acquire(self.shape.count())?;
+        self.reveal(head, head.vacant_word());
+        self.count = self.end.load(Control::Count);
         self.sent = self.count;
         self.confirmed = 0;
         self.head = head;
         self.limit = head.lapped();
-        self.wakes = wakes;
-        Ok(())
+        self.end.wakes = wakes;
     }
 
     /// Forgets the free space, so that the next send asks the ring's owner first.
@@ -88,41 +83,35 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
     /// Checks a payload's length against the limit.
     #[inline]
     pub(super) fn check_len(&self, len: usize) -> Result<u32, Error> {
-        let max = self.shape.max_payload as usize;
+        let max = self.end.shape.max_payload as usize;
         if len <= max { Ok(len as u32) } else { Err(Error::TooBig { len, max }) }
     }
 
     /// Where a frame that follows `head` goes, if it is known to fit.
-    #[inline(always)]
+    #[cfg_attr(not(small), inline(always))]
     pub(super) fn place(&self, head: Cursor, len: u32) -> Option<Cursor> {
-        self.shape.place(head, len, self.limit)
+        self.end.shape.place(head, len, self.limit)
     }
 
-    /// Like [`place`](Self::place), after asking how far the consumer has come.
-    pub(super) fn place_afresh(&mut self, head: Cursor, len: u32) -> Result<Cursor, Error> {
+    /// Asks how far the consumer has come.
+    pub(super) fn update(&mut self) -> Result<(), Violation> {
         // Keeping up with the count here stops it from wrapping unseen.
         self.update_count()?;
-        self.limit = self.load_limit()?;
-        self.place(head, len).ok_or(Error::WouldBlock)
-    }
-
-    fn load_limit(&self) -> Result<Cursor, Error> {
-        let (shape, known) = (&self.shape, self.limit.lapped());
-        let cursor = Cursor(self.window.load_acquire(shape.cursor())?);
-        if !shape.is_valid(cursor)
-            || shape.distance(known, cursor) > shape.distance(known, self.head)
-        {
-            return Err(Violation::Cursor.into());
+        let (known, cursor) = (self.limit.lapped(), Cursor(self.end.load(Control::Cursor)));
+        // As wrapping numbers, cursors lie in the order of the ring.
+        if !self.end.shape.is_valid(cursor) || known.until(cursor) > known.until(self.head) {
+            return Err(Violation::Cursor);
         }
-        Ok(cursor.lapped())
+        self.limit = cursor.lapped();
+        Ok(())
     }
 
     /// Asks how many messages the consumer has taken.
-    pub(super) fn update_count(&mut self) -> Result<(), Error> {
-        let count = self.window.load_acquire(self.shape.count())?;
+    pub(super) fn update_count(&mut self) -> Result<(), Violation> {
+        let count = self.end.load(Control::Count);
         let progress = count.wrapping_sub(self.count);
         if progress > self.unconfirmed() {
-            return Err(Violation::Count.into());
+            return Err(Violation::Count);
         }
         self.count = count;
         self.confirmed += u64::from(progress);
@@ -141,14 +130,14 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
     /// Writes all of the header of a frame at `at`, except the word at `head` that reveals it.
     /// Returns that word.
     #[inline(always)]
-    pub(super) fn seal(&self, head: Cursor, at: Cursor, tag: u32, len: u32) -> Result<u32, Error> {
-        self.window.write_word(self.shape.header(at) + TAG, tag)?;
+    pub(super) fn seal(&self, head: Cursor, at: Cursor, tag: u32, len: u32) -> u32 {
+        self.end.write(at, TAG, tag);
         if at == head {
-            return Ok(at.frame_word(len));
+            return at.frame_word(len);
         }
         core::hint::cold_path();
-        self.window.write_word(self.shape.header(at), at.frame_word(len))?;
-        Ok(head.skip_word())
+        self.end.write(at, 0, at.frame_word(len));
+        head.skip_word()
     }
 
     /// Sends a message in the usual case, where it neither wraps nor fills the ring. Returns false,
@@ -156,7 +145,7 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
     #[inline(always)]
     pub(super) fn send_plain(&mut self, tag: u32, payload: &[u8]) -> Result<bool, Error> {
         // Copies, as the compiler would read each field again after each shared access.
-        let (shape, head, len) = (self.shape, self.head, self.check_len(payload.len())?);
+        let (shape, head, len) = (self.end.shape, self.head, self.check_len(payload.len())?);
         let next = shape.plainly_after(head, len);
         let Some(next) = next.filter(|&next| head.until(next) < head.until(self.limit)) else {
             return Ok(false);
@@ -164,39 +153,39 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
         // Writing from the far end leaves the line that the consumer polls for last, so that it
         // changes hands once.
         let header = shape.header(head);
-        self.window.write_word(header + head.until(next) as usize, head.vacant_word())?;
-        self.window.write(shape.payload(head), payload)?;
-        self.window.write_word(header + TAG, tag)?;
-        self.window.store_release(header, head.frame_word(len))?;
-        self.advance(next, 1).map(|()| true)
+        self.end.window.write_word(header + head.until(next) as usize, head.vacant_word())?;
+        self.end.window.write(shape.payload(head), payload)?;
+        self.end.window.write_word(header + TAG, tag)?;
+        self.end.window.store_release(header, head.frame_word(len))?;
+        self.advance(next, 1);
+        Ok(true)
     }
 
     /// Reveals the `frames` sealed frames that end at `next`, by storing `word` at the head.
     #[inline(always)]
-    pub(super) fn publish(&mut self, word: u32, next: Cursor, frames: u32) -> Result<(), Error> {
+    pub(super) fn publish(&mut self, word: u32, next: Cursor, frames: u32) {
         // Old payload at `next` could pass for a header. In a full ring, though, that place holds
         // a real header from the last lap, which the consumer may not have read yet.
         if next != self.limit {
-            self.window.write_word(self.shape.header(next), next.vacant_word())?;
+            self.end.write(next, 0, next.vacant_word());
         }
-        self.window.store_release(self.shape.header(self.head), word)?;
-        self.advance(next, frames)
+        self.reveal(self.head, word);
+        self.advance(next, frames);
     }
 
     /// Moves past `frames` frames that have been published, and wakes a consumer that waits for
     /// them.
     #[inline(always)]
-    fn advance(&mut self, next: Cursor, frames: u32) -> Result<(), Error> {
+    fn advance(&mut self, next: Cursor, frames: u32) {
         let before = self.sent;
         self.sent = before.wrapping_add(frames);
         self.head = next;
-        if self.wakes {
-            self.window.fence();
-            if self.window.load_acquire(self.shape.consumer_wake())? == before {
-                self.doorbell.ring();
-            }
-        }
-        Ok(())
+        self.end.wake(Control::ConsumerWake, before);
+    }
+
+    #[cfg_attr(not(small), inline(always))]
+    fn reveal(&self, at: Cursor, word: u32) {
+        self.end.window.release(self.end.shape.header(at), word);
     }
 
     /// Sends a message that has its place at `at`, and as many of `rest` as fit.
@@ -208,38 +197,39 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
         payload: &[u8],
         rest: impl Iterator<Item = (u32, P)>,
     ) -> Result<usize, Error> {
-        self.window.write(self.shape.payload(at), payload)?;
-        let first = self.seal(self.head, at, tag, payload.len() as u32)?;
-        let (mut head, mut frames) = (self.shape.after(at, payload.len() as u32), 1);
+        self.end.window.write(self.end.shape.payload(at), payload)?;
+        let first = self.seal(self.head, at, tag, payload.len() as u32);
+        let (mut head, mut frames) = (self.end.shape.after(at, payload.len() as u32), 1);
         for (tag, payload) in rest {
             // Whatever stops the batch here is reported by the next call, which starts with it.
             let payload = payload.as_ref();
             let Ok(len) = self.check_len(payload.len()) else { break };
-            let at = self.place(head, len).or_else(|| self.place_afresh(head, len).ok());
+            let at =
+                self.place(head, len).or_else(|| self.update().ok().and(self.place(head, len)));
             let Some(at) = at else { break };
-            self.window.write(self.shape.payload(at), payload)?;
-            self.window.write_word(self.shape.header(head), self.seal(head, at, tag, len)?)?;
-            (head, frames) = (self.shape.after(at, len), frames + 1);
+            self.end.window.write(self.end.shape.payload(at), payload)?;
+            self.end.write(head, 0, self.seal(head, at, tag, len));
+            (head, frames) = (self.end.shape.after(at, len), frames + 1);
         }
-        self.publish(first, head, frames)?;
+        self.publish(first, head, frames);
         Ok(frames as usize)
     }
 
     /// Returns whether `len` bytes will not fit until the doorbell rings.
-    pub(super) fn arm_for_room(&self, len: u32) -> Result<bool, Error> {
-        Ok(self.arm()? && self.shape.place(self.head, len, self.load_limit()?).is_none())
+    pub(super) fn arm_for_room(&self, len: u32) -> bool {
+        // The cursor is stored before the count and loaded after it, so it moves no sooner.
+        self.arm() && self.place(self.head, len).is_none()
     }
 
     /// Returns whether a flush will not succeed until the doorbell rings.
-    pub(super) fn arm_for_flush(&self) -> Result<bool, Error> {
-        Ok(self.unconfirmed() != 0 && self.arm()?)
+    pub(super) fn arm_for_flush(&self) -> bool {
+        self.unconfirmed() != 0 && self.arm()
     }
 
     /// Asks for a doorbell when the consumer's count next moves. Returns false if it already has.
-    fn arm(&self) -> Result<bool, Error> {
-        self.window.store_release(self.shape.producer_wake(), self.count)?;
-        self.window.fence();
-        Ok(self.window.load_acquire(self.shape.count())? == self.count)
+    fn arm(&self) -> bool {
+        self.end.arm(Control::ProducerWake, self.count);
+        self.end.load(Control::Count) == self.count
     }
 }
 

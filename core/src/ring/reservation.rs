@@ -1,7 +1,7 @@
 //! Room for one frame, written in place.
 
-use super::Producer;
 use super::format::Cursor;
+use super::{End, Producer};
 use crate::Error;
 use crate::port::{Doorbell, Window, check_range};
 
@@ -31,7 +31,7 @@ impl<W: Window, D: Doorbell> Reservation<'_, W, D> {
     #[inline(always)]
     pub fn write(&mut self, offset: usize, bytes: &[u8]) -> Result<(), Error> {
         check_range(offset, bytes.len(), self.capacity())?;
-        let Producer { window, shape, .. } = &*self.producer;
+        let End { window, shape, .. } = &self.producer.end;
         Ok(window.write(shape.payload(self.at) + offset, bytes)?)
     }
 
@@ -43,8 +43,9 @@ impl<W: Window, D: Doorbell> Reservation<'_, W, D> {
     pub fn commit(self, tag: u32, len: usize) -> Result<(), Error> {
         check_range(0, len, self.capacity())?;
         let Self { producer, at, .. } = self;
-        let next = producer.shape.after(at, len as u32);
-        let word = producer.seal(producer.head, at, tag, len as u32)?;
-        producer.publish(word, next, 1)
+        let next = producer.end.shape.after(at, len as u32);
+        let word = producer.seal(producer.head, at, tag, len as u32);
+        producer.publish(word, next, 1);
+        Ok(())
     }
 }

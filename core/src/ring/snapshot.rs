@@ -1,8 +1,8 @@
 //! A look at a ring from outside, for debugging.
 
-use super::format::{Cursor, Shape};
-use crate::port::Window;
-use crate::{Error, Violation};
+use super::format::{Control, Cursor, Shape};
+use crate::Violation;
+use crate::port::{Placed, Window};
 
 /// A ring as a third party sees it, from [`channel::Snapshot`](crate::channel::Snapshot).
 ///
@@ -60,18 +60,19 @@ impl Position {
 
 impl Snapshot {
     /// Walks the ring for at most one lap.
-    pub(crate) fn read(window: &impl Window, shape: Shape) -> Result<Self, Error> {
-        let start = Cursor(window.load_acquire(shape.cursor())?);
+    pub(crate) fn read(window: &impl Window, shape: Shape) -> Self {
+        let start = Cursor(window.acquire(shape.control(Control::Cursor)));
         let (mut at, mut fill, mut waiting) = (start, 0, 0);
         let violation = loop {
             if !shape.is_valid(at) {
                 break Some(Violation::Cursor);
             }
+            if !shape.has_header(window, at) {
+                break None;
+            }
             let next = match shape.entry(window, at) {
                 Ok(entry) => entry.next,
-                Err(Error::WouldBlock) => break None,
-                Err(Error::Violation(violation)) => break Some(violation),
-                Err(error) => return Err(error),
+                Err(violation) => break Some(violation),
             };
             let filled = fill + shape.distance(at, next);
             if filled > shape.size {
@@ -80,7 +81,7 @@ impl Snapshot {
             (at, fill, waiting) = (next, filled, waiting + 1);
         };
         let (consumer, producer) = (Position::new(start), Position::new(at));
-        Ok(Self { consumer, producer, fill, waiting, violation, shape })
+        Self { consumer, producer, fill, waiting, violation, shape }
     }
 
     /// The waiting frames, oldest first, read again from `window`.

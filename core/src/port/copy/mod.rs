@@ -5,6 +5,9 @@
 #![allow(unsafe_code)]
 
 cfg_select! {
+    small => {
+        use tiny as copy;
+    }
     all(target_arch = "x86_64", target_feature = "sse2") => {
         mod wide;
         mod x86_64;
@@ -90,6 +93,30 @@ unsafe fn narrow<const OUT: bool>(transfer: Transfer<OUT>, len: usize) {
     }
 }
 
+/// One routine for both directions: by words where both ends are aligned, and otherwise by bytes.
+#[inline(always)]
+#[allow(unused, reason = "a build for speed uses it only in tests")]
+unsafe fn tiny<const OUT: bool>(Transfer { from, to }: Transfer<OUT>, len: usize) {
+    #[inline(never)]
+    unsafe fn either_way(mut from: *const u8, mut to: *mut u8, mut len: usize) {
+        while len > 0 {
+            // SAFETY: the word or byte lies within `len`, and is aligned.
+            unsafe {
+                let step = if len >= 4 && (from.addr() | to.addr()).is_multiple_of(4) {
+                    to.cast::<u32>().write_volatile(from.cast::<u32>().read_volatile());
+                    4
+                } else {
+                    to.write_volatile(from.read_volatile());
+                    1
+                };
+                (from, to, len) = (from.add(step), to.add(step), len - step);
+            }
+        }
+    }
+    // SAFETY: the caller vouches for both ends.
+    unsafe { either_way(from, to, len) }
+}
+
 #[cfg(test)]
 pub(super) mod tests {
     use super::*;
@@ -118,7 +145,8 @@ pub(super) mod tests {
     }
 
     #[test]
-    fn the_narrow_copy_moves_exactly_its_range() {
+    fn the_small_copies_move_exactly_their_range() {
+        check::<true>(0, tiny);
         check::<true>(0, narrow);
         check::<false>(0, narrow);
     }
