@@ -78,3 +78,10 @@ impl Drop for Process {
         let _ = self.child.kill().and_then(|()| self.child.wait());
     }
 }
+
+/// The number on the line `name: NUMBER` of an image's report.
+#[track_caller]
+pub fn figure(report: &str, name: &str) -> u64 {
+    let number = |line: &str| line.strip_prefix(name)?.strip_prefix(": ")?.parse().ok();
+    report.lines().find_map(number).unwrap_or_else(|| panic!("no figure for {name:?}:\n{report}"))
+}
