@@ -4,19 +4,17 @@ use std::fs::{File, OpenOptions};
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use super::Bus;
+use super::shape::Shape;
 use crate::bell::Bell;
 use crate::error::invalid;
 use crate::lock::Claim;
 use crate::{Error, Mapping, MemoryKind, file};
 
 pub(super) const PAGE: usize = 4096;
-/// The first page starts with this, the version, the nodes and the pages of memory of each.
-const MAGIC: [u8; 4] = *b"LWFD";
-const VERSION: u32 = 1;
 /// 1 while a thread or process runs the device, and while that sleeps; and the futex that wakes it.
 pub(super) const RUNNING: usize = 0x40;
 pub(super) const ASLEEP: usize = 0x80;
@@ -35,56 +33,6 @@ pub struct Board {
     shape: Shape,
     /// The mapping is private, so what is written to it reaches nobody.
     is_view: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Shape {
-    nodes: u16,
-    pages: usize,
-}
-
-impl Shape {
-    fn new(nodes: u16, memory: usize) -> Result<Self, Error> {
-        if !(1..=Board::MAX_NODES).contains(&nodes) {
-            return Err(invalid(format!("a device has 1 to 64 nodes, not {nodes}")));
-        }
-        if !(1..=Board::MAX_MEMORY).contains(&memory) {
-            return Err(invalid(format!("a node has up to 1 GiB of memory, not {memory} bytes")));
-        }
-        let shape = Self { nodes, pages: memory.div_ceil(PAGE).next_multiple_of(SHARES.into()) };
-        let size =
-            shape.node_size().checked_mul(nodes.into()).and_then(|size| size.checked_add(PAGE));
-        size.map(|_| shape).ok_or_else(|| invalid("the device does not fit the address space"))
-    }
-
-    fn read(file: &File, offset: u64) -> Result<Self, Error> {
-        let mut words = [[0; 4]; 4];
-        file.read_at(words.as_flattened_mut(), offset)?;
-        let [_, version, nodes, pages] = words.map(u32::from_le_bytes);
-        let memory = (pages as usize).saturating_mul(PAGE);
-        let shape = Self::new(nodes.try_into().unwrap_or(0), memory).ok();
-        shape.filter(|_| (words[0], version) == (MAGIC, VERSION)).ok_or(Error::NoDevice)
-    }
-
-    /// Makes an empty file a board.
-    fn write(self, file: &File) -> io::Result<()> {
-        let words = [u32::from_le_bytes(MAGIC), VERSION, self.nodes.into(), self.pages as u32];
-        file.write_all_at(words.map(u32::to_le_bytes).as_flattened(), 0)?;
-        file.set_len(self.size() as u64)
-    }
-
-    /// The registers, and then the IOMMU's word for each page.
-    fn control_size(self) -> usize {
-        Board::REGISTERS + (4 * self.pages).next_multiple_of(PAGE)
-    }
-
-    fn node_size(self) -> usize {
-        self.control_size() + self.pages * PAGE
-    }
-
-    fn size(self) -> usize {
-        PAGE + usize::from(self.nodes) * self.node_size()
-    }
 }
 
 impl Board {
@@ -115,29 +63,41 @@ impl Board {
     /// in use; or as for `memfd`.
     pub fn create(path: impl AsRef<Path>, nodes: u16, memory: usize) -> Result<Self, Error> {
         let (path, shape) = (path.as_ref(), Shape::new(nodes, memory)?);
-        let create = || file::open(path, OpenOptions::new().write(true).create(true).mode(0o600));
-        let mut file = create()?;
-        if !file.metadata()?.is_file() {
-            return Err(invalid("not a regular file"));
-        }
-        if file.metadata()?.len() > 0 {
-            let old = Shape::read(&file, 0).or(Err(Error::NotARegion))?;
-            if old != shape {
-                let mapping = Mapping::from_fd(file, 0, 4, MemoryKind::Normal)?;
-                let Some(_all) = Claim::take(&mapping, DEVICE..place(old.nodes, 0))? else {
-                    let Shape { nodes, pages } = old;
-                    let memory = pages * PAGE;
-                    return Err(invalid(format!(
-                        "it is in use, with {nodes} nodes of {memory} bytes each"
-                    )));
-                };
-                // Shortening the file would kill whoever has it mapped.
-                std::fs::remove_file(path.canonicalize()?)?;
-                file = create()?;
-            }
+        let mut file = create_file(path)?;
+        if file.metadata()?.len() > 0 && Shape::read(&file, 0).or(Err(Error::NotARegion))? != shape
+        {
+            let _all = claim_all(&file, 0)?;
+            // Shortening the file would kill whoever has it mapped.
+            std::fs::remove_file(path.canonicalize()?)?;
+            file = create_file(path)?;
         }
         shape.write(&file)?;
         Self::from_fd(file)?.allocate_control()
+    }
+
+    /// Like [`create`](Self::create), at `offset` of a file that has other uses, such as the RAM of
+    /// an emulator. The range is used whatever it holds. The file grows if it must, and never
+    /// shrinks.
+    ///
+    /// # Errors
+    /// The offset is no multiple of 4,096, or the board to replace is in use; or as for `memfd`.
+    pub fn create_at(
+        path: impl AsRef<Path>,
+        offset: u64,
+        nodes: u16,
+        memory: usize,
+    ) -> Result<Self, Error> {
+        let shape = Shape::new(nodes, memory)?;
+        check_offset(offset)?;
+        let end = Mapping::check_range(offset, shape.size())?;
+        let file = create_file(path.as_ref())?;
+        file::allocate(&file, offset, PAGE)?;
+        if Shape::read(&file, offset).ok() != Some(shape) {
+            let _all = claim_all(&file, offset)?;
+            shape.overwrite(&file, offset)?;
+        }
+        file::allocate(&file, end - PAGE as u64, PAGE)?;
+        Self::map(file, offset, shape)?.allocate_control()
     }
 
     /// Maps the board in a file.
@@ -146,12 +106,18 @@ impl Board {
     /// [`Error::NoDevice`] if the file is missing, empty or unfinished; [`Error::NotARegion`] if it
     /// holds something else; [`Error::Io`] otherwise.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        match file::open(path.as_ref(), OpenOptions::new().write(true)) {
-            Err(Error::Io(error)) if error.kind() == io::ErrorKind::NotFound => {
-                Err(Error::NoDevice)
-            }
-            file => Self::from_fd(file?),
-        }
+        Self::from_fd(open_file(path.as_ref())?)
+    }
+
+    /// Maps the board at `offset` of a file.
+    ///
+    /// # Errors
+    /// [`Error::NoDevice`] if no whole one is there; [`Error::Io`] otherwise.
+    pub fn open_at(path: impl AsRef<Path>, offset: u64) -> Result<Self, Error> {
+        check_offset(offset)?;
+        let file = open_file(path.as_ref())?;
+        let shape = Shape::read(&file, offset)?;
+        Self::map(file, offset, shape)
     }
 
     /// Like [`open`](Self::open), for a descriptor that is open for reading and writing.
@@ -163,14 +129,15 @@ impl Board {
         let len = file.metadata()?.len();
         let shape = Shape::read(&file, 0)
             .map_err(|error| if len > 0 { Error::NotARegion } else { error })?;
-        if len < shape.size() as u64 {
+        Self::map(file, 0, shape)
+    }
+
+    fn map(file: File, offset: u64, shape: Shape) -> Result<Self, Error> {
+        if file.metadata()?.len().saturating_sub(offset) < shape.size() as u64 {
             return Err(Error::NoDevice);
         }
-        Ok(Self {
-            mapping: Mapping::from_fd(file, 0, shape.size(), MemoryKind::Normal)?,
-            shape,
-            is_view: false,
-        })
+        let mapping = Mapping::from_fd(file, offset, shape.size(), MemoryKind::Normal)?;
+        Ok(Self { mapping, shape, is_view: false })
     }
 
     /// Maps the board at `offset` of a file in order to look at it, as far as it is there. The file
@@ -220,7 +187,7 @@ impl Board {
 
     /// The offsets of a node's parts.
     pub(super) fn registers_at(&self, node: u16) -> usize {
-        PAGE + usize::from(node) * self.shape.node_size()
+        self.shape.node_at(node)
     }
 
     pub(super) fn iommu_at(&self, node: u16) -> usize {
@@ -240,6 +207,35 @@ impl Board {
 /// The place that the user of a share of a node claims.
 pub(super) fn place(node: u16, share: u16) -> u64 {
     DEVICE + 1 + u64::from(node * SHARES + share)
+}
+
+/// Keeps every device and port off the board at `offset`, while that is replaced.
+fn claim_all(file: &File, offset: u64) -> Result<Claim, Error> {
+    let mapping = Mapping::from_fd(file.try_clone()?, offset, 4, MemoryKind::Normal)?;
+    Claim::take(&mapping, DEVICE..place(Board::MAX_NODES, 0))?.ok_or_else(|| {
+        Shape::read(file, offset).map_or(Error::DeviceTaken, |Shape { nodes, pages }| {
+            invalid(format!("it is in use, with {nodes} nodes of {} bytes each", pages * PAGE))
+        })
+    })
+}
+
+fn check_offset(offset: u64) -> Result<(), Error> {
+    if !offset.is_multiple_of(PAGE as u64) {
+        return Err(invalid(format!("the offset {offset} is not a multiple of {PAGE}")));
+    }
+    Ok(())
+}
+
+fn create_file(path: &Path) -> Result<File, Error> {
+    let file = file::open(path, OpenOptions::new().write(true).create(true).mode(0o600))?;
+    if file.metadata()?.is_file() { Ok(file) } else { Err(invalid("not a regular file")) }
+}
+
+fn open_file(path: &Path) -> Result<File, Error> {
+    match file::open(path, OpenOptions::new().write(true)) {
+        Err(Error::Io(error)) if error.kind() == io::ErrorKind::NotFound => Err(Error::NoDevice),
+        file => file,
+    }
 }
 
 impl AsFd for Board {

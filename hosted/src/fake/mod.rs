@@ -22,6 +22,7 @@ mod exchange;
 mod faults;
 mod nic;
 mod port;
+mod shape;
 
 pub use board::Board;
 pub use buffer::DmaBuffer;

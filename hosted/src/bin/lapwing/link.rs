@@ -18,7 +18,7 @@ use crate::number;
 pub(crate) const LAYOUT: Layout = Layout::new(2 << 20);
 
 const SHM: &str = "shm:FILE[,offset=N][,size=N]";
-const NIC: &str = "nic:FILE,node=N,peer=M";
+const NIC: &str = "nic:FILE,node=N,peer=M[,offset=N]";
 const UDP: &str = "udp:LOCAL_IP:PORT,PEER_IP:PORT";
 const SERIAL: &str = "serial:DEVICE[,baud=N]";
 
@@ -26,7 +26,7 @@ const SERIAL: &str = "serial:DEVICE[,baud=N]";
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Link {
     Shm { path: PathBuf, range: Range },
-    Nic { path: PathBuf, node: u16, peer: u16 },
+    Nic { path: PathBuf, offset: Option<u64>, node: u16, peer: u16 },
     Udp { local: SocketAddr, peer: SocketAddr },
     Serial { path: PathBuf, baud: u32 },
 }
@@ -52,7 +52,8 @@ impl Link {
     }
 
     fn nic(text: &[u8]) -> Result<Self, String> {
-        let (path, [node, peer]) = split(text, ["node", "peer"], NIC)?;
+        let (path, [node, peer, offset]) = split(text, ["node", "peer", "offset"], NIC)?;
+        let offset = offset.as_deref().map(number::size).transpose()?;
         let number = |key: &str, value: Option<String>| {
             number::whole(&value.ok_or(format!("{key}= is missing; a link has the form {NIC}"))?)
         };
@@ -60,7 +61,7 @@ impl Link {
         if node == peer {
             return Err(format!("node and peer are both {node}; each side needs its own node"));
         }
-        Ok(Self::Nic { path, node, peer })
+        Ok(Self::Nic { path, offset, node, peer })
     }
 
     fn udp(text: &[u8]) -> Result<Self, String> {
@@ -107,7 +108,7 @@ pub(crate) fn file(name: &Path) -> PathBuf {
     let text = name.as_os_str();
     match (after(text, "shm:").or(after(text, "nic:")), Link::parse(text.into())) {
         _ if name.exists() => name.into(),
-        (_, Ok(Link::Nic { path, .. })) => path,
+        (_, Ok(Link::Nic { path, offset: None, .. })) => path,
         (rest, _) => rest.map_or(text, OsStr::from_bytes).into(),
     }
 }
@@ -170,7 +171,7 @@ mod tests {
     fn options_come_in_any_order_after_any_name() {
         let path = || PathBuf::from("a,b=c/d,e");
         let shm = Ok(Link::Shm { path: path(), range: Range::new(4096, 1 << 20) });
-        let nic = Ok(Link::Nic { path: path(), node: 10, peer: 1 });
+        let nic = Ok(Link::Nic { path: path(), offset: None, node: 10, peer: 1 });
         assert_eq!(parse("shm:a,b=c/d,e,offset=4k,size=1M"), shm);
         assert_eq!(parse("shm:a,b=c/d,e,size=0x100000, offset=4096"), shm);
         assert_eq!(parse("nic:a,b=c/d,e,node=10,peer=1"), nic);

@@ -21,6 +21,9 @@ pub(crate) struct Args {
     /// The DMA memory of each node, up to 1GiB
     #[arg(long, value_name = "BYTES", default_value = "16MiB", value_parser = number::size::<usize>)]
     memory: usize,
+    /// Where it starts in the file, a multiple of 4096; that range is used whatever it holds
+    #[arg(long, value_name = "N", value_parser = number::size::<u64>)]
+    offset: Option<u64>,
     #[command(flatten)]
     faults: FaultArgs,
 }
@@ -61,7 +64,10 @@ impl FaultArgs {
 pub(crate) fn run(args: &Args) -> Result<()> {
     let (stop, path) = (Stop::catch()?, link::file(&args.file));
     let start = || -> Result<_, Error> {
-        let board = Board::create(&path, args.nodes, args.memory)?;
+        let board = match args.offset {
+            Some(offset) => Board::create_at(&path, offset, args.nodes, args.memory),
+            None => Board::create(&path, args.nodes, args.memory),
+        }?;
         let mut device = Device::new(&board, FakeNic::new())?;
         device.set_faults(args.faults.faults());
         Ok((board, device.spawn()?))

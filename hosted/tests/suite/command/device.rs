@@ -54,6 +54,16 @@ fn a_second_device_is_refused_and_disturbs_nothing() {
 }
 
 #[test]
+fn it_serves_at_an_offset_of_a_file_that_holds_something_else() {
+    let scratch = Scratch::new();
+    scratch.write("link", b"Dear all,\n");
+    let _device = scratch.device(" --offset 8k --memory 1m");
+    scratch.transfer(&format!("{FROM},offset=8k"), &format!("{TO},offset=0x2000"), 100_000);
+    assert_eq!(scratch.inspect("link --offset 8k")["kind"], "device");
+    assert!(scratch.read("link").starts_with(b"Dear all,\n"));
+}
+
+#[test]
 fn mistakes_are_named_at_once_and_change_nothing() {
     let scratch = Scratch::new();
     scratch.write("letter", b"Dear all,\n");
@@ -65,6 +75,7 @@ fn mistakes_are_named_at_once_and_change_nothing() {
         ("link --nodes -1", "not a whole number"),
         ("link --nodes 2 --memory 0", "up to 1 GiB"),
         ("link --nodes 2 --memory 2G", "up to 1 GiB"),
+        ("letter --nodes 2 --offset 4", "not a multiple of 4096"),
         ("link --nodes 2 --reset 2", "from 0 to 1"),
         ("missing/link --nodes 2", "No such file"),
         (". --nodes 2", "Is a directory"),

@@ -104,6 +104,30 @@ fn a_board_of_other_sizes_is_replaced_unless_it_is_in_use() {
 }
 
 #[test]
+fn a_board_at_an_offset_clears_its_registers_and_leaves_the_rest_of_the_file() {
+    let (file, offset) = (tempfile::NamedTempFile::new().unwrap(), 2 * PAGE as u64);
+    // Left as they are, these words would map every page.
+    let ram = 1_u32.to_le_bytes().repeat(1 << 18);
+    fs::write(&file, &ram).unwrap();
+    assert!(matches!(Board::open_at(&file, offset), Err(Error::NoDevice)));
+    assert_eq!(kind(Board::create_at(&file, offset + 4, 2, MEMORY)), Some(InvalidInput));
+
+    let board = Board::create_at(&file, offset, 2, MEMORY).unwrap();
+    assert_eq!(board.bus().registers(1).load_acquire(0), Ok(0));
+    assert_eq!(board.bus().memory(1, Board::MEMORY_ADDRESS, 1).err(), Some(Unmapped));
+    let (now, end) = (fs::read(&file).unwrap(), 3 * PAGE + 2 * (3 * PAGE + MEMORY));
+    assert!(now[..2 * PAGE] == ram[..2 * PAGE] && now[end..] == ram[end..]);
+
+    mark(&board);
+    assert!(is_marked(&Board::open_at(&file, offset).unwrap()));
+    assert!(is_marked(&Board::create_at(&file, offset, 2, MEMORY).unwrap()));
+    let port = Port::new(&board, 1).unwrap();
+    assert_eq!(kind(Board::create_at(&file, offset, 1, MEMORY)), Some(InvalidInput));
+    drop(port);
+    assert!(!is_marked(&Board::create_at(&file, offset, 1, MEMORY).unwrap()));
+}
+
+#[test]
 fn a_write_to_an_inspected_board_does_not_reach_its_file() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let board = Board::create(&file, 1, MEMORY).unwrap();

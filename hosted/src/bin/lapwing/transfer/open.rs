@@ -50,12 +50,14 @@ pub(super) fn nic(
     args: &LinkArgs,
     side: Side,
     path: &Path,
+    offset: Option<u64>,
     [node, peer]: [u16; 2],
     bar: &ProgressBar,
 ) -> Result<Session<NicLink>> {
     let signals = Signals::catch()?;
     let open = || -> Result<(NicLink, Device), Error> {
-        let board = Board::open(path)?;
+        let board =
+            offset.map_or_else(|| Board::open(path), |offset| Board::open_at(path, offset))?;
         let port = NicPort::new(&board, node)?;
         // The buffers leave most of even a small node's memory to the link.
         let bulk = Bulk::new(&port, BUFFER.min(board.memory() / 16))?;

@@ -36,8 +36,8 @@ pub(crate) fn recv(args: RecvArgs) -> Result<()> {
         Link::Shm { ref path, range } => {
             run(open::shm(args, Side::B, path, range)?, args, out, &bar)
         }
-        Link::Nic { ref path, node, peer } => {
-            run(open::nic(args, Side::B, path, [node, peer], &bar)?, args, out, &bar)
+        Link::Nic { ref path, offset, node, peer } => {
+            run(open::nic(args, Side::B, path, offset, [node, peer], &bar)?, args, out, &bar)
         }
         Link::Udp { local, peer } => run(open::udp(args, Side::B, local, peer)?, args, out, &bar),
         Link::Serial { ref path, baud } => {

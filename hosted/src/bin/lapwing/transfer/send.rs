@@ -51,8 +51,8 @@ pub(crate) fn send(args: SendArgs) -> Result<()> {
         Link::Shm { ref path, range } => {
             run(open::shm(args, Side::A, path, range)?, args, input, &bar)
         }
-        Link::Nic { ref path, node, peer } => {
-            run(open::nic(args, Side::A, path, [node, peer], &bar)?, args, input, &bar)
+        Link::Nic { ref path, offset, node, peer } => {
+            run(open::nic(args, Side::A, path, offset, [node, peer], &bar)?, args, input, &bar)
         }
         Link::Udp { local, peer } => run(open::udp(args, Side::A, local, peer)?, args, input, &bar),
         Link::Serial { ref path, baud } => {
