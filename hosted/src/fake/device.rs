@@ -9,10 +9,11 @@ use std::time::Duration;
 use lapwing::port::Window;
 
 use super::board::{ASLEEP, DEVICE, RUNNING};
-use super::{Board, Bus, Faults};
+use super::{Board, Bus, Faults, Port};
 use crate::Error;
 use crate::bell::Bell;
 use crate::lock::Claim;
+use crate::wait::NAPS;
 
 /// Idle steps before a sleep. Each gives up the core, which a driver may need.
 const IDLE_STEPS: u32 = 256;
@@ -43,6 +44,8 @@ pub struct Device<B> {
     faults: Faults,
     /// The steps that it has yet to sit out.
     frozen: u32,
+    /// The nodes that it holds for firmware.
+    firmware: Vec<Port>,
     _claim: Claim,
 }
 
@@ -53,8 +56,8 @@ impl<B: Behaviour> Device<B> {
     /// [`Error::DeviceTaken`], or a system call failed.
     pub fn new(board: &Board, behaviour: B) -> Result<Self, Error> {
         let _claim = board.claim(DEVICE..DEVICE + 1)?.ok_or(Error::DeviceTaken)?;
-        let mut device =
-            Self { board: board.clone(), behaviour, faults: Faults::seeded(0), frozen: 0, _claim };
+        let (board, faults, firmware) = (board.clone(), Faults::seeded(0), Vec::new());
+        let mut device = Self { board, behaviour, faults, frozen: 0, firmware, _claim };
         device.set(RUNNING, false);
         device.reset();
         Ok(device)
@@ -73,6 +76,17 @@ impl<B: Behaviour> Device<B> {
     /// Sets how it goes wrong from now on.
     pub fn set_faults(&mut self, faults: Faults) {
         (self.faults, self.frozen) = (faults, 0);
+    }
+
+    /// Gives `node` to a driver that has only loads and stores, such as a guest whose RAM holds the
+    /// board. As that can neither lock nor ring, the device holds the node for it, and looks for
+    /// work every 20 ms or sooner. All the node's memory is mapped.
+    ///
+    /// # Errors
+    /// As for [`Port::new`], or the system has no room for the memory.
+    pub fn add_firmware(&mut self, node: u16) -> Result<(), Error> {
+        self.firmware.push(Port::for_firmware(&self.board, node)?);
+        Ok(())
     }
 
     /// Resets it now.
@@ -145,17 +159,27 @@ impl<B: Behaviour> Device<B> {
                 self.set(ASLEEP, true);
                 self.board.mapping.fence();
             }
-            idle = if self.step() { 0 } else { idle + 1 };
+            idle = if self.step() { 0 } else { idle.saturating_add(1) };
             if is_tired {
                 if idle > 0 {
-                    bell.sleep(rings, Duration::from_secs(3600));
+                    bell.sleep(rings, self.nap(idle - IDLE_STEPS));
                 }
-                idle = 0;
+                if bell.rings() != rings {
+                    idle = 0;
+                }
                 self.set(ASLEEP, false);
             } else if idle > 0 || self.frozen > 0 {
                 std::thread::yield_now();
             }
         }
+    }
+
+    /// How long to sleep for the `count`th time in a row, unless a driver rings.
+    fn nap(&self, count: u32) -> Duration {
+        if self.firmware.is_empty() {
+            return Duration::from_secs(3600);
+        }
+        NAPS.0.saturating_mul(2_u32.saturating_pow(count - 1)).min(NAPS.1)
     }
 
     fn set(&self, word: usize, value: bool) {

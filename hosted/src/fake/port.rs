@@ -69,6 +69,14 @@ impl Port {
         Ok(Self(Arc::new(share)))
     }
 
+    /// Holds `node` for a driver that does its own allocating, and maps all its memory as it is.
+    pub(super) fn for_firmware(board: &Board, node: u16) -> Result<Self, Error> {
+        let port = Self::new(board, node)?;
+        board.mapping.allocate(board.memory_at(node), board.memory())?;
+        port.0.map(0..board.memory() / PAGE, true);
+        Ok(port)
+    }
+
     /// The number of its node.
     pub fn node(&self) -> u16 {
         self.0.node

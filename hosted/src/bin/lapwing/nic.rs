@@ -24,6 +24,9 @@ pub(crate) struct Args {
     /// Where it starts in the file, a multiple of 4096; that range is used whatever it holds
     #[arg(long, value_name = "N", value_parser = number::size::<u64>)]
     offset: Option<u64>,
+    /// Keep this node for firmware that has the file as RAM; may be repeated
+    #[arg(long, value_name = "NODE", value_parser = number::whole::<u16>)]
+    firmware: Vec<u16>,
     #[command(flatten)]
     faults: FaultArgs,
 }
@@ -69,6 +72,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
             None => Board::create(&path, args.nodes, args.memory),
         }?;
         let mut device = Device::new(&board, FakeNic::new())?;
+        args.firmware.iter().try_for_each(|&node| device.add_firmware(node))?;
         device.set_faults(args.faults.faults());
         Ok((board, device.spawn()?))
     };

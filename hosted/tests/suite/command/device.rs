@@ -64,6 +64,14 @@ fn it_serves_at_an_offset_of_a_file_that_holds_something_else() {
 }
 
 #[test]
+fn nodes_kept_for_firmware_are_refused_to_processes() {
+    let scratch = Scratch::new();
+    let _device = scratch.device(" --memory 1m --firmware 0 --firmware 1");
+    scratch.start(&format!("send {FROM}")).fails("node 0");
+    scratch.start(&format!("recv {TO}")).fails("node 1");
+}
+
+#[test]
 fn mistakes_are_named_at_once_and_change_nothing() {
     let scratch = Scratch::new();
     scratch.write("letter", b"Dear all,\n");

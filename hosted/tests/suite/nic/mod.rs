@@ -5,6 +5,7 @@ mod board;
 mod cluster;
 mod descriptors;
 mod faults;
+mod firmware;
 mod lanes;
 mod processes;
 mod raw;
