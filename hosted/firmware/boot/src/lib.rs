@@ -1,5 +1,7 @@
 //! Starts QEMU and the `lapwing` command for the tests. `hosted/firmware/run` builds what they run.
 
+pub mod guest;
+
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
