@@ -1,0 +1,115 @@
+//! `riscv/nic` on node 0 of `lapwing nic`, with this process on node 1. The guest's `exchange.rs`
+//! describes what the two do.
+
+use boot::guest::Folder;
+use boot::{LIMIT, Process};
+use fastrand::Rng;
+use lapwing::bat::{Access, Key};
+use lapwing::domain::{Config, Storage, Task};
+use lapwing_hosted::fake::{Board, DmaBuffer, NicPort};
+use lapwing_hosted::{Error, Node};
+
+const OFFSET: u64 = 1 << 20;
+const HELLO: u16 = 1;
+const PAYLOAD: u16 = 2;
+const DONE: u16 = 3;
+const LEN: usize = 100_003;
+
+fn device(folder: &Folder) -> Process {
+    let arguments = format!("nic ram --offset {OFFSET} --nodes 2 --memory 1M --firmware 0");
+    let mut device = folder.lapwing(&arguments);
+    device.says("ready");
+    device
+}
+
+fn cause<B>((error, _): (lapwing::Error, B)) -> Error {
+    error.into()
+}
+
+/// This side of the exchange.
+fn exchange(folder: &Folder) -> Result<(), Error> {
+    let port = NicPort::new(&Board::open_at(folder.path("ram"), OFFSET)?, 1)?;
+    let storage = Storage::<DmaBuffer>::new();
+    // A guest that has panicked only falls silent.
+    let config = Config::DEFAULT.with_liveness(LIMIT / 8);
+    let mut node = Node::new(storage.take(port.link([0])?, config)?);
+    node.set_timeout(Some(LIMIT));
+    let guest = node.create(0)?;
+
+    let seed = fastrand::u64(..);
+    let mut ours = Rng::with_seed(seed);
+    let mut payload = || {
+        let mut buffer = port.alloc(LEN)?;
+        buffer.fill_with(|| ours.u8(..));
+        Ok::<_, Error>(buffer)
+    };
+
+    let readable = node.get_mut().register(payload()?, Access::READ).map_err(cause)?;
+    let writable = node.get_mut().register(port.alloc(LEN)?, Access::WRITE).map_err(cause)?;
+    let mut hello = [seed, readable.to_bits(), writable.to_bits()].map(u64::to_le_bytes);
+    node.send(guest, HELLO, hello.as_flattened())?;
+    assert_eq!(node.recv(guest, hello.as_flattened_mut())?, (HELLO, 24));
+    let [their_seed, source, target] = hello.map(u64::from_le_bytes);
+    let [source, target] = [source, target].map(Key::from_bits);
+    assert!(source.is_mapped() && target.is_mapped(), "the accesses would go by frames");
+
+    let domain = node.get_mut();
+    domain.lend(guest, port.alloc(LEN)?, 0).map_err(cause)?;
+    domain.get(guest, source.at(0), port.alloc(LEN)?, 0).map_err(cause)?;
+    domain.put_buffer(guest, target.at(0), payload()?, 0).map_err(cause)?;
+    domain.send_buffer(guest, PAYLOAD, payload()?, 0).map_err(cause)?;
+    let (mut got, mut received) = (None, None);
+    for _ in 0..4 {
+        let done = node.completion()?;
+        done.result?;
+        match (done.task, done.tag, done.len) {
+            (Task::Get, _, LEN) => got = done.buffer,
+            (Task::Receive, PAYLOAD, LEN) => received = done.buffer,
+            _ => {}
+        }
+    }
+
+    node.send(guest, DONE, &[])?;
+    assert_eq!(node.recv(guest, &mut [])?, (DONE, 0));
+    let put = node.deregister(writable)?;
+    let mut theirs = Rng::with_seed(their_seed);
+    for (name, bytes) in [("get", got), ("put", Some(put)), ("message", received)] {
+        let expected: Vec<_> = (0..LEN).map(|_| theirs.u8(..)).collect();
+        assert!(bytes.as_deref() == Some(&expected), "the bytes of the {name} are wrong");
+    }
+
+    match node.recv(guest, &mut []) {
+        Err(Error::Channel(lapwing::Error::Closed)) => Ok(()),
+        other => panic!("the guest has not closed its link: {other:?}"),
+    }
+}
+
+#[track_caller]
+fn serve(folder: &Folder, guest: Process) {
+    if let Err(error) = exchange(folder) {
+        panic!("{error}; the guest said:\n{}", guest.output());
+    }
+    let report = guest.succeed();
+    for name in ["get", "put", "message"] {
+        assert!(report.contains(&format!("checked the {name}: {LEN} bytes")), "{report}");
+    }
+}
+
+#[test]
+fn each_side_sends_puts_and_gets() {
+    let folder = Folder::default();
+    let _device = device(&folder);
+    serve(&folder, folder.boot("nic"));
+}
+
+#[test]
+fn a_guest_takes_over_the_fifos_of_one_that_was_killed() {
+    let folder = Folder::default();
+    let _device = device(&folder);
+    drop(folder.boot("nic"));
+
+    let report = folder.lapwing(&format!("inspect ram --offset {OFFSET} --json")).succeed();
+    let report: serde_json::Value = serde_json::from_str(&report).unwrap();
+    assert_eq!(report["nodes"][0]["injection"][0]["running"], true, "{report:#}");
+    serve(&folder, folder.boot("nic"));
+}
