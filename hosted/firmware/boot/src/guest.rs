@@ -76,6 +76,13 @@ impl Folder {
         Process::start(lapwing().args(arguments.split(' ')).current_dir(&self.0))
     }
 
+    /// What `lapwing inspect` finds at `offset` of the RAM.
+    #[track_caller]
+    pub fn inspect(&self, offset: u64) -> serde_json::Value {
+        let report = self.lapwing(&format!("inspect ram --offset {offset} --json")).succeed();
+        serde_json::from_str(&report).unwrap()
+    }
+
     /// Fills the file `name` with `len` random bytes, and returns what a guest should make of them.
     pub fn random_file(&self, name: &str, len: usize) -> String {
         let mut bytes = vec![0; len];

@@ -1,7 +1,7 @@
 //! `riscv/nic` on node 0 of `lapwing nic`, with this process on node 1. The guest's `exchange.rs`
 //! describes what the two do.
 
-use boot::guest::Folder;
+use boot::guest::{Folder, eventually};
 use boot::{LIMIT, Process};
 use fastrand::Rng;
 use lapwing::bat::{Access, Key};
@@ -106,10 +106,14 @@ fn each_side_sends_puts_and_gets() {
 fn a_guest_takes_over_the_fifos_of_one_that_was_killed() {
     let folder = Folder::default();
     let _device = device(&folder);
-    drop(folder.boot("nic"));
+    let guest = folder.boot("nic");
+    // With no process to wake it, the device must find the guest's first packet by itself.
+    let has_sent = || {
+        let fifo = &folder.inspect(OFFSET)["nodes"][0]["injection"][0];
+        (fifo["running"] == true && fifo["head"].as_u64() > Some(0)).then_some(())
+    };
+    assert!(eventually(has_sent).is_some(), "{:#}", folder.inspect(OFFSET));
+    drop(guest);
 
-    let report = folder.lapwing(&format!("inspect ram --offset {OFFSET} --json")).succeed();
-    let report: serde_json::Value = serde_json::from_str(&report).unwrap();
-    assert_eq!(report["nodes"][0]["injection"][0]["running"], true, "{report:#}");
     serve(&folder, folder.boot("nic"));
 }

@@ -1,5 +1,7 @@
 //! `riscv/ram-file` against the `lapwing` command, which maps the guest's RAM.
 
+use std::time::Duration;
+
 use boot::guest::{Folder, eventually};
 use boot::{LIMIT, Process};
 use lapwing::channel::Side;
@@ -7,9 +9,9 @@ use lapwing::domain::Storage;
 use lapwing_hosted::{Error, Mapping, Node, Range};
 use serde_json::{Value, json};
 
-/// The offsets of the two channels in `memory.x`, and the links to them.
-const INBOX: &str = "1024k";
-const OUTBOX: &str = "1088k";
+/// The offsets of the two channels in `memory.x`.
+const INBOX: u64 = 1024 << 10;
+const OUTBOX: u64 = 1088 << 10;
 const SEND: &str = "send shm:ram,offset=1024k,size=64k";
 const RECV: &str = "recv shm:ram,offset=1088k,size=4k";
 
@@ -21,16 +23,11 @@ fn round_trip(folder: &Folder, len: usize) {
     assert_eq!(folder.lapwing(&format!("{RECV} --timeout 60")).succeed(), summary + "\n");
 }
 
-fn inspect(folder: &Folder, offset: &str) -> Value {
-    let report = folder.lapwing(&format!("inspect ram --offset {offset} --json")).succeed();
-    serde_json::from_str(&report).unwrap()
-}
-
 /// Starts a transfer that has no end, and waits until the guest has taken some of it.
 fn midway(folder: &Folder, options: &str) -> Process {
     let sender = folder.lapwing(&format!("{SEND} /dev/zero{options}"));
     let has_begun = || {
-        let report = inspect(folder, INBOX);
+        let report = folder.inspect(INBOX);
         let ring = &report["rings"][0];
         let is_fed = ring["frames"][0]["len"].as_u64() > Some(0);
         (report["connected"] == true && is_fed && ring["consumer"]["lap"] == 1).then_some(())
@@ -58,7 +55,7 @@ fn each_file_is_answered_with_its_checksum() {
 #[test]
 fn a_guest_that_is_killed_starts_again_on_the_same_ram() {
     let folder = Folder::default();
-    let guest_id = || inspect(&folder, INBOX)["sides"][1]["id"].as_u64().unwrap();
+    let guest_id = || folder.inspect(INBOX)["sides"][1]["id"].as_u64().unwrap();
     let guest = folder.boot("ram-file");
     round_trip(&folder, 100_000);
     drop(guest);
@@ -112,6 +109,8 @@ fn a_receiver_that_fails_before_there_is_an_answer_does_not_block_the_next() {
     let folder = Folder::default();
     let _guest = folder.boot("ram-file");
     assert_fails(folder.lapwing(&format!("{RECV} --out missing/answer")), "No such file");
+    // Time for the guest to notice the close, with the reason still unread.
+    std::thread::sleep(Duration::from_millis(500));
     round_trip(&folder, 1000);
 }
 
@@ -120,7 +119,7 @@ fn a_sender_whose_total_is_wrong_is_refused() -> Result<(), Error> {
     const END: u16 = 3;
     let (folder, storage) = (Folder::default(), <Storage>::new());
     let mut guest = folder.boot("ram-file");
-    let inbox = Mapping::open(folder.path("ram"), Range::new(1024 << 10, 64 << 10), 0)?;
+    let inbox = Mapping::open(folder.path("ram"), Range::new(INBOX, 64 << 10), 0)?;
     let (mut node, to_guest) = Node::shm(&storage, inbox, Side::A)?;
     node.set_timeout(Some(LIMIT));
     node.send(to_guest, END, &1_u64.to_le_bytes())?;
@@ -141,10 +140,10 @@ fn inspect_reads_what_a_dead_guest_has_left() {
     let sender = midway(&folder, "");
     drop(guest);
     let has_backlog = |report: &Value| report["rings"][0]["waiting"].as_u64() >= Some(1);
-    eventually(|| Some(inspect(&folder, INBOX)).filter(has_backlog)).expect("nothing waits");
+    eventually(|| Some(folder.inspect(INBOX)).filter(has_backlog)).expect("nothing waits");
     drop(sender);
 
-    let inbox = inspect(&folder, INBOX);
+    let inbox = folder.inspect(INBOX);
     let [host, guest] = [&inbox["sides"][0], &inbox["sides"][1]];
     assert_eq!((&inbox["kind"], &inbox["connected"]), (&json!("channel"), &json!(true)));
     assert_eq!((&host["peer_id"], &guest["peer_id"]), (&guest["id"], &host["id"]));
@@ -155,7 +154,7 @@ fn inspect_reads_what_a_dead_guest_has_left() {
     assert_eq!((&ring["state"], &frame["tag"]), (&json!("in use"), &json!(2)), "{inbox:#}");
     assert!(frame["start_hex"].as_str().unwrap().starts_with("00000000"), "{inbox:#}");
 
-    let outbox = inspect(&folder, OUTBOX);
+    let outbox = folder.inspect(OUTBOX);
     let [guest, host] = [&outbox["sides"][0], &outbox["sides"][1]];
     assert_eq!((&guest["owner"], &guest["sender_closed"]), (&json!(0), &json!(false)));
     assert_eq!(host["receiver_closed"], true, "{outbox:#}");
