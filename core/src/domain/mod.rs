@@ -156,6 +156,7 @@ mod dispatch;
 mod event;
 mod job;
 mod lifecycle;
+mod memory;
 mod nic;
 mod peer;
 mod poll;
@@ -175,6 +176,7 @@ pub use config::Config;
 pub use confirm::Flush;
 pub use counter::Counter;
 pub use event::{Completion, Endpoint, Event, Kept, Message, Sent, Statistics, Task};
+pub use memory::memory_size;
 pub use shared::{Shared, Timer};
 pub use storage::Storage;
 
@@ -187,7 +189,8 @@ use crate::arbiter::Arbiter;
 use crate::link::Link;
 use crate::scb::Queue;
 
-/// The endpoints on one link; see [the module](self). [`Storage::take`] builds one.
+/// The endpoints on one link; see [the module](self). [`Storage::take`] or
+/// [`new_in`](Self::new_in) builds one.
 pub struct Domain<'a, L: Link, B = &'static mut [u8]> {
     link: L,
     books: Books<'a, B>,

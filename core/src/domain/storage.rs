@@ -5,14 +5,14 @@ use core::cell::UnsafeCell;
 use core::fmt;
 use core::mem::MaybeUninit;
 
-use super::books::Books;
 use super::job::Job;
+use super::memory::Tables;
 use super::peer::Peer;
-use super::regions::{Region, Regions};
+use super::regions::Region;
 use super::{Config, Domain};
 use crate::ConfigError;
-use crate::arbiter::{Arbiter, Group};
-use crate::bat::{self, Bat};
+use crate::arbiter::Group;
+use crate::bat;
 use crate::link::Link;
 use crate::scb::{self, Queue};
 use crate::sync::const_new;
@@ -100,28 +100,14 @@ impl<B, const LANES: usize, const SCBS: usize, const ARENA: usize, const REGIONS
             return Err(ConfigError::TooSmall { needed: lanes });
         }
         const { assert!(REGIONS <= 1 << 16, "a key names one of 65,536 regions") };
-        if REGIONS > link.regions() {
-            return Err(ConfigError::TooSmall { needed: REGIONS });
-        }
-        // As there are at most 65,535 SCBs, this also bounds the lanes.
-        Books::<B>::check(&config, lanes)?;
+        Domain::<L, B>::check(&link, &config, REGIONS)?;
         let pool = self.pool.take(config.pool)?;
         // SAFETY: the pool is taken once, the lengths are checked, and only lifetimes differ.
         let (peers, groups, jobs) =
             unsafe { (self.peers.take(lanes), self.groups.take(lanes), self.jobs.take(SCBS)) };
         // SAFETY: as above.
         let (keys, regions) = unsafe { (self.keys.take(REGIONS), self.regions.take(REGIONS)) };
-        Ok(Domain {
-            regions: Regions::new(Bat::new(keys, (), link.incarnation())?, regions),
-            link,
-            books: Books::new(peers, jobs, pool, &config),
-            arbiter: Arbiter::new(groups, config.quota)?,
-            config,
-            offer: None,
-            polling: false,
-            now: 0,
-            next_watch: 0,
-        })
+        Domain::assemble(link, config, pool, Tables { peers, groups, jobs, keys, regions })
     }
 }
 

@@ -7,6 +7,8 @@ mod fifo;
 #[cfg(feature = "cas")]
 mod flush;
 #[cfg(feature = "cas")]
+mod memory;
+#[cfg(feature = "cas")]
 mod nic;
 mod port;
 mod restart;
