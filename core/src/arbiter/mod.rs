@@ -201,8 +201,9 @@ impl<'a, Q: Fifo> Arbiter<'a, Q> {
         }
     }
 
+    /// Takes the first item of a group, which must not be left empty in the line.
     #[inline]
-    fn pop_front(&mut self, group: usize) -> Option<Q::Item> {
+    pub(crate) fn pop_front(&mut self, group: usize) -> Option<Q::Item> {
         self.groups.get_mut(group)?.queue.pop_front()
     }
 

@@ -6,10 +6,12 @@ use core::ops::DerefMut;
 use core::ptr::NonNull;
 
 use super::books::Books;
+use super::dispatch::Step;
+use super::engine::Engine;
 use super::job::Job;
-use super::wire::{self, ATOMIC_SIZE, MAX_FRAGMENT, RANGE_SIZE};
+use super::peer::{Outbound, Peer, State};
+use super::wire::{self, MAX_FRAGMENT, RANGE_SIZE};
 use super::{Domain, Endpoint, Task};
-use crate::arbiter::Verdict;
 use crate::bat::Remote;
 use crate::link::{Atomic, Incoming, Label, Link, MAX_ACCESSES, Payload, Transfer};
 use crate::port::Buffer;
@@ -17,7 +19,6 @@ use crate::scb::{Queue, Scb};
 use crate::{Error, Refusal, Violation};
 
 /// A lane's accesses, within one epoch.
-#[derive(Default)]
 pub(super) struct Accesses<'a> {
     /// How many have been queued, and how many have ended.
     pub(super) entered: u64,
@@ -31,7 +32,7 @@ pub(super) struct Accesses<'a> {
     refused: u64,
     reported: u64,
     recent: u64,
-    refusal: Option<Refusal>,
+    refusal: Refusal,
 }
 
 /// Where a flush stands among its lane's accesses: how many are before it, and how many refusals
@@ -42,7 +43,19 @@ pub(super) struct Mark {
     reported: u64,
 }
 
-impl Accesses<'_> {
+impl<'a> Accesses<'a> {
+    pub(super) const NONE: Self = Self {
+        entered: 0,
+        finished: 0,
+        pending: Queue::new(),
+        are_direct: false,
+        gets: 0,
+        refused: 0,
+        reported: 0,
+        recent: 0,
+        refusal: Refusal::Key,
+    };
+
     /// Whether all have succeeded, or have been reported by a flush.
     pub(super) fn are_flushed(&self) -> bool {
         self.entered == self.finished && self.refused == self.reported
@@ -53,7 +66,7 @@ impl Accesses<'_> {
     }
 
     /// The outcome of a flush, once the accesses before it have ended.
-    pub(super) fn flush(&mut self, mark: Mark) -> Result<(), Error> {
+    fn flush(&mut self, mark: Mark) -> Result<(), Error> {
         let later = self.finished.checked_sub(mark.before).ok_or(Error::WouldBlock)?;
         let recent = self.recent & !u64::MAX.unbounded_shl(later.min(64) as u32);
         // A refusal that is too old to place counts against this flush, and the next too.
@@ -61,9 +74,12 @@ impl Accesses<'_> {
         if later <= 64 {
             self.reported = self.reported.max(refused);
         }
-        self.refusal
-            .filter(|_| refused > mark.reported)
-            .map_or(Ok(()), |refusal| Err(refusal.into()))
+        if refused > mark.reported { Err(self.refusal.into()) } else { Ok(()) }
+    }
+
+    /// The oldest that has begun, if it went this way.
+    fn take_oldest(&mut self, is_direct: bool) -> Option<Scb<'a>> {
+        (self.are_direct == is_direct).then(|| self.pending.pop_front())?
     }
 
     /// Whether another can begin, and cannot take effect before an earlier one.
@@ -89,9 +105,12 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         context: u64,
     ) -> Result<(), Error> {
         let is_reached = payload.capacity() <= self.max_frame(endpoint);
-        let job = self.access_job(Job::new(endpoint, Task::Put, Some(context)), to, is_reached)?;
-        let scb = self.books.open(job, payload.capacity())?;
-        self.enqueue_copy(endpoint, scb, &mut payload)
+        let is_direct = self.prepare_access(endpoint, to) && is_reached;
+        let (engine, peer) = self.lane(endpoint)?;
+        let scb = engine.open(peer, Task::Put, context, payload.capacity())?;
+        let job = engine.books.jobs.of(&scb);
+        (job.remote, job.is_direct) = (to, is_direct);
+        engine.enqueue_copy(peer, scb, &mut payload)
     }
 
     /// Queues a put of all of `buffer`, which the domain owns until the completion.
@@ -105,7 +124,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         buffer: B,
         context: u64,
     ) -> Result<(), (Error, B)> {
-        self.transfer(Job::new(endpoint, Task::Put, Some(context)), to, buffer)
+        self.transfer(endpoint, Task::Put, to, buffer, context, |_| ())
     }
 
     /// Queues a get that fills all of `buffer`, which the domain owns until the completion.
@@ -122,7 +141,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     where
         B: DerefMut,
     {
-        self.transfer(Job::new(endpoint, Task::Get, Some(context)).writable(), from, buffer)
+        self.transfer(endpoint, Task::Get, from, buffer, context, Job::allow_writes)
     }
 
     /// Queues an atomic operation on a peer's memory. The completion has its value.
@@ -136,57 +155,65 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         atomic: Atomic,
         context: u64,
     ) -> Result<(), Error> {
-        let job = Job::new(endpoint, Task::Atomic, Some(context));
-        let job = Job { atomic: Some(atomic), len: atomic.size() as u32, ..job };
-        let job = self.access_job(job, at, true)?;
-        let scb = self.books.open(job, 0)?;
-        self.enqueue(endpoint, scb);
+        let is_direct = self.prepare_access(endpoint, at);
+        let (engine, peer) = self.lane(endpoint)?;
+        let scb = engine.open(peer, Task::Atomic, context, 0)?;
+        let job = engine.books.jobs.of(&scb);
+        (job.atomic, job.len) = (Some(atomic), atomic.size() as u32);
+        (job.remote, job.is_direct) = (at, is_direct);
+        engine.enqueue(peer, scb);
         Ok(())
     }
 
-    fn transfer(&mut self, job: Job<B>, remote: Remote, buffer: B) -> Result<(), (Error, B)> {
-        let is_reached = self.link.translate(NonNull::from(&*buffer)).is_some();
-        let job = self.access_job(job, remote, is_reached);
-        self.enqueue_buffer(job, buffer)
+    fn transfer(
+        &mut self,
+        endpoint: Endpoint,
+        task: Task,
+        remote: Remote,
+        buffer: B,
+        context: u64,
+        prepare: impl FnOnce(&mut Job<B>),
+    ) -> Result<(), (Error, B)> {
+        let is_reached = self.engine.link.translate(NonNull::from(&*buffer)).is_some();
+        let is_direct = self.prepare_access(endpoint, remote) && is_reached;
+        self.queue_buffer(endpoint, task, buffer, context, |job| {
+            (job.remote, job.is_direct) = (remote, is_direct);
+            prepare(job);
+        })
     }
 
-    /// Aims `job` at `remote`. `is_reached` says whether a device could have its local bytes.
-    fn access_job(
-        &mut self,
-        job: Job<B>,
-        remote: Remote,
-        is_reached: bool,
-    ) -> Result<Job<B>, Error> {
-        self.admit(job.endpoint)?;
-        let max = self.max_frame(job.endpoint);
-        if max < ATOMIC_SIZE {
-            return Err(Error::TooBig { len: ATOMIC_SIZE, max });
-        }
-        let is_direct =
-            self.link.is_direct(job.endpoint.lane()) && is_reached && remote.key.is_mapped();
-        Ok(Job { remote, is_direct, ..job })
+    /// Gives polls the code for accesses. Returns whether the lane's device reaches `remote`.
+    fn prepare_access(&mut self, endpoint: Endpoint, remote: Remote) -> bool {
+        let parts = &mut self.engine.parts;
+        parts.step_access = Some(Books::step_access);
+        parts.take_reply = Some(Engine::take_reply);
+        parts.flush = Some(Accesses::flush);
+        self.engine.link.is_direct(endpoint.lane()) && remote.key.is_mapped()
     }
 }
 
-impl<'a, L: Link, B> Domain<'a, L, B> {
+impl<'a, L: Link, B> Engine<'a, L, B> {
     /// Ends the accesses that the lane's device has finished.
     #[inline]
-    pub(super) fn collect(&mut self, lane: usize) {
-        while let Some(result) = self.link.finished(lane) {
-            if let Some(scb) = self.oldest_access(lane, true) {
-                self.end_access(lane, scb, result);
+    pub(super) fn collect(&mut self, peer: &mut Peer<'a>) {
+        while let Some(result) = self.link.finished(peer.lane()) {
+            if let Some(scb) = peer.outbound.accesses.take_oldest(true) {
+                self.end_access(peer, scb, result);
             }
         }
     }
 
     /// Acts on a reply from the peer's poll.
-    pub(super) fn take_reply(&mut self, lane: usize, frame: Incoming) -> Result<(), Error> {
-        let scb = self.oldest_access(lane, false).ok_or(Violation::Access)?;
-        let step = self.read_reply(lane, &scb, frame);
-        match (step, self.books.peers.get_mut(lane)) {
-            (Ok(Some(result)), _) => self.end_access(lane, scb, result),
-            (_, Some(peer)) => peer.outbound.accesses.pending.push_front(scb),
-            (_, None) => {}
+    fn take_reply(&mut self, peer: &mut Peer<'a>, frame: &Incoming) -> Result<(), Error> {
+        // The accesses of a peer that has gone have failed already.
+        if peer.state != State::Connected {
+            return Ok(());
+        }
+        let scb = peer.outbound.accesses.take_oldest(false).ok_or(Violation::Access)?;
+        let step = self.read_reply(peer.lane(), &scb, frame);
+        match step {
+            Ok(Some(result)) => self.end_access(peer, scb, result),
+            _ => peer.outbound.accesses.pending.push_front(scb),
         }
         step.map(drop)
     }
@@ -196,17 +223,17 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         &mut self,
         lane: usize,
         scb: &Scb<'a>,
-        frame: Incoming,
+        frame: &Incoming,
     ) -> Result<Option<Result<u64, Refusal>>, Error> {
         if frame.label.kind == wire::DONE {
             let value = u64::from_le_bytes(self.read_exactly(lane, frame)?);
-            let job = self.books.job(scb).ok_or(Error::Stale)?;
+            let job = self.books.jobs.of(scb);
             let is_short = job.task == Task::Get && job.len > 0;
             let outcome = Refusal::decode(frame.label.tag.into());
             let outcome = outcome.filter(|outcome| outcome.is_err() || !is_short);
             return Ok(Some(outcome.ok_or(Violation::Access)?.map(|()| value)));
         }
-        let job = self.books.job(scb).ok_or(Error::Stale)?;
+        let job = self.books.jobs.of(scb);
         let offset = job.offset as usize;
         let room = job.room().and_then(|room| room.get_mut(offset..)?.get_mut(..frame.len));
         self.link.read(lane, frame.place, 0, room.ok_or(Violation::Access)?)?;
@@ -214,65 +241,50 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         Ok((job.offset == job.len).then_some(Ok(0)))
     }
 
-    fn oldest_access(&mut self, lane: usize, is_direct: bool) -> Option<Scb<'a>> {
-        let accesses = &mut self.books.peers.get_mut(lane)?.outbound.accesses;
-        (accesses.are_direct == is_direct).then(|| accesses.pending.pop_front())?
-    }
-
-    fn end_access(&mut self, lane: usize, scb: Scb<'a>, result: Result<u64, Refusal>) {
-        if let Some((job, outbound)) = self.books.job_and_outbound(&scb) {
-            let accesses = &mut outbound.accesses;
-            accesses.refused += u64::from(result.is_err());
-            accesses.recent = accesses.recent << 1 | u64::from(result.is_err());
-            accesses.refusal = result.err().or(accesses.refusal);
-            accesses.finished += 1;
-            accesses.gets -= u8::from(job.task == Task::Get);
-            job.value = result.ok().filter(|_| job.task == Task::Atomic).unwrap_or(0);
-            job.is_exposed = false;
-        }
-        self.books.complete(scb, result.map(drop).map_err(Error::from));
-        self.arbiter.schedule(lane);
+    fn end_access(&mut self, peer: &mut Peer<'a>, scb: Scb<'a>, result: Result<u64, Refusal>) {
+        let (job, accesses) = (self.books.jobs.of(&scb), &mut peer.outbound.accesses);
+        accesses.refused += u64::from(result.is_err());
+        accesses.recent = accesses.recent << 1 | u64::from(result.is_err());
+        accesses.refusal = result.err().unwrap_or(accesses.refusal);
+        accesses.finished += 1;
+        accesses.gets -= u8::from(job.task == Task::Get);
+        job.value = result.ok().filter(|_| job.task == Task::Atomic).unwrap_or(0);
+        job.is_exposed = false;
+        self.complete(peer, scb, result.map(drop).map_err(Error::from));
+        self.arbiter.schedule(peer.lane());
     }
 }
 
 impl<'a, B: Buffer> Books<'a, B> {
     /// Takes one step with an access that is first in its lane's queue.
-    pub(super) fn serve_access(
+    fn step_access<L: Link>(
         &mut self,
-        link: &mut impl Link,
-        lane: usize,
-        mut scb: Scb<'a>,
-    ) -> Result<Verdict<Scb<'a>>, (Error, Scb<'a>)> {
-        let Some((job, outbound)) = self.job_and_outbound(&scb) else { return Ok(Verdict::Remove) };
+        link: &mut L,
+        peer: &mut Peer<'a>,
+        scb: &Scb<'a>,
+    ) -> Result<Step, Error> {
+        let (job, outbound) = (self.jobs.of(scb), &mut peer.outbound);
         if job.offset == 0 && !outbound.accesses.admit(job.task, job.is_direct) {
-            return Ok(Verdict::Deschedule(scb));
+            return Ok(Step::Blocked);
         }
-        let step = match job.is_direct {
-            true => job.post(link, lane, &scb).map_err(|error| (error, 0)),
-            false => job.request(link, lane, &scb),
-        };
-        if let Err((error, len)) = step {
-            outbound.want_room(len);
-            return Err((error, scb));
+        if L::HAS_DEVICE && job.is_direct {
+            job.post(link, scb).inspect_err(|_| _ = outbound.want_room(0))?;
+        } else {
+            job.request(link, outbound, scb)?;
+            outbound.overhead += 1;
+            if job.task == Task::Put && job.offset < job.len {
+                return Ok(Step::More);
+            }
         }
-        outbound.overhead += u64::from(!job.is_direct);
-        if !job.is_direct && job.task == Task::Put && job.offset < job.len {
-            return Ok(Verdict::NextGroup(scb));
-        }
-        outbound.left = outbound.left.wrapping_add(1);
         outbound.accesses.are_direct = job.is_direct;
         outbound.accesses.gets += u8::from(job.task == Task::Get);
-        self.shed(&mut scb);
-        if let Some(peer) = self.peers.get_mut(lane) {
-            peer.outbound.accesses.pending.push_back(scb);
-        }
-        Ok(Verdict::Remove)
+        Ok(Step::Last)
     }
 }
 
 impl<B: Buffer> Job<B> {
     /// Gives the access to the lane's device.
-    fn post(&mut self, link: &mut impl Link, lane: usize, payload: &[u8]) -> Result<(), Error> {
+    fn post(&mut self, link: &mut impl Link, payload: &[u8]) -> Result<(), Error> {
         let room = self.room().map(NonNull::from);
         let transfer = match (self.atomic, room, &self.buffer) {
             (Some(atomic), ..) => Transfer::Atomic(atomic),
@@ -280,25 +292,25 @@ impl<B: Buffer> Job<B> {
             (.., Some(buffer)) => Transfer::Put(NonNull::from(&**buffer)),
             (.., None) => Transfer::Copy(payload.get(..self.len as usize).unwrap_or_default()),
         };
-        link.post(lane, self.remote, transfer).map(|()| self.is_exposed = true)
+        link.post(self.endpoint.lane(), self.remote, transfer).map(|()| self.is_exposed = true)
     }
 
     /// Sends the next frame of the request.
     fn request(
         &mut self,
         link: &mut impl Link,
-        lane: usize,
+        outbound: &mut Outbound<'_>,
         payload: &[u8],
-    ) -> Result<(), (Error, usize)> {
+    ) -> Result<(), Error> {
         let range = wire::encode_range(self.remote, self.len);
         let atomic = self.atomic.map(|atomic| wire::encode_atomic(self.remote, atomic));
-        let max = link.max_frame(lane).min(MAX_FRAGMENT);
+        let max = link.max_frame(self.endpoint.lane()).min(MAX_FRAGMENT);
         let (kind, tag, head, room) = match (&atomic, self.task, self.offset) {
             (Some((tag, frame)), ..) => (wire::ATOMIC, *tag, &frame[..], 0),
             (_, Task::Get, _) => (wire::GET, 0, &range[..], 0),
             (.., 0) => (wire::PUT, 0, &range[..], max - RANGE_SIZE),
             _ => (wire::PUT_MORE, 0, &[][..], max),
         };
-        self.send_frame(link, Label { kind, tag }, head, payload, room)
+        self.send_frame((link, outbound), Label { kind, tag }, head, payload, room)
     }
 }

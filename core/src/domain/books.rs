@@ -1,16 +1,14 @@
 //! A domain's SCBs: each lane's share of the pool, and how a job ends.
 
-use super::job::Job;
-use super::peer::{Outbound, Peer};
+use super::job::{Job, Jobs};
+use super::peer::Peer;
 use super::quarantine::Fences;
-use super::{Completion, Config, Endpoint, Statistics, Task};
+use super::{Completion, Config, Statistics, Task};
 use crate::scb::{Placement, Pool, Queue, Scb};
 use crate::{ConfigError, Error};
 
 pub(super) struct Books<'a, B> {
-    pub(super) peers: &'a mut [Peer<'a>],
-    /// By the index of their SCB.
-    jobs: &'a mut [Option<Job<B>>],
+    pub(super) jobs: Jobs<'a, B>,
     pub(super) pool: Pool<'a>,
     /// The completion queue.
     pub(super) done: Queue<'a>,
@@ -19,10 +17,35 @@ pub(super) struct Books<'a, B> {
     pub(super) statistics: Statistics,
     /// Something has happened since the last poll began that could let a refused call succeed.
     pub(super) changed: bool,
-    /// The SCBs and buffers that each account is sure of, and the sum of those that are not held.
-    reserves: [[u16; 2]; 2],
+    /// What each lane is sure of, and the sum of what the lanes are sure of and do not hold.
+    reserves: Holdings,
     owed: [usize; 2],
     cap: u16,
+}
+
+/// A lane's SCBs and bounce buffers, for sending and then for receiving. The two accounts are apart
+/// so that two sides whose queues are full can still receive.
+pub(super) struct Holdings([[u16; 2]; 2]);
+
+#[derive(Clone, Copy)]
+enum Resource {
+    Scb,
+    Buffer,
+}
+
+/// Picks one of two without a range check.
+#[inline(always)]
+fn pick<T>([first, second]: &mut [T; 2], is_second: bool) -> &mut T {
+    if is_second { second } else { first }
+}
+
+impl Holdings {
+    pub(super) const NONE: Self = Self([[0; 2]; 2]);
+
+    #[inline(always)]
+    fn of(&mut self, task: Task, resource: Resource) -> &mut u16 {
+        pick(pick(&mut self.0, task == Task::Receive), matches!(resource, Resource::Buffer))
+    }
 }
 
 impl<'a, B> Books<'a, B> {
@@ -32,18 +55,9 @@ impl<'a, B> Books<'a, B> {
         if config.pool.scbs() < needed { Err(ConfigError::TooSmall { needed }) } else { Ok(()) }
     }
 
-    pub(super) fn new(
-        peers: &'a mut [Peer<'a>],
-        jobs: &'a mut [Option<Job<B>>],
-        pool: Pool<'a>,
-        config: &Config,
-    ) -> Self {
-        let buffers = u16::from(config.pool.buffers() > 2 * peers.len());
-        let owed = [usize::from(config.reserve) + 1, 2 * usize::from(buffers)]
-            .map(|each| each * peers.len());
-        let (reserves, cap) = ([[config.reserve, buffers], [1, buffers]], config.cap);
+    pub(super) fn new(lanes: usize, jobs: Jobs<'a, B>, pool: Pool<'a>, config: &Config) -> Self {
+        let buffers = u16::from(config.pool.buffers() > 2 * lanes);
         Self {
-            peers,
             jobs,
             pool,
             done: Queue::new(),
@@ -51,34 +65,21 @@ impl<'a, B> Books<'a, B> {
             fences: Fences::default(),
             statistics: Statistics::default(),
             changed: false,
-            reserves,
-            owed,
-            cap,
+            reserves: Holdings([[config.reserve, buffers], [1, buffers]]),
+            owed: [(usize::from(config.reserve) + 1) * lanes, 2 * usize::from(buffers) * lanes],
+            cap: config.cap,
         }
     }
 
-    pub(super) fn job(&mut self, scb: &Scb<'a>) -> Option<&mut Job<B>> {
-        self.jobs.get_mut(scb.index())?.as_mut()
-    }
-
-    pub(super) fn job_and_outbound(
-        &mut self,
-        scb: &Scb<'a>,
-    ) -> Option<(&mut Job<B>, &mut Outbound<'a>)> {
-        let job = self.jobs.get_mut(scb.index())?.as_mut()?;
-        let outbound = &mut self.peers.get_mut(job.endpoint.lane())?.outbound;
-        Some((job, outbound))
-    }
-
     /// Takes an SCB, if each resource that it needs is either `entitled` or in no reserve.
+    #[inline]
     fn alloc(&mut self, len: usize, entitled: [bool; 2]) -> Result<Scb<'a>, Error> {
-        let ([scbs, buffers], config) = (self.owed, *self.pool.config());
-        let fits = len > config.max_payload()
-            || (entitled[0] || self.pool.available() > scbs)
-                && (len <= config.immediate()
-                    || entitled[1]
-                    || self.pool.available_buffers() > buffers);
-        if fits { self.pool.alloc(len) } else { Err(Error::WouldBlock) }
+        let [scbs, buffers] = self.owed;
+        self.pool.alloc_leaving(
+            len,
+            if entitled[0] { 0 } else { scbs },
+            if entitled[1] { 0 } else { buffers },
+        )
     }
 
     /// Takes an SCB that is charged to nobody, as it may be dropped anywhere.
@@ -86,137 +87,87 @@ impl<'a, B> Books<'a, B> {
         self.alloc(len, [false; 2])
     }
 
-    /// Takes an SCB of `len` bytes for `job`, within its lane's share.
-    pub(super) fn open(&mut self, job: Job<B>, len: usize) -> Result<Scb<'a>, Error> {
-        let account = job.account();
-        let held = self.peers.get(job.endpoint.lane()).and_then(|peer| peer.held.get(account));
-        let (held, reserve) =
-            held.copied().zip(self.reserves.get(account).copied()).ok_or(Error::Stale)?;
-        let result = if held[0] < self.cap {
-            self.alloc(len, [held[0] < reserve[0], held[1] < reserve[1]])
-        } else {
-            Err(Error::WouldBlock)
-        };
-        self.statistics.waited += u64::from(matches!(result, Err(Error::WouldBlock)));
-        let scb = result?;
-        self.charge(
-            job.endpoint.lane(),
-            account,
-            [1, (scb.placement() == Placement::Bounce).into()],
-        );
-        // An old job is there only if a panic has dropped its SCB, and a device may have its
-        // buffer.
-        let old = self.jobs.get_mut(scb.index()).and_then(|slot| slot.replace(job));
-        core::mem::forget(old);
-        Ok(scb)
-    }
-
-    /// Takes an SCB for `job`, unless that has been refused already, and gives it `buffer`.
-    pub(super) fn open_with(
+    /// Takes an SCB of `len` bytes for a new job, within the lane's share.
+    pub(super) fn open(
         &mut self,
-        job: Result<Job<B>, Error>,
-        buffer: B,
-    ) -> Result<(Endpoint, Scb<'a>), (Error, B)> {
-        let (endpoint, scb) = match job.and_then(|job| Ok((job.endpoint, self.open(job, 0)?))) {
-            Ok(opened) => opened,
-            Err(error) => return Err((error, buffer)),
-        };
-        if let Some(job) = self.job(&scb) {
-            job.buffer = Some(buffer);
+        peer: &mut Peer<'a>,
+        task: Task,
+        context: Option<u64>,
+        len: usize,
+    ) -> Result<Scb<'a>, Error> {
+        let mut is_entitled = |of| *peer.held.of(task, of) < *self.reserves.of(task, of);
+        let entitled = [is_entitled(Resource::Scb), is_entitled(Resource::Buffer)];
+        let is_capped = *peer.held.of(task, Resource::Scb) >= self.cap;
+        let result = if is_capped { Err(Error::WouldBlock) } else { self.alloc(len, entitled) };
+        match &result {
+            Ok(scb) => {
+                self.charge(peer, task, Resource::Scb, 1);
+                if scb.placement() == Placement::Bounce {
+                    self.charge(peer, task, Resource::Buffer, 1);
+                }
+                let job = self.jobs.of(scb);
+                // The last job has a buffer only if a panic has dropped its SCB, and then a device
+                // may have that.
+                core::mem::forget(core::mem::take(job));
+                (job.endpoint, job.task, job.context) = (peer.endpoint(), task, context);
+            }
+            Err(Error::WouldBlock) => self.statistics.waited += 1,
+            Err(_) => {}
         }
-        Ok((endpoint, scb))
+        result
     }
 
-    fn charge(&mut self, lane: usize, account: usize, changes: [i16; 2]) {
-        let held = self.peers.get_mut(lane).and_then(|peer| peer.held.get_mut(account));
-        let Some((held, reserve)) = held.zip(self.reserves.get(account)) else { return };
-        for (((held, reserve), owed), change) in
-            held.iter_mut().zip(reserve).zip(&mut self.owed).zip(changes)
-        {
-            *owed -= usize::from(reserve.saturating_sub(*held));
-            *held = held.wrapping_add_signed(change);
-            *owed += usize::from(reserve.saturating_sub(*held));
+    fn charge(&mut self, peer: &mut Peer<'a>, task: Task, resource: Resource, change: i16) {
+        let (held, reserve) = (peer.held.of(task, resource), *self.reserves.of(task, resource));
+        let owed = pick(&mut self.owed, matches!(resource, Resource::Buffer));
+        let before = core::mem::replace(held, held.wrapping_add_signed(change));
+        if before.min(*held) < reserve {
+            *owed = owed.wrapping_add_signed((-change).into());
         }
     }
 
     /// Frees the payload of an SCB that is still needed for its completion.
-    pub(super) fn shed(&mut self, scb: &mut Scb<'a>) {
-        if let Some((lane, account)) = self.job(scb).map(|job| (job.endpoint.lane(), job.account()))
-        {
-            self.charge(lane, account, [0, -i16::from(scb.placement() == Placement::Bounce)]);
+    pub(super) fn shed(&mut self, peer: &mut Peer<'a>, scb: &mut Scb<'a>) {
+        if scb.placement() == Placement::Bounce {
+            let task = self.jobs.of(scb).task;
+            self.charge(peer, task, Resource::Buffer, -1);
             self.pool.detach(scb);
-            self.changed = true;
         }
+        self.changed = true;
+    }
+
+    /// Frees the SCB of a job that has no buffer.
+    pub(super) fn release(&mut self, peer: &mut Peer<'a>, mut scb: Scb<'a>) {
+        self.shed(peer, &mut scb);
+        let task = self.jobs.of(&scb).task;
+        self.charge(peer, task, Resource::Scb, -1);
+        self.pool.release(scb);
     }
 
     /// Frees an SCB, and returns what became of its job.
-    pub(super) fn retire(&mut self, mut scb: Scb<'a>) -> Option<Completion<B>> {
-        self.shed(&mut scb);
-        let job = self.jobs.get_mut(scb.index())?.take()?;
-        self.charge(job.endpoint.lane(), job.account(), [-1, 0]);
-        self.pool.release(scb);
-        let Job { endpoint, task, context, tag, len, result, value, buffer, .. } = job;
-        Some(Completion {
-            endpoint,
-            task,
-            context: context.unwrap_or(0),
-            tag,
-            len: len as usize,
-            result,
-            value,
-            buffer,
-        })
-    }
-
-    /// Ends a job: now, or after its time in quarantine.
-    pub(super) fn complete(&mut self, scb: Scb<'a>, result: Result<(), Error>) {
-        let Some(job) = self.jobs.get_mut(scb.index()).and_then(Option::as_mut) else { return };
-        job.result = result;
-        // A message that waited there would be passed by the next one that goes to the handler.
-        let keeps_order = job.task != Task::Receive;
-        match self.peers.get_mut(job.endpoint.lane()) {
-            Some(peer) if job.is_exposed || (keeps_order && peer.quarantined > 0) => {
-                peer.quarantined += 1;
-                let fence = self.ask_for_fence();
-                self.job(&scb).into_iter().for_each(|job| job.fence = fence);
-                self.quarantine.push_back(scb);
-            }
-            _ => self.finish(scb),
-        }
+    pub(super) fn retire(&mut self, peer: &mut Peer<'a>, scb: Scb<'a>) -> Completion<B> {
+        let job = self.jobs.of(&scb);
+        let Job { endpoint, task, context, tag, len, result, value, .. } = *job;
+        let (context, len, buffer) = (context.unwrap_or(0), len as usize, job.buffer.take());
+        self.release(peer, scb);
+        Completion { endpoint, task, context, tag, len, result, value, buffer }
     }
 
     /// Queues the completion of a job that has ended, if it wants one.
-    pub(super) fn finish(&mut self, mut scb: Scb<'a>) {
-        let Some(job) = self.job(&scb).filter(|job| job.context.is_some()) else {
-            self.retire(scb);
-            return;
-        };
+    pub(super) fn finish(&mut self, peer: &mut Peer<'a>, mut scb: Scb<'a>) {
+        let job = self.jobs.of(&scb);
         job.is_exposed = false;
-        let (endpoint, is_ok, is_flush) =
-            (job.endpoint, job.result.is_ok(), job.task == Task::Flush);
-        self.statistics.flushed += u64::from(is_flush && is_ok);
-        self.statistics.succeeded += u64::from(is_ok);
-        self.statistics.failed += u64::from(!is_ok);
-        let peer = self.peers.get(endpoint.lane());
-        if let Some(counter) =
-            peer.filter(|peer| peer.generation == endpoint.generation).and_then(|peer| peer.counter)
-        {
-            counter.add(is_ok.into(), (!is_ok).into());
+        if job.context.is_none() {
+            return self.release(peer, scb);
         }
-        self.shed(&mut scb);
+        let is_ok = job.result.is_ok();
+        let statistics = &mut self.statistics;
+        statistics.flushed += u64::from(is_ok && job.task == Task::Flush);
+        *(if is_ok { &mut statistics.succeeded } else { &mut statistics.failed }) += 1;
+        if let Some(counter) = peer.counter.filter(|_| peer.generation == job.endpoint.generation) {
+            counter.add_one(is_ok);
+        }
+        self.shed(peer, &mut scb);
         self.done.push_back(scb);
-    }
-
-    /// Gives up the buffers that a device has, as it will not stop.
-    pub(super) fn leak_exposed(&mut self) {
-        let exposed = self.jobs.iter_mut().flatten().filter(|job| job.is_exposed);
-        exposed.for_each(|job| core::mem::forget(job.buffer.take()));
-    }
-}
-
-impl<B> Drop for Books<'_, B> {
-    fn drop(&mut self) {
-        // The storage never drops what is in it, and the jobs own the caller's buffers.
-        self.jobs.fill_with(|| None);
     }
 }

@@ -4,6 +4,7 @@ use core::num::NonZeroU16;
 use core::time::Duration;
 
 use crate::scb;
+use crate::time::micros;
 
 /// The sizes and limits of a [`Domain`](super::Domain). They are checked when it is built.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,7 +14,8 @@ pub struct Config {
     pub(super) cap: u16,
     pub(super) quota: NonZeroU16,
     pub(super) headroom: u16,
-    pub(super) liveness: Option<Duration>,
+    /// In microseconds.
+    pub(super) liveness: Option<u64>,
 }
 
 impl Config {
@@ -63,7 +65,7 @@ impl Config {
     /// endpoint, and it need not set this itself.
     #[must_use]
     pub const fn with_liveness(self, timeout: Duration) -> Self {
-        Self { liveness: Some(timeout), ..self }
+        Self { liveness: Some(micros(timeout)), ..self }
     }
 
     /// The pool.

@@ -48,6 +48,10 @@ impl Counter {
         self.succeeded.fetch_add(succeeded, AcqRel);
     }
 
+    pub(super) fn add_one(&self, has_succeeded: bool) {
+        (if has_succeeded { &self.succeeded } else { &self.failed }).fetch_add(1, AcqRel);
+    }
+
     /// Sets the two counts. That wakes nobody.
     pub fn set(&self, succeeded: usize, failed: usize) {
         self.failed.store(failed, Release);

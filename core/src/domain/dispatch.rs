@@ -1,7 +1,9 @@
 //! Moving queued tasks into the link.
 
 use super::books::Books;
+use super::engine::{Engine, Stepper};
 use super::job::Job;
+use super::peer::{Outbound, Peer};
 use super::wire::{self, MAX_FRAGMENT, OFFER_SIZE, TOTAL_SIZE};
 use super::{Domain, Task};
 use crate::Error;
@@ -10,106 +12,126 @@ use crate::link::{Label, Link};
 use crate::port::Buffer;
 use crate::scb::Scb;
 
+/// What one step has done for the first task of a queue.
+pub(super) enum Step {
+    /// It can leave the queue.
+    Last,
+    /// It has sent a frame, and has more.
+    More,
+    /// It must wait for an earlier task to end.
+    Blocked,
+}
+
 impl<L: Link, B: Buffer> Domain<'_, L, B> {
     /// Serves the queues for a bounded time. Each frame is one offer.
     pub(super) fn dispatch(&mut self) {
-        let (link, books, mut trouble) = (&mut self.link, &mut self.books, None);
-        let budget = books.peers.len() * usize::from(self.config.quota.get());
-        let mut refusals = 0;
+        let Engine { link, books, arbiter, config, parts, .. } = &mut self.engine;
+        let (peers, access) = (&mut *self.peers, parts.step_access);
+        let budget = link.lanes() * usize::from(config.quota.get());
+        let (mut has_moved, mut outcome, mut last) = (false, Ok(Step::Last), 0);
         link.batch(true);
-        let offers =
-            self.arbiter.dispatch(budget, |lane, scb| match books.serve(link, lane, scb) {
-                Ok(verdict) => verdict,
-                Err((Error::WouldBlock, scb)) if !link.is_full() => {
-                    refusals += 1;
-                    Verdict::Reschedule(scb)
+        let offers = arbiter.dispatch(budget, |lane, scb| {
+            let Some(peer) = peers.get_mut(lane) else { return Verdict::Deschedule(scb) };
+            (outcome, last) = (books.step(link, peer, &scb, access), lane);
+            has_moved |= outcome.is_ok();
+            match outcome {
+                Ok(Step::Last) => {
+                    books.pass_on(peer, scb);
+                    Verdict::Remove
                 }
-                Err((error, scb)) => {
-                    refusals += 1;
-                    // An error that says nothing of the epoch would come back for ever.
-                    let is_known =
-                        matches!(error, Error::WouldBlock | Error::Reset(_) | Error::Closed);
-                    trouble = Some((lane, if is_known { error } else { Error::Unreachable }));
-                    Verdict::Stop(scb)
-                }
-            });
+                Ok(Step::More) => Verdict::NextGroup(scb),
+                Ok(Step::Blocked) => Verdict::Deschedule(scb),
+                Err(Error::WouldBlock) if !link.is_full() => Verdict::Reschedule(scb),
+                Err(_) => Verdict::Stop(scb),
+            }
+        });
         link.batch(false);
         // There may be more to do at once, unless every lane was refused.
-        self.books.changed |= offers == budget && refusals < offers;
-        if let Some((lane, error)) = trouble.filter(|&(_, error)| error != Error::WouldBlock) {
-            self.books.changed = true;
-            self.trouble(lane, error, true);
+        books.changed |= offers == budget && has_moved;
+        let error = match &outcome {
+            Ok(_) | Err(Error::WouldBlock) => return,
+            Err(error @ (Error::Reset(_) | Error::Closed)) => error,
+            // An error that says nothing of the epoch would come back for ever.
+            Err(_) => &Error::Unreachable,
+        };
+        books.changed = true;
+        if let Some(peer) = peers.get_mut(last) {
+            self.engine.trouble(peer, error, true);
         }
     }
 }
 
 impl<'a, B: Buffer> Books<'a, B> {
     /// Takes one step with the first task of a lane's queue.
-    fn serve(
+    fn step<L: Link>(
         &mut self,
-        link: &mut impl Link,
-        lane: usize,
-        scb: Scb<'a>,
-    ) -> Result<Verdict<Scb<'a>>, (Error, Scb<'a>)> {
-        let Some((job, outbound)) = self.job_and_outbound(&scb) else { return Ok(Verdict::Remove) };
+        link: &mut L,
+        peer: &mut Peer<'a>,
+        scb: &Scb<'a>,
+        access: Option<Stepper<'a, L, B>>,
+    ) -> Result<Step, Error> {
+        let (job, lane, outbound) = (self.jobs.of(scb), peer.lane(), &mut peer.outbound);
         if outbound.work.is_some() {
-            return Ok(Verdict::Deschedule(scb));
+            return Ok(Step::Blocked);
         }
         if outbound.replies.have_turn && outbound.partial.is_none() {
-            return Err((Error::WouldBlock, scb));
+            return Err(Error::WouldBlock);
         }
-        if job.is_access() {
-            return self.serve_access(link, lane, scb);
+        if let Some(step) = access.filter(|_| job.is_access()) {
+            return step(self, link, peer, scb);
         }
         let before = link.counts(lane).0;
+        job.frames = (outbound.partial.unwrap_or(before), before);
+        if job.task == Task::Send {
+            job.send(link, outbound, scb)?;
+            if job.offset < job.len {
+                outbound.partial = Some(job.frames.0);
+                return Ok(Step::More);
+            }
+            (outbound.partial, job.frames.1) = (None, before + 1);
+            outbound.sent += 1;
+            self.statistics.sent += 1;
+        }
+        Ok(Step::Last)
+    }
+
+    /// Takes a task from its lane's queue to where it waits next.
+    fn pass_on(&mut self, peer: &mut Peer<'a>, mut scb: Scb<'a>) {
+        self.shed(peer, &mut scb);
+        let (job, outbound) = (self.jobs.of(&scb), &mut peer.outbound);
         if job.task == Task::Work {
             outbound.work = Some(scb);
-            self.changed = true;
-            return Ok(Verdict::Remove);
-        }
-        let is_send = job.task == Task::Send;
-        if is_send {
-            if let Err((error, len)) = job.send(link, lane, &scb) {
-                outbound.want_room(len);
-                return Err((error, scb));
-            }
-            if job.offset < job.len {
-                outbound.partial.get_or_insert(before);
-                return Ok(Verdict::NextGroup(scb));
-            }
+            return;
         }
         outbound.left = outbound.left.wrapping_add(1);
-        let frames = (outbound.partial.take().unwrap_or(before), before + u64::from(is_send));
         // A message of several frames is remembered too, to count messages by.
-        let is_awaited = job.context.is_some() || frames.1 - frames.0 > 1;
-        outbound.sent += u64::from(is_send);
-        self.statistics.sent += u64::from(is_send);
-        if is_awaited {
-            self.await_confirmation(lane, scb, frames);
+        if job.is_access() {
+            outbound.accesses.pending.push_back(scb);
+        } else if job.context.is_some() || job.frames.1 - job.frames.0 > 1 {
+            outbound.unconfirmed.push_back(scb);
         } else {
-            self.retire(scb);
+            self.release(peer, scb);
         }
-        Ok(Verdict::Remove)
     }
 }
 
 impl<B: Buffer> Job<B> {
     /// Sends the next frame of the message.
-    fn send(
+    fn send<L: Link>(
         &mut self,
-        link: &mut impl Link,
-        lane: usize,
+        link: &mut L,
+        outbound: &mut Outbound<'_>,
         payload: &[u8],
-    ) -> Result<(), (Error, usize)> {
-        if self.is_direct {
-            return self.offer(link, lane).map_err(|error| (error, OFFER_SIZE));
+    ) -> Result<(), Error> {
+        if L::HAS_DEVICE && self.is_direct {
+            return self.offer(link).inspect_err(|_| _ = outbound.want_room(OFFER_SIZE));
         }
-        let (total, max) = (self.len.to_le_bytes(), link.max_frame(lane));
+        let (total, max) = (self.len.to_le_bytes(), link.max_frame(self.endpoint.lane()));
         let (kind, head, room) = match self.offset {
             0 if self.len as usize <= max => (wire::WHOLE, &[][..], max),
             0 => (wire::FIRST, &total[..], max.min(MAX_FRAGMENT) - TOTAL_SIZE),
             _ => (wire::MORE, &[][..], max.min(MAX_FRAGMENT)),
         };
-        self.send_frame(link, Label { kind, tag: self.tag }, head, payload, room)
+        self.send_frame((link, outbound), Label { kind, tag: self.tag }, head, payload, room)
     }
 }

@@ -3,11 +3,13 @@
 use core::ops::DerefMut;
 
 use super::access::Mark;
+use super::peer::Outbound;
 use super::{Endpoint, Task};
 use crate::Error;
 use crate::bat::{Key, Remote};
 use crate::link::{Atomic, Label, Link};
 use crate::port::Buffer;
+use crate::scb::Scb;
 
 pub(super) struct Job<B> {
     pub(super) endpoint: Endpoint,
@@ -36,12 +38,13 @@ pub(super) struct Job<B> {
     pub(super) writable: Option<fn(&mut B) -> &mut [u8]>,
 }
 
-impl<B> Job<B> {
-    pub(super) fn new(endpoint: Endpoint, task: Task, context: Option<u64>) -> Self {
+impl<B> Default for Job<B> {
+    #[cfg_attr(small, inline(never))]
+    fn default() -> Self {
         Self {
-            endpoint,
-            task,
-            context,
+            endpoint: Endpoint { lane: 0, generation: 0 },
+            task: Task::Send,
+            context: None,
             tag: 0,
             len: 0,
             offset: 0,
@@ -58,13 +61,15 @@ impl<B> Job<B> {
             writable: None,
         }
     }
+}
 
-    /// Makes it a job whose buffer is to be filled.
-    pub(super) fn writable(self) -> Self
+impl<B> Job<B> {
+    /// Lets it fill its buffer.
+    pub(super) fn allow_writes(&mut self)
     where
         B: DerefMut<Target = [u8]>,
     {
-        Self { writable: Some(B::deref_mut), ..self }
+        self.writable = Some(B::deref_mut);
     }
 
     /// That buffer.
@@ -75,29 +80,61 @@ impl<B> Job<B> {
     pub(super) fn is_access(&self) -> bool {
         matches!(self.task, Task::Put | Task::Get | Task::Atomic)
     }
-
-    /// Which of its lane's two accounts it is charged to. They are apart so that two sides whose
-    /// queues are full can still receive.
-    pub(super) fn account(&self) -> usize {
-        usize::from(self.task == Task::Receive)
-    }
 }
 
 impl<B: Buffer> Job<B> {
     /// Sends a frame of `head` and up to `most` of the bytes that are left, from the buffer or else
-    /// from `payload`. An error comes with the length that found no room.
+    /// from `payload`.
     pub(super) fn send_frame(
         &mut self,
-        link: &mut impl Link,
+        (link, outbound): (&mut impl Link, &mut Outbound<'_>),
         label: Label,
         head: &[u8],
         payload: &[u8],
         most: usize,
-    ) -> Result<(), (Error, usize)> {
-        let len = ((self.len - self.offset) as usize).min(most);
-        let rest = self.buffer.as_deref().unwrap_or(payload).get(self.offset as usize..);
-        let body = rest.and_then(|rest| rest.get(..len)).ok_or((Error::OutOfRange, 0))?;
-        let sent = link.send(self.endpoint.lane(), label, &mut (head, body));
-        sent.map(|()| self.offset += len as u32).map_err(|error| (error, head.len() + len))
+    ) -> Result<(), Error> {
+        let (start, len) = (self.offset as usize, ((self.len - self.offset) as usize).min(most));
+        let body = self.buffer.as_deref().unwrap_or(payload).get(start..start + len);
+        let mut frame = (head, body.ok_or(Error::OutOfRange)?);
+        let sent = link.send(self.endpoint.lane(), label, &mut frame);
+        match sent {
+            Ok(()) => self.offset += len as u32,
+            Err(_) => _ = outbound.want_room(head.len() + len),
+        }
+        sent
+    }
+}
+
+/// A job for each SCB of the pool. As the first is apart, finding one cannot fail.
+pub(super) struct Jobs<'a, B> {
+    first: &'a mut Job<B>,
+    rest: &'a mut [Job<B>],
+}
+
+impl<'a, B> Jobs<'a, B> {
+    pub(super) fn new(jobs: &'a mut [Job<B>]) -> Option<Self> {
+        jobs.split_first_mut().map(|(first, rest)| Self { first, rest })
+    }
+
+    #[cfg_attr(small, inline(never))]
+    pub(super) fn of(&mut self, scb: &Scb<'_>) -> &mut Job<B> {
+        self.rest.get_mut(scb.index().wrapping_sub(1)).unwrap_or(self.first)
+    }
+
+    fn iter_mut(&mut self) -> impl Iterator<Item = &mut Job<B>> {
+        core::iter::once(&mut *self.first).chain(&mut *self.rest)
+    }
+
+    /// Gives up the buffers that a device has, as it will not stop.
+    pub(super) fn leak_exposed(&mut self) {
+        let exposed = self.iter_mut().filter(|job| job.is_exposed);
+        exposed.for_each(|job| core::mem::forget(job.buffer.take()));
+    }
+}
+
+impl<B> Drop for Jobs<'_, B> {
+    fn drop(&mut self) {
+        // The storage never drops what is in it, and the jobs own the caller's buffers.
+        self.iter_mut().for_each(|job| job.buffer = None);
     }
 }

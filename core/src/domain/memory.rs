@@ -4,7 +4,8 @@
 use core::mem::MaybeUninit;
 
 use super::books::Books;
-use super::job::Job;
+use super::engine::{Engine, Parts};
+use super::job::{Job, Jobs};
 use super::peer::Peer;
 use super::regions::{Region, Regions};
 use super::{Config, Domain};
@@ -18,7 +19,7 @@ use crate::scb::{self, Anchor, Pool, Queue};
 pub(super) struct Tables<'a, B> {
     pub(super) peers: &'a mut [Peer<'a>],
     pub(super) groups: &'a mut [Group<Queue<'a>>],
-    pub(super) jobs: &'a mut [Option<Job<B>>],
+    pub(super) jobs: &'a mut [Job<B>],
     pub(super) keys: &'a mut [bat::Slot],
     pub(super) regions: &'a mut [Option<Region<'a, B>>],
 }
@@ -36,7 +37,7 @@ pub const fn memory_size<B>(config: &Config, lanes: usize, regions: usize) -> us
         .saturating_add(config.pool.arena_size())
         .saturating_add(room::<Peer<'_>>(lanes))
         .saturating_add(room::<Group<Queue<'_>>>(lanes))
-        .saturating_add(room::<Option<Job<B>>>(config.pool.scbs()))
+        .saturating_add(room::<Job<B>>(config.pool.scbs()))
         .saturating_add(room::<bat::Slot>(regions))
         .saturating_add(room::<Option<Region<'_, B>>>(regions))
 }
@@ -105,23 +106,29 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     }
 
     /// Joins parts that have passed [`check`](Self::check).
+    #[inline(always)]
     pub(super) fn assemble(
         link: L,
         config: Config,
         pool: Pool<'a>,
         tables: Tables<'a, B>,
     ) -> Result<Self, ConfigError> {
-        Ok(Self {
-            regions: Regions::new(Bat::new(tables.keys, (), link.incarnation())?, tables.regions),
+        let Tables { peers, groups, jobs, keys, regions } = tables;
+        let has_regions = !regions.is_empty();
+        let jobs = Jobs::new(jobs).ok_or(ConfigError::Count)?;
+        let engine = Engine {
+            regions: Regions::new(Bat::new(keys, (), link.incarnation())?, regions),
             link,
-            books: Books::new(tables.peers, tables.jobs, pool, &config),
-            arbiter: Arbiter::new(tables.groups, config.quota)?,
+            books: Books::new(peers.len(), jobs, pool, &config),
+            arbiter: Arbiter::new(groups, config.quota)?,
             config,
             offer: None,
+            parts: Parts::new(has_regions),
             polling: false,
             now: 0,
             next_watch: 0,
-        })
+        };
+        Ok(Self { peers, engine })
     }
 }
 

@@ -153,6 +153,7 @@ mod config;
 mod confirm;
 mod counter;
 mod dispatch;
+mod engine;
 mod event;
 mod job;
 mod lifecycle;
@@ -180,47 +181,33 @@ pub use memory::memory_size;
 pub use shared::{Shared, Timer};
 pub use storage::Storage;
 
-use self::books::Books;
+use self::engine::Engine;
 use self::peer::{Peer, State};
-use self::receive::Offer;
-use self::regions::Regions;
 use crate::Error;
-use crate::arbiter::Arbiter;
 use crate::link::Link;
-use crate::scb::Queue;
 
 /// The endpoints on one link; see [the module](self). [`Storage::take`] or
 /// [`new_in`](Self::new_in) builds one.
 pub struct Domain<'a, L: Link, B = &'static mut [u8]> {
-    link: L,
-    books: Books<'a, B>,
-    regions: Regions<'a, B>,
-    /// What waits to be sent, with a group for each lane.
-    arbiter: Arbiter<'a, Queue<'a>>,
-    config: Config,
-    /// What the handler is being called for.
-    offer: Option<Offer>,
-    polling: bool,
-    /// The time of the last poll, and of the next look at the peers' health, in microseconds.
-    now: u64,
-    next_watch: u64,
+    peers: &'a mut [Peer<'a>],
+    engine: Engine<'a, L, B>,
 }
 
 impl<'a, L: Link, B> Domain<'a, L, B> {
     /// The link.
     pub fn link(&self) -> &L {
-        &self.link
+        &self.engine.link
     }
 
     /// The counts so far.
     pub fn statistics(&self) -> Statistics {
-        self.books.statistics
+        self.engine.books.statistics
     }
 
     /// The longest message that is one frame on the lane of `endpoint`.
     #[inline]
     pub fn max_frame(&self, endpoint: Endpoint) -> usize {
-        self.link.max_frame(endpoint.lane())
+        self.engine.link.max_frame(endpoint.lane())
     }
 
     /// Takes the oldest completion.
@@ -228,23 +215,34 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// Each holds an SCB of its endpoint until then. So the queue cannot overflow, and an endpoint
     /// whose completions are not taken runs out of SCBs.
     pub fn completion(&mut self) -> Option<Completion<B>> {
-        let scb = self.books.done.pop_front()?;
-        self.books.retire(scb)
+        let books = &mut self.engine.books;
+        let scb = books.done.pop_front()?;
+        let peer = self.peers.get_mut(books.jobs.of(&scb).endpoint.lane())?;
+        Some(books.retire(peer, scb))
     }
 
     #[inline(always)]
-    fn peer(&mut self, endpoint: Endpoint) -> Result<&mut Peer<'a>, Error> {
-        let peer = self.books.peers.get_mut(endpoint.lane());
-        peer.filter(|peer| peer.generation == endpoint.generation && peer.state != State::Vacant)
-            .ok_or(Error::Stale)
+    fn lane(
+        &mut self,
+        endpoint: Endpoint,
+    ) -> Result<(&mut Engine<'a, L, B>, &mut Peer<'a>), Error> {
+        let peer = find(self.peers, endpoint).ok_or(Error::Stale)?;
+        Ok((&mut self.engine, peer))
     }
+}
+
+/// The books of an endpoint that has not been destroyed.
+#[cfg_attr(not(small), inline(always))]
+fn find<'p, 'a>(peers: &'p mut [Peer<'a>], endpoint: Endpoint) -> Option<&'p mut Peer<'a>> {
+    let peer = peers.get_mut(endpoint.lane())?;
+    (peer.generation == endpoint.generation && peer.state != State::Vacant).then_some(peer)
 }
 
 impl<L: Link, B> fmt::Debug for Domain<'_, L, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Domain")
-            .field("config", &self.config)
-            .field("statistics", &self.books.statistics)
+            .field("config", &self.engine.config)
+            .field("statistics", &self.engine.books.statistics)
             .finish_non_exhaustive()
     }
 }

@@ -1,7 +1,7 @@
 //! What a domain can do only on a NIC.
 
+use super::Domain;
 use super::peer::State;
-use super::{Domain, Endpoint};
 use crate::Error;
 use crate::link::Nic;
 use crate::link::nic::{Address, Peers, Platform};
@@ -12,8 +12,8 @@ impl<P: Platform, M, S: Peers, B> Domain<'_, Nic<P, M, S>, B> {
     /// # Errors
     /// Those of [`AddressVector::insert`](crate::link::nic::AddressVector::insert).
     pub fn insert_address(&mut self, address: Address) -> Result<usize, Error> {
-        self.books.changed = true;
-        self.link.insert_address(address)
+        self.engine.books.changed = true;
+        self.engine.link.insert_address(address)
     }
 
     /// Frees `lane` for another address, and returns the one that it had.
@@ -21,7 +21,7 @@ impl<P: Platform, M, S: Peers, B> Domain<'_, Nic<P, M, S>, B> {
     /// # Errors
     /// Those of [`AddressVector::remove`](crate::link::nic::AddressVector::remove).
     pub fn remove_address(&mut self, lane: usize) -> Result<Address, Error> {
-        self.link.remove_address(lane)
+        self.engine.link.remove_address(lane)
     }
 
     /// Reaches a barrier, and succeeds once the peer of every endpoint has reached it too. The call
@@ -33,15 +33,12 @@ impl<P: Platform, M, S: Peers, B> Domain<'_, Nic<P, M, S>, B> {
     /// destroy its endpoint to go on without it.
     pub fn barrier(&mut self) -> Result<(), Error> {
         let mut outcome = Ok(());
-        for lane in 0..self.books.peers.len() {
-            let peer = self.books.peers.get(lane).filter(|peer| peer.state != State::Vacant);
-            let Some(generation) = peer.map(|peer| peer.generation) else { continue };
-            if !self.link.reach_barrier(lane) && matches!(outcome, Ok(()) | Err(Error::WouldBlock))
-            {
-                let endpoint = Endpoint { lane: lane as u16, generation };
-                outcome = self.admit(endpoint).and(Err(Error::WouldBlock));
+        for peer in self.peers.iter_mut().filter(|peer| peer.state != State::Vacant) {
+            let has_come = self.engine.link.reach_barrier(peer.lane());
+            if !has_come && matches!(outcome, Ok(()) | Err(Error::WouldBlock)) {
+                outcome = self.engine.admit(peer).and(Err(Error::WouldBlock));
             }
         }
-        outcome.map(|()| self.link.leave_barrier())
+        outcome.map(|()| self.engine.link.leave_barrier())
     }
 }

@@ -1,15 +1,15 @@
 //! What a domain knows of each lane.
 
-use super::Counter;
 use super::access::Accesses;
+use super::books::Holdings;
 use super::target::{Put, Replies};
+use super::{Counter, Endpoint};
 use crate::Error;
 use crate::scb::{Queue, Scb};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
     /// The lane has no endpoint.
-    #[default]
     Vacant,
     Connecting,
     Connected,
@@ -20,16 +20,17 @@ pub(super) enum State {
 }
 
 /// One lane.
-#[derive(Default)]
 pub(super) struct Peer<'a> {
     pub(super) state: State,
+    pub(super) lane: u16,
     pub(super) generation: u32,
     /// Counts the times that sends were abandoned, so that a flush can tell.
     pub(super) epoch: u32,
     /// Why they last were.
-    pub(super) error: Option<Error>,
-    /// An end that the handler has not heard of, with its confirmed count.
-    pub(super) untold: Option<(Error, u64)>,
+    pub(super) error: Error,
+    /// The last end with its confirmed count, and whether the handler has yet to hear of it.
+    pub(super) end: (Error, u64),
+    pub(super) untold: bool,
     /// No call has returned `error` yet.
     pub(super) unreturned: bool,
     /// Nothing was lost then.
@@ -45,11 +46,57 @@ pub(super) struct Peer<'a> {
     pub(super) quarantined: u16,
     pub(super) outbound: Outbound<'a>,
     pub(super) inbound: Inbound<'a>,
-    /// The SCBs and bounce buffers held, for sending and for receiving.
-    pub(super) held: [[u16; 2]; 2],
+    pub(super) held: Holdings,
+}
+
+impl Default for Peer<'_> {
+    /// All zeros, as are the two halves, so each is one `memset`.
+    #[inline(always)]
+    fn default() -> Self {
+        const {
+            Self {
+                state: State::Vacant,
+                lane: 0,
+                generation: 0,
+                epoch: 0,
+                error: Error::WouldBlock,
+                end: (Error::WouldBlock, 0),
+                untold: false,
+                unreturned: false,
+                was_flushed: false,
+                paused: false,
+                is_watched: false,
+                heard_at: None,
+                heard: false,
+                counter: None,
+                quarantined: 0,
+                outbound: Outbound::NEW,
+                inbound: Inbound::NEW,
+                held: Holdings::NONE,
+            }
+        }
+    }
 }
 
 impl Peer<'_> {
+    #[inline(always)]
+    pub(super) fn lane(&self) -> usize {
+        self.lane.into()
+    }
+
+    #[inline(always)]
+    pub(super) fn endpoint(&self) -> Endpoint {
+        Endpoint { lane: self.lane, generation: self.generation }
+    }
+
+    /// Whether a new frame may go at once.
+    #[inline(always)]
+    pub(super) fn is_clear(&self) -> bool {
+        self.state == State::Connected
+            && self.outbound.is_idle()
+            && !self.outbound.replies.have_turn
+    }
+
     /// Whether it must not reconnect until a call has returned its error.
     pub(super) fn owes_error(&self) -> bool {
         self.state == State::Down && self.paused && self.unreturned
@@ -57,7 +104,6 @@ impl Peer<'_> {
 }
 
 /// A lane's sending, within one epoch.
-#[derive(Default)]
 pub(super) struct Outbound<'a> {
     /// How many tasks have entered the queue, and how many have left it.
     pub(super) entered: u32,
@@ -84,19 +130,30 @@ pub(super) struct Outbound<'a> {
 }
 
 impl Outbound<'_> {
+    pub(super) const NEW: Self = Self {
+        entered: 0,
+        left: 0,
+        work: None,
+        unconfirmed: Queue::new(),
+        partial: None,
+        overhead: 0,
+        confirmed: 0,
+        confirmed_frames: 0,
+        sent: 0,
+        wants_room: None,
+        awaited: 0,
+        accesses: Accesses::NONE,
+        replies: Replies::NONE,
+    };
+
     #[inline(always)]
     pub(super) fn is_idle(&self) -> bool {
         self.entered == self.left
     }
 
-    /// Whether a new frame may go at once.
-    #[inline(always)]
-    pub(super) fn is_clear(&self) -> bool {
-        self.is_idle() && !self.replies.have_turn
-    }
-
     /// Whether anything waits for the peer to take frames.
-    #[inline]
+    #[cfg_attr(not(small), inline)]
+    #[cfg_attr(small, inline(never))]
     pub(super) fn is_waiting(&self) -> bool {
         !self.unconfirmed.is_empty() || self.awaited > self.confirmed_frames
     }
@@ -109,7 +166,6 @@ impl Outbound<'_> {
 }
 
 /// A lane's receiving, within one epoch.
-#[derive(Default)]
 pub(super) struct Inbound<'a> {
     /// The message that has partly come. `offset` is 0 between messages.
     pub(super) offset: u32,
@@ -124,10 +180,22 @@ pub(super) struct Inbound<'a> {
     pub(super) held_back: bool,
     /// The next frame offers a message, and stays until that has all come.
     pub(super) is_fetching: bool,
-    pub(super) put: Option<Put>,
+    pub(super) put: Put,
 }
 
 impl Inbound<'_> {
+    pub(super) const NEW: Self = Self {
+        offset: 0,
+        total: 0,
+        tag: 0,
+        lent: Queue::new(),
+        filling: false,
+        assembly: None,
+        held_back: false,
+        is_fetching: false,
+        put: Put::NONE,
+    };
+
     /// Whether the next frame begins a message, and no buffer waits for it.
     #[inline(always)]
     pub(super) fn is_idle(&self) -> bool {

@@ -3,13 +3,14 @@
 use core::task::Waker;
 use core::time::Duration;
 
-use super::peer::State;
+use super::engine::Engine;
+use super::peer::{Peer, State};
 use super::receive::{Offer, Subject};
-use super::{Domain, Endpoint, Event, wire};
+use super::{Domain, Event, find, wire};
 use crate::Error;
 use crate::link::{Label, Link, Wants};
 use crate::port::Buffer;
-use crate::time::micros;
+use crate::time::{after, micros};
 
 /// The microseconds between two looks at the health of the peers.
 const WATCH: u64 = 100_000;
@@ -18,7 +19,9 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
     /// Serves the queues, and for each endpoint connects and delivers up to a quota of frames.
     ///
     /// `now` is the time since any fixed moment, and never goes back. The handler gets the domain,
-    /// and may do anything with it; a poll within a poll does nothing.
+    /// and may do anything with it; a poll within a poll does nothing. On shared memory, a program
+    /// without a clock can pass a constant: it then has no liveness timeout, and may look silent to
+    /// a peer that has one.
     ///
     /// Returns the time by which the domain needs another poll even if nothing wakes it.
     pub fn poll(
@@ -26,231 +29,240 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         now: Duration,
         mut handler: impl FnMut(&mut Self, Event),
     ) -> Option<Duration> {
-        if core::mem::replace(&mut self.polling, true) {
+        let engine = &mut self.engine;
+        if core::mem::replace(&mut engine.polling, true) {
             return None;
         }
-        let now = micros(now);
-        (self.now, self.books.changed) = (now, false);
-        self.link.progress(now);
+        (engine.now, engine.books.changed) = (micros(now), false);
+        engine.link.progress(engine.now);
         if L::HAS_DEVICE {
-            self.books.changed = self.link.take_news();
-            self.count_writes();
+            engine.books.changed = engine.link.take_news();
+            engine.count_writes();
+        }
+        let watches = engine.now >= engine.next_watch;
+        if watches {
+            engine.next_watch = engine.now.saturating_add(WATCH);
         }
         // Before receiving, so that acknowledgements cannot keep a narrow link to themselves.
-        if !self.arbiter.is_idle() {
-            self.dispatch();
-        }
-        let watches = now >= self.next_watch;
-        if watches {
-            self.next_watch = now.saturating_add(WATCH);
+        if let Some(dispatch) = engine.parts.dispatch.filter(|_| !engine.arbiter.is_idle()) {
+            dispatch(self);
         }
         let mut needs_watch = false;
-        for lane in 0..self.books.peers.len() {
-            // An error here means that the lane has no endpoint, or that the handler has destroyed
-            // it.
+        for lane in 0..self.engine.link.lanes() {
             needs_watch |= self.visit(lane, watches, &mut handler).unwrap_or(false);
         }
         self.settle();
-        self.polling = false;
-        let deadlines =
-            self.link.conclude().into_iter().chain(needs_watch.then_some(self.next_watch));
-        deadlines.min().map(Duration::from_micros)
+        let engine = &mut self.engine;
+        engine.polling = false;
+        let watch = needs_watch.then_some(engine.next_watch);
+        let deadline = engine.link.conclude().into_iter().chain(watch).min()?;
+        Some(after(now, deadline.saturating_sub(engine.now)))
     }
 
     /// Asks the link to wake this side for whatever it is waiting for, and looks again.
     ///
-    /// Returns true if the caller may sleep until a doorbell rings, `waker` is woken for an SCB, or
-    /// the time from [`poll`](Self::poll) comes. So the loop is: poll, make or retry any calls,
-    /// arm, sleep.
+    /// Returns true if the caller may sleep until a doorbell rings, `waker` is woken, or the time
+    /// from [`poll`](Self::poll) comes. So the loop is: poll, make or retry any calls, arm, sleep.
+    ///
+    /// `waker` is woken when a [kept](Self::keep) message is dropped. A program that keeps none can
+    /// pass [`Waker::noop`].
     #[must_use]
     pub fn arm(&mut self, waker: &Waker) -> bool {
-        let link = &mut self.link;
-        let mut lanes = self.books.peers.iter().enumerate();
-        let is_quiet = lanes.all(|(lane, peer)| {
-            let frame = !peer.inbound.held_back;
-            let wants = match peer.state {
-                State::Vacant => return true,
-                _ if peer.untold.is_some() => return false,
-                _ if peer.owes_error() => return true,
-                // Either a frame is left, or the end is due, of which the link knows nothing.
-                State::Draining if frame && peer.error == Some(Error::Unreachable) => return false,
-                State::Connected => {
-                    let outbound = &peer.outbound;
-                    // A send may have read a newer count than the last poll did.
-                    let ((sent, confirmed), is_waiting) =
-                        (link.counts(lane), outbound.is_waiting());
-                    let is_behind = is_waiting && confirmed > outbound.confirmed_frames;
-                    if is_behind || (outbound.work.is_some() && outbound.wants_room.is_none()) {
-                        return false;
-                    }
-                    // A flush may be waiting for accesses alone.
-                    Wants {
-                        frame,
-                        room: outbound.wants_room,
-                        confirmation: is_waiting && sent > confirmed,
-                    }
-                }
-                _ => Wants { frame, room: None, confirmation: false },
-            };
-            link.arm(lane, wants)
-        });
-        is_quiet
-            && !self.books.changed
-            && link.arm_progress()
-            && self.books.pool.wake_on_release(waker)
+        let engine = &mut self.engine;
+        self.peers.iter().all(|peer| engine.arm(peer))
+            && !engine.books.changed
+            && engine.link.arm_progress()
+            && engine.parts.wait.is_none_or(|wait| wait(&mut engine.books.pool, waker))
     }
 
-    /// Serves one lane. Returns whether it needs to be watched.
+    /// Serves one lane. Returns whether it needs to be watched; `None` if it has no endpoint, or
+    /// the handler has destroyed that.
     #[inline]
     fn visit(
         &mut self,
         lane: usize,
         watches: bool,
         handler: &mut impl FnMut(&mut Self, Event),
-    ) -> Result<bool, Error> {
-        let generation = self.books.peers.get(lane).map_or(0, |peer| peer.generation);
-        let endpoint = Endpoint { lane: lane as u16, generation };
-        let was_held_back = self.peer(endpoint)?.inbound.held_back;
-        if self.peer(endpoint)?.state != State::Connected {
-            self.connect(endpoint, handler)?;
+    ) -> Option<bool> {
+        let mut peer = self.peers.get_mut(lane).filter(|peer| peer.state != State::Vacant)?;
+        let (endpoint, was_held_back) = (peer.endpoint(), peer.inbound.held_back);
+        // The handler gets the whole domain, so the lane's books must be found again after it.
+        macro_rules! tell {
+            ($event:expr) => {
+                let event = $event;
+                handler(self, event);
+                peer = find(self.peers, endpoint)?;
+            };
         }
-        if matches!(self.peer(endpoint)?.state, State::Connected | State::Draining) {
-            self.collect(lane);
-            match self.deliver(endpoint, handler) {
-                Ok(()) | Err(Error::WouldBlock) => {
-                    self.reply(lane);
-                    self.link.acknowledge(lane);
-                }
-                Err(error) => self.trouble(lane, error, false),
+        if peer.state != State::Connected {
+            core::hint::cold_path();
+            if let Some(event) = peer.take_untold() {
+                tell!(event);
             }
-            self.update(lane);
-            self.find_room(endpoint)?;
-            self.work(endpoint, handler)?;
+            if self.engine.connect(peer) {
+                tell!(Event::Connected(endpoint));
+            }
+        }
+        if matches!(peer.state, State::Connected | State::Draining) {
+            self.engine.collect(peer);
+            let mut outcome = Ok(None);
+            for _ in 0..self.engine.config.quota.get() {
+                outcome = self.engine.offer_next(peer);
+                let Ok(offered) = outcome else { break };
+                let Some(message) = offered else { continue };
+                tell!(Event::Message(message));
+                if !self.engine.end_offer(peer) {
+                    break;
+                }
+            }
+            self.engine.tend(peer, outcome.as_ref().err());
+            if let (Some(scb), Some(end_work)) = (&peer.outbound.work, self.engine.parts.end_work) {
+                let context = self.engine.books.jobs.of(scb).context.unwrap_or(0);
+                self.engine.offer = Some(Offer { lane, subject: Subject::Work, deferred: false });
+                tell!(Event::Work { endpoint, context });
+                end_work(&mut self.engine, peer);
+            }
         }
         // Watching can end the epoch, so the caller first gets a chance at a frame that has just
         // come.
-        if watches && (was_held_back || !self.peer(endpoint)?.inbound.held_back) {
-            self.watch(endpoint)?;
+        if watches && (was_held_back || !peer.inbound.held_back) {
+            self.engine.watch(peer);
         }
-        self.tell(endpoint, handler)?;
-        let timed = self.config.liveness.is_some();
-        let peer = self.peer(endpoint)?;
-        Ok(peer.state != State::Down && (timed || peer.inbound.is_slow() || peer.is_watched))
-    }
-
-    /// Looks whether a send that the link refused would fit now.
-    #[inline]
-    fn find_room(&mut self, endpoint: Endpoint) -> Result<(), Error> {
-        let Some(len) = self.peer(endpoint)?.outbound.wants_room else { return Ok(()) };
-        match self.link.has_room(endpoint.lane(), len) {
-            Ok(()) => (self.peer(endpoint)?.outbound.wants_room, self.books.changed) = (None, true),
-            Err(error) => self.trouble(endpoint.lane(), error, true),
+        if let Some(event) = peer.take_untold() {
+            tell!(event);
         }
-        Ok(())
+        let is_timed = self.engine.config.liveness.is_some();
+        Some(peer.state != State::Down && (is_timed || peer.inbound.is_slow() || peer.is_watched))
     }
+}
 
-    /// Tells the handler of an end.
-    #[inline]
-    fn tell(
-        &mut self,
-        endpoint: Endpoint,
-        handler: &mut impl FnMut(&mut Self, Event),
-    ) -> Result<(), Error> {
-        let peer = self.peer(endpoint)?;
-        if let Some((error, confirmed)) = peer.untold.take() {
-            // The handler may at once send for the next epoch.
-            if !peer.paused && peer.state == State::Down && matches!(error, Error::Reset(_)) {
-                peer.state = State::Connecting;
-            }
-            handler(self, Event::Disconnected { endpoint, error, confirmed });
+impl Peer<'_> {
+    /// The end that the handler has not heard of.
+    #[cfg_attr(not(small), inline(always))]
+    fn take_untold(&mut self) -> Option<Event> {
+        let (error, confirmed) = core::mem::take(&mut self.untold).then_some(self.end)?;
+        // The handler may at once send for the next epoch.
+        if !self.paused && self.state == State::Down && matches!(error, Error::Reset(_)) {
+            self.state = State::Connecting;
         }
-        Ok(())
+        Some(Event::Disconnected { endpoint: self.endpoint(), error, confirmed })
     }
+}
 
+impl<'a, L: Link, B> Engine<'a, L, B> {
+    /// Moves the handshake on. Returns whether an epoch has begun.
     #[cold]
-    fn connect(
-        &mut self,
-        endpoint: Endpoint,
-        handler: &mut impl FnMut(&mut Self, Event),
-    ) -> Result<(), Error> {
-        self.tell(endpoint, handler)?;
-        let (lane, now) = (endpoint.lane(), self.now);
-        let peer = self.peer(endpoint)?;
-        peer.heard_at.get_or_insert(now);
-        let (state, known) = (peer.state, peer.error);
-        if state == State::Draining || peer.owes_error() {
-            return Ok(());
+    fn connect(&mut self, peer: &mut Peer<'a>) -> bool {
+        peer.heard_at.get_or_insert(self.now);
+        if peer.state == State::Draining || peer.owes_error() {
+            return false;
         }
-        match self.link.connect(lane) {
-            Ok(()) => {
-                let is_watched = self.link.is_gone(lane).is_some();
-                let peer = self.peer(endpoint)?;
-                (peer.state, peer.heard, peer.is_watched) = (State::Connected, true, is_watched);
-                self.arbiter.schedule(lane);
-                self.books.changed = true;
-                handler(self, Event::Connected(endpoint));
+        match (&self.link.connect(peer.lane()), &peer.error) {
+            (Ok(()), _) => {
+                peer.is_watched = self.link.is_gone(peer.lane()).is_some();
+                (peer.state, peer.heard, self.books.changed) = (State::Connected, true, true);
+                self.arbiter.schedule(peer.lane());
+                return true;
             }
-            Err(error @ Error::Mismatch(_)) if state == State::Down && known == Some(error) => {}
+            (Err(Error::Mismatch(new)), Error::Mismatch(known))
+                if peer.state == State::Down && new == known => {}
             // The link had an epoch that this endpoint never used.
-            Err(Error::Reset(_)) => self.books.changed = true,
-            Err(error) => self.trouble(lane, error, false),
+            (Err(Error::Reset(_)), _) => self.books.changed = true,
+            (Err(error), _) => self.trouble(peer, error, false),
         }
-        Ok(())
+        false
     }
 
-    /// Gives the endpoint's work one step, if it is its turn.
+    /// Does what follows a lane's deliveries, which `stop` may have ended.
     #[inline]
-    fn work(
-        &mut self,
-        endpoint: Endpoint,
-        handler: &mut impl FnMut(&mut Self, Event),
-    ) -> Result<(), Error> {
-        let Some(scb) = self.peer(endpoint)?.outbound.work.take() else { return Ok(()) };
-        let context = self.books.job(&scb).and_then(|job| job.context).unwrap_or(0);
-        self.peer(endpoint)?.outbound.work = Some(scb);
-        self.offer = Some(Offer { lane: endpoint.lane(), subject: Subject::Work, deferred: false });
-        handler(self, Event::Work { endpoint, context });
-        if self.offer.take().is_some_and(|offer| !offer.deferred) {
-            let outbound = &mut self.peer(endpoint)?.outbound;
-            if let Some(scb) = outbound.work.take() {
-                outbound.left = outbound.left.wrapping_add(1);
-                self.books.retire(scb);
-                self.arbiter.schedule(endpoint.lane());
+    fn tend(&mut self, peer: &mut Peer<'a>, stop: Option<&Error>) {
+        match stop {
+            None | Some(Error::WouldBlock) => {
+                if let Some(reply) = self.parts.reply.filter(|_| peer.outbound.replies.are_owed()) {
+                    reply(self, peer);
+                }
+                self.link.acknowledge(peer.lane());
             }
+            Some(error) => self.trouble(peer, error, false),
         }
-        Ok(())
+        self.update(peer);
+        // A send that the link refused may fit now.
+        match peer.outbound.wants_room.map(|len| self.link.has_room(peer.lane(), len)) {
+            Some(Ok(())) => (peer.outbound.wants_room, self.books.changed) = (None, true),
+            Some(Err(ref error)) => self.trouble(peer, error, true),
+            None => {}
+        }
+    }
+
+    /// Ends the work whose turn it was, unless the handler has deferred it or ended the epoch.
+    pub(super) fn end_work(&mut self, peer: &mut Peer<'a>) {
+        if self.offer.take().is_some_and(|offer| !offer.deferred)
+            && let Some(scb) = peer.outbound.work.take()
+        {
+            peer.outbound.left = peer.outbound.left.wrapping_add(1);
+            self.books.release(peer, scb);
+            self.arbiter.schedule(peer.lane());
+        }
     }
 
     /// Looks for a peer that has died or fallen silent, and shows that this side has not.
     #[cold]
-    fn watch(&mut self, endpoint: Endpoint) -> Result<(), Error> {
-        let (lane, now, liveness) = (endpoint.lane(), self.now, self.config.liveness.map(micros));
-        let peer = self.peer(endpoint)?;
+    fn watch(&mut self, peer: &mut Peer<'a>) {
+        let (lane, liveness) = (peer.lane(), self.config.liveness);
         // A peer whose frames are held back here can neither be heard, nor see its own being taken.
         let (held_back, is_slow) = (peer.inbound.held_back, peer.inbound.is_slow());
         if peer.state == State::Connected && self.link.is_gone(lane) == Some(true) {
-            self.trouble(lane, Error::Unreachable, true);
+            self.trouble(peer, &Error::Unreachable, true);
         }
-        if self.peer(endpoint)?.state == State::Connected
+        if peer.state == State::Connected
             && (is_slow || liveness.is_some())
-            && self.ask(lane)
-            && self.peer(endpoint)?.outbound.partial.is_none()
+            && self.ask(peer)
+            && peer.outbound.partial.is_none()
         {
-            match self.link.send(lane, Label { kind: wire::ALIVE, tag: 0 }, &mut &[0_u8; 0]) {
-                Ok(()) => self.peer(endpoint)?.outbound.overhead += 1,
-                Err(error) => self.trouble(lane, error, true),
+            match &self.link.send(
+                lane,
+                Label { kind: wire::ALIVE, tag: 0 },
+                &mut (&[][..], &[][..]),
+            ) {
+                Ok(()) => peer.outbound.overhead += 1,
+                Err(error) => self.trouble(peer, error, true),
             }
         }
-        let peer = self.peer(endpoint)?;
         if core::mem::take(&mut peer.heard) || held_back {
-            peer.heard_at = Some(now);
+            peer.heard_at = Some(self.now);
         }
-        let silence = peer.heard_at.map_or(0, |heard_at| now.saturating_sub(heard_at));
-        if matches!(peer.state, State::Connecting | State::Connected)
-            && liveness.is_some_and(|limit| silence > limit)
+        if let (State::Connecting | State::Connected, Some(limit), Some(heard_at)) =
+            (peer.state, liveness, peer.heard_at)
+            && self.now.saturating_sub(heard_at) > limit
         {
-            self.trouble(lane, Error::Unreachable, false);
+            self.trouble(peer, &Error::Unreachable, false);
         }
-        Ok(())
+    }
+
+    /// Asks the link to wake this side for one lane. Returns whether that has nothing to do.
+    fn arm(&mut self, peer: &Peer<'a>) -> bool {
+        let (lane, outbound) = (peer.lane(), &peer.outbound);
+        let mut wants = Wants { frame: !peer.inbound.held_back, room: None, confirmation: false };
+        match (peer.state, &peer.error) {
+            (State::Vacant, _) => return true,
+            _ if peer.untold => return false,
+            _ if peer.owes_error() => return true,
+            // Either a frame is left, or the end is due, of which the link knows nothing.
+            (State::Draining, Error::Unreachable) if wants.frame => return false,
+            (State::Connected, _) => {
+                // A send may have read a newer count than the last poll did.
+                let ((sent, confirmed), is_waiting) =
+                    (self.link.counts(lane), outbound.is_waiting());
+                let is_behind = is_waiting && confirmed > outbound.confirmed_frames;
+                if is_behind || (outbound.work.is_some() && outbound.wants_room.is_none()) {
+                    return false;
+                }
+                // A flush may be waiting for accesses alone.
+                (wants.room, wants.confirmation) =
+                    (outbound.wants_room, is_waiting && sent > confirmed);
+            }
+            _ => {}
+        }
+        self.link.arm(lane, wants)
     }
 }

@@ -4,10 +4,14 @@
 //! get from, waits here until a fence has passed. So do the tasks of its lane that end after it,
 //! except for lent buffers.
 
-use super::Domain;
 use super::books::Books;
+use super::engine::Engine;
+use super::job::Job;
+use super::peer::Peer;
+use super::{Domain, Task};
 use crate::Error;
 use crate::link::Link;
+use crate::scb::Scb;
 
 /// The numbers of the link's fences, of which one is under way at a time.
 #[derive(Default)]
@@ -24,7 +28,7 @@ impl Fences {
     }
 }
 
-impl<B> Books<'_, B> {
+impl<'a, B> Books<'a, B> {
     /// Returns a fence that has yet to begin.
     pub(super) fn ask_for_fence(&mut self) -> u32 {
         self.fences.wanted = self.fences.begun.wrapping_add(1);
@@ -33,16 +37,44 @@ impl<B> Books<'_, B> {
     }
 
     /// Completes the tasks whose fence has passed.
-    fn release(&mut self) -> Option<()> {
+    fn release_passed(&mut self, peers: &mut [Peer<'a>]) -> Option<()> {
         loop {
             let scb = self.quarantine.pop_front()?;
-            let (fence, lane) = self.job(&scb).map(|job| (job.fence, job.endpoint.lane()))?;
-            if self.fences.check(fence).is_err() {
+            let job = self.jobs.of(&scb);
+            if self.fences.check(job.fence).is_err() {
                 self.quarantine.push_front(scb);
                 return None;
             }
-            self.peers.get_mut(lane)?.quarantined -= 1;
-            self.finish(scb);
+            let peer = peers.get_mut(job.endpoint.lane())?;
+            peer.quarantined -= 1;
+            self.finish(peer, scb);
+        }
+    }
+}
+
+impl<'a, L: Link, B> Engine<'a, L, B> {
+    pub(super) fn complete(
+        &mut self,
+        peer: &mut Peer<'a>,
+        scb: Scb<'a>,
+        result: Result<(), Error>,
+    ) {
+        self.books.jobs.of(&scb).result = result;
+        self.end_job(peer, scb);
+    }
+
+    /// Ends a job that has its result: now, or after its time in quarantine.
+    pub(super) fn end_job(&mut self, peer: &mut Peer<'a>, scb: Scb<'a>) {
+        let books = &mut self.books;
+        // A message that waited there would be passed by the next one that goes to the handler.
+        let must_wait =
+            |job: &Job<B>| job.is_exposed || (job.task != Task::Receive && peer.quarantined > 0);
+        if L::HAS_DEVICE && must_wait(books.jobs.of(&scb)) {
+            peer.quarantined += 1;
+            books.jobs.of(&scb).fence = books.ask_for_fence();
+            books.quarantine.push_back(scb);
+        } else {
+            books.finish(peer, scb);
         }
     }
 }
@@ -51,25 +83,26 @@ impl<L: Link, B> Domain<'_, L, B> {
     /// Moves the fences on. At most two are outstanding: one under way, and one wanted.
     #[inline]
     pub(super) fn settle(&mut self) {
-        while L::HAS_DEVICE && self.books.fences.passed != self.books.fences.wanted {
-            let fences = &mut self.books.fences;
+        let Engine { link, books, .. } = &mut self.engine;
+        while L::HAS_DEVICE && books.fences.passed != books.fences.wanted {
+            let fences = &mut books.fences;
             if fences.passed == fences.begun {
                 fences.begun = fences.wanted;
-                self.link.begin_fence();
+                link.begin_fence();
             }
-            if !self.link.has_passed_fence() {
+            if !link.has_passed_fence() {
                 return;
             }
-            (fences.passed, self.books.changed) = (fences.begun, true);
-            self.books.release();
+            (fences.passed, books.changed) = (fences.begun, true);
+            books.release_passed(self.peers);
         }
     }
 }
 
-impl<L: Link, B> Drop for Domain<'_, L, B> {
+impl<L: Link, B> Drop for Engine<'_, L, B> {
     fn drop(&mut self) {
         if L::HAS_DEVICE && !self.link.shut() {
-            self.books.leak_exposed();
+            self.books.jobs.leak_exposed();
             self.regions.leak();
         }
     }

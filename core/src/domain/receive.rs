@@ -2,12 +2,13 @@
 
 use core::ops::DerefMut;
 
-use super::job::Job;
-use super::peer::State;
+use super::engine::Engine;
+use super::peer::{Peer, State};
 use super::wire::{self, TOTAL_SIZE};
 use super::{Domain, Endpoint, Event, Kept, Message, Task};
 use crate::link::{Incoming, Link, Place};
 use crate::port::{Buffer, check_range, copy_prefix};
+use crate::scb::Pool;
 use crate::{Error, Violation};
 
 /// What the handler is being called for.
@@ -25,17 +26,27 @@ pub(super) enum Subject {
 /// A frame of a message, checked against those before it.
 #[derive(Clone, Copy)]
 pub(super) struct Piece {
-    message: Message,
-    place: Place,
-    /// Where its bytes start in the frame.
-    start: usize,
+    /// Where its bytes start.
+    pub(super) place: Place,
+    /// Where they lie in the message.
+    pub(super) offset: u32,
+    pub(super) len: u32,
+    pub(super) total: u32,
+    pub(super) tag: u16,
     /// They have come by DMA, and the frame that offers them stays until the last.
-    is_staged: bool,
+    pub(super) is_staged: bool,
 }
 
 impl Piece {
-    pub(super) fn staged(message: Message, place: Place) -> Self {
-        Self { message, place, start: 0, is_staged: true }
+    #[inline(always)]
+    fn message(&self, endpoint: Endpoint) -> Message {
+        let (offset, len, total) = (self.offset as usize, self.len as usize, self.total as usize);
+        Message { endpoint, tag: self.tag, offset, len, total }
+    }
+
+    #[inline(always)]
+    fn is_last(&self) -> bool {
+        self.offset + self.len == self.total
     }
 }
 
@@ -49,7 +60,8 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// its epoch has just ended.
     #[inline(always)]
     pub fn read(&self, offset: usize, buffer: &mut [u8]) -> Result<(), Error> {
-        self.read_piece(self.offered()?, offset, buffer)
+        let (lane, piece) = self.engine.offered()?;
+        self.engine.read(lane, piece, offset, buffer)
     }
 
     /// In a handler: copies the message or fragment to an SCB, to be dropped later.
@@ -59,14 +71,21 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// nothing is lost; [`Error::TooBig`] if it exceeds the pool's payloads; or as for
     /// [`read`](Self::read).
     pub fn keep(&mut self) -> Result<Kept<'a>, Error> {
-        let (piece, headroom) = (self.offered()?, usize::from(self.config.headroom));
-        let scb = self.books.alloc_spare(headroom + piece.message.len);
+        let engine = &mut self.engine;
+        let ((lane, &piece), headroom) = (engine.offered()?, usize::from(engine.config.headroom));
+        engine.parts.wait = Some(Pool::wake_on_release);
+        let scb = engine.books.alloc_spare(headroom + piece.len as usize);
         if let Err(Error::WouldBlock) = scb {
-            self.books.statistics.waited += 1;
+            engine.books.statistics.waited += 1;
             self.defer();
         }
         let mut kept = Kept { scb: scb?, headroom };
-        self.read_piece(piece, 0, kept.bytes_mut().get_mut(headroom..).unwrap_or_default())?;
+        self.engine.read(
+            lane,
+            &piece,
+            0,
+            kept.bytes_mut().get_mut(headroom..).unwrap_or_default(),
+        )?;
         Ok(kept)
     }
 
@@ -75,7 +94,9 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// This is the answer to a reply that would block. A domain may sleep on a deferred message
     /// until an SCB is freed; to wait for anything else, [`pause`](Self::pause) too.
     pub fn defer(&mut self) {
-        self.offer.iter_mut().for_each(|offer| offer.deferred = true);
+        if let Some(offer) = &mut self.engine.offer {
+            offer.deferred = true;
+        }
     }
 
     /// A handler for callers that want none: it leaves each message to
@@ -101,13 +122,20 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     where
         B: Buffer + DerefMut,
     {
-        let job = Job::new(endpoint, Task::Receive, Some(context)).writable();
-        let job = self.admit_receiver(endpoint).map(|_| job);
-        let (_, scb) = self.books.open_with(job, buffer)?;
-        if let Ok(peer) = self.peer(endpoint) {
-            peer.inbound.lent.push_back(scb);
-        }
-        self.books.changed = true;
+        let opened = self.lane(endpoint).and_then(|(engine, peer)| {
+            engine.admit_receiver(peer)?;
+            Ok((engine.open_job(peer, Task::Receive, Some(context), 0)?, engine, peer))
+        });
+        let (scb, engine, peer) = match opened {
+            Ok(opened) => opened,
+            Err(error) => return Err((error, buffer)),
+        };
+        let job = engine.books.jobs.of(&scb);
+        job.buffer = Some(buffer);
+        job.allow_writes();
+        peer.inbound.lent.push_back(scb);
+        engine.parts.fill = Some(Engine::fill);
+        engine.books.changed = true;
         Ok(())
     }
 
@@ -115,14 +143,14 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// none of the work of a poll.
     #[inline(always)]
     pub fn has_frame(&self, endpoint: Endpoint) -> bool {
-        self.link.has_frame(endpoint.lane())
+        self.engine.link.has_frame(endpoint.lane())
     }
 
     /// Tells the peer now of every message taken, as each poll does.
     #[inline]
     pub fn acknowledge(&mut self, endpoint: Endpoint) {
-        if self.peer(endpoint).is_ok() {
-            self.link.acknowledge(endpoint.lane());
+        if let Ok((engine, _)) = self.lane(endpoint) {
+            engine.link.acknowledge(endpoint.lane());
         }
     }
 
@@ -131,7 +159,8 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// # Errors
     /// See [the module](super#errors).
     pub fn peek(&mut self, endpoint: Endpoint) -> Result<Message, Error> {
-        self.pull(endpoint).map(|piece| piece.message)
+        let (engine, peer) = self.lane(endpoint)?;
+        engine.pull(peer).map(|piece| piece.message(endpoint))
     }
 
     /// Copies the next message of a paused endpoint to `buffer`, and returns its tag and length.
@@ -149,222 +178,229 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         endpoint: Endpoint,
         buffer: &mut [u8],
     ) -> Result<(u16, usize), Error> {
-        let (lane, is_busy) = (endpoint.lane(), self.offer.is_some());
-        let peer = self.peer(endpoint)?;
-        if peer.state == State::Connected && peer.inbound.is_idle() && !is_busy {
-            match self.link.peek(lane) {
+        let (lane, (engine, peer)) = (endpoint.lane(), self.lane(endpoint)?);
+        let is_plain = peer.state == State::Connected && peer.inbound.is_idle();
+        if !cfg!(small) && is_plain && engine.offer.is_none() {
+            match engine.link.peek(lane) {
                 Ok(Incoming { label, len, place }) => {
                     if let (wire::WHOLE, Some(buffer)) = (label.kind, buffer.get_mut(..len)) {
-                        self.link.read(lane, place, 0, buffer)?;
-                        self.consume(lane, place, true);
+                        engine.link.read(lane, place, 0, buffer)?;
+                        engine.consume(peer, place, true);
                         return Ok((label.tag, len));
                     }
                 }
                 Err(Error::WouldBlock) => return Err(Error::WouldBlock),
-                Err(error) => return Err(self.refuse(endpoint, error, false)),
+                Err(error) => return Err(engine.refuse(peer, error, false)),
             }
         }
-        self.recv_slowly(endpoint, buffer)
+        engine.recv_slowly(peer, buffer)
     }
+}
 
+impl<'a, L: Link, B> Engine<'a, L, B> {
     #[cold]
     #[inline(never)]
     fn recv_slowly(
         &mut self,
-        endpoint: Endpoint,
+        peer: &mut Peer<'a>,
         buffer: &mut [u8],
     ) -> Result<(u16, usize), Error> {
         // Each turn takes a frame, and the message is no longer than an SCB.
         loop {
-            let piece = self.pull(endpoint)?;
-            let Message { tag, offset, len, total, .. } = piece.message;
+            let (lane, piece) = (peer.lane(), self.pull(peer)?);
+            let Message { tag, offset, len, total, .. } = piece.message(peer.endpoint());
             let whole = buffer.get_mut(..total).ok_or(Error::BufferTooSmall { needed: total })?;
             if len == total {
-                self.read_piece(piece, 0, whole)?;
-                self.take(piece);
+                self.read(lane, &piece, 0, whole)?;
+                self.take(peer, &piece);
                 return Ok((tag, total));
             }
-            let mut scb = match self.peer(endpoint)?.inbound.assembly.take() {
+            let mut scb = match peer.inbound.assembly.take() {
                 Some(scb) => scb,
-                None if offset == 0 => {
-                    self.books.open(Job::new(endpoint, Task::Receive, None), total)?
-                }
+                None if offset == 0 => self.open_job(peer, Task::Receive, None, total)?,
                 // The handler has had the start of this message, and must be given the rest.
                 None => return Err(Error::InUse),
             };
             let room = scb.payload_mut().get_mut(offset..offset + len).ok_or(Error::OutOfRange);
-            let copied =
-                room.and_then(|room| self.read_piece(piece, 0, room)).map(|()| self.take(piece));
-            if copied.is_ok() && piece.message.is_last() {
+            let copied = room.and_then(|room| self.read(lane, &piece, 0, room));
+            let copied = copied.map(|()| self.take(peer, &piece));
+            if copied.is_ok() && piece.is_last() {
                 copy_prefix(whole, &scb);
-                self.books.retire(scb);
+                self.books.release(peer, scb);
                 return Ok((tag, total));
             }
-            self.peer(endpoint)?.inbound.assembly = Some(scb);
-            self.books.changed = true;
+            (peer.inbound.assembly, self.books.changed) = (Some(scb), true);
             copied?;
         }
     }
 
-    fn admit_receiver(&mut self, endpoint: Endpoint) -> Result<State, Error> {
-        match self.peer(endpoint)?.state {
-            State::Down => self.admit(endpoint),
-            state => Ok(state),
-        }
+    fn admit_receiver(&mut self, peer: &mut Peer<'a>) -> Result<(), Error> {
+        if peer.state == State::Down { self.admit(peer) } else { Ok(()) }
     }
 
     /// The next piece, for a caller that is not the handler.
-    fn pull(&mut self, endpoint: Endpoint) -> Result<Piece, Error> {
-        let is_offered = self.offer.as_ref().is_some_and(|offer| offer.lane == endpoint.lane());
-        if self.admit_receiver(endpoint)? == State::Connecting
-            || is_offered
-            || self.peer(endpoint)?.inbound.is_promised()
-        {
+    fn pull(&mut self, peer: &mut Peer<'a>) -> Result<Piece, Error> {
+        let is_offered = self.offer.as_ref().is_some_and(|offer| offer.lane == peer.lane());
+        self.admit_receiver(peer)?;
+        if peer.state == State::Connecting || is_offered || peer.inbound.is_promised() {
             return Err(Error::WouldBlock);
         }
-        let mut pieces = (0..=self.config.quota.get()).map(|_| self.next_piece(endpoint));
-        match pieces.find_map(Result::transpose).unwrap_or(Err(Error::WouldBlock)) {
-            Err(error) if error != Error::WouldBlock => Err(self.refuse(endpoint, error, false)),
-            piece => piece,
+        for _ in 0..=self.config.quota.get() {
+            match self.next_piece(peer) {
+                Ok(Some(piece)) => return Ok(piece),
+                Ok(None) => {}
+                Err(Error::WouldBlock) => break,
+                Err(error) => return Err(self.refuse(peer, error, false)),
+            }
         }
+        Err(Error::WouldBlock)
     }
 
     /// Checks the next frame. `None` if it needed nobody's attention, and has been consumed.
-    #[inline]
-    fn next_piece(&mut self, endpoint: Endpoint) -> Result<Option<Piece>, Error> {
-        let lane = endpoint.lane();
-        let frame = self.link.peek(lane);
-        let peer = self.peer(endpoint)?;
-        let frame @ Incoming { label, len, place } = match (frame, peer.state, peer.error) {
-            (Err(Error::WouldBlock), State::Draining, Some(Error::Unreachable)) => {
+    #[cfg_attr(not(small), inline(always))]
+    fn next_piece(&mut self, peer: &mut Peer<'a>) -> Result<Option<Piece>, Error> {
+        let (lane, inbound) = (peer.lane(), &peer.inbound);
+        let frame = match (self.link.peek(lane), peer.state, &peer.error) {
+            (Err(Error::WouldBlock), State::Draining, Error::Unreachable) => {
                 return Err(Error::Unreachable);
             }
             (frame, ..) => frame?,
         };
-        let (offset, total, tag) =
-            (peer.inbound.offset as usize, peer.inbound.total as usize, peer.inbound.tag);
-        let (message, start) = match label.kind {
-            wire::WHOLE if offset == 0 => {
-                (Message { endpoint, tag: label.tag, offset, len, total: len }, 0)
-            }
-            wire::FIRST if offset == 0 && len > TOTAL_SIZE => {
+        let (place, offset, len, tag) =
+            (frame.place, inbound.offset, frame.len as u32, frame.label.tag);
+        let mut piece = Piece { place, offset, len, total: len, tag, is_staged: false };
+        match frame.label.kind {
+            wire::WHOLE if offset == 0 => return Ok(Some(piece)),
+            wire::FIRST if offset == 0 && frame.len > TOTAL_SIZE => {
                 let mut total = [0; TOTAL_SIZE];
                 self.link.read(lane, place, 0, &mut total)?;
-                let total = u32::from_le_bytes(total) as usize;
-                (
-                    Message { endpoint, tag: label.tag, offset, len: len - TOTAL_SIZE, total },
-                    TOTAL_SIZE,
-                )
+                (piece.len, piece.total) = (len - TOTAL_SIZE as u32, u32::from_le_bytes(total));
+                piece.place.payload += TOTAL_SIZE;
             }
             wire::MORE if offset != 0 && len != 0 => {
-                (Message { endpoint, tag, offset, len, total }, 0)
+                (piece.total, piece.tag) = (inbound.total, inbound.tag)
             }
-            wire::OFFER if self.link.is_direct(lane) => return self.take_offer(endpoint, frame),
-            kind => {
-                if kind != wire::ALIVE {
-                    self.take_access(lane, frame)?;
-                }
-                self.consume(lane, place, false);
-                return Ok(None);
-            }
-        };
-        check_range(message.offset, message.len, message.total).or(Err(Violation::Fragment))?;
-        Ok(Some(Piece { message, place, start, is_staged: false }))
+            wire::OFFER if self.link.is_direct(lane) => return self.take_offer(peer, &frame),
+            _ => return self.take_other(peer, &frame).map(|()| None),
+        }
+        // The offset is 0, or has been checked against this total.
+        if piece.len > piece.total - offset {
+            Err(Violation::Fragment.into())
+        } else {
+            Ok(Some(piece))
+        }
+    }
+
+    /// Acts on a frame that is no part of a message, and consumes it.
+    #[cfg_attr(not(small), inline(never))]
+    fn take_other(&mut self, peer: &mut Peer<'a>, frame: &Incoming) -> Result<(), Error> {
+        if frame.label.kind != wire::ALIVE {
+            let part = match frame.label.kind {
+                wire::PUT..=wire::ATOMIC => self.parts.take_request,
+                wire::DATA | wire::DONE => self.parts.take_reply,
+                _ => return Err(Violation::Fragment.into()),
+            };
+            part.ok_or(Violation::Access)?(self, peer, frame)?;
+        }
+        self.consume(peer, frame.place, false);
+        Ok(())
     }
 
     #[inline(always)]
-    fn offered(&self) -> Result<Piece, Error> {
-        match self.offer {
-            Some(Offer { subject: Subject::Piece(piece), .. }) => Ok(piece),
+    fn offered(&self) -> Result<(usize, &Piece), Error> {
+        match &self.offer {
+            Some(Offer { lane, subject: Subject::Piece(piece), .. }) => Ok((*lane, piece)),
             _ => Err(Error::Stale),
         }
     }
 
     #[inline(always)]
-    fn read_piece(&self, piece: Piece, offset: usize, buffer: &mut [u8]) -> Result<(), Error> {
-        check_range(offset, buffer.len(), piece.message.len)?;
-        self.link.read(piece.message.endpoint.lane(), piece.place, piece.start + offset, buffer)
-    }
-
-    #[inline(always)]
-    pub(super) fn consume(&mut self, lane: usize, place: Place, ends_message: bool) {
-        self.link.consume(lane, place);
-        self.books.statistics.received += u64::from(ends_message);
-        if let Some(peer) = self.books.peers.get_mut(lane) {
-            (peer.heard, peer.inbound.held_back) = (true, false);
-            peer.inbound.is_fetching &= !L::HAS_DEVICE;
-        }
-    }
-
-    #[inline]
-    fn take(&mut self, Piece { message, place, is_staged, .. }: Piece) {
-        if !(L::HAS_DEVICE && is_staged) || message.is_last() {
-            self.consume(message.endpoint.lane(), place, message.is_last());
-        }
-        if let Ok(peer) = self.peer(message.endpoint) {
-            (peer.heard, peer.inbound.held_back) = (true, false);
-            let offset = if message.is_last() { 0 } else { message.offset + message.len };
-            (peer.inbound.offset, peer.inbound.total, peer.inbound.tag) =
-                (offset as u32, message.total as u32, message.tag);
-        }
-    }
-
-    /// Delivers up to a quota of frames, and returns why it stopped.
-    #[inline]
-    pub(super) fn deliver(
-        &mut self,
-        endpoint: Endpoint,
-        handler: &mut impl FnMut(&mut Self, Event),
+    fn read(
+        &self,
+        lane: usize,
+        piece: &Piece,
+        offset: usize,
+        buffer: &mut [u8],
     ) -> Result<(), Error> {
-        for _ in 0..self.config.quota.get() {
-            let Some(piece) = self.next_piece(endpoint)? else { continue };
-            let peer = self.peer(endpoint)?;
-            let inbound = &peer.inbound;
-            let is_taken = if inbound.is_promised() {
-                self.fill(piece)?;
-                continue;
-            } else if peer.paused || inbound.assembly.is_some() {
-                false
-            } else {
-                self.offer = Some(Offer {
-                    lane: endpoint.lane(),
-                    subject: Subject::Piece(piece),
-                    deferred: false,
-                });
-                handler(self, Event::Message(piece.message));
-                // The offer is gone if the handler has ended the epoch.
-                let Some(offer) = self.offer.take() else { break };
-                !offer.deferred
-            };
-            if !is_taken {
-                let is_news =
-                    !core::mem::replace(&mut self.peer(endpoint)?.inbound.held_back, true);
-                self.books.changed |= is_news;
-                break;
-            }
-            self.take(piece);
+        check_range(offset, buffer.len(), piece.len as usize)?;
+        self.link.read(lane, piece.place, offset, buffer)
+    }
+
+    #[cfg_attr(not(small), inline(always))]
+    pub(super) fn consume(&mut self, peer: &mut Peer<'a>, place: Place, ends_message: bool) {
+        self.link.consume(peer.lane(), place);
+        self.books.statistics.received += u64::from(ends_message);
+        (peer.heard, peer.inbound.held_back) = (true, false);
+        peer.inbound.is_fetching &= !L::HAS_DEVICE;
+    }
+
+    #[cfg_attr(not(small), inline(always))]
+    fn take(&mut self, peer: &mut Peer<'a>, piece: &Piece) {
+        if L::HAS_DEVICE && piece.is_staged && !piece.is_last() {
+            (peer.heard, peer.inbound.held_back) = (true, false);
+        } else {
+            self.consume(peer, piece.place, piece.is_last());
         }
-        Ok(())
+        let offset = if piece.is_last() { 0 } else { piece.offset + piece.len };
+        (peer.inbound.offset, peer.inbound.total, peer.inbound.tag) =
+            (offset, piece.total, piece.tag);
+    }
+
+    /// Delivers the next frame, or returns the message that the handler is to be offered.
+    #[cfg_attr(not(small), inline(always))]
+    #[cfg_attr(small, inline(never))]
+    pub(super) fn offer_next(&mut self, peer: &mut Peer<'a>) -> Result<Option<Message>, Error> {
+        let Some(piece) = self.next_piece(peer)? else { return Ok(None) };
+        if peer.inbound.is_promised()
+            && let Some(fill) = self.parts.fill
+        {
+            return fill(self, peer, &piece).map(|()| None);
+        }
+        if peer.paused || peer.inbound.assembly.is_some() {
+            self.hold_back(peer);
+            return Err(Error::WouldBlock);
+        }
+        self.offer =
+            Some(Offer { lane: peer.lane(), subject: Subject::Piece(piece), deferred: false });
+        Ok(Some(piece.message(peer.endpoint())))
+    }
+
+    /// Takes the piece that was offered, unless the handler has deferred it or ended the epoch.
+    /// Returns whether it has.
+    #[inline(always)]
+    pub(super) fn end_offer(&mut self, peer: &mut Peer<'a>) -> bool {
+        let Some(Offer { subject: Subject::Piece(piece), deferred, .. }) = self.offer.take() else {
+            return false;
+        };
+        if deferred {
+            self.hold_back(peer)
+        } else {
+            self.take(peer, &piece)
+        }
+        !deferred
+    }
+
+    #[inline]
+    fn hold_back(&mut self, peer: &mut Peer<'a>) {
+        self.books.changed |= !core::mem::replace(&mut peer.inbound.held_back, true);
     }
 
     /// Copies a piece to the first lent buffer, or hands that back if it is too small.
-    fn fill(&mut self, piece: Piece) -> Result<(), Error> {
-        let Message { endpoint, tag, offset, len, total } = piece.message;
-        let scb = self.peer(endpoint)?.inbound.lent.pop_front().ok_or(Error::Stale)?;
-        let job = self.books.job(&scb).ok_or(Error::Stale)?;
-        (job.tag, job.len) = (tag, total as u32);
+    fn fill(&mut self, peer: &mut Peer<'a>, piece: &Piece) -> Result<(), Error> {
+        let Message { tag, offset, len, total, .. } = piece.message(peer.endpoint());
+        let scb = peer.inbound.lent.pop_front().ok_or(Error::Stale)?;
+        let job = self.books.jobs.of(&scb);
+        (job.tag, job.len) = (tag, piece.total);
         let room = job.room().and_then(|room| room.get_mut(..total)?.get_mut(offset..offset + len));
         let room = room.ok_or(Error::BufferTooSmall { needed: total });
-        let result =
-            room.and_then(|room| self.link.read(endpoint.lane(), piece.place, piece.start, room));
-        let result = result.map(|()| self.take(piece));
+        let result = room.and_then(|room| self.link.read(peer.lane(), piece.place, 0, room));
+        let result = result.map(|()| self.take(peer, piece));
 
-        let inbound = &mut self.peer(endpoint)?.inbound;
-        inbound.filling = result.is_ok() && !piece.message.is_last();
-        if inbound.filling {
-            inbound.lent.push_front(scb);
+        peer.inbound.filling = result.is_ok() && !piece.is_last();
+        if peer.inbound.filling {
+            peer.inbound.lent.push_front(scb);
         } else {
-            self.books.complete(scb, result);
+            self.complete(peer, scb, result);
         }
         Ok(())
     }

@@ -4,6 +4,7 @@
 use core::ops::DerefMut;
 use core::ptr::{self, NonNull};
 
+use super::engine::Engine;
 use super::{Counter, Domain};
 use crate::bat::{Access, Bat, Entry, Key, Remote};
 use crate::link::{Atomic, Link};
@@ -192,15 +193,16 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     {
         let memory = NonNull::from(&mut *buffer);
         let address = memory.cast::<u8>().expose_provenance().get() as u64;
-        let entry = Entry::new(address, self.link.translate(memory), memory.len() as u64, access);
-        let key = match insert(&mut self.regions.bat, entry) {
+        let entry =
+            Entry::new(address, self.engine.link.translate(memory), memory.len() as u64, access);
+        let key = match insert(&mut self.engine.regions.bat, entry) {
             Ok(key) => key,
             Err(error) => return Err((error, buffer)),
         };
-        if let Some(slot) = self.regions.table.get_mut(key.index()) {
+        if let Some(slot) = self.engine.regions.table.get_mut(key.index()) {
             *slot = Some(Region { buffer, counter: None, fence: None });
-            self.regions.len += 1;
-            self.link.publish(key.index(), entry.device.map(|_| (key, entry, memory)));
+            self.engine.regions.len += 1;
+            self.engine.link.publish(key.index(), entry.device.map(|_| (key, entry, memory)));
         }
         Ok(key)
     }
@@ -212,18 +214,18 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     /// [`Error::WouldBlock`] until then: poll, and call again. [`Error::Refused`] if there is no
     /// such key.
     pub fn deregister(&mut self, key: Key) -> Result<B, Error> {
-        if self.regions.bat.revoke(key)?.device.is_some() {
-            let fence = *self.regions.region(key)?.fence.get_or_insert_with(|| {
-                self.link.publish(key.index(), None);
-                self.books.ask_for_fence()
+        if self.engine.regions.bat.revoke(key)?.device.is_some() {
+            let fence = *self.engine.regions.region(key)?.fence.get_or_insert_with(|| {
+                self.engine.link.publish(key.index(), None);
+                self.engine.books.ask_for_fence()
             });
             self.settle();
-            self.books.fences.check(fence)?;
+            self.engine.books.fences.check(fence)?;
         }
-        self.set_counter(key, None)?;
-        self.regions.bat.remove(key)?;
-        self.regions.len -= 1;
-        let region = self.regions.table.get_mut(key.index()).and_then(Option::take);
+        self.engine.set_counter(key, None)?;
+        self.engine.regions.bat.remove(key)?;
+        self.engine.regions.len -= 1;
+        let region = self.engine.regions.table.get_mut(key.index()).and_then(Option::take);
         Ok(region.ok_or(Refusal::Key)?.buffer)
     }
 
@@ -232,7 +234,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     /// # Errors
     /// [`Error::Refused`] for a wrong key or range.
     pub fn read_region(&mut self, key: Key, offset: usize, buffer: &mut [u8]) -> Result<(), Error> {
-        let span = self.regions.own(key, offset, buffer.len())?;
+        let span = self.engine.regions.own(key, offset, buffer.len())?;
         // SAFETY: the span is as long as `buffer`, and no reference points into a region.
         unsafe { copy::read(span.start.as_ptr(), buffer) };
         Ok(())
@@ -243,7 +245,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     /// # Errors
     /// [`Error::Refused`] for a wrong key or range.
     pub fn write_region(&mut self, key: Key, offset: usize, bytes: &[u8]) -> Result<(), Error> {
-        let span = self.regions.own(key, offset, bytes.len())?;
+        let span = self.engine.regions.own(key, offset, bytes.len())?;
         // SAFETY: the span is as long as `bytes`, and no reference points into a region.
         unsafe { copy::write(span.start.as_ptr(), bytes) };
         Ok(())
@@ -256,10 +258,12 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     /// # Errors
     /// [`Error::Refused`] if there is no such key.
     pub fn bind_region(&mut self, key: Key, counter: &'a Counter) -> Result<(), Error> {
-        self.regions.bat.get(key)?;
-        self.set_counter(key, Some(counter))
+        self.engine.regions.bat.get(key)?;
+        self.engine.set_counter(key, Some(counter))
     }
+}
 
+impl<'a, L: Link, B> Engine<'a, L, B> {
     fn set_counter(&mut self, key: Key, counter: Option<&'a Counter>) -> Result<(), Error> {
         let writes = self.link.writes(key.index());
         let new = counter.map(|counter| (counter, writes));

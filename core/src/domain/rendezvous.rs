@@ -5,11 +5,11 @@
 
 use core::ptr::NonNull;
 
+use super::engine::Engine;
 use super::job::Job;
-use super::peer::State;
+use super::peer::{Peer, State};
 use super::receive::Piece;
 use super::wire::{self, OFFER_SIZE};
-use super::{Domain, Endpoint, Message};
 use crate::bat::Key;
 use crate::bytes::Reader;
 use crate::link::{Incoming, Label, Link};
@@ -18,33 +18,32 @@ use crate::{Error, Violation};
 
 impl<B: Buffer> Job<B> {
     /// Sends the frame that offers the buffer.
-    pub(super) fn offer(&mut self, link: &mut impl Link, lane: usize) -> Result<(), Error> {
+    pub(super) fn offer(&mut self, link: &mut impl Link) -> Result<(), Error> {
         let memory = NonNull::from(self.buffer.as_deref().unwrap_or_default());
         let label = Label { kind: wire::OFFER, tag: self.tag };
-        link.offer(lane, label, &self.len.to_le_bytes(), memory)?;
+        link.offer(self.endpoint.lane(), label, &self.len.to_le_bytes(), memory)?;
         (self.offset, self.is_exposed) = (self.len, true);
         Ok(())
     }
 }
 
-impl<L: Link, B> Domain<'_, L, B> {
+impl<'a, L: Link, B> Engine<'a, L, B> {
     /// The next piece of the message that `frame` offers; `None` once it has all gone straight to a
     /// lent buffer.
     #[inline(never)]
     pub(super) fn take_offer(
         &mut self,
-        endpoint: Endpoint,
-        frame: Incoming,
+        peer: &mut Peer<'a>,
+        frame: &Incoming,
     ) -> Result<Option<Piece>, Error> {
-        let (lane, tag) = (endpoint.lane(), frame.label.tag);
+        let (lane, tag) = (peer.lane(), frame.label.tag);
         let bytes: [u8; OFFER_SIZE] = self.read_exactly(lane, frame)?;
         let mut bytes = Reader::new(&bytes);
         let (total, key) = (bytes.u32(), Key::from_bits(bytes.u64()));
-        let peer = self.peer(endpoint)?;
         let offset = peer.inbound.offset;
-        if let (State::Draining, Some(error)) = (peer.state, peer.error) {
+        if peer.state == State::Draining {
             // The bytes have gone with the peer.
-            return Err(error);
+            return Err(peer.error);
         }
         if offset >= total || (offset > 0 && total != peer.inbound.total) {
             return Err(Violation::Fragment.into());
@@ -53,15 +52,15 @@ impl<L: Link, B> Domain<'_, L, B> {
         if offset == 0
             && let Some(scb) = peer.inbound.lent.pop_front()
         {
-            let job = self.books.job(&scb).ok_or(Error::Stale)?;
+            let job = self.books.jobs.of(&scb);
             let step = fetch(&mut self.link, lane, job, (tag, total, key));
             let is_exposed = job.is_exposed;
-            let inbound = &mut self.peer(endpoint)?.inbound;
+            let inbound = &mut peer.inbound;
             // The frame has a taker now, so the end of its fetch must keep this side awake.
             (inbound.filling, inbound.held_back) = (is_exposed, false);
             if step.is_ok() {
-                self.consume(lane, frame.place, true);
-                self.books.complete(scb, Ok(()));
+                self.consume(peer, frame.place, true);
+                self.complete(peer, scb, Ok(()));
                 return Ok(None);
             }
             inbound.lent.push_front(scb);
@@ -69,10 +68,10 @@ impl<L: Link, B> Domain<'_, L, B> {
                 return step.map(|()| None);
             }
         }
-        let (offset, total) = (offset as usize, total as usize);
-        let place = self.link.stage(lane, key.at(offset as u64), total - offset)?;
-        let len = (total - offset).min(self.link.max_frame(lane));
-        Ok(Some(Piece::staged(Message { endpoint, tag, offset, len, total }, place)))
+        let left = (total - offset) as usize;
+        let place = self.link.stage(lane, key.at(offset.into()), left)?;
+        let len = left.min(self.link.max_frame(lane)) as u32;
+        Ok(Some(Piece { place, offset, len, total, tag, is_staged: true }))
     }
 }
 

@@ -2,8 +2,9 @@
 
 use core::ptr::NonNull;
 
+use super::engine::Engine;
 use super::job::Job;
-use super::peer::State;
+use super::peer::{Peer, State};
 use super::receive::Subject;
 use super::wire::{self, MAX_MESSAGE};
 use super::{Domain, Endpoint, Sent, Task};
@@ -18,17 +19,18 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     /// # Errors
     /// [`Error::WouldBlock`] also while the endpoint connects or has a queue; see [the
     /// module](super#errors).
-    #[inline(always)]
+    #[cfg_attr(not(small), inline(always))]
     pub fn try_send(
         &mut self,
         endpoint: Endpoint,
         tag: u16,
         mut payload: impl Payload,
     ) -> Result<(), Error> {
-        if self.offer_to_link(endpoint, tag, &mut payload)? {
+        let (engine, peer) = self.lane(endpoint)?;
+        if peer.is_clear() && engine.send_whole(peer, tag, &mut payload)? {
             return Ok(());
         }
-        self.try_send_slowly(endpoint, tag, &mut payload)
+        engine.try_send_slowly(peer, tag, &mut payload)
     }
 
     /// Sends a message, or copies it to the endpoint's queue.
@@ -45,17 +47,18 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         self.send_from(endpoint, tag, &mut payload)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(small), inline(always))]
     pub(super) fn send_from(
         &mut self,
         endpoint: Endpoint,
         tag: u16,
         payload: &mut impl Source,
     ) -> Result<Sent, Error> {
-        if self.offer_to_link(endpoint, tag, payload)? {
+        let (engine, peer) = self.lane(endpoint)?;
+        if peer.is_clear() && engine.send_whole(peer, tag, payload)? {
             return Ok(Sent::Now);
         }
-        self.queue_copy(endpoint, tag, payload, None)
+        engine.queue_copy(peer, tag, payload, None).map(|()| Sent::Queued)
     }
 
     /// Like [`send`](Self::send), with a completion when the peer has taken the message.
@@ -69,22 +72,25 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         mut payload: impl Payload,
         context: u64,
     ) -> Result<Sent, Error> {
-        self.admit(endpoint)?;
+        let (engine, peer) = self.lane(endpoint)?;
         // The completion needs its place before the message can go.
-        let job = Job { tag, ..Job::new(endpoint, Task::Send, Some(context)) };
-        let scb = self.books.open(job, 0)?;
-        let outcome = self.offer_to_link(endpoint, tag, &mut payload);
-        if outcome == Ok(true) {
-            self.books.job(&scb).into_iter().for_each(|job| job.len = payload.capacity() as u32);
-            let sent = self.link.counts(endpoint.lane()).0;
-            self.books.await_confirmation(endpoint.lane(), scb, (sent - 1, sent));
+        let scb = engine.open(peer, Task::Send, context, 0)?;
+        let outcome =
+            if peer.is_clear() { engine.send_whole(peer, tag, &mut payload) } else { Ok(false) };
+        if let Ok(true) = outcome {
+            let (job, sent) = (engine.books.jobs.of(&scb), engine.link.counts(peer.lane()).0);
+            (job.tag, job.len, job.frames) = (tag, payload.capacity() as u32, (sent - 1, sent));
+            peer.outbound.unconfirmed.push_back(scb);
+            engine.parts.confirm_jobs = Some(Engine::confirm_jobs);
+            engine.books.changed = true;
             return Ok(Sent::Now);
         }
         // Giving the SCB straight back is no news to those who wait for one.
-        let changed = self.books.changed;
-        self.books.retire(scb);
-        self.books.changed = changed;
-        outcome.and_then(|_| self.queue_copy(endpoint, tag, &mut payload, Some(context)))
+        let changed = engine.books.changed;
+        engine.books.release(peer, scb);
+        engine.books.changed = changed;
+        outcome?;
+        engine.queue_copy(peer, tag, &mut payload, Some(context)).map(|()| Sent::Queued)
     }
 
     /// Queues all of `buffer` as one message, without a copy. The domain owns it until the
@@ -101,12 +107,12 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         buffer: B,
         context: u64,
     ) -> Result<(), (Error, B)> {
-        let is_direct = self.link.is_direct(endpoint.lane())
+        let is_direct = self.engine.link.is_direct(endpoint.lane())
             && buffer.len() > self.max_frame(endpoint)
-            && self.link.translate(NonNull::from(&*buffer)).is_some();
-        let job = Job { tag, is_direct, ..Job::new(endpoint, Task::Send, Some(context)) };
-        let job = self.admit(endpoint).map(|_| job);
-        self.enqueue_buffer(job, buffer)
+            && self.engine.link.translate(NonNull::from(&*buffer)).is_some();
+        self.queue_buffer(endpoint, Task::Send, buffer, context, |job| {
+            (job.tag, job.is_direct) = (tag, is_direct);
+        })
     }
 
     /// Queues the caller's own work, behind what the endpoint has queued and ahead of what comes.
@@ -118,7 +124,9 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     /// # Errors
     /// See [the module](super#errors).
     pub fn queue_work(&mut self, endpoint: Endpoint, context: u64) -> Result<(), Error> {
-        self.queue_marker(endpoint, Task::Work, context)
+        let (engine, peer) = self.lane(endpoint)?;
+        engine.parts.end_work = Some(Engine::end_work);
+        engine.open(peer, Task::Work, context, 0).map(|scb| engine.enqueue(peer, scb))
     }
 
     /// How many messages, flushes and pieces of work wait in the endpoint's queue.
@@ -126,157 +134,174 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     /// # Errors
     /// [`Error::Stale`].
     pub fn queued(&mut self, endpoint: Endpoint) -> Result<usize, Error> {
-        let outbound = &self.peer(endpoint)?.outbound;
+        let outbound = &self.lane(endpoint)?.1.outbound;
         Ok(outbound.entered.wrapping_sub(outbound.left) as usize)
     }
 
-    pub(super) fn queue_marker(
+    /// Queues a task for all of `buffer`, once `prepare` has filled in the rest of its job.
+    pub(super) fn queue_buffer(
         &mut self,
         endpoint: Endpoint,
         task: Task,
+        buffer: B,
         context: u64,
-    ) -> Result<(), Error> {
-        self.admit(endpoint)?;
-        let scb = self.books.open(Job::new(endpoint, task, Some(context)), 0)?;
-        self.enqueue(endpoint, scb);
+        prepare: impl FnOnce(&mut Job<B>),
+    ) -> Result<(), (Error, B)> {
+        let len = buffer.len();
+        let opened = self.lane(endpoint).and_then(|(engine, peer)| {
+            let len = u32::try_from(len).or(Err(Error::TooBig { len, max: MAX_MESSAGE }))?;
+            Ok((engine.open(peer, task, context, 0)?, len, engine, peer))
+        });
+        let (scb, len, engine, peer) = match opened {
+            Ok(opened) => opened,
+            Err(error) => return Err((error, buffer)),
+        };
+        let job = engine.books.jobs.of(&scb);
+        (job.len, job.buffer) = (len, Some(buffer));
+        prepare(job);
+        engine.enqueue(peer, scb);
         Ok(())
     }
+}
 
-    /// Sends a message if nothing is before it and the link has room.
-    #[inline(always)]
-    fn offer_to_link(
+impl<'a, L: Link, B> Engine<'a, L, B> {
+    /// Takes an SCB of `len` bytes for a new job.
+    #[inline]
+    pub(super) fn open_job(
         &mut self,
-        endpoint: Endpoint,
-        tag: u16,
-        payload: &mut impl Source,
-    ) -> Result<bool, Error> {
-        let peer = self.peer(endpoint)?;
-        if peer.state == State::Connected && peer.outbound.is_clear() {
-            self.send_whole(endpoint, tag, payload)
-        } else {
-            Ok(false)
+        peer: &mut Peer<'a>,
+        task: Task,
+        context: Option<u64>,
+        len: usize,
+    ) -> Result<Scb<'a>, Error> {
+        self.parts.fail_jobs = Some(Self::fail_jobs);
+        self.books.open(peer, task, context, len)
+    }
+}
+
+impl<'a, L: Link, B: Buffer> Engine<'a, L, B> {
+    /// Takes an SCB of `len` bytes for a task with a completion, if the endpoint accepts new ones.
+    pub(super) fn open(
+        &mut self,
+        peer: &mut Peer<'a>,
+        task: Task,
+        context: u64,
+        len: usize,
+    ) -> Result<Scb<'a>, Error> {
+        self.admit(peer)?;
+        if matches!(task, Task::Put | Task::Get | Task::Atomic) {
+            let max = self.link.max_frame(peer.lane());
+            if max < wire::ATOMIC_SIZE {
+                return Err(Error::TooBig { len: wire::ATOMIC_SIZE, max });
+            }
         }
+        self.open_job(peer, task, Some(context), len)
     }
 
-    #[inline(always)]
+    /// Sends a message of one frame, if the link has room.
+    #[cfg_attr(not(small), inline(always))]
     fn send_whole(
         &mut self,
-        endpoint: Endpoint,
+        peer: &mut Peer<'a>,
         tag: u16,
         payload: &mut impl Source,
     ) -> Result<bool, Error> {
-        match self.link.send(endpoint.lane(), Label { kind: wire::WHOLE, tag }, payload) {
+        let (lane, label) = (peer.lane(), Label { kind: wire::WHOLE, tag });
+        let sent = match payload.as_slice() {
+            // Every other frame has this form, so the link's code is there only once.
+            Some(bytes) if cfg!(small) => self.link.send(lane, label, &mut (&[][..], bytes)),
+            _ => self.link.send(lane, label, payload),
+        };
+        match sent {
             Ok(()) => {
                 self.books.statistics.sent += 1;
-                self.books
-                    .peers
-                    .get_mut(endpoint.lane())
-                    .into_iter()
-                    .for_each(|peer| peer.outbound.sent += 1);
+                peer.outbound.sent += 1;
                 Ok(true)
             }
             Err(Error::WouldBlock | Error::NotConnected | Error::TooBig { .. }) => Ok(false),
-            Err(error) => Err(self.refuse(endpoint, error, true)),
+            Err(error) => Err(self.refuse(peer, error, true)),
         }
     }
 
-    #[cold]
-    #[inline(never)]
+    #[cfg_attr(not(small), cold, inline(never))]
     fn try_send_slowly(
         &mut self,
-        endpoint: Endpoint,
+        peer: &mut Peer<'a>,
         tag: u16,
         payload: &mut impl Source,
     ) -> Result<(), Error> {
-        let (len, max) = (payload.capacity(), self.max_frame(endpoint));
-        let state = self.admit(endpoint)?;
+        let (len, max) = (payload.capacity(), self.link.max_frame(peer.lane()));
+        self.admit(peer)?;
         if len > max {
             return Err(Error::TooBig { len, max });
         }
         let has_turn = self.offer.as_ref().is_some_and(|offer| {
-            offer.lane == endpoint.lane() && matches!(offer.subject, Subject::Work)
+            offer.lane == peer.lane() && matches!(offer.subject, Subject::Work)
         });
-        if has_turn && self.send_whole(endpoint, tag, payload)? {
+        if has_turn && self.send_whole(peer, tag, payload)? {
             return Ok(());
         }
-        let outbound = &mut self.peer(endpoint)?.outbound;
-        if has_turn || (state == State::Connected && outbound.is_clear()) {
-            self.books.changed |= outbound.want_room(len);
+        if has_turn || peer.is_clear() {
+            self.books.changed |= peer.outbound.want_room(len);
         }
         self.books.statistics.waited += 1;
         Err(Error::WouldBlock)
     }
 
-    #[inline(never)]
+    #[cfg_attr(not(small), inline(never))]
     fn queue_copy(
         &mut self,
-        endpoint: Endpoint,
+        peer: &mut Peer<'a>,
         tag: u16,
         payload: &mut impl Source,
         context: Option<u64>,
-    ) -> Result<Sent, Error> {
-        let (len, frame) = (payload.capacity(), self.max_frame(endpoint));
-        let state = self.admit(endpoint)?;
+    ) -> Result<(), Error> {
+        let (len, frame) = (payload.capacity(), self.link.max_frame(peer.lane()));
+        self.admit(peer)?;
         let max = self.config.pool.max_payload().max(frame);
         if len > max {
             return Err(Error::TooBig { len, max });
         }
-        let job = Job { tag, ..Job::new(endpoint, Task::Send, context) };
-        let Ok(scb) = self.books.open(job, len) else {
+        let Ok(scb) = self.open_job(peer, Task::Send, context, len) else {
             // It can still go without an SCB, once the link has room.
-            let outbound = &mut self.peer(endpoint)?.outbound;
-            if len <= frame && state == State::Connected && outbound.is_clear() {
-                self.books.changed |= outbound.want_room(len);
+            if len <= frame && peer.is_clear() {
+                self.books.changed |= peer.outbound.want_room(len);
             }
             return Err(Error::WouldBlock);
         };
-        self.enqueue_copy(endpoint, scb, payload).map(|()| Sent::Queued)
+        self.books.jobs.of(&scb).tag = tag;
+        self.enqueue_copy(peer, scb, payload)
     }
 
     /// Queues the job of `scb`, with a copy of `payload`.
     pub(super) fn enqueue_copy(
         &mut self,
-        endpoint: Endpoint,
+        peer: &mut Peer<'a>,
         mut scb: Scb<'a>,
         payload: &mut impl Source,
     ) -> Result<(), Error> {
         match payload.pack_into(scb.payload_mut()) {
-            Ok(len) => self.books.job(&scb).into_iter().for_each(|job| job.len = len as u32),
+            Ok(len) => self.books.jobs.of(&scb).len = len as u32,
             Err(error) => {
-                self.books.retire(scb);
+                self.books.release(peer, scb);
                 return Err(error);
             }
         }
-        self.enqueue(endpoint, scb);
+        self.enqueue(peer, scb);
         Ok(())
     }
 
-    /// Queues `job` with all of `buffer`, unless it has been refused already.
-    pub(super) fn enqueue_buffer(
-        &mut self,
-        job: Result<Job<B>, Error>,
-        buffer: B,
-    ) -> Result<(), (Error, B)> {
-        let len = buffer.len();
-        let len = u32::try_from(len).or(Err(Error::TooBig { len, max: MAX_MESSAGE }));
-        let job = job.and_then(|job| Ok(Job { len: len?, ..job }));
-        let (endpoint, scb) = self.books.open_with(job, buffer)?;
-        self.enqueue(endpoint, scb);
-        Ok(())
-    }
-
-    pub(super) fn enqueue(&mut self, endpoint: Endpoint, scb: Scb<'a>) {
-        let Some((job, outbound)) = self.books.job_and_outbound(&scb) else { return };
-        job.mark = outbound.accesses.mark();
+    pub(super) fn enqueue(&mut self, peer: &mut Peer<'a>, scb: Scb<'a>) {
+        let (job, outbound) = (self.books.jobs.of(&scb), &mut peer.outbound);
         outbound.accesses.entered += u64::from(job.is_access());
         outbound.entered = outbound.entered.wrapping_add(1);
-        let is_send = job.task == Task::Send;
-        self.books.statistics.queued += u64::from(is_send);
-        let is_connected = self.peer(endpoint).is_ok_and(|peer| peer.state == State::Connected);
+        self.books.statistics.queued += u64::from(job.task == Task::Send);
+        self.parts.dispatch = Some(Domain::dispatch);
+        self.parts.confirm_jobs = Some(Self::confirm_jobs);
         // A queue of SCBs is never full.
-        let _ = self.arbiter.push_back(endpoint.lane(), scb);
-        if is_connected {
-            self.arbiter.schedule(endpoint.lane());
+        let _ = self.arbiter.push_back(peer.lane(), scb);
+        if peer.state == State::Connected {
+            self.arbiter.schedule(peer.lane());
         }
         self.books.changed = true;
     }

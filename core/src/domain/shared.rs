@@ -104,7 +104,7 @@ impl<'a, L: Link, B: Buffer, const WAITERS: usize> Shared<'a, L, B, WAITERS> {
         self.driver_waits.store(false, Relaxed);
 
         let Inner { domain, waiters } = &mut *inner;
-        let changed = domain.books.changed;
+        let changed = domain.engine.books.changed;
         let deadline = domain.poll(timer.now(), handler);
         let is_quiet = domain.arm(cx.waker());
         let woken =
@@ -129,7 +129,7 @@ impl<'a, L: Link, B: Buffer, const WAITERS: usize> Shared<'a, L, B, WAITERS> {
             };
             let result = attempt(&mut inner.domain);
             let is_pending = matches!(result, Err(Error::WouldBlock));
-            let needs_driver = !is_pending || inner.domain.books.changed;
+            let needs_driver = !is_pending || inner.domain.engine.books.changed;
             let waiters = &mut inner.waiters;
             let mut crowded_out = heapless::Vec::new();
             if is_pending && !waiters.iter().any(|waiter| waiter.will_wake(cx.waker())) {
@@ -157,10 +157,10 @@ impl<'a, L: Link, B: Buffer, const WAITERS: usize> Shared<'a, L, B, WAITERS> {
     ) -> impl Future<Output = Result<R, Error>> {
         let mut first = None;
         self.until(move |domain| {
-            let peer = domain.peer(endpoint)?;
+            let (_, peer) = domain.lane(endpoint)?;
             let has_ended = *first.get_or_insert(peer.epoch) != peer.epoch;
-            match (peer.state, peer.error) {
-                (State::Connecting | State::Connected, Some(error)) if has_ended => Err(error),
+            match peer.state {
+                State::Connecting | State::Connected if has_ended => Err(peer.error),
                 _ => attempt(domain),
             }
         })

@@ -21,6 +21,9 @@ use crate::sync::const_new;
 /// bytes and up to `REGIONS` registered regions, whose large buffers are `B`s. The defaults suit
 /// [`Config::DEFAULT`] on one lane.
 ///
+/// With no `REGIONS`, the code that serves puts, gets and atomics is not linked, and a peer that asks
+/// for one ends its epoch.
+///
 /// It starts as zeros, so a `static` one costs no flash.
 ///
 /// ```
@@ -42,7 +45,7 @@ pub struct Storage<
     // `'static` stands for the life of the borrow in `take`.
     peers: Table<Peer<'static>, LANES>,
     groups: Table<Group<Queue<'static>>, LANES>,
-    jobs: Table<Option<Job<B>>, SCBS>,
+    jobs: Table<Job<B>, SCBS>,
     keys: Table<bat::Slot, REGIONS>,
     regions: Table<Option<Region<'static, B>>, REGIONS>,
 }

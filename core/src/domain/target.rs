@@ -5,10 +5,10 @@
 
 use heapless::Deque;
 
-use super::Domain;
-use super::peer::State;
+use super::engine::Engine;
+use super::peer::{Peer, State};
 use super::wire::{self, MAX_FRAGMENT, RANGE_SIZE};
-use crate::bat::{Access, Remote};
+use crate::bat::{Access, Key, Remote};
 use crate::link::{Incoming, Label, Link, MAX_ACCESSES};
 use crate::{Error, Refusal, Violation};
 
@@ -27,8 +27,21 @@ impl Range {
     }
 }
 
-/// A put whose bytes are still coming, and its outcome so far.
-pub(super) type Put = (Range, Result<(), Refusal>);
+/// A put whose bytes are still coming, unless none are left.
+pub(super) struct Put {
+    left: Range,
+    /// Whether it has been refused, and why.
+    is_refused: bool,
+    refusal: Refusal,
+}
+
+impl Put {
+    pub(super) const NONE: Self = Self {
+        left: Range { remote: Key::fixed(0).at(0), len: 0 },
+        is_refused: false,
+        refusal: Refusal::Key,
+    };
+}
 
 #[derive(Clone, Copy)]
 enum Reply {
@@ -37,7 +50,6 @@ enum Reply {
 }
 
 /// The replies that a lane owes.
-#[derive(Default)]
 pub(super) struct Replies {
     queue: Deque<Reply, MAX_ACCESSES>,
     /// The lane's count of frames after the last one that was a reply.
@@ -46,42 +58,48 @@ pub(super) struct Replies {
     pub(super) have_turn: bool,
 }
 
-impl<L: Link, B> Domain<'_, L, B> {
-    /// Acts on a frame that is no part of a message.
-    #[inline(never)]
-    pub(super) fn take_access(&mut self, lane: usize, frame: Incoming) -> Result<(), Error> {
-        let peer = self.books.peers.get_mut(lane).ok_or(Error::Stale)?;
-        let is_connected = peer.state == State::Connected;
-        let reply = match (frame.label.kind, peer.inbound.put.take()) {
-            (wire::DATA | wire::DONE, put) => {
-                peer.inbound.put = put;
-                // The accesses of a peer that has gone have failed already.
-                return if is_connected { self.take_reply(lane, frame) } else { Ok(()) };
+impl Replies {
+    pub(super) const NONE: Self = Self { queue: Deque::new(), frames: 0, have_turn: false };
+
+    #[inline]
+    pub(super) fn are_owed(&self) -> bool {
+        !self.queue.is_empty()
+    }
+}
+
+impl<'a, L: Link, B> Engine<'a, L, B> {
+    /// Acts on a frame of a peer's access.
+    pub(super) fn take_request(
+        &mut self,
+        peer: &mut Peer<'a>,
+        frame: &Incoming,
+    ) -> Result<(), Error> {
+        let lane = peer.lane();
+        let reply = match (frame.label.kind, peer.inbound.put.left.len) {
+            (wire::PUT, 0) if frame.len >= RANGE_SIZE => {
+                let head = Incoming { len: RANGE_SIZE, ..*frame };
+                let (remote, len) = wire::decode_range(self.read_exactly(lane, &head)?);
+                peer.inbound.put = Put { left: Range { remote, len }, ..Put::NONE };
+                self.take_put(peer, frame, RANGE_SIZE)?
             }
-            (wire::PUT, None) if frame.len >= RANGE_SIZE => {
-                let head = Incoming { len: RANGE_SIZE, ..frame };
-                let (remote, len) = wire::decode_range(self.read_exactly(lane, head)?);
-                self.take_put(lane, frame, RANGE_SIZE, (Range { remote, len }, Ok(())))?
-            }
-            (wire::PUT_MORE, Some(put)) => self.take_put(lane, frame, 0, put)?,
-            (wire::GET, None) => {
+            (wire::PUT_MORE, 1..) => self.take_put(peer, frame, 0)?,
+            (wire::GET, 0) => {
                 let (remote, len) = wire::decode_range(self.read_exactly(lane, frame)?);
                 Some(Reply::Data(Range { remote, len }))
             }
-            (wire::ATOMIC, None) => {
+            (wire::ATOMIC, 0) => {
                 let request = wire::decode_atomic(frame.label.tag, self.read_exactly(lane, frame)?);
                 let (remote, atomic) = request.ok_or(Violation::Access)?;
                 Some(Reply::Done(self.regions.apply(remote, atomic)))
             }
-            (wire::PUT..=wire::ATOMIC, _) => return Err(Violation::Access.into()),
-            _ => return Err(Violation::Fragment.into()),
+            _ => return Err(Violation::Access.into()),
         };
         self.books.changed = true;
-        match (reply, self.books.peers.get_mut(lane)) {
-            (Some(reply), Some(peer)) if is_connected => {
+        match reply.filter(|_| peer.state == State::Connected) {
+            Some(reply) => {
                 peer.outbound.replies.queue.push_back(reply).or(Err(Violation::Access.into()))
             }
-            _ => Ok(()),
+            None => Ok(()),
         }
     }
 
@@ -89,7 +107,7 @@ impl<L: Link, B> Domain<'_, L, B> {
     pub(super) fn read_exactly<const N: usize>(
         &self,
         lane: usize,
-        frame: Incoming,
+        frame: &Incoming,
     ) -> Result<[u8; N], Error> {
         let mut bytes = [0; N];
         if frame.len != N {
@@ -101,18 +119,20 @@ impl<L: Link, B> Domain<'_, L, B> {
     /// Stores the bytes of `frame` from `start` on. Returns the reply if they end the put.
     fn take_put(
         &mut self,
-        lane: usize,
-        frame: Incoming,
+        peer: &mut Peer<'a>,
+        frame: &Incoming,
         start: usize,
-        (range, outcome): Put,
     ) -> Result<Option<Reply>, Error> {
-        let len = frame.len - start;
+        let (lane, len) = (peer.lane(), frame.len - start);
+        let Put { left: range, is_refused, refusal } = peer.inbound.put;
         if len > range.len as usize {
             return Err(Violation::Access.into());
         }
         // All that is left is checked each time, so a put that is refused writes nothing.
-        let mut span = outcome
-            .and_then(|()| self.regions.resolve(range.remote, range.len as usize, Access::WRITE));
+        let mut span = match is_refused {
+            true => Err(refusal),
+            false => self.regions.resolve(range.remote, range.len as usize, Access::WRITE),
+        };
         let rest = range.after(len);
         if let Ok(span) = &mut span {
             span.fill(len, |at, room| self.link.read(lane, frame.place, start + at, room))?;
@@ -121,25 +141,21 @@ impl<L: Link, B> Domain<'_, L, B> {
             }
         }
         let outcome = span.map(drop);
-        let inbound = &mut self.books.peers.get_mut(lane).ok_or(Error::Stale)?.inbound;
-        inbound.put = (rest.len > 0).then_some((rest, outcome));
+        let (is_refused, refusal) = (outcome.is_err(), outcome.err().unwrap_or(refusal));
+        peer.inbound.put = Put { left: rest, is_refused, refusal };
         Ok((rest.len == 0).then_some(Reply::Done(outcome.map(|()| 0))))
     }
 
     /// Sends up to a quota of frames for the replies that the lane owes.
-    #[inline]
-    pub(super) fn reply(&mut self, lane: usize) {
-        if self.books.peers.get(lane).is_some_and(|peer| !peer.outbound.replies.queue.is_empty()) {
-            self.link.batch(true);
-            let outcome = (0..self.config.quota.get()).try_for_each(|_| self.reply_once(lane));
-            self.link.batch(false);
-            outcome.unwrap_or_else(|error| self.trouble(lane, error, true));
-        }
+    pub(super) fn reply(&mut self, peer: &mut Peer<'a>) {
+        self.link.batch(true);
+        let outcome = (0..self.config.quota.get()).try_for_each(|_| self.reply_once(peer));
+        self.link.batch(false);
+        outcome.unwrap_or_else(|error| self.trouble(peer, &error, true));
     }
 
-    #[inline(never)]
-    fn reply_once(&mut self, lane: usize) -> Result<(), Error> {
-        let outbound = &mut self.books.peers.get_mut(lane).ok_or(Error::Stale)?.outbound;
+    fn reply_once(&mut self, peer: &mut Peer<'a>) -> Result<(), Error> {
+        let (lane, outbound) = (peer.lane(), &mut peer.outbound);
         let reply = *outbound.replies.queue.front().ok_or(Error::WouldBlock)?;
         let (frames, most) =
             (self.link.counts(lane).0, self.link.max_frame(lane).min(MAX_FRAGMENT));
@@ -148,8 +164,8 @@ impl<L: Link, B> Domain<'_, L, B> {
             outbound.replies.have_turn = true;
             return Err(Error::WouldBlock);
         }
-        let mut send = |kind: u16, tag: u16, mut bytes: &[u8]| {
-            let sent = self.link.send(lane, Label { kind, tag }, &mut bytes);
+        let mut send = |kind: u16, tag: u16, bytes: &[u8]| {
+            let sent = self.link.send(lane, Label { kind, tag }, &mut (&[][..], bytes));
             sent.inspect_err(|_| {
                 outbound.want_room(bytes.len());
                 outbound.replies.have_turn |= frames > outbound.replies.frames;

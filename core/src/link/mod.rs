@@ -30,6 +30,7 @@ pub use reliable::Reliable;
 pub use shm::Shm;
 
 use crate::Error;
+use crate::ring::Cursor;
 
 /// A kind of link; see [the module](self). It is sealed.
 #[expect(private_bounds, reason = "the supertraits seal this one")]
@@ -58,7 +59,20 @@ pub(crate) struct Incoming {
 
 /// Where a frame lies, on a lane that holds several. As an associated type, this would keep the
 /// compiler from proving that the futures of a domain are `Send`.
-pub(crate) type Place = crate::ring::Entry;
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Place {
+    /// Where the payload starts, in whatever memory the link has for the lane.
+    pub(crate) payload: usize,
+    /// On a ring, where the next frame is.
+    next: Cursor,
+}
+
+impl Place {
+    #[inline]
+    fn at(payload: usize) -> Self {
+        Self { payload, ..Self::default() }
+    }
+}
 
 /// What a lane's endpoint is waiting for.
 #[derive(Clone, Copy, Debug)]

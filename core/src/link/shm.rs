@@ -70,7 +70,7 @@ impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>>
         self.channels().get(lane)?.doorbell().peer_is_gone()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(small), inline(always))]
     fn send(&mut self, lane: usize, label: Label, payload: &mut impl Source) -> Result<(), Error> {
         let (channel, tag) =
             (self.channel(lane)?, u32::from(label.kind) << 16 | u32::from(label.tag));
@@ -103,7 +103,8 @@ impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>>
     fn peek(&mut self, lane: usize) -> Result<Incoming, Error> {
         let frame = self.channel(lane)?.recv()?;
         let label = Label { kind: (frame.tag() >> 16) as u16, tag: frame.tag() as u16 };
-        Ok(Incoming { label, len: frame.len(), place: frame.into_entry() })
+        let (len, entry) = (frame.len(), frame.into_entry());
+        Ok(Incoming { label, len, place: Place { payload: entry.payload, next: entry.next } })
     }
 
     #[inline(always)]
@@ -121,7 +122,7 @@ impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>>
     #[inline(always)]
     fn consume(&mut self, lane: usize, place: Place) {
         if let Ok(channel) = self.channel(lane) {
-            channel.consumer_mut().take(place);
+            channel.consumer_mut().take(place.next);
         }
     }
 

@@ -76,10 +76,10 @@ impl<W: Window, D: Doorbell> Consumer<W, D> {
         self.end.shape.has_header(&self.end.window, self.tail)
     }
 
-    /// Moves past the frame that `peek` found.
-    #[inline(always)]
-    pub(crate) fn take(&mut self, entry: Entry) {
-        self.tail = entry.next;
+    /// Moves past the frame that `peek` found, which ends at `next`.
+    #[cfg_attr(not(small), inline(always))]
+    pub(crate) fn take(&mut self, next: Cursor) {
+        self.tail = next;
         self.count = self.count.wrapping_add(1);
         // Batches keep the progress line from bouncing between the cores.
         if self.published.0.until(self.tail) >= self.end.shape.size / 8 {

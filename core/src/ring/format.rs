@@ -91,24 +91,15 @@ pub(super) enum Control {
 }
 
 /// A frame whose header has been copied and checked.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Entry {
     pub(super) at: Cursor,
     /// The place after the frame.
-    pub(super) next: Cursor,
+    pub(crate) next: Cursor,
     /// The window offset of the payload.
     pub(crate) payload: usize,
     pub(super) len: u32,
     pub(super) tag: u32,
-}
-
-#[cfg(feature = "cas")]
-impl Entry {
-    /// A payload at this offset, for a link that has no ring.
-    #[inline]
-    pub(crate) fn at(payload: usize) -> Self {
-        Self { payload, ..Self::default() }
-    }
 }
 
 /// A valid [`Layout`] at its place in a window.

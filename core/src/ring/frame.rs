@@ -60,6 +60,6 @@ impl<W: Window, D: Doorbell> Frame<'_, W, D> {
 impl<W: Window, D: Doorbell> Drop for Frame<'_, W, D> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.consumer.take(self.entry);
+        self.consumer.take(self.entry.next);
     }
 }

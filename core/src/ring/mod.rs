@@ -56,7 +56,10 @@ pub use consume::Consume;
 pub(crate) use consume::Inlet;
 pub use consumer::Consumer;
 pub(crate) use end::End;
-pub(crate) use format::{Entry, Shape};
+#[cfg(feature = "cas")]
+pub(crate) use format::Cursor;
+use format::Entry;
+pub(crate) use format::Shape;
 pub use frame::Frame;
 pub use layout::Layout;
 pub(crate) use produce::Outlet;

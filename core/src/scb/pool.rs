@@ -99,6 +99,29 @@ impl<'a> Pool<'a> {
         if !self.secure(true, bounce) {
             return Err(Error::WouldBlock);
         }
+        self.take(len, bounce)
+    }
+
+    /// Like [`alloc`](Self::alloc), if that leaves so many `scbs`, and so many `buffers` or as many
+    /// as there were.
+    #[inline]
+    pub(crate) fn alloc_leaving(
+        &mut self,
+        len: usize,
+        scbs: usize,
+        buffers: usize,
+    ) -> Result<Scb<'a>, Error> {
+        let bounce = self.needs_buffer(len)?;
+        self.collect();
+        if self.free_scbs <= scbs || (bounce && self.free_buffers <= buffers) {
+            return Err(Error::WouldBlock);
+        }
+        self.take(len, bounce)
+    }
+
+    /// Takes the first free SCB. If `bounce`, a buffer is free.
+    #[inline]
+    fn take(&mut self, len: usize, bounce: bool) -> Result<Scb<'a>, Error> {
         let slot = self.free.ok_or(Error::WouldBlock)?;
         // SAFETY: the free list links slots of this pool.
         self.free = unsafe { slot.next.get().as_ref() };

@@ -192,12 +192,18 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Lanes for Datagram<X, S> {
         })
     }
 
-    fn read(&self, lane: usize, _: Place, offset: usize, buffer: &mut [u8]) -> Result<(), Error> {
+    fn read(
+        &self,
+        lane: usize,
+        place: Place,
+        offset: usize,
+        buffer: &mut [u8],
+    ) -> Result<(), Error> {
         let bytes = self
             .peers
             .as_ref()
             .get(lane)
-            .and_then(|peer| peer.frame.get(offset..)?.get(..buffer.len()));
+            .and_then(|peer| peer.frame.get(place.payload + offset..)?.get(..buffer.len()));
         bytes.map(|bytes| copy_prefix(buffer, bytes)).ok_or(Error::OutOfRange)
     }
 

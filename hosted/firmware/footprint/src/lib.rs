@@ -50,15 +50,14 @@ fn now() -> Duration {
 
 /// Echoes on lane 0 for ever. A reply that finds no room waits in the endpoint's queue.
 #[inline(always)]
-pub fn echo(domain: &mut Domain<'_, impl Link>) -> ! {
+pub fn echo(domain: &mut Domain<'_, impl Link>, buffer: &mut [u8; MESSAGE]) -> ! {
     let Ok(_) = domain.create(0) else { halt() };
-    let mut buffer = [0; MESSAGE];
     loop {
         let deadline = domain.poll(now(), |domain, event| {
             if let Event::Message(message) = event
                 && let Some(bytes) = buffer.get_mut(..message.len)
                 && domain.read(0, bytes).is_ok()
-                && domain.send(message.endpoint, message.tag, &*bytes).is_err()
+                && domain.try_send(message.endpoint, message.tag, &*bytes).is_err()
             {
                 domain.defer();
             }

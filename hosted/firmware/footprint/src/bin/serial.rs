@@ -3,11 +3,10 @@
 #![no_main]
 
 use core::convert::Infallible;
-use core::mem::MaybeUninit;
 
 use embedded_io::{ErrorType, Read, ReadReady, Write, WriteReady};
 use footprint::{MESSAGE, halt};
-use lapwing::domain::{Config, Domain, Storage};
+use lapwing::domain::{Config, Storage};
 use lapwing::link::reliable::{self, Lane, Reliable};
 use lapwing::port::{Serial, serial_buffer_size};
 use lapwing::scb;
@@ -19,20 +18,18 @@ static STORAGE: Storage<&mut [u8], 1, { POOL.scbs() }, { POOL.arena_size() }, 0>
 static PACKET_STORAGE: scb::Storage<{ PACKETS.scbs() }, { PACKETS.arena_size() }> =
     scb::Storage::new();
 
-type Link = Reliable<'static, Serial<Uart, &'static mut [u8]>>;
-
 #[cortex_m_rt::entry]
 fn main() -> ! {
     static mut FRAMES: [u8; serial_buffer_size(MTU)] = [0; serial_buffer_size(MTU)];
-    static mut DOMAIN: MaybeUninit<Domain<'_, Link>> = MaybeUninit::uninit();
+    static mut BUFFER: [u8; MESSAGE] = [0; MESSAGE];
 
     let Ok(wire) = Serial::new(Uart::start(), &mut FRAMES[..], MTU) else { halt() };
     let Ok(packets) = PACKET_STORAGE.take(PACKETS) else { halt() };
     // A product would count its boots.
     let config = reliable::Config::new(1);
     let Ok(link) = Reliable::new(wire, packets, [Lane::new(0, 0)], config) else { halt() };
-    let Ok(domain) = STORAGE.take(link, Config::new(POOL)) else { halt() };
-    footprint::echo(DOMAIN.write(domain))
+    let Ok(mut domain) = STORAGE.take(link, Config::new(POOL)) else { halt() };
+    footprint::echo(&mut domain, BUFFER)
 }
 
 /// The board's first CMSDK UART.
