@@ -1,0 +1,769 @@
+// Lapwing's C API: channels, pools and domains in memory that the caller lends.
+// SPDX-License-Identifier: MIT OR Apache-2.0
+// This file is generated from the crate lapwing-capi, by `core/capi/run header`.
+//
+// No function blocks, allocates, reads a clock or aborts. These rules hold for all of them.
+//
+// Pointers. None may be NULL or misaligned, except for a buffer of no bytes, or where a comment
+// says so. Results are set only on success, unless a comment says otherwise; an init function that
+// fails sets its handle to NULL.
+//
+// Structs. Start each as `{.size = sizeof(its type)}`, so that all else is 0, which is the default.
+// Later versions add fields only at the end. A library takes the struct of an older header, and
+// that of a newer one if the fields that it does not know are 0. Configurations are copied.
+//
+// Storage. It may hold anything at init. From then until close it is the library's, and stays
+// where it is. Init on storage whose handle is still open is a restart, as after a crash.
+//
+// Threads and interrupts. Any of them may use a handle, one at a time. A call that overlaps another
+// on that handle, as from an interrupt or a callback, does nothing and returns LAPWING_ERR_BUSY.
+// The exceptions are a domain's handler, and lapwing_pool_payload and lapwing_pool_release.
+//
+// Sleeping. Sleep only after an arm function has returned LAPWING_OK. A doorbell or wake that comes
+// between the two must cut the sleep short, as a pending interrupt or a semaphore does.
+//
+// The library cannot check the following, and the behaviour is undefined without them:
+// - A pointer leads to as much memory as its type, its length or its `size` says. A handle leads to
+//   memory that can still be read, even once it is closed.
+// - Storage, shared memory, buffers and results do not overlap, and no other code writes to them
+//   during a call.
+// - A lent buffer stays valid and unchanged until its completion. One that is to be filled is not
+//   read, or lent again, before then.
+// - Storage is not initialised again, or reused after close, while a call on it is under way.
+// - Callbacks and their contexts stay valid until close. They return, without longjmp or throw.
+//
+// While a handler runs, a call on its domain from another thread or an interrupt is taken for one
+// of the handler's, and poll spins until that has returned.
+
+#ifndef LAPWING_H
+#define LAPWING_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+// Declares an array that is aligned for use as storage: `static LAPWING_STORAGE(name, size);`
+#define LAPWING_STORAGE(name, size) uint64_t name[((size) + 7) / 8]
+
+// The storage of a channel, a pool and a domain, given the fields of their configurations. These
+// have room for later versions to grow into, and init refuses less.
+#define LAPWING_CHANNEL_STORAGE_SIZE (sizeof(void *) * LAPWING_WORDS_CHANNEL)
+
+#define LAPWING_POOL_STORAGE_SIZE(scbs, immediate, buffers, buffer_size)                           \
+    (sizeof(void *) * (LAPWING_WORDS_POOL + LAPWING_WORDS_POOL_SCB * (size_t)(scbs)) +             \
+     LAPWING_PAYLOADS_SIZE(scbs, immediate) + LAPWING_PAYLOADS_SIZE(buffers, buffer_size))
+
+#define LAPWING_DOMAIN_STORAGE_SIZE(lanes, scbs, immediate, buffers, buffer_size, regions)         \
+    (sizeof(void *) * (LAPWING_WORDS_DOMAIN + LAPWING_WORDS_DOMAIN_LANE * (size_t)(lanes) +        \
+                       LAPWING_WORDS_DOMAIN_SCB * (size_t)(scbs) +                                 \
+                       LAPWING_WORDS_DOMAIN_REGION * (size_t)(regions)) +                          \
+     LAPWING_PAYLOADS_SIZE(scbs, immediate) + LAPWING_PAYLOADS_SIZE(buffers, buffer_size))
+
+// For the size macros: the bytes of `count` payloads.
+#define LAPWING_PAYLOADS_SIZE(count, size) ((size_t)(count) * (((size_t)(size) + 63) / 64 * 64))
+
+// The shared memory of a channel, given the fields of its configuration.
+#define LAPWING_CHANNEL_MEMORY_SIZE(ring_a_to_b, ring_b_to_a, line)                                \
+    (256 + 6 * (size_t)((line) == 0 ? 128 : (line)) + (ring_a_to_b) + (ring_b_to_a))
+
+// Rises whenever a function, field, flag or code is added.
+#define LAPWING_API_VERSION 1
+
+// One side of a channel. The sides differ only in which memory they write.
+#define LAPWING_SIDE_A 1
+
+// The other side.
+#define LAPWING_SIDE_B 2
+
+// A flag: this side never sleeps, which spares the peer a fence for each message. Its arm
+// functions always return `LAPWING_READY`.
+#define LAPWING_CHANNEL_POLLING 1
+
+// A flag: the memory is mapped as a device. It gets only aligned 32-bit accesses, and barriers
+// that reach the whole system.
+#define LAPWING_CHANNEL_DEVICE_MEMORY 2
+
+// The deadline of a domain that needs no poll until something wakes it.
+#define LAPWING_NEVER 18446744073709551615ull
+
+// Peers may get from the region.
+#define LAPWING_ACCESS_READ 1
+
+// Peers may put to the region.
+#define LAPWING_ACCESS_WRITE 2
+
+// Peers may apply atomic operations to the region. Only one in Rust can ask for them.
+#define LAPWING_ACCESS_ATOMIC 4
+
+// The alignment of all storage.
+#define LAPWING_STORAGE_ALIGN 8
+
+// For the size macros: the pointer-sized words of a channel.
+#define LAPWING_WORDS_CHANNEL 96
+
+// For the size macros: those of a pool.
+#define LAPWING_WORDS_POOL 72
+
+// For the size macros: those of each SCB of a pool.
+#define LAPWING_WORDS_POOL_SCB 16
+
+// For the size macros: those of a domain.
+#define LAPWING_WORDS_DOMAIN 192
+
+// For the size macros: those of each lane.
+#define LAPWING_WORDS_DOMAIN_LANE 288
+
+// For the size macros: those of each SCB of a domain.
+#define LAPWING_WORDS_DOMAIN_SCB 64
+
+// For the size macros: those of each region.
+#define LAPWING_WORDS_DOMAIN_REGION 32
+
+// The outcome of a call. Errors are negative, and later versions may add more.
+enum lapwing_status
+#ifdef __cplusplus
+  : int32_t
+#endif // __cplusplus
+ {
+    // Success. From an arm function: the caller may sleep.
+    LAPWING_OK = 0,
+    // From an arm function: do not sleep, but try again now.
+    LAPWING_READY = 1,
+    // There is no room, or no message. Try again later.
+    LAPWING_ERR_WOULD_BLOCK = -1,
+    // The handshake has not finished. Try again later.
+    LAPWING_ERR_NOT_CONNECTED = -2,
+    // The payload can never fit. It has a detail.
+    LAPWING_ERR_TOO_BIG = -3,
+    // The next message is longer than the buffer, and stays where it is. It has a detail.
+    LAPWING_ERR_BUFFER_TOO_SMALL = -4,
+    // An offset, a length, a lane or a set of flags is outside what is allowed.
+    LAPWING_ERR_OUT_OF_RANGE = -5,
+    // The peer has another layout. That lasts until either side restarts. It has a detail.
+    LAPWING_ERR_MISMATCH = -6,
+    // The peer has closed. That lasts until a new one connects.
+    LAPWING_ERR_CLOSED = -7,
+    // The connection ended, and later calls make a new one. It has a detail.
+    LAPWING_ERR_RESET = -8,
+    // The peer has been silent for longer than the liveness timeout.
+    LAPWING_ERR_UNREACHABLE = -9,
+    // The lane has no endpoint, the SCB has been released, or no message is being handled.
+    LAPWING_ERR_STALE = -10,
+    // The lane, key or storage is taken, SCBs are out, or the handler has begun this message.
+    LAPWING_ERR_IN_USE = -11,
+    // The task was given up. No function returns this yet.
+    LAPWING_ERR_CANCELLED = -12,
+    // The other end broke the protocol. A channel or domain reports a reset instead.
+    LAPWING_ERR_VIOLATION = -13,
+    // The owner of the region does not allow this access. It has a detail.
+    LAPWING_ERR_REFUSED = -14,
+    // A device cannot reach the memory. No function returns this yet.
+    LAPWING_ERR_UNMAPPED = -15,
+    // The table of regions is full.
+    LAPWING_ERR_EXHAUSTED = -16,
+    // An address is malformed. No function returns this yet.
+    LAPWING_ERR_BAD_NAME = -17,
+    // A pointer is NULL.
+    LAPWING_ERR_NULL = -64,
+    // A pointer is not aligned as it must be.
+    LAPWING_ERR_MISALIGNED = -65,
+    // A struct's `size` is too small, or it sets a field that this version does not have.
+    LAPWING_ERR_STRUCT_SIZE = -66,
+    // A configuration has a value that is not allowed.
+    LAPWING_ERR_CONFIG = -67,
+    // The storage or the shared memory is smaller than its macro says.
+    LAPWING_ERR_NO_SPACE = -68,
+    // The handle was never initialised, has been closed, or is of the wrong kind or half.
+    LAPWING_ERR_HANDLE = -69,
+    // Another call on the handle is under way.
+    LAPWING_ERR_BUSY = -70,
+    // An error of the library that has no code of its own.
+    LAPWING_ERR_OTHER = -71,
+};
+#ifndef __cplusplus
+typedef int32_t lapwing_status;
+#endif // __cplusplus
+
+// Why a connection was reset, a layout does not match, or an access was refused.
+enum lapwing_cause
+#ifdef __cplusplus
+  : uint32_t
+#endif // __cplusplus
+ {
+    // The error has no cause, or none that has a name here.
+    LAPWING_CAUSE_NONE = 0,
+    // Reset: the peer restarted, or asked for it.
+    LAPWING_CAUSE_PEER = 1,
+    // Reset: this side asked for it.
+    LAPWING_CAUSE_LOCAL = 2,
+    // Reset: a device failed.
+    LAPWING_CAUSE_DEVICE = 3,
+    // Reset: the peer broke the protocol, or something else wrote to the shared memory.
+    LAPWING_CAUSE_VIOLATION = 4,
+    // Mismatch: the number that marks the format.
+    LAPWING_CAUSE_MAGIC = 32,
+    // Mismatch: the version of the format.
+    LAPWING_CAUSE_VERSION = 33,
+    // Mismatch: the features that a side cannot work without.
+    LAPWING_CAUSE_FEATURES = 34,
+    // Mismatch: `line`.
+    LAPWING_CAUSE_LINE = 35,
+    // Mismatch: `align`.
+    LAPWING_CAUSE_ALIGN = 36,
+    // Mismatch: `ring_a_to_b`.
+    LAPWING_CAUSE_RING_A_TO_B = 37,
+    // Mismatch: `ring_b_to_a`.
+    LAPWING_CAUSE_RING_B_TO_A = 38,
+    // Refusal: no region has that key.
+    LAPWING_CAUSE_KEY = 64,
+    // Refusal: the range is not all within the region.
+    LAPWING_CAUSE_RANGE = 65,
+    // Refusal: the region is not registered for that.
+    LAPWING_CAUSE_RIGHTS = 66,
+};
+#ifndef __cplusplus
+typedef uint32_t lapwing_cause;
+#endif // __cplusplus
+
+// What an event is about. Ignore any other that a later version adds.
+enum lapwing_event_kind
+#ifdef __cplusplus
+  : uint32_t
+#endif // __cplusplus
+ {
+    // A connection has begun.
+    LAPWING_EVENT_CONNECTED = 1,
+    // It has ended, or none could begin. A message that had partly come is lost.
+    LAPWING_EVENT_DISCONNECTED = 2,
+    // A message, or a fragment of one, which is gone when the handler returns unless it is
+    // deferred. The fragments of a lane come in order, with nothing between them.
+    LAPWING_EVENT_MESSAGE = 3,
+};
+#ifndef __cplusplus
+typedef uint32_t lapwing_event_kind;
+#endif // __cplusplus
+
+// What a completion is about.
+enum lapwing_task
+#ifdef __cplusplus
+  : uint32_t
+#endif // __cplusplus
+ {
+    // No task of this version.
+    LAPWING_TASK_NONE = 0,
+    // `lapwing_endpoint_send_buffer`.
+    LAPWING_TASK_SEND = 1,
+    // `lapwing_endpoint_lend`.
+    LAPWING_TASK_RECEIVE = 2,
+    // `lapwing_endpoint_flush`.
+    LAPWING_TASK_FLUSH = 3,
+    // `lapwing_endpoint_put` or `lapwing_endpoint_put_buffer`.
+    LAPWING_TASK_PUT = 4,
+    // `lapwing_endpoint_get`.
+    LAPWING_TASK_GET = 5,
+};
+#ifndef __cplusplus
+typedef uint32_t lapwing_task;
+#endif // __cplusplus
+
+// One side of two rings in shared memory, which carry tagged messages once, whole and in order.
+//
+// Sending, receiving and flushing also move the handshake on, so they can return whatever
+// `lapwing_channel_poll` does.
+typedef struct lapwing_channel lapwing_channel;
+
+// Endpoints on one or more channels, with queues, messages of any length, and puts and gets. Both
+// sides of a channel must use a domain, or neither.
+//
+// Each channel is a lane, numbered from 0, and an endpoint is named by its lane. A call on one can
+// return `LAPWING_ERR_STALE` if the lane has none, `LAPWING_ERR_WOULD_BLOCK` until polls have made
+// room, or what ended its connection: `LAPWING_ERR_RESET` once, or `LAPWING_ERR_CLOSED`,
+// `LAPWING_ERR_UNREACHABLE` or `LAPWING_ERR_MISMATCH` until a peer connects. All that was queued
+// or unconfirmed has then failed.
+typedef struct lapwing_domain lapwing_domain;
+
+// A fixed pool of send control blocks (SCBs), which hold messages until they can leave. One owner
+// allocates, and any core or interrupt releases, within one cache-coherent program.
+typedef struct lapwing_pool lapwing_pool;
+
+// One side of a channel. The two sides must agree on the rings, `line` and `align`.
+typedef struct lapwing_channel_config {
+    // Set this to `sizeof(lapwing_channel_config)`.
+    size_t size;
+    // The shared memory, whatever it holds. It is aligned to 4, and should be to `line`. Nothing
+    // else may write to it while either side runs, so keep it out of `.bss`.
+    void *memory;
+    // Its size: at least `LAPWING_CHANNEL_MEMORY_SIZE`.
+    size_t memory_size;
+    // `LAPWING_SIDE_A` or `LAPWING_SIDE_B`.
+    uint32_t side;
+    // Any of the `LAPWING_CHANNEL_` flags.
+    uint32_t flags;
+    // The bytes of the ring that side A writes: a multiple of `line`, from four times `align` to
+    // 1 GiB. If both rings are 0, they are the largest equal two that fit with lines of 128.
+    uint32_t ring_a_to_b;
+    // The bytes of the ring that side B writes.
+    uint32_t ring_b_to_a;
+    // A power of two from 8 to 128, and no less than either side's cache line. 0 means 128.
+    uint32_t line;
+    // The alignment of payloads in the rings: a power of two from 8 to `line`. 0 means 8.
+    uint32_t align;
+    // The first argument of the callbacks.
+    void *context;
+    // Wakes the peer, and must not block. It may be NULL if the peer never sleeps. Rings may be
+    // merged, and the first comes during init.
+    void (*doorbell)(void *context);
+    // For memory behind a cache that is not coherent with the peer: writes a range back, with a
+    // barrier before and after. The range is whole lines, and `memory` must be aligned to `line`.
+    // Set both this and `invalidate`, or neither; for device memory, neither.
+    void (*clean)(void *context, void *start, size_t len);
+    // Drops such a range from the cache, with a barrier before and after.
+    void (*invalidate)(void *context, void *start, size_t len);
+} lapwing_channel_config;
+
+// The last error with a detail that a handle has reported, by a call, an event or a completion.
+// Fields that do not apply are 0.
+typedef struct lapwing_detail {
+    // Set this to `sizeof(lapwing_detail)`.
+    size_t size;
+    // For `LAPWING_ERR_TOO_BIG`, the most that fits; for `LAPWING_ERR_BUFFER_TOO_SMALL`, the
+    // length of the message.
+    size_t len;
+    // For a reset, how many messages the peer is known to have taken since the connection began.
+    // Later ones may or may not have arrived.
+    uint64_t confirmed;
+    // The error, or `LAPWING_OK` if there has been none.
+    lapwing_status status;
+    // Its cause.
+    lapwing_cause cause;
+    // For a mismatch, this side's value.
+    uint32_t ours;
+    // For a mismatch, the peer's.
+    uint32_t theirs;
+} lapwing_detail;
+
+// The channels, sizes and limits of a domain.
+//
+// Each queued send, lent buffer, put, get, flush, and completion not yet taken holds one SCB. A
+// copy that is queued, or a message that `lapwing_endpoint_try_recv` joins from several frames,
+// also needs an immediate area or a bounce buffer of its length.
+typedef struct lapwing_domain_config {
+    // Set this to `sizeof(lapwing_domain_config)`.
+    size_t size;
+    // A pointer to the configuration of each lane's channel. Their memories lie apart.
+    const struct lapwing_channel_config *const *channels;
+    // How many lanes there are, at least 1.
+    uint32_t lanes;
+    // How many SCBs there are: more than `reserve + 1` for each lane, and at most 65,535.
+    uint32_t scbs;
+    // The bytes that each SCB has of its own.
+    uint32_t immediate;
+    // How many bounce buffers there are, at most one for each SCB. With more than two for each
+    // lane, a stalled endpoint cannot hold them all.
+    uint32_t buffers;
+    // The bytes of each, up to 1 GiB.
+    uint32_t buffer_size;
+    // How many regions can be registered at once, up to 65,536.
+    uint32_t regions;
+    // How many SCBs each endpoint is sure of for sending, up to 65,535. 0 means 1.
+    uint32_t reserve;
+    // How many it may have, up to 65,535. 0 means no limit.
+    uint32_t cap;
+    // How many frames an endpoint may send, and receive, in one poll, up to 65,535. 0 means 16.
+    uint32_t quota;
+    // The microseconds after which a peer that is absent, or does not poll, is unreachable. It
+    // should be 300,000 or more. 0 means never.
+    uint32_t liveness_us;
+} lapwing_domain_config;
+
+// What a handler is given. Fields that do not apply are 0.
+typedef struct lapwing_event {
+    // The size of the library's version of this struct. No field beyond it may be read.
+    size_t size;
+    // Where this fragment lies in the message.
+    size_t offset;
+    // The length of this fragment.
+    size_t len;
+    // The length of the message.
+    size_t total;
+    // For a disconnection, how many messages the peer is known to have taken.
+    uint64_t confirmed;
+    // What has happened.
+    lapwing_event_kind kind;
+    // To which endpoint.
+    uint32_t lane;
+    // The message's tag, which is below 65,536.
+    uint32_t tag;
+    // For a disconnection, why.
+    lapwing_status status;
+} lapwing_event;
+
+// Handles an event, which is valid until it returns. It may call any function on the domain
+// except poll and close.
+typedef void (*lapwing_handler)(void *context,
+                                struct lapwing_domain *domain,
+                                const struct lapwing_event *event);
+
+// The end of a task. Each call that takes a `context` for one, and succeeds, has one completion.
+typedef struct lapwing_completion {
+    // Set this to `sizeof(lapwing_completion)`.
+    size_t size;
+    // What the call was given.
+    void *context;
+    // The buffer that was lent, and is now the caller's again; or NULL.
+    void *buffer;
+    // The length of the message or access.
+    size_t len;
+    // What was asked.
+    lapwing_task task;
+    // Of which endpoint.
+    uint32_t lane;
+    // The message's tag, which is below 65,536.
+    uint32_t tag;
+    // How it ended. What failed with its connection may still have arrived.
+    lapwing_status status;
+} lapwing_completion;
+
+// Names a region. Send it to a peer in a message. It is refused once its region is gone, even
+// after a restart, but it is no secret.
+typedef uint64_t lapwing_key;
+
+// The sizes of a pool. Payloads start on a multiple of 64, and their sizes are rounded up to one.
+typedef struct lapwing_pool_config {
+    // Set this to `sizeof(lapwing_pool_config)`.
+    size_t size;
+    // How many SCBs there are, from 1 to 65,535.
+    uint32_t scbs;
+    // The bytes that each SCB has of its own.
+    uint32_t immediate;
+    // How many bounce buffers there are for longer payloads, at most one for each SCB.
+    uint32_t buffers;
+    // The bytes of each, up to 1 GiB.
+    uint32_t buffer_size;
+    // The argument of `wake`.
+    void *context;
+    // Wakes the owner after `lapwing_pool_arm`. A release calls it, so it runs wherever that does.
+    // It may be NULL if the owner never sleeps.
+    void (*wake)(void *context);
+} lapwing_pool_config;
+
+// Names an SCB from its allocation to its release, and is never 0. The same number comes again
+// only after that SCB has been allocated 65,535 more times.
+typedef uint32_t lapwing_scb;
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// Starts one side of a channel, in `LAPWING_CHANNEL_STORAGE_SIZE` bytes of storage. The sides may
+// start in either order, and restart at any time.
+lapwing_status lapwing_channel_init(void *storage,
+                                    size_t size,
+                                    const struct lapwing_channel_config *config,
+                                    struct lapwing_channel **channel);
+
+// Closes the channel, or this half of it, and gives the storage back. The peer can still receive
+// what was sent, and then gets `LAPWING_ERR_CLOSED`.
+lapwing_status lapwing_channel_close(struct lapwing_channel *channel);
+
+// Moves the sending half to a handle of its own, in another `LAPWING_CHANNEL_STORAGE_SIZE` bytes.
+// The halves share no lock, so an interrupt can send while a task receives.
+//
+// `sender` then takes send, flush, their arm functions and max_payload. `channel` keeps recv,
+// acknowledge, arm_recv and reset, and must be called for the handshake to move. Both take poll,
+// detail and close, and both report each reset; only the sender counts what was confirmed.
+lapwing_status lapwing_channel_split(struct lapwing_channel *channel,
+                                     void *storage,
+                                     size_t size,
+                                     struct lapwing_channel **sender);
+
+// Moves the handshake on, or checks that the peer is still the same.
+//
+// Returns `LAPWING_OK` if connected; otherwise `LAPWING_ERR_NOT_CONNECTED`,
+// `LAPWING_ERR_MISMATCH`, `LAPWING_ERR_CLOSED`, or once for each reset `LAPWING_ERR_RESET`.
+lapwing_status lapwing_channel_poll(struct lapwing_channel *channel);
+
+// Copies a message into the ring. Success does not mean that it has arrived; a flush tells.
+//
+// Returns `LAPWING_ERR_WOULD_BLOCK` while the ring is full, or `LAPWING_ERR_TOO_BIG`.
+lapwing_status lapwing_channel_send(struct lapwing_channel *channel,
+                                    uint32_t tag,
+                                    const void *data,
+                                    size_t len);
+
+// Copies the next message to `buffer`, and sets its tag and length.
+//
+// Returns `LAPWING_ERR_WOULD_BLOCK` if there is none, or `LAPWING_ERR_BUFFER_TOO_SMALL`, which
+// sets `len` too.
+lapwing_status lapwing_channel_recv(struct lapwing_channel *channel,
+                                    void *buffer,
+                                    size_t capacity,
+                                    uint32_t *tag,
+                                    size_t *len);
+
+// Tells the peer now of every message received. That happens anyway every eighth of the ring, and
+// on finding it empty, so call this only before a long pause while the peer may be flushing.
+lapwing_status lapwing_channel_acknowledge(struct lapwing_channel *channel);
+
+// Returns `LAPWING_OK` if the peer has received every message sent, and `LAPWING_ERR_WOULD_BLOCK`
+// until then.
+lapwing_status lapwing_channel_flush(struct lapwing_channel *channel);
+
+// Asks for a doorbell with the next message or step of the handshake, and looks again.
+//
+// Returns `LAPWING_OK` if the caller may sleep until then, or else `LAPWING_READY`.
+lapwing_status lapwing_channel_arm_recv(struct lapwing_channel *channel);
+
+// Like `lapwing_channel_arm_recv`, for room to send `len` bytes.
+lapwing_status lapwing_channel_arm_send(struct lapwing_channel *channel, size_t len);
+
+// Like `lapwing_channel_arm_recv`, for progress towards a flush.
+lapwing_status lapwing_channel_arm_flush(struct lapwing_channel *channel);
+
+// Ends the connection, drops the messages in both rings, and starts a new handshake. Sets how many
+// messages the peer is known to have received; for a receiving half, 0.
+lapwing_status lapwing_channel_reset(struct lapwing_channel *channel, uint64_t *confirmed);
+
+// Sets the length of the longest message that this side can send: half its ring, less `align`.
+lapwing_status lapwing_channel_max_payload(struct lapwing_channel *channel, size_t *len);
+
+// Describes the last error of this handle that has a detail.
+lapwing_status lapwing_channel_detail(struct lapwing_channel *channel,
+                                      struct lapwing_detail *detail);
+
+// Starts the channels and builds a domain on them, in `LAPWING_DOMAIN_STORAGE_SIZE` bytes of
+// storage. If it fails, it closes any that it has started.
+lapwing_status lapwing_domain_init(void *storage,
+                                   size_t size,
+                                   const struct lapwing_domain_config *config,
+                                   struct lapwing_domain **domain);
+
+// Closes the domain and its channels, and drops what is queued. The storage, the regions and all
+// buffers are the caller's again, without completions. A handler may not call this.
+lapwing_status lapwing_domain_close(struct lapwing_domain *domain);
+
+// Does a bounded amount of work: sends what is queued, connects, and gives events to `handler`.
+// With a NULL handler, each endpoint is paused as it connects or gets a message. A handler may not
+// call this.
+//
+// `now_us` counts microseconds from any fixed moment, and never goes back. It may stay 0 if
+// neither side has a liveness timeout. Unless `deadline_us` is NULL, it is set to the time by
+// which the domain needs another poll, or to `LAPWING_NEVER`.
+lapwing_status lapwing_domain_poll(struct lapwing_domain *domain,
+                                   uint64_t now_us,
+                                   lapwing_handler handler,
+                                   void *context,
+                                   uint64_t *deadline_us);
+
+// Asks for a doorbell for whatever the domain is waiting for, and looks again. The loop is: poll,
+// make or retry any calls, arm, sleep.
+//
+// Returns `LAPWING_OK` if the caller may sleep until a doorbell or the deadline, or else
+// `LAPWING_READY`.
+lapwing_status lapwing_domain_arm(struct lapwing_domain *domain);
+
+// In a handler: fills `buffer` from `offset` of the message or fragment that it was given. A peer
+// that lies can change the bytes between two reads, so read each once.
+//
+// Returns `LAPWING_ERR_OUT_OF_RANGE` if the fragment ends first, or `LAPWING_ERR_STALE` if there
+// is none.
+lapwing_status lapwing_domain_read(struct lapwing_domain *domain,
+                                   size_t offset,
+                                   void *buffer,
+                                   size_t len);
+
+// In a handler: has the same message or fragment offered again in the next poll. This is the
+// answer to a reply that would block; to wait for anything else, pause the endpoint too.
+//
+// Returns `LAPWING_ERR_STALE` if there is no message.
+lapwing_status lapwing_domain_defer(struct lapwing_domain *domain);
+
+// Takes the oldest completion. Each holds an SCB until then, so none is lost, but an endpoint
+// whose completions are not taken runs out of SCBs.
+//
+// Returns `LAPWING_ERR_WOULD_BLOCK` if there is none.
+lapwing_status lapwing_domain_completion(struct lapwing_domain *domain,
+                                         struct lapwing_completion *completion);
+
+// Describes the last error of this domain that has a detail.
+lapwing_status lapwing_domain_detail(struct lapwing_domain *domain, struct lapwing_detail *detail);
+
+// Makes the endpoint of `lane`. Later polls connect it, and sends queue until then.
+//
+// Returns `LAPWING_ERR_OUT_OF_RANGE` if there is no such lane, or `LAPWING_ERR_IN_USE`.
+lapwing_status lapwing_endpoint_create(struct lapwing_domain *domain, uint32_t lane);
+
+// Resets the endpoint, and frees its lane. Its buffers come back in completions, which can be
+// taken at once. Flush first to be sure that what was sent has arrived.
+lapwing_status lapwing_endpoint_destroy(struct lapwing_domain *domain, uint32_t lane);
+
+// Returns `LAPWING_OK` if the endpoint was connected at the last poll,
+// `LAPWING_ERR_NOT_CONNECTED` while it connects, or what ended its connection.
+lapwing_status lapwing_endpoint_status(struct lapwing_domain *domain, uint32_t lane);
+
+// Ends the connection, or gives up on an error, and connects anew. All that is queued, unconfirmed
+// or lent fails with `LAPWING_ERR_RESET`. Sets how many messages the peer is known to have taken.
+lapwing_status lapwing_endpoint_reset(struct lapwing_domain *domain,
+                                      uint32_t lane,
+                                      uint64_t *confirmed);
+
+// Stops giving the endpoint's messages to the handler. They wait in the channel, which in time
+// holds the sender back. After a reset, it reconnects only once a call has returned that error.
+lapwing_status lapwing_endpoint_pause(struct lapwing_domain *domain, uint32_t lane);
+
+// Undoes `lapwing_endpoint_pause`.
+lapwing_status lapwing_endpoint_resume(struct lapwing_domain *domain, uint32_t lane);
+
+// Sets the length of the longest message that is one frame on the lane.
+lapwing_status lapwing_endpoint_max_frame(struct lapwing_domain *domain,
+                                          uint32_t lane,
+                                          size_t *len);
+
+// Lets every peer that learns the key use `memory` as the `LAPWING_ACCESS_` flags allow, until it
+// is deregistered. The domain touches it only within its own calls, so the thread that makes those
+// may use it between them.
+//
+// Returns `LAPWING_ERR_EXHAUSTED` if the domain has no room for another region.
+lapwing_status lapwing_domain_register(struct lapwing_domain *domain,
+                                       void *memory,
+                                       size_t len,
+                                       uint32_t access,
+                                       lapwing_key *key);
+
+// Withdraws a key at once, so that a put or get which is under way fails, perhaps halfway.
+//
+// Returns `LAPWING_ERR_REFUSED` if there is no such key.
+lapwing_status lapwing_domain_deregister(struct lapwing_domain *domain, lapwing_key key);
+
+// Queues a put of a copy of `data` to `offset` of a peer's region. The peer's poll carries it out,
+// after that side has taken the messages before it. The completion comes when the bytes are there,
+// or says `LAPWING_ERR_REFUSED`.
+//
+// Returns `LAPWING_ERR_TOO_BIG` if it exceeds the pool's longest payload.
+lapwing_status lapwing_endpoint_put(struct lapwing_domain *domain,
+                                    uint32_t lane,
+                                    lapwing_key key,
+                                    uint64_t offset,
+                                    const void *data,
+                                    size_t len,
+                                    void *context);
+
+// Like `lapwing_endpoint_put`, for up to 4 GiB - 1 and without a copy. `data` is lent until the
+// completion.
+lapwing_status lapwing_endpoint_put_buffer(struct lapwing_domain *domain,
+                                           uint32_t lane,
+                                           lapwing_key key,
+                                           uint64_t offset,
+                                           const void *data,
+                                           size_t len,
+                                           void *context);
+
+// Queues a get that fills `buffer` from `offset` of a peer's region. `buffer` is lent until the
+// completion. The reply waits behind any message that this side has not taken.
+lapwing_status lapwing_endpoint_get(struct lapwing_domain *domain,
+                                    uint32_t lane,
+                                    lapwing_key key,
+                                    uint64_t offset,
+                                    void *buffer,
+                                    size_t len,
+                                    void *context);
+
+// Sends a message, or copies it to the endpoint's queue. It has no completion.
+//
+// Returns `LAPWING_ERR_TOO_BIG` if it exceeds both a frame and the pool's longest payload.
+lapwing_status lapwing_endpoint_send(struct lapwing_domain *domain,
+                                     uint32_t lane,
+                                     uint16_t tag,
+                                     const void *data,
+                                     size_t len);
+
+// Sends a message of one frame now, or not at all.
+//
+// Returns `LAPWING_ERR_WOULD_BLOCK` also while the endpoint connects or has a queue, or
+// `LAPWING_ERR_TOO_BIG`.
+lapwing_status lapwing_endpoint_try_send(struct lapwing_domain *domain,
+                                         uint32_t lane,
+                                         uint16_t tag,
+                                         const void *data,
+                                         size_t len);
+
+// Queues a message of up to 4 GiB - 1 without a copy. `data` is lent until the completion, which
+// comes when the peer has taken the message.
+lapwing_status lapwing_endpoint_send_buffer(struct lapwing_domain *domain,
+                                            uint32_t lane,
+                                            uint16_t tag,
+                                            const void *data,
+                                            size_t len,
+                                            void *context);
+
+// Copies the next message of a paused endpoint to `buffer`, and sets its tag and length.
+//
+// Returns `LAPWING_ERR_BUFFER_TOO_SMALL`, which sets `len` too; or `LAPWING_ERR_TOO_BIG` if the
+// message exceeds both a frame and the pool's longest payload, and so needs a lent buffer.
+lapwing_status lapwing_endpoint_try_recv(struct lapwing_domain *domain,
+                                         uint32_t lane,
+                                         void *buffer,
+                                         size_t capacity,
+                                         uint16_t *tag,
+                                         size_t *len);
+
+// Lends `buffer` for the next message to begin on the endpoint, paused or not. Later polls fill
+// it, and its completion hands it back. If the message is longer, that says
+// `LAPWING_ERR_BUFFER_TOO_SMALL`, and the message stays.
+lapwing_status lapwing_endpoint_lend(struct lapwing_domain *domain,
+                                     uint32_t lane,
+                                     void *buffer,
+                                     size_t capacity,
+                                     void *context);
+
+// Queues a flush. Its completion comes when the peer has taken all that is before it on the
+// endpoint, and says `LAPWING_ERR_REFUSED` if a put or get among that was.
+lapwing_status lapwing_endpoint_flush(struct lapwing_domain *domain, uint32_t lane, void *context);
+
+// Builds a pool in `LAPWING_POOL_STORAGE_SIZE` bytes of storage, which hold its payloads too.
+lapwing_status lapwing_pool_init(void *storage,
+                                 size_t size,
+                                 const struct lapwing_pool_config *config,
+                                 struct lapwing_pool **pool);
+
+// Closes the pool, and gives the storage back. Every release must have returned.
+//
+// Returns `LAPWING_ERR_IN_USE` while an SCB is out.
+lapwing_status lapwing_pool_close(struct lapwing_pool *pool);
+
+// Takes an SCB with a payload of `len` bytes, which hold what an earlier one left there.
+//
+// Returns `LAPWING_ERR_WOULD_BLOCK` until enough has been released, or `LAPWING_ERR_TOO_BIG`.
+lapwing_status lapwing_pool_alloc(struct lapwing_pool *pool, size_t len, lapwing_scb *scb);
+
+// Sets the address and length of an SCB's payload, which is the caller's until the release. Any
+// core or interrupt may call this, during any other call.
+//
+// Returns `LAPWING_ERR_STALE` if the SCB has been released.
+lapwing_status lapwing_pool_payload(struct lapwing_pool *pool,
+                                    lapwing_scb scb,
+                                    void **data,
+                                    size_t *len);
+
+// Returns an SCB to its pool. Any core or interrupt may call this, during any other call.
+//
+// Returns `LAPWING_ERR_STALE` if it has been released already. An SCB of another pool may be taken
+// for one of this.
+lapwing_status lapwing_pool_release(struct lapwing_pool *pool, lapwing_scb scb);
+
+// Sets how many SCBs, and how many bounce buffers, are free.
+lapwing_status lapwing_pool_available(struct lapwing_pool *pool, size_t *scbs, size_t *buffers);
+
+// Asks for one call of `wake` at the next release, unless `len` bytes can be allocated now.
+//
+// Returns `LAPWING_OK` if the caller may sleep until then, `LAPWING_READY`, or
+// `LAPWING_ERR_TOO_BIG`.
+lapwing_status lapwing_pool_arm(struct lapwing_pool *pool, size_t len);
+
+// Describes any status in a few words. The text is static, and never NULL.
+const char *lapwing_status_text(int32_t status);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* LAPWING_H */

@@ -1,0 +1,175 @@
+//! The checks on the pointers that C passes.
+
+use core::ffi::c_void;
+use core::mem::MaybeUninit;
+use core::ptr::NonNull;
+
+use crate::status::*;
+
+/// Checks a pointer to a `T`.
+pub(crate) fn pointer<T>(pointer: *const T) -> Result<NonNull<T>, lapwing_status> {
+    let pointer = NonNull::new(pointer.cast_mut()).ok_or(LAPWING_ERR_NULL)?;
+    if pointer.is_aligned() { Ok(pointer) } else { Err(LAPWING_ERR_MISALIGNED) }
+}
+
+/// Checks a buffer, which may be null if it is empty.
+pub(crate) fn span(start: *const c_void, len: usize) -> Result<NonNull<[u8]>, lapwing_status> {
+    let start = if len == 0 { NonNull::dangling() } else { pointer(start.cast::<u8>())? };
+    // A negative length ends here, before it can become a slice.
+    if len > isize::MAX as usize || start.addr().checked_add(len).is_none() {
+        return Err(LAPWING_ERR_OUT_OF_RANGE);
+    }
+    Ok(NonNull::slice_from_raw_parts(start, len))
+}
+
+/// A buffer to read.
+///
+/// # Safety
+/// Unless they are refused, the bytes are valid and nothing writes them during `'a`.
+pub(crate) unsafe fn bytes<'a>(
+    data: *const c_void,
+    len: usize,
+) -> Result<&'a [u8], lapwing_status> {
+    // SAFETY: the caller vouches for the bytes.
+    span(data, len).map(|span| unsafe { span.as_ref() })
+}
+
+/// A buffer to fill.
+///
+/// # Safety
+/// Unless they are refused, the bytes are valid and nothing else uses them during `'a`.
+pub(crate) unsafe fn bytes_mut<'a>(
+    buffer: *mut c_void,
+    len: usize,
+) -> Result<&'a mut [u8], lapwing_status> {
+    // SAFETY: the caller vouches for the bytes.
+    span(buffer, len).map(|mut span| unsafe { span.as_mut() })
+}
+
+/// The place for a result. It is no reference, as a callback may read the variable meanwhile.
+pub(crate) struct Out<T>(NonNull<T>);
+
+impl<T> Out<T> {
+    /// # Safety
+    /// Unless it is refused, `place` can be written for as long as the result is used.
+    pub(crate) unsafe fn new(place: *mut T) -> Result<Self, lapwing_status> {
+        pointer(place).map(Self)
+    }
+
+    pub(crate) fn set(&self, value: T) {
+        // SAFETY: it is aligned, and `new` was promised the rest.
+        unsafe { self.0.write(value) }
+    }
+}
+
+/// A struct that later versions may lengthen.
+///
+/// # Safety
+/// It is `repr(C)`, and begins with its size as a `usize`.
+pub(crate) unsafe trait Versioned: Copy {
+    /// Its size in the first version that had it.
+    const FIRST_SIZE: usize;
+}
+
+/// Implements [`Versioned`] for a struct, given the last field of its first version.
+macro_rules! versioned {
+    ($name:ty, $last:ident) => {
+        // SAFETY: cbindgen gives C only `repr(C)` structs, and the size is checked below.
+        unsafe impl $crate::argument::Versioned for $name {
+            const FIRST_SIZE: usize = core::mem::offset_of!($name, $last)
+                + $crate::argument::size_of_field(|it: &$name| &it.$last);
+        }
+        const _: () = {
+            let _: fn(&$name) -> usize = |it| it.size;
+            assert!(core::mem::offset_of!($name, size) == 0);
+            // A new field must not fall into what an older caller left as padding.
+            let first = <$name as $crate::argument::Versioned>::FIRST_SIZE;
+            assert!(first.is_multiple_of(align_of::<$name>()));
+        };
+    };
+}
+pub(crate) use versioned;
+
+pub(crate) const fn size_of_field<T, F>(_: fn(&T) -> &F) -> usize {
+    size_of::<F>()
+}
+
+/// Checks the caller's version of a struct, and returns how many bytes it shares with this one.
+///
+/// # Safety
+/// Unless it is refused, `start` is valid for as many bytes as its size says.
+unsafe fn common_size<T: Versioned>(start: *const T) -> Result<usize, lapwing_status> {
+    let start = pointer(start)?;
+    // SAFETY: every version begins with its size.
+    let size = unsafe { start.cast::<usize>().read() };
+    // SAFETY: the offsets are below that size.
+    let is_unset = |offset| unsafe { start.cast::<u8>().add(offset).read() } == 0;
+    let is_known = (T::FIRST_SIZE..=isize::MAX as usize).contains(&size)
+        && (size_of::<T>()..size).all(is_unset);
+    if is_known { Ok(size.min(size_of::<T>())) } else { Err(LAPWING_ERR_STRUCT_SIZE) }
+}
+
+/// Copies a struct in, with 0 for the fields that the caller's version lacks.
+///
+/// # Safety
+/// Unless it is refused, `start` is valid for as many bytes as its size says. `T` has no enum.
+pub(crate) unsafe fn read<T: Versioned>(start: *const T) -> Result<T, lapwing_status> {
+    let mut value = MaybeUninit::<T>::zeroed();
+    // SAFETY: both have the common bytes, and the fields of a `T` are valid whatever they hold.
+    unsafe {
+        value.as_mut_ptr().cast::<u8>().copy_from(start.cast(), common_size(start)?);
+        Ok(value.assume_init())
+    }
+}
+
+/// The place for a struct, in the caller's version of it.
+pub(crate) struct OutStruct<T> {
+    start: *mut T,
+    common: usize,
+}
+
+impl<T: Versioned> OutStruct<T> {
+    /// # Safety
+    /// Unless it is refused, `start` can be read and written for as many bytes as its size says,
+    /// for as long as the result is used.
+    pub(crate) unsafe fn new(start: *mut T) -> Result<Self, lapwing_status> {
+        // SAFETY: the caller vouches for it.
+        Ok(Self { start, common: unsafe { common_size(start) }? })
+    }
+
+    /// Sets the fields that it has, except for its size.
+    pub(crate) fn set(&self, value: T) {
+        const SKIP: usize = size_of::<usize>();
+        let (from, to) = ((&raw const value).cast::<u8>(), self.start.cast::<u8>());
+        // SAFETY: both have the common bytes, which begin with the size.
+        unsafe { to.add(SKIP).copy_from(from.add(SKIP), self.common - SKIP) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A struct in its second version, which the API does not have yet.
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    #[repr(C)]
+    struct Grown {
+        size: usize,
+        old: usize,
+        new: usize,
+    }
+    versioned!(Grown, old);
+
+    #[test]
+    fn an_older_caller_gets_defaults_and_keeps_what_follows_its_struct() {
+        let size = 2 * size_of::<usize>();
+        let mut memory = [size, 1, 99];
+        // SAFETY: the array is writable, and longer than its size says.
+        unsafe {
+            let older = memory.as_mut_ptr().cast::<Grown>();
+            assert_eq!(read(older), Ok(Grown { size, old: 1, new: 0 }));
+            OutStruct::new(older).unwrap().set(Grown { size: size_of::<Grown>(), old: 2, new: 3 });
+        }
+        assert_eq!(memory, [size, 2, 99]);
+    }
+}

@@ -1,0 +1,164 @@
+//! What a domain tells its caller.
+
+use core::ffi::c_void;
+use core::ptr;
+
+use lapwing::Error;
+use lapwing::domain::{Completion, Endpoint, Event, Message, Task};
+
+use self::lapwing_event_kind::*;
+use self::lapwing_task::*;
+use super::buffer::Lent;
+use super::lapwing_domain;
+use crate::argument::versioned;
+use crate::status::*;
+
+/// What an event is about. Ignore any other that a later version adds.
+#[derive(Clone, Copy, Debug)]
+#[repr(u32)]
+pub enum lapwing_event_kind {
+    /// A connection has begun.
+    LAPWING_EVENT_CONNECTED = 1,
+    /// It has ended, or none could begin. A message that had partly come is lost.
+    LAPWING_EVENT_DISCONNECTED = 2,
+    /// A message, or a fragment of one, which is gone when the handler returns unless it is
+    /// deferred. The fragments of a lane come in order, with nothing between them.
+    LAPWING_EVENT_MESSAGE = 3,
+}
+
+/// What a handler is given. Fields that do not apply are 0.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct lapwing_event {
+    /// The size of the library's version of this struct. No field beyond it may be read.
+    pub size: usize,
+    /// Where this fragment lies in the message.
+    pub offset: usize,
+    /// The length of this fragment.
+    pub len: usize,
+    /// The length of the message.
+    pub total: usize,
+    /// For a disconnection, how many messages the peer is known to have taken.
+    pub confirmed: u64,
+    /// What has happened.
+    pub kind: lapwing_event_kind,
+    /// To which endpoint.
+    pub lane: u32,
+    /// The message's tag, which is below 65,536.
+    pub tag: u32,
+    /// For a disconnection, why.
+    pub status: lapwing_status,
+}
+
+versioned!(lapwing_event, status);
+
+/// Handles an event, which is valid until it returns. It may call any function on the domain
+/// except poll and close.
+pub type lapwing_handler = Option<
+    unsafe extern "C" fn(
+        context: *mut c_void,
+        domain: *mut lapwing_domain,
+        event: *const lapwing_event,
+    ),
+>;
+
+impl lapwing_event {
+    /// `None` for an event that C has no way to cause.
+    pub(super) fn new(event: Event, report: impl FnOnce(Error) -> lapwing_status) -> Option<Self> {
+        let plain = |kind, endpoint: Endpoint| Self {
+            size: size_of::<Self>(),
+            offset: 0,
+            len: 0,
+            total: 0,
+            confirmed: 0,
+            kind,
+            lane: endpoint.lane() as u32,
+            tag: 0,
+            status: LAPWING_OK,
+        };
+        Some(match event {
+            Event::Connected(endpoint) => plain(LAPWING_EVENT_CONNECTED, endpoint),
+            Event::Disconnected { endpoint, error, confirmed, .. } => {
+                let status = report(error);
+                Self { confirmed, status, ..plain(LAPWING_EVENT_DISCONNECTED, endpoint) }
+            }
+            Event::Message(Message { endpoint, tag, offset, len, total, .. }) => {
+                let tag = tag.into();
+                Self { offset, len, total, tag, ..plain(LAPWING_EVENT_MESSAGE, endpoint) }
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// What a completion is about.
+#[derive(Clone, Copy, Debug)]
+#[repr(u32)]
+pub enum lapwing_task {
+    /// No task of this version.
+    LAPWING_TASK_NONE = 0,
+    /// `lapwing_endpoint_send_buffer`.
+    LAPWING_TASK_SEND = 1,
+    /// `lapwing_endpoint_lend`.
+    LAPWING_TASK_RECEIVE = 2,
+    /// `lapwing_endpoint_flush`.
+    LAPWING_TASK_FLUSH = 3,
+    /// `lapwing_endpoint_put` or `lapwing_endpoint_put_buffer`.
+    LAPWING_TASK_PUT = 4,
+    /// `lapwing_endpoint_get`.
+    LAPWING_TASK_GET = 5,
+}
+
+/// The end of a task. Each call that takes a `context` for one, and succeeds, has one completion.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct lapwing_completion {
+    /// Set this to `sizeof(lapwing_completion)`.
+    pub size: usize,
+    /// What the call was given.
+    pub context: *mut c_void,
+    /// The buffer that was lent, and is now the caller's again; or NULL.
+    pub buffer: *mut c_void,
+    /// The length of the message or access.
+    pub len: usize,
+    /// What was asked.
+    pub task: lapwing_task,
+    /// Of which endpoint.
+    pub lane: u32,
+    /// The message's tag, which is below 65,536.
+    pub tag: u32,
+    /// How it ended. What failed with its connection may still have arrived.
+    pub status: lapwing_status,
+}
+
+versioned!(lapwing_completion, status);
+
+/// The number that the core keeps for a context.
+pub(super) fn number(context: *mut c_void) -> u64 {
+    context.expose_provenance() as u64
+}
+
+impl lapwing_completion {
+    pub(super) fn new(
+        done: Completion<Lent>,
+        report: impl FnOnce(Error) -> lapwing_status,
+    ) -> Self {
+        Self {
+            size: size_of::<Self>(),
+            context: ptr::with_exposed_provenance_mut(done.context as usize),
+            buffer: done.buffer.map_or(ptr::null_mut(), |buffer| buffer.address),
+            len: done.len,
+            task: match done.task {
+                Task::Send => LAPWING_TASK_SEND,
+                Task::Receive => LAPWING_TASK_RECEIVE,
+                Task::Flush => LAPWING_TASK_FLUSH,
+                Task::Put => LAPWING_TASK_PUT,
+                Task::Get => LAPWING_TASK_GET,
+                _ => LAPWING_TASK_NONE,
+            },
+            lane: done.endpoint.lane() as u32,
+            tag: done.tag.into(),
+            status: done.result.map_or_else(report, |()| LAPWING_OK),
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! The domain: building it, and driving it.
+
+mod buffer;
+pub mod config;
+pub mod endpoint;
+pub mod event;
+mod lanes;
+pub mod region;
+pub mod transfer;
+
+use core::ffi::c_void;
+use core::task::Waker;
+use core::time::Duration;
+
+use lapwing::domain::Endpoint;
+
+use self::buffer::Lent;
+use self::config::lapwing_domain_config;
+use self::event::{lapwing_completion, lapwing_event, lapwing_handler};
+use self::lanes::{Endpoints, Link};
+use crate::argument::{self, Out, OutStruct, bytes_mut};
+use crate::detail::lapwing_detail;
+use crate::handle::{self, Handle, Kind, Vacant};
+use crate::status::*;
+use crate::storage::Storage;
+
+/// cbindgen:ignore
+type Domain = lapwing::domain::Domain<'static, Link, Lent>;
+
+/// Endpoints on one or more channels, with queues, messages of any length, and puts and gets. Both
+/// sides of a channel must use a domain, or neither.
+///
+/// Each channel is a lane, numbered from 0, and an endpoint is named by its lane. A call on one can
+/// return `LAPWING_ERR_STALE` if the lane has none, `LAPWING_ERR_WOULD_BLOCK` until polls have made
+/// room, or what ended its connection: `LAPWING_ERR_RESET` once, or `LAPWING_ERR_CLOSED`,
+/// `LAPWING_ERR_UNREACHABLE` or `LAPWING_ERR_MISMATCH` until a peer connects. All that was queued
+/// or unconfirmed has then failed.
+#[derive(Debug)]
+pub struct lapwing_domain;
+
+impl Kind for lapwing_domain {
+    const TAG: usize = 0x4C57_D03B;
+    type Value = Domain;
+    type Shared = Endpoints;
+}
+
+impl Handle<lapwing_domain> {
+    /// Runs `action` on the domain and the endpoint of `lane`.
+    #[inline]
+    fn on(
+        &self,
+        lane: u32,
+        action: impl FnOnce(&mut Domain, Endpoint) -> Result<(), lapwing::Error>,
+    ) -> Result<(), lapwing_status> {
+        self.with(|domain| Ok(action(domain, self.shared.get(lane)?)?))
+    }
+}
+
+/// The deadline of a domain that needs no poll until something wakes it.
+pub const LAPWING_NEVER: u64 = 0xFFFF_FFFF_FFFF_FFFF;
+
+/// Starts the channels and builds a domain on them, in `LAPWING_DOMAIN_STORAGE_SIZE` bytes of
+/// storage. If it fails, it closes any that it has started.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lapwing_domain_init(
+    storage: *mut c_void,
+    size: usize,
+    config: *const lapwing_domain_config,
+    domain: *mut *mut lapwing_domain,
+) -> lapwing_status {
+    call(|| {
+        // SAFETY: the caller keeps the header's rules for pointers and storage.
+        let (domain, mut storage, config) = unsafe {
+            (handle::out(domain)?, Storage::new(storage, size)?, argument::read(config)?)
+        };
+        let (limits, lanes, regions) =
+            (config.limits()?, config.lanes as usize, config.regions as usize);
+        storage.require(config::storage_size(&limits, lanes, regions))?;
+        let vacant = Vacant::new(&mut storage)?;
+        let endpoints = Endpoints(storage.table(lanes)?);
+        // SAFETY: and those for configurations and callbacks.
+        let link = unsafe { lanes::start(storage.take(lanes)?, config.channels) }?;
+        // The storage is enough, so what is too small can only be the pool.
+        let built = Domain::new_in(storage.rest(), link, limits, regions);
+        domain.set(vacant.open(built.or(Err(LAPWING_ERR_CONFIG))?, endpoints));
+        Ok(())
+    })
+}
+
+/// Closes the domain and its channels, and drops what is queued. The storage, the regions and all
+/// buffers are the caller's again, without completions. A handler may not call this.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lapwing_domain_close(domain: *mut lapwing_domain) -> lapwing_status {
+    call(|| {
+        // SAFETY: the caller keeps the header's rules for pointers.
+        let domain = unsafe { handle::open(domain) }?;
+        domain.close(|_| Ok(()))
+    })
+}
+
+/// Does a bounded amount of work: sends what is queued, connects, and gives events to `handler`.
+/// With a NULL handler, each endpoint is paused as it connects or gets a message. A handler may not
+/// call this.
+///
+/// `now_us` counts microseconds from any fixed moment, and never goes back. It may stay 0 if
+/// neither side has a liveness timeout. Unless `deadline_us` is NULL, it is set to the time by
+/// which the domain needs another poll, or to `LAPWING_NEVER`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lapwing_domain_poll(
+    domain: *mut lapwing_domain,
+    now_us: u64,
+    handler: lapwing_handler,
+    context: *mut c_void,
+    deadline_us: *mut u64,
+) -> lapwing_status {
+    call(|| {
+        // SAFETY: the caller keeps the header's rules for pointers.
+        let handle = unsafe { handle::open(domain) }?;
+        // SAFETY: as above.
+        let deadline_us =
+            (!deadline_us.is_null()).then(|| unsafe { Out::new(deadline_us) }).transpose()?;
+        let deliver = |inner: &mut Domain, event| {
+            let Some(handler) = handler else { return inner.hold(event) };
+            if let Some(event) = lapwing_event::new(event, |error| handle.report(error.into())) {
+                // SAFETY: the caller vouches for the handler, and its calls get the key to `inner`.
+                handle.lend(inner, || unsafe { handler(context, domain, &raw const event) });
+            }
+        };
+        handle.with(|inner| {
+            handle.refuse_nested()?;
+            let deadline = inner.poll(Duration::from_micros(now_us), deliver);
+            if let Some(deadline_us) = deadline_us {
+                deadline_us.set(deadline.map_or(LAPWING_NEVER, |time| time.as_micros() as u64));
+            }
+            Ok(())
+        })
+    })
+}
+
+/// Asks for a doorbell for whatever the domain is waiting for, and looks again. The loop is: poll,
+/// make or retry any calls, arm, sleep.
+///
+/// Returns `LAPWING_OK` if the caller may sleep until a doorbell or the deadline, or else
+/// `LAPWING_READY`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lapwing_domain_arm(domain: *mut lapwing_domain) -> lapwing_status {
+    call(|| {
+        // SAFETY: the caller keeps the header's rules for pointers.
+        let domain = unsafe { handle::open(domain) }?;
+        // The waker is for SCBs that are dropped elsewhere, and C is never given one of these.
+        domain.with(|domain| Ok(armed(domain.arm(Waker::noop()))?))
+    })
+}
+
+/// In a handler: fills `buffer` from `offset` of the message or fragment that it was given. A peer
+/// that lies can change the bytes between two reads, so read each once.
+///
+/// Returns `LAPWING_ERR_OUT_OF_RANGE` if the fragment ends first, or `LAPWING_ERR_STALE` if there
+/// is none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lapwing_domain_read(
+    domain: *mut lapwing_domain,
+    offset: usize,
+    buffer: *mut c_void,
+    len: usize,
+) -> lapwing_status {
+    call(|| {
+        // SAFETY: the caller keeps the header's rules for pointers.
+        let (domain, buffer) = unsafe { (handle::open(domain)?, bytes_mut(buffer, len)?) };
+        domain.with(|domain| Ok(domain.read(offset, buffer)?))
+    })
+}
+
+/// In a handler: has the same message or fragment offered again in the next poll. This is the
+/// answer to a reply that would block; to wait for anything else, pause the endpoint too.
+///
+/// Returns `LAPWING_ERR_STALE` if there is no message.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lapwing_domain_defer(domain: *mut lapwing_domain) -> lapwing_status {
+    call(|| {
+        // SAFETY: the caller keeps the header's rules for pointers.
+        let domain = unsafe { handle::open(domain) }?;
+        domain.with(|domain| {
+            // The core ignores a stray call, but an empty read tells whether there is a message.
+            domain.read(0, &mut [])?;
+            domain.defer();
+            Ok(())
+        })
+    })
+}
+
+/// Takes the oldest completion. Each holds an SCB until then, so none is lost, but an endpoint
+/// whose completions are not taken runs out of SCBs.
+///
+/// Returns `LAPWING_ERR_WOULD_BLOCK` if there is none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lapwing_domain_completion(
+    domain: *mut lapwing_domain,
+    completion: *mut lapwing_completion,
+) -> lapwing_status {
+    call(|| {
+        // SAFETY: the caller keeps the header's rules for pointers.
+        let (domain, completion) = unsafe { (handle::open(domain)?, OutStruct::new(completion)?) };
+        domain.with(|inner| {
+            let taken = inner.completion().ok_or(LAPWING_ERR_WOULD_BLOCK)?;
+            completion.set(lapwing_completion::new(taken, |error| domain.report(error.into())));
+            Ok(())
+        })
+    })
+}
+
+/// Describes the last error of this domain that has a detail.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lapwing_domain_detail(
+    domain: *mut lapwing_domain,
+    detail: *mut lapwing_detail,
+) -> lapwing_status {
+    call(|| {
+        // SAFETY: the caller keeps the header's rules for pointers.
+        let (domain, detail) = unsafe { (handle::open(domain)?, OutStruct::new(detail)?) };
+        domain.with(|_| {
+            detail.set(domain.detail());
+            Ok(())
+        })
+    })
+}

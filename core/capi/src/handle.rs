@@ -1,0 +1,178 @@
+//! What a handle points to, and how calls take turns with it.
+//!
+//! A handle begins with a seal, which tells an open one of the right kind from anything else. Its
+//! value is reached only through the key, which stands for a `&mut` to it: a call takes the key,
+//! and one that finds it gone is refused. So no two `&mut` exist, whatever C calls from where.
+
+use core::cell::Cell;
+use core::mem::MaybeUninit;
+use core::ptr::{self, NonNull};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicPtr, AtomicUsize};
+
+use lapwing::Error;
+
+use crate::argument::{Out, pointer};
+use crate::detail::lapwing_detail;
+use crate::status::*;
+use crate::storage::{Storage, room};
+
+/// An opaque type of the header.
+pub(crate) trait Kind: Sized + 'static {
+    /// Differs between kinds, and is odd, so that no seal is 0.
+    const TAG: usize;
+    /// What one call at a time may use.
+    type Value;
+    /// What a call may use without the key.
+    type Shared;
+}
+
+#[repr(C)]
+pub(crate) struct Handle<K: Kind> {
+    /// The tag, mixed with the address so that a copy of the storage is no handle.
+    seal: AtomicUsize,
+    key: AtomicPtr<K::Value>,
+    /// Whether the key is one that a call has lent. Only its holder uses this and the next.
+    is_lent: Cell<bool>,
+    last_error: Cell<Option<Error>>,
+    pub(crate) shared: K::Shared,
+}
+
+/// Why a call failed. An error of the core may have a detail to remember.
+pub(crate) enum Failure {
+    Core(Error),
+    Status(lapwing_status),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Core(error)
+    }
+}
+
+impl From<lapwing_status> for Failure {
+    fn from(status: lapwing_status) -> Self {
+        Self::Status(status)
+    }
+}
+
+/// The place of a handle that is being built.
+pub(crate) struct Vacant<K: Kind> {
+    handle: &'static mut MaybeUninit<Handle<K>>,
+    value: &'static mut MaybeUninit<K::Value>,
+}
+
+impl<K: Kind> Vacant<K> {
+    /// The storage that it takes.
+    pub(crate) const ROOM: usize = room::<Handle<K>>(1) + room::<K::Value>(1);
+
+    /// Takes the start of `storage`, and breaks the seal of any handle that was there.
+    pub(crate) fn new(storage: &mut Storage) -> Result<Self, lapwing_status> {
+        let handle = storage.place()?;
+        *handle = MaybeUninit::zeroed();
+        Ok(Self { handle, value: storage.place()? })
+    }
+
+    pub(crate) fn open(self, value: K::Value, shared: K::Shared) -> *mut K {
+        let seal = AtomicUsize::new(K::TAG ^ self.handle.as_ptr().addr());
+        let key = AtomicPtr::new(self.value.write(value));
+        let (is_lent, last_error) = Default::default();
+        ptr::from_mut(self.handle.write(Handle { seal, key, is_lent, last_error, shared })).cast()
+    }
+}
+
+/// Checks the place for a new handle, and sets it to null in case there will be none.
+///
+/// # Safety
+/// As for [`Out::new`].
+pub(crate) unsafe fn out<K: Kind>(place: *mut *mut K) -> Result<Out<*mut K>, lapwing_status> {
+    // SAFETY: the caller vouches for it.
+    unsafe { Out::new(place) }.inspect(|out| out.set(ptr::null_mut()))
+}
+
+/// Checks a handle.
+///
+/// # Safety
+/// Unless it is null or misaligned, `handle` points to a readable word. If that is the start of an
+/// open handle, its storage is left alone during `'a`.
+pub(crate) unsafe fn open<'a, K: Kind>(handle: *mut K) -> Result<&'a Handle<K>, lapwing_status> {
+    let seal = pointer(handle.cast::<AtomicUsize>())?;
+    // SAFETY: the word is aligned and readable. A relaxed load suits read-only memory too.
+    if unsafe { seal.as_ref() }.load(Relaxed) != K::TAG ^ handle.addr() {
+        return Err(LAPWING_ERR_HANDLE);
+    }
+    // SAFETY: the seal shows that `Vacant::open` has built a handle of this kind here.
+    Ok(unsafe { seal.cast().as_ref() })
+}
+
+impl<K: Kind> Handle<K> {
+    /// Runs `action` on the value, unless another call has it.
+    #[inline]
+    pub(crate) fn with(
+        &self,
+        action: impl FnOnce(&mut K::Value) -> Result<(), Failure>,
+    ) -> Result<(), lapwing_status> {
+        let mut key = self.take_key()?;
+        // SAFETY: the key stands for a `&mut`, and this call has it.
+        let result = action(unsafe { key.as_mut() }).map_err(|failure| self.report(failure));
+        self.key.store(key.as_ptr(), Release);
+        result
+    }
+
+    /// Within [`with`](Self::with): lets the calls that `callback` makes use `value`, which is a
+    /// reborrow of the one that the outer call has.
+    pub(crate) fn lend(&self, value: &mut K::Value, callback: impl FnOnce()) {
+        let was_lent = self.is_lent.replace(true);
+        self.key.store(value, Release);
+        callback();
+        // The key is there, unless another thread has broken the rules and is using it. The borrow
+        // must not end before that call does.
+        while self.take_key().is_err() {
+            core::hint::spin_loop();
+        }
+        self.is_lent.set(was_lent);
+    }
+
+    /// Within [`with`](Self::with): refuses a call that comes from a [lent](Self::lend) callback.
+    pub(crate) fn refuse_nested(&self) -> Result<(), lapwing_status> {
+        if self.is_lent.get() { Err(LAPWING_ERR_BUSY) } else { Ok(()) }
+    }
+
+    /// Within [`with`](Self::with): remembers any detail of `failure`, and returns its code.
+    #[cold]
+    pub(crate) fn report(&self, failure: Failure) -> lapwing_status {
+        match failure {
+            Failure::Status(status) => status,
+            Failure::Core(error) => {
+                if lapwing_detail::exists_for(&error) {
+                    self.last_error.set(Some(error));
+                }
+                error.into()
+            }
+        }
+    }
+
+    /// Within [`with`](Self::with): what has been remembered.
+    pub(crate) fn detail(&self) -> lapwing_detail {
+        lapwing_detail::new(self.last_error.get())
+    }
+
+    /// Drops the value, if `check` allows.
+    pub(crate) fn close(
+        &self,
+        check: impl FnOnce(&mut K::Value) -> Result<(), lapwing_status>,
+    ) -> Result<(), lapwing_status> {
+        let mut key = self.take_key()?;
+        // SAFETY: the key stands for a `&mut`, and this call has it.
+        let allowed = self.refuse_nested().and_then(|()| check(unsafe { key.as_mut() }));
+        allowed.inspect_err(|_| self.key.store(key.as_ptr(), Release))?;
+        self.seal.store(0, Relaxed);
+        // SAFETY: the key is not a lent one, so no outer call uses the value. It is never put back.
+        unsafe { key.drop_in_place() };
+        Ok(())
+    }
+
+    fn take_key(&self) -> Result<NonNull<K::Value>, lapwing_status> {
+        NonNull::new(self.key.swap(ptr::null_mut(), Acquire)).ok_or(LAPWING_ERR_BUSY)
+    }
+}
