@@ -25,10 +25,10 @@
 // The library cannot check the following, and the behaviour is undefined without them:
 // - A pointer leads to as much memory as its type, its length or its `size` says. A handle leads to
 //   memory that can still be read, even once it is closed.
-// - Storage, shared memory, buffers and results do not overlap, and no other code writes to them
-//   during a call.
+// - Storage, shared memory, buffers and results do not overlap. No other thread or interrupt uses a
+//   region, a result or a buffer to be filled, or writes to any buffer, during a call.
 // - A lent buffer stays valid and unchanged until its completion. One that is to be filled is not
-//   read, or lent again, before then.
+//   read, or lent again, before then. A region stays valid until it is deregistered.
 // - Storage is not initialised again, or reused after close, while a call on it is under way.
 // - Callbacks and their contexts stay valid until close. They return, without longjmp or throw.
 //
@@ -118,7 +118,8 @@
 // For the size macros: those of each region.
 #define LAPWING_WORDS_DOMAIN_REGION 32
 
-// The outcome of a call. Errors are negative, and later versions may add more.
+// The outcome of a call. Errors are negative, and later versions may add more. For one that has a
+// detail, call `lapwing_channel_detail` or `lapwing_domain_detail`.
 enum lapwing_status
 #ifdef __cplusplus
   : int32_t

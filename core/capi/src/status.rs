@@ -6,7 +6,8 @@ use lapwing::{ConfigError, Error};
 
 pub(crate) use self::lapwing_status::*;
 
-/// The outcome of a call. Errors are negative, and later versions may add more.
+/// The outcome of a call. Errors are negative, and later versions may add more. For one that has a
+/// detail, call `lapwing_channel_detail` or `lapwing_domain_detail`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(i32)]
 pub enum lapwing_status {

@@ -20,7 +20,8 @@
 
 void add_test(const char *name, void (*test)(void));
 void check(bool holds, const char *text, const char *file, int line);
-void expect(lapwing_status wanted, lapwing_status got, const char *text, const char *file, int line);
+void expect(lapwing_status wanted, lapwing_status got, const char *text, const char *file,
+            int line);
 
 // Exactly `size` bytes of garbage, aligned to 128, which are freed after the test.
 void *allocate(size_t size);
