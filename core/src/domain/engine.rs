@@ -29,9 +29,9 @@ pub(super) struct Engine<'a, L: Link, B> {
     pub(super) offer: Option<Offer>,
     pub(super) parts: Parts<'a, L, B>,
     pub(super) polling: bool,
-    /// The time of the last poll, and of the next look at the peers' health, in microseconds.
+    /// The time of the last poll, and from then to the next look at the peers, in microseconds.
     pub(super) now: u64,
-    pub(super) next_watch: u64,
+    pub(super) until_watch: u32,
 }
 
 /// The parts of a poll that not every program needs. The call that first needs one sets its

@@ -126,7 +126,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
             parts: Parts::new(has_regions),
             polling: false,
             now: 0,
-            next_watch: 0,
+            until_watch: 0,
         };
         Ok(Self { peers, engine })
     }

@@ -19,33 +19,35 @@ pub(super) enum State {
     Down,
 }
 
-/// One lane.
+/// One lane. What is used most comes first, where it takes shorter instructions and fewer lines.
+#[repr(C)]
 pub(super) struct Peer<'a> {
     pub(super) state: State,
+    pub(super) paused: bool,
+    /// The link can tell if the peer dies.
+    pub(super) is_watched: bool,
+    /// The peer has shown life since the last look.
+    pub(super) heard: bool,
+    /// The handler has yet to hear of `end`, and no call has returned `error` yet.
+    pub(super) untold: bool,
+    pub(super) unreturned: bool,
+    /// Nothing was lost with that error.
+    pub(super) was_flushed: bool,
     pub(super) lane: u16,
+    /// How many of its tasks are in quarantine.
+    pub(super) quarantined: u16,
     pub(super) generation: u32,
+    pub(super) inbound: Inbound<'a>,
+    pub(super) outbound: Outbound<'a>,
     /// Counts the times that sends were abandoned, so that a flush can tell.
     pub(super) epoch: u32,
     /// Why they last were.
     pub(super) error: Error,
-    /// The last end with its confirmed count, and whether the handler has yet to hear of it.
+    /// The last end of an epoch, with its confirmed count.
     pub(super) end: (Error, u64),
-    pub(super) untold: bool,
-    /// No call has returned `error` yet.
-    pub(super) unreturned: bool,
-    /// Nothing was lost then.
-    pub(super) was_flushed: bool,
-    pub(super) paused: bool,
-    /// The link can tell if the peer dies.
-    pub(super) is_watched: bool,
-    /// When the peer last showed life, and whether it has since the last look.
+    /// When the peer last showed life.
     pub(super) heard_at: Option<u64>,
-    pub(super) heard: bool,
     pub(super) counter: Option<&'a Counter>,
-    /// How many of its tasks are in quarantine.
-    pub(super) quarantined: u16,
-    pub(super) outbound: Outbound<'a>,
-    pub(super) inbound: Inbound<'a>,
     pub(super) held: Holdings,
 }
 
@@ -104,29 +106,30 @@ impl Peer<'_> {
 }
 
 /// A lane's sending, within one epoch.
+#[repr(C)]
 pub(super) struct Outbound<'a> {
     /// How many tasks have entered the queue, and how many have left it.
     pub(super) entered: u32,
     pub(super) left: u32,
+    /// The shortest length that the link has refused, until it has room for that.
+    pub(super) wants_room: Option<usize>,
     /// Work whose turn it is. It has not left yet.
     pub(super) work: Option<Scb<'a>>,
     /// Tasks that wait for the peer to take their frames, oldest first.
     pub(super) unconfirmed: Queue<'a>,
-    /// The first frame of a message that is partly sent.
-    pub(super) partial: Option<u64>,
-    /// The frames that ended no message: those of confirmed tasks, and all that are no message's.
-    pub(super) overhead: u64,
-    /// The messages, and the frames, that the peer is known to have taken.
-    pub(super) confirmed: u64,
-    pub(super) confirmed_frames: u64,
     /// The messages that have gone into the link.
     pub(super) sent: u64,
-    /// The shortest length that the link has refused, until it has room for that.
-    pub(super) wants_room: Option<usize>,
     /// A flush without a completion waits until this many frames are taken.
     pub(super) awaited: u64,
-    pub(super) accesses: Accesses<'a>,
+    /// The frames, and the messages, that the peer is known to have taken.
+    pub(super) confirmed_frames: u64,
+    pub(super) confirmed: u64,
+    /// The frames that ended no message: those of confirmed tasks, and all that are no message's.
+    pub(super) overhead: u64,
+    /// The first frame of a message that is partly sent.
+    pub(super) partial: Option<u64>,
     pub(super) replies: Replies,
+    pub(super) accesses: Accesses<'a>,
 }
 
 impl Outbound<'_> {
@@ -166,20 +169,22 @@ impl Outbound<'_> {
 }
 
 /// A lane's receiving, within one epoch.
+#[repr(C)]
 pub(super) struct Inbound<'a> {
-    /// The message that has partly come. `offset` is 0 between messages.
-    pub(super) offset: u32,
-    pub(super) total: u32,
-    pub(super) tag: u16,
-    /// Buffers that wait for messages, and whether the first has begun to fill.
-    pub(super) lent: Queue<'a>,
-    pub(super) filling: bool,
-    /// The message that `try_recv` is putting together.
-    pub(super) assembly: Option<Scb<'a>>,
     /// The last poll found a frame that it could not deliver.
     pub(super) held_back: bool,
     /// The next frame offers a message, and stays until that has all come.
     pub(super) is_fetching: bool,
+    /// The first lent buffer has begun to fill.
+    pub(super) filling: bool,
+    /// The message that has partly come. `offset` is 0 between messages.
+    pub(super) tag: u16,
+    pub(super) offset: u32,
+    pub(super) total: u32,
+    /// Buffers that wait for messages.
+    pub(super) lent: Queue<'a>,
+    /// The message that `try_recv` is putting together.
+    pub(super) assembly: Option<Scb<'a>>,
     pub(super) put: Put,
 }
 

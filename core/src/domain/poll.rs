@@ -13,7 +13,7 @@ use crate::port::Buffer;
 use crate::time::{after, micros};
 
 /// The microseconds between two looks at the health of the peers.
-const WATCH: u64 = 100_000;
+const WATCH: u32 = 100_000;
 
 impl<L: Link, B: Buffer> Domain<'_, L, B> {
     /// Serves the queues, and for each endpoint connects and delivers up to a quota of frames.
@@ -33,16 +33,16 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         if core::mem::replace(&mut engine.polling, true) {
             return None;
         }
-        (engine.now, engine.books.changed) = (micros(now), false);
-        engine.link.progress(engine.now);
+        let last = core::mem::replace(&mut engine.now, micros(now));
+        let elapsed = u32::try_from(engine.now.saturating_sub(last)).unwrap_or(u32::MAX);
+        engine.books.changed = false;
+        engine.link.progress(elapsed);
         if L::HAS_DEVICE {
             engine.books.changed = engine.link.take_news();
             engine.count_writes();
         }
-        let watches = engine.now >= engine.next_watch;
-        if watches {
-            engine.next_watch = engine.now.saturating_add(WATCH);
-        }
+        let watches = elapsed >= engine.until_watch;
+        engine.until_watch = if watches { WATCH } else { engine.until_watch - elapsed };
         // Before receiving, so that acknowledgements cannot keep a narrow link to themselves.
         if let Some(dispatch) = engine.parts.dispatch.filter(|_| !engine.arbiter.is_idle()) {
             dispatch(self);
@@ -54,9 +54,12 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         self.settle();
         let engine = &mut self.engine;
         engine.polling = false;
-        let watch = needs_watch.then_some(engine.next_watch);
-        let deadline = engine.link.conclude().into_iter().chain(watch).min()?;
-        Some(after(now, deadline.saturating_sub(engine.now)))
+        let watch = needs_watch.then_some(engine.until_watch);
+        let delay = match (engine.link.conclude(), watch) {
+            (Some(link), Some(watch)) => link.min(watch),
+            (link, watch) => link.or(watch)?,
+        };
+        Some(after(now, delay))
     }
 
     /// Asks the link to wake this side for whatever it is waiting for, and looks again.

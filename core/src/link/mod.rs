@@ -102,12 +102,12 @@ pub(crate) trait Lanes {
         Ok(())
     }
 
-    /// Begins a poll at `now` microseconds, with a bounded amount of the work that belongs to no
-    /// lane.
-    fn progress(&mut self, _now: u64) {}
+    /// Begins a poll, so many microseconds after the last, with a bounded amount of the work that
+    /// belongs to no lane.
+    fn progress(&mut self, _elapsed: u32) {}
 
-    /// Ends the poll. Returns when it needs the next.
-    fn conclude(&mut self) -> Option<u64> {
+    /// Ends the poll. Returns in how many microseconds it needs the next.
+    fn conclude(&mut self) -> Option<u32> {
         None
     }
 

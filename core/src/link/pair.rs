@@ -36,12 +36,12 @@ impl<A: Link, B: Link> Lanes for (A, B) {
         route!(self.claim(lane, has_endpoint))
     }
 
-    fn progress(&mut self, now: u64) {
-        self.0.progress(now);
-        self.1.progress(now);
+    fn progress(&mut self, elapsed: u32) {
+        self.0.progress(elapsed);
+        self.1.progress(elapsed);
     }
 
-    fn conclude(&mut self) -> Option<u64> {
+    fn conclude(&mut self) -> Option<u32> {
         self.0.conclude().into_iter().chain(self.1.conclude()).min()
     }
 

@@ -80,6 +80,7 @@ impl Config {
         self.buffers.saturating_mul(self.buffer_size)
     }
 
+    #[inline]
     const fn used(&self) -> usize {
         self.bounce_bytes().saturating_add(self.scbs.saturating_mul(self.immediate))
     }
@@ -89,6 +90,7 @@ impl Config {
     }
 
     /// Checks the sizes, and returns the aligned part of `arena` that the pool uses.
+    #[inline(always)]
     pub(super) fn carve<'a>(&self, arena: &'a mut [u8]) -> Result<&'a mut [u8], ConfigError> {
         if !(1..=usize::from(u16::MAX)).contains(&self.scbs) || self.buffers > self.scbs {
             return Err(ConfigError::Count);

@@ -55,6 +55,15 @@ impl Slot {
             }
         }
     }
+
+    #[inline]
+    pub(super) fn payload(&self) -> *mut [u8] {
+        let start = match self.placement.get() {
+            Placement::Tiny => self.tiny.get().cast(),
+            Placement::Immediate | Placement::Bounce => self.data.get(),
+        };
+        ptr::slice_from_raw_parts_mut(start, self.len.get() as usize)
+    }
 }
 
 impl Default for Slot {
@@ -129,12 +138,7 @@ impl<'a> Scb<'a> {
 
     #[inline]
     pub(super) fn payload_ptr(&self) -> *mut [u8] {
-        let slot = self.slot();
-        let start = match slot.placement.get() {
-            Placement::Tiny => slot.tiny.get().cast(),
-            Placement::Immediate | Placement::Bounce => slot.data.get(),
-        };
-        ptr::slice_from_raw_parts_mut(start, slot.len.get() as usize)
+        self.slot().payload()
     }
 
     /// The payload. Until it is written, it holds what an earlier SCB left there.

@@ -52,6 +52,7 @@ impl<'a> Pool<'a> {
     ///
     /// # Errors
     /// The configuration is invalid, or needs more slots or a larger arena.
+    #[inline(always)]
     pub fn new(
         anchor: &'a mut Anchor,
         slots: &'a mut [Slot],
@@ -62,13 +63,7 @@ impl<'a> Pool<'a> {
         let slots =
             slots.get(..config.scbs()).ok_or(ConfigError::TooSmall { needed: config.scbs() })?;
         let returns = Owner::new(anchor);
-        let mut free = None;
-        for (index, slot) in slots.iter().enumerate().rev() {
-            slot.next.set(free.replace(slot).map_or(ptr::null(), ptr::from_ref));
-            slot.home.set(returns.anchor);
-            slot.index.set(index as u16);
-            slot.spare.set(config.buffers().saturating_sub(index + 1) as u16);
-        }
+        let free = link(slots, returns.anchor, config.buffers());
         let (free_scbs, free_buffers) = (config.scbs(), config.buffers());
         Ok(Self {
             returns,
@@ -211,7 +206,8 @@ impl<'a> Pool<'a> {
 
     /// Releases `scb` without an atomic read-modify-write, which makes it faster than dropping it.
     /// An SCB of another pool goes back to that one.
-    #[inline]
+    #[cfg_attr(not(small), inline)]
+    #[cfg_attr(small, inline(never))]
     pub fn release(&mut self, scb: Scb<'a>) {
         if self.owns(&scb) {
             self.recycle(scb.into_slot());
@@ -333,4 +329,16 @@ impl<'a> Pool<'a> {
         slot.data.set(self.arena.wrapping_add(offset));
         slot.len.set(len as u32);
     }
+}
+
+/// Numbers the slots and `buffers` bounce buffers, and makes the free list.
+fn link<'a>(slots: &'a [Slot], anchor: &Anchor, buffers: usize) -> Option<&'a Slot> {
+    let mut free = None;
+    for (index, slot) in slots.iter().enumerate().rev() {
+        slot.next.set(free.replace(slot).map_or(ptr::null(), ptr::from_ref));
+        slot.home.set(anchor);
+        slot.index.set(index as u16);
+        slot.spare.set(buffers.saturating_sub(index + 1) as u16);
+    }
+    free
 }

@@ -8,7 +8,7 @@ use crate::arbiter::Fifo;
 
 /// A first-in, first-out queue that owns its SCBs and needs no memory of its own.
 ///
-/// Every operation takes constant time. Dropping the queue releases what is in it.
+/// Every public operation takes constant time. Dropping the queue releases what is in it.
 ///
 /// ```
 /// # use lapwing::scb::*;
@@ -68,6 +68,41 @@ impl<'a> Queue<'a> {
         slot.next.set(self.head.replace(scb).map_or(core::ptr::null(), |next| next.into_slot()));
         self.tail.get_or_insert(slot);
         self.len += 1;
+    }
+
+    /// Adds `scb` behind the first `before`. It takes a step for each of those, unless that is all.
+    pub(crate) fn insert(&mut self, before: usize, scb: Scb<'a>) {
+        if before >= self.len {
+            return self.push_back(scb);
+        }
+        match before.checked_sub(1).and_then(|last| self.slots().nth(last)) {
+            Some(last) => {
+                scb.slot().next.set(last.next.get());
+                last.next.set(scb.into_slot());
+                self.len += 1;
+            }
+            None => self.push_front(scb),
+        }
+    }
+
+    /// The payload of one SCB. It takes a step for each before that, unless it is the last.
+    pub(crate) fn get_mut(&mut self, index: usize) -> Option<&mut [u8]> {
+        let slot = if index + 1 == self.len { self.tail } else { self.slots().nth(index) };
+        // SAFETY: the queue owns the payload, and is borrowed exclusively.
+        slot.map(|slot| unsafe { &mut *slot.payload() })
+    }
+
+    /// The payloads, in order.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        // SAFETY: the queue owns the payloads, and is borrowed.
+        self.slots().map(|slot| unsafe { &*slot.payload() })
+    }
+
+    fn slots(&self) -> impl Iterator<Item = &'a Slot> + use<'a> {
+        // SAFETY: `next` is null, or a slot whose handle was given to this queue.
+        core::iter::successors(self.head.as_ref().map(Scb::slot), |slot| unsafe {
+            slot.next.get().as_ref()
+        })
     }
 
     /// Takes the first SCB.

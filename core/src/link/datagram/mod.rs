@@ -125,7 +125,7 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Lanes for Datagram<X, S> {
         self.incarnation
     }
 
-    fn progress(&mut self, _: u64) {
+    fn progress(&mut self, _: u32) {
         self.full = false;
         let mut incoming = EMPTY;
         // Enough for each lane's own post and one from its peer.

@@ -32,7 +32,7 @@ impl<P: Platform, M, S: Peers> Lanes for Nic<P, M, S> {
         Ok(())
     }
 
-    fn progress(&mut self, _: u64) {
+    fn progress(&mut self, _: u32) {
         self.run();
     }
 

@@ -2,11 +2,13 @@
 
 use core::time::Duration;
 
+use super::timer::NEVER;
 use crate::scb;
 use crate::time::micros;
 
-/// The most packets under way on a lane. Each is a bit of a `u64`.
-pub(super) const MAX_WINDOW: u8 = u64::BITS as u8;
+/// A bit for each packet under way on a lane.
+pub(super) type Bits = usize;
+pub(super) const MAX_WINDOW: u8 = Bits::BITS as u8;
 
 /// The settings of a [`Reliable`](super::Reliable) link. The two sides need not agree on them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +28,7 @@ impl Config {
     }
 
     /// The pool for `lanes` lanes that each have a `window` of packets in each direction, on a wire
-    /// of this `mtu`. A window of 4 fills a serial line, and one over 64 is not used.
+    /// of this `mtu`. A window of 4 fills a serial line, and no more is used than a `usize` has bits.
     pub const fn pool(lanes: usize, window: usize, mtu: usize) -> scb::Config {
         let scbs = lanes.saturating_mul(window).saturating_mul(2).saturating_add(1);
         scb::Config::new(scbs).with_immediate(mtu)
@@ -51,5 +53,5 @@ impl Config {
 }
 
 const fn short(time: Duration) -> u32 {
-    if micros(time) > u32::MAX as u64 { u32::MAX } else { micros(time) as u32 }
+    if micros(time) >= NEVER as u64 { NEVER - 1 } else { micros(time) as u32 }
 }

@@ -1,5 +1,6 @@
 //! One epoch of a lane: both directions, and their timers.
 
+use super::Config;
 use super::format::{self, Flags, HEADER, Header};
 use super::outlet::Outlet;
 use super::receiver::Receiver;
@@ -15,15 +16,21 @@ pub(super) struct Flow<'a> {
     pub(super) sender: Sender<'a>,
     pub(super) receiver: Receiver<'a>,
     /// Why the peer takes nothing more. What has come can still be received.
-    pub(super) ending: Option<Error>,
+    pub(super) ending: Option<Ending>,
     /// The peer is known to be connected too.
     is_established: bool,
     stamp: u16,
     /// A timeout sends no frames, only a probe, whose answer shows what is missing. So one that is
     /// too short costs little.
     probe: Timer,
-    /// When an ACK that has found no packet to ride on goes alone.
-    ack_at: Option<u64>,
+    /// The time until an ACK that has found no packet to ride on goes alone.
+    ack_in: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Ending {
+    Closed,
+    Unreachable,
 }
 
 impl<'a> Flow<'a> {
@@ -36,7 +43,17 @@ impl<'a> Flow<'a> {
             is_established: false,
             stamp: 0,
             probe: Timer::IDLE,
-            ack_at: None,
+            ack_in: None,
+        }
+    }
+
+    /// The error for a call that cannot be done now.
+    #[inline]
+    pub(super) fn refusal(&self) -> Error {
+        match self.ending {
+            None => Error::WouldBlock,
+            Some(Ending::Closed) => Error::Closed,
+            Some(Ending::Unreachable) => Error::Unreachable,
         }
     }
 
@@ -50,7 +67,7 @@ impl<'a> Flow<'a> {
     ) -> Result<(), Violation> {
         let is_connected = header.flags.contains(Flags::CONNECTED);
         self.receiver.hear(header.stamp, header.flags.contains(Flags::ASK));
-        self.sender.path.measure(header.echo, outlet.now);
+        self.sender.path.measure(header.echo);
         if self.sender.acknowledge(header, self.stamp, &mut outlet.pool)?
             || (is_connected && !self.is_established)
         {
@@ -66,31 +83,36 @@ impl<'a> Flow<'a> {
     }
 
     /// Acts on the timers that have run out. This comes after a poll's packets.
-    pub(super) fn expire(&mut self, outlet: &Outlet<'a, impl Wire>) {
-        if self.probe.expire(outlet.now, outlet.packets) {
+    pub(super) fn expire(&mut self, elapsed: u32, outlet: &Outlet<'a, impl Wire>) {
+        if self.probe.expire(elapsed, outlet.packets) {
             self.sender.path.time_out(self.probe.unanswered);
             if self.probe.unanswered > outlet.config.retries {
-                self.ending.get_or_insert(Error::Unreachable);
+                self.ending.get_or_insert(Ending::Unreachable);
             }
         }
-        if self.ack_at.take_if(|at| outlet.now >= *at).is_some() {
-            self.receiver.hurry();
+        match self.ack_in {
+            Some(left) if left > elapsed => self.ack_in = Some(left - elapsed),
+            Some(_) => {
+                self.ack_in = None;
+                self.receiver.hurry();
+            }
+            None => {}
         }
     }
 
-    /// Starts the timers that are needed, stops the others, and returns the first deadline.
-    pub(super) fn schedule(&mut self, outlet: &Outlet<'a, impl Wire>) -> u64 {
-        let (Outlet { now, config, .. }, [probes, acks]) = (outlet, self.needs_timers());
-        let timeout = self.sender.path.timeout().saturating_add(config.ack_delay);
-        let probe_at = probes.then(|| self.probe.run(*now, timeout, config));
+    /// Starts the timers that are needed, stops the others, and returns the time until the first runs out.
+    pub(super) fn schedule(&mut self, config: &Config) -> u32 {
+        let [probes, acks] = self.needs_timers();
+        self.ack_in = acks.then(|| self.ack_in.unwrap_or(config.ack_delay));
+        let ack_in = self.ack_in.unwrap_or(NEVER);
         if !probes {
             self.probe = Timer::IDLE;
             // No timeout would say so.
             self.sender.path.doubt();
+            return ack_in;
         }
-        self.ack_at =
-            acks.then(|| self.ack_at.unwrap_or(now.saturating_add(config.ack_delay.into())));
-        probe_at.unwrap_or(NEVER).min(self.ack_at.unwrap_or(NEVER))
+        let timeout = self.sender.path.timeout().saturating_add(config.ack_delay);
+        self.probe.run(timeout, config).min(ack_in)
     }
 
     fn needs_timers(&self) -> [bool; 2] {
@@ -102,39 +124,38 @@ impl<'a> Flow<'a> {
     /// Whether the deadline of the last poll still covers it.
     pub(super) fn is_scheduled(&self) -> bool {
         let [probes, acks] = self.needs_timers();
-        (!probes || self.probe.is_running()) && (!acks || self.ack_at.is_some())
+        (!probes || self.probe.is_running()) && (!acks || self.ack_in.is_some())
     }
 
     #[inline]
-    pub(super) fn has_packet(&mut self) -> bool {
+    pub(super) fn has_packet(&self) -> bool {
         self.ending.is_none()
             && (self.sender.can_send()
                 || self.receiver.must_answer()
                 || self.probe.is_due
-                || self.sender.must_ask(false))
+                || self.sender.must_ask())
     }
 
-    /// Sends the packet that it has. `header` has the lane and the ids.
-    pub(super) fn send(&mut self, peer: u16, header: Header, outlet: &mut Outlet<'a, impl Wire>) {
+    /// Sends the packet that it has. `header` has the lane and this side's id.
+    pub(super) fn send(
+        &mut self,
+        peer: u16,
+        header: &mut Header,
+        outlet: &mut Outlet<'a, impl Wire>,
+    ) {
         self.stamp = self.stamp.wrapping_add(1);
-        let header = self.receiver.tell(Header { stamp: self.stamp, ..header });
-        let mut asks = core::mem::take(&mut self.probe.is_due) || !self.is_established;
-        let header = |sequence: u32, asks: bool| {
-            let flags = Flags::CONNECTED | if asks { Flags::ASK } else { Flags::empty() };
-            Header { flags, sequence, ..header }
+        (header.to, header.stamp, header.flags) = (self.peer_id, self.stamp, Flags::CONNECTED);
+        self.receiver.tell(header);
+        if core::mem::take(&mut self.probe.is_due) || !self.is_established {
+            header.flags |= Flags::ASK;
+        }
+        match self.sender.pick(outlet.share, header) {
+            Some(packet) => outlet.send(peer, header, packet),
+            None => outlet.send_bare(peer, header),
         };
-        if self.sender.can_send() {
-            self.sender.send(outlet.share, |packet, sequence, wants_answer| {
-                asks |= wants_answer;
-                outlet.send(peer, &header(sequence, asks), packet);
-            });
-        } else {
-            asks |= self.sender.must_ask(true);
-            outlet.send_bare(peer, &header(self.sender.next(), asks));
+        if header.flags.contains(Flags::ASK) {
+            self.sender.path.start(self.stamp, !outlet.is_polling);
         }
-        if asks {
-            self.sender.path.start(self.stamp, outlet.now, !outlet.is_polling);
-        }
-        self.ack_at = None;
+        self.ack_in = None;
     }
 }

@@ -1,6 +1,7 @@
 //! The bytes of a packet. See `docs/formats.md`.
 
-use crate::bytes::{Reader, Writer};
+use super::config::Bits;
+use crate::bytes::Reader;
 use crate::link::Label;
 use crate::{Field, Mismatch};
 
@@ -49,18 +50,19 @@ pub(super) struct Header {
     pub(super) stamp: u16,
     pub(super) echo: u16,
     /// A bit for each packet from `ack` on that has come.
-    pub(super) held: u64,
+    pub(super) held: Bits,
 }
 
 impl Header {
     /// Writes it around a body that ends at `end`, and returns the packet without its CRC.
     pub(super) fn seal<'b>(&self, packet: &'b mut [u8], end: usize) -> Option<&'b [u8]> {
         let flags = self.flags | if self.held == 0 { Flags::empty() } else { Flags::GAP };
-        let bytes = Writer::<HEADER>::new().u16(self.stamp).u16(self.echo);
-        let bytes =
-            bytes.u32(self.from).u32(self.to).u32(self.sequence).u32(self.ack).u32(self.taken);
-        *packet.first_chunk_mut()? = bytes.bytes(&[flags.bits(), self.lane, self.credit]).finish();
-        *packet.get_mut(end..)?.first_chunk_mut()? = self.held.to_le_bytes();
+        let stamps = u32::from(self.stamp) | u32::from(self.echo) << 16;
+        let (words, rest) = packet.first_chunk_mut::<HEADER>()?.as_chunks_mut();
+        let values = [stamps, self.from, self.to, self.sequence, self.ack, self.taken];
+        words.iter_mut().zip(&values).for_each(|(word, value)| *word = value.to_le_bytes());
+        *rest.first_chunk_mut()? = [flags.bits(), self.lane, self.credit];
+        *packet.get_mut(end..)?.first_chunk_mut()? = (self.held as u64).to_le_bytes();
         packet.get(..if self.held == 0 { end } else { end + HELD })
     }
 
@@ -78,6 +80,8 @@ impl Header {
             }
             false => (body, 0),
         };
+        // No packet that far on has been sent, so this is refused as any other such bit is.
+        let held = Bits::try_from(held).unwrap_or(Bits::MAX);
         Some((
             Self { flags, lane, from, to, sequence, ack, credit, taken, stamp, echo, held },
             body,
@@ -90,28 +94,32 @@ impl Header {
     }
 }
 
-/// The magic number, the version, the features that a peer must have, and the MTU.
-fn terms(mtu: u16) -> [(Field, u16); 4] {
-    let magic = u16::from_le_bytes(*b"LW");
-    [(Field::Magic, magic), (Field::Version, 1), (Field::Features, 0), (Field::Mtu, mtu)]
-}
-
 pub(super) const GREETING: usize = 8;
 
+/// The magic number, the version, the features that a peer must have, and the MTU.
 pub(super) fn greeting(mtu: u16) -> [u8; GREETING] {
-    terms(mtu).into_iter().fold(Writer::new(), |bytes, (_, term)| bytes.u16(term)).finish()
+    let [low, high] = mtu.to_le_bytes();
+    [b'L', b'W', 1, 0, 0, 0, low, high]
 }
 
 pub(super) fn check_greeting(body: &[u8], mtu: u16) -> Result<(), Mismatch> {
-    let mut bytes = Reader::new(body);
-    terms(mtu).into_iter().try_for_each(|(field, ours)| match bytes.u16() {
-        theirs if theirs == ours => Ok(()),
-        theirs => Err(Mismatch { field, ours: ours.into(), theirs: theirs.into() }),
-    })
+    let (mut ours, mut theirs) = (u64::from_le_bytes(greeting(mtu)), Reader::new(body).u64());
+    for &field in &[Field::Magic, Field::Version, Field::Features, Field::Mtu] {
+        if ours as u16 != theirs as u16 {
+            return Err(Mismatch {
+                field,
+                ours: (ours as u16).into(),
+                theirs: (theirs as u16).into(),
+            });
+        }
+        (ours, theirs) = (ours >> 16, theirs >> 16);
+    }
+    Ok(())
 }
 
 pub(super) fn frame_header(label: Label, len: usize) -> [u8; FRAME_HEADER] {
-    Writer::new().u16(len as u16).u16(label.tag).bytes(&[label.kind as u8]).finish()
+    let ([a, b], [c, d]) = ((len as u16).to_le_bytes(), label.tag.to_le_bytes());
+    [a, b, c, d, label.kind as u8]
 }
 
 /// The label and length of the frame that `bytes` start with, if they hold all of it.

@@ -5,7 +5,8 @@
 //! however late or often it comes, can end an epoch that both sides are in. At worst a late answer
 //! begins one that the peer then refuses.
 
-use super::flow::Flow;
+use super::Config;
+use super::flow::{Ending, Flow};
 use super::format::{self, Flags, Header};
 use super::outlet::Outlet;
 use super::path::Path;
@@ -77,9 +78,7 @@ impl<'a> Lane<'a> {
     pub(super) fn counts(&self) -> (u64, u64) {
         match (self.ended, &self.flow) {
             (Some((reset, sent)), _) => (sent, reset.confirmed),
-            (None, flow) => {
-                flow.as_ref().map_or((0, 0), |flow| (flow.sender.sent, flow.sender.confirmed))
-            }
+            (None, flow) => flow.as_ref().map_or((0, 0), |flow| flow.sender.counts()),
         }
     }
 
@@ -101,12 +100,13 @@ impl<'a> Lane<'a> {
         let confirmed = self.counts().1;
         // An offer outlasts an epoch that the peer has ended.
         self.is_offered &= self.flow.as_ref().is_some_and(|flow| flow.ending.is_some());
-        if let Some(flow) = self.flow.take() {
+        if let Some(flow) = &self.flow {
             let (sequence, taken) = (flow.sender.end(), flow.receiver.taken);
             let flags = flags | Flags::CONNECTED | Flags::END;
             self.farewell = Header { flags, sequence, taken, ..self.header(flow.peer_id) };
             self.linger = flow.ending.is_none().then(|| (Timer::DUE, flow.sender.path.timeout()));
         }
+        self.flow = None;
         (self.id, self.opening, self.ended) = (next_id(self.id), Timer::DUE, None);
         // An offer is void now, but a peer that has left lingers until its end is answered.
         self.answer.take_if(|answer| !answer.flags.contains(Flags::END));
@@ -138,6 +138,7 @@ impl<'a> Lane<'a> {
     }
 
     /// Acts on a packet, whose body has `len` bytes and may be a `greeting`. It is in `arrival`.
+    #[cfg_attr(small, inline(never))]
     pub(super) fn receive(
         &mut self,
         header: &Header,
@@ -174,7 +175,7 @@ impl<'a> Lane<'a> {
                 let _ = flow.sender.confirm(header.taken);
                 if header.flags.contains(Flags::CLOSED) && header.sequence == flow.receiver.expected
                 {
-                    flow.ending = Some(Error::Closed);
+                    flow.ending = Some(Ending::Closed);
                 } else {
                     self.fail(Cause::Peer);
                 }
@@ -206,25 +207,23 @@ impl<'a> Lane<'a> {
     }
 
     /// Acts on the timers that have run out.
-    pub(super) fn expire(&mut self, outlet: &Outlet<'a, impl Wire>) {
-        self.opening.expire(outlet.now, outlet.packets);
+    pub(super) fn expire(&mut self, elapsed: u32, outlet: &Outlet<'a, impl Wire>) {
+        self.opening.expire(elapsed, outlet.packets);
         self.linger.take_if(|(timer, _)| {
-            timer.expire(outlet.now, outlet.packets) && timer.unanswered > LINGER
+            timer.expire(elapsed, outlet.packets) && timer.unanswered > LINGER
         });
-        self.flow.iter_mut().for_each(|flow| flow.expire(outlet));
+        self.flow.iter_mut().for_each(|flow| flow.expire(elapsed, outlet));
     }
 
     fn is_opening(&self) -> bool {
         self.flow.is_none() && self.is_open()
     }
 
-    /// Starts the timers that are needed, and returns the first deadline.
-    pub(super) fn schedule(&mut self, outlet: &Outlet<'a, impl Wire>) -> u64 {
-        let Outlet { now, config, .. } = outlet;
-        let opening =
-            self.is_opening().then(|| self.opening.run(*now, Path::new().timeout(), config));
-        let linger = self.linger.as_mut().map(|(timer, timeout)| timer.run(*now, *timeout, config));
-        let flow = self.flow.as_mut().map_or(NEVER, |flow| flow.schedule(outlet));
+    /// Starts the timers that are needed, and returns the time until the first runs out.
+    pub(super) fn schedule(&mut self, config: &Config) -> u32 {
+        let opening = self.is_opening().then(|| self.opening.run(Path::new().timeout(), config));
+        let linger = self.linger.as_mut().map(|(timer, timeout)| timer.run(*timeout, config));
+        let flow = self.flow.as_mut().map_or(NEVER, |flow| flow.schedule(config));
         flow.min(opening.unwrap_or(NEVER)).min(linger.unwrap_or(NEVER))
     }
 
@@ -236,30 +235,28 @@ impl<'a> Lane<'a> {
     }
 
     #[inline]
-    pub(super) fn has_packet(&mut self) -> bool {
+    pub(super) fn has_packet(&self) -> bool {
         self.answer.is_some()
             || self.linger.is_some_and(|(timer, _)| timer.is_due)
             || (self.is_opening() && self.opening.is_due)
-            || self.flow.as_mut().is_some_and(Flow::has_packet)
+            || self.flow.as_ref().is_some_and(Flow::has_packet)
     }
 
     /// Sends the most pressing of the packets that it has.
     pub(super) fn send(&mut self, outlet: &mut Outlet<'a, impl Wire>) {
-        let (peer, own) = (self.address.0, self.header(0));
-        if let Some(answer) = self.answer.take() {
-            outlet.send_bare(peer, &answer);
+        let mut header = self.header(0);
+        if let Some(answer) = &self.answer {
+            header = *answer;
+            self.answer = None;
         } else if self.linger.as_mut().is_some_and(|(timer, _)| core::mem::take(&mut timer.is_due))
         {
-            outlet.send_bare(
-                peer,
-                &Header { flags: self.farewell.flags | Flags::ASK, ..self.farewell },
-            );
+            header = Header { flags: self.farewell.flags | Flags::ASK, ..self.farewell };
         } else if let Some(flow) = &mut self.flow {
-            flow.send(peer, Header { to: flow.peer_id, ..own }, outlet);
+            return flow.send(self.address.0, &mut header, outlet);
         } else {
             self.opening.is_due = false;
-            outlet.send_bare(peer, &own);
         }
+        outlet.send_bare(self.address.0, &header);
     }
 }
 

@@ -35,19 +35,19 @@ impl<'a, X: Wire, S: Lanes<'a>> link::Lanes for Reliable<'a, X, S> {
         self.outlet.config.incarnation
     }
 
-    fn progress(&mut self, now: u64) {
-        (self.outlet.now, self.outlet.is_polling) = (now, true);
+    fn progress(&mut self, elapsed: u32) {
+        self.outlet.is_polling = true;
         let flows = self.lanes.as_mut().iter_mut().filter_map(|lane| lane.flow.as_mut());
-        flows.for_each(|flow| flow.sender.path.tick(now));
+        flows.for_each(|flow| flow.sender.path.tick(elapsed));
         (0..PACKETS).try_for_each(|_| self.receive());
-        self.lanes.as_mut().iter_mut().for_each(|lane| lane.expire(&self.outlet));
+        self.lanes.as_mut().iter_mut().for_each(|lane| lane.expire(elapsed, &self.outlet));
     }
 
-    fn conclude(&mut self) -> Option<u64> {
+    fn conclude(&mut self) -> Option<u32> {
         self.send_all();
         self.outlet.is_polling = false;
-        let deadlines = self.lanes.as_mut().iter_mut().map(|lane| lane.schedule(&self.outlet));
-        deadlines.min().filter(|&deadline| deadline != NEVER)
+        let delays = self.lanes.as_mut().iter_mut().map(|lane| lane.schedule(&self.outlet.config));
+        Some(delays.fold(NEVER, u32::min)).filter(|&delay| delay != NEVER)
     }
 
     fn hang_up(&mut self) {
@@ -88,18 +88,20 @@ impl<'a, X: Wire, S: Lanes<'a>> link::Lanes for Reliable<'a, X, S> {
             return Err(Error::TooBig { len, max });
         }
         let flow = self.lane(lane)?.status()?;
-        flow.ending
-            .or((!flow.sender.has_room(len, share)).then_some(Error::WouldBlock))
-            .map_or(Ok(()), Err)
+        if flow.ending.is_none() && flow.sender.has_room(len, share) {
+            Ok(())
+        } else {
+            Err(flow.refusal())
+        }
     }
 
     fn flush(&mut self, lane: usize) -> Result<(), Error> {
         let flow = self.lane(lane)?.status()?;
-        if flow.sender.confirmed == flow.sender.sent {
+        if flow.sender.is_confirmed() {
             return Ok(());
         }
         flow.sender.flush();
-        let error = flow.ending.unwrap_or(Error::WouldBlock);
+        let error = flow.refusal();
         self.send_now(lane);
         Err(error)
     }
@@ -117,7 +119,7 @@ impl<'a, X: Wire, S: Lanes<'a>> link::Lanes for Reliable<'a, X, S> {
     #[inline]
     fn peek(&mut self, lane: usize) -> Result<Incoming, Error> {
         let flow = self.lane(lane)?.status()?;
-        flow.receiver.peek().ok_or(flow.ending.unwrap_or(Error::WouldBlock))
+        flow.receiver.peek().ok_or_else(|| flow.refusal())
     }
 
     #[inline]
@@ -156,14 +158,14 @@ impl<'a, X: Wire, S: Lanes<'a>> link::Lanes for Reliable<'a, X, S> {
                 let has_ended = ending.is_some();
                 (wants.frame && (has_ended || receiver.peek().is_some()))
                     || wants.room.is_some_and(|len| has_ended || sender.has_room(len, share))
-                    || (wants.confirmation && (has_ended || sender.confirmed == sender.sent))
+                    || (wants.confirmation && (has_ended || sender.is_confirmed()))
             });
         !is_ready && !lane.has_news()
     }
 
     fn arm_progress(&mut self) -> bool {
-        let lanes = self.lanes.as_mut();
-        let has_packet = lanes.iter_mut().any(Lane::has_packet);
+        let lanes = self.lanes.as_ref();
+        let has_packet = lanes.iter().any(Lane::has_packet);
         lanes.iter().all(Lane::is_scheduled) && self.outlet.wire.arm(has_packet)
     }
 }

@@ -127,8 +127,7 @@ impl<'a, X: Wire, S: Lanes<'a>> Reliable<'a, X, S> {
         }
         lanes.as_mut().iter_mut().for_each(|lane| lane.id = config.incarnation.max(1));
         let share = share.min(MAX_WINDOW.into()) as u8;
-        let outlet =
-            Outlet { wire, pool, config, mtu, share, now: 0, is_polling: false, packets: 0 };
+        let outlet = Outlet { wire, pool, config, mtu, share, is_polling: false, packets: 0 };
         Ok(Self { outlet, lanes, arrival: None, turn: 0, is_busy: false })
     }
 

@@ -13,8 +13,7 @@ pub(super) struct Outlet<'a, X> {
     pub(super) mtu: u16,
     /// How many packets each lane may hold in each direction.
     pub(super) share: u8,
-    /// The time of the last poll in microseconds, and whether that is still going on.
-    pub(super) now: u64,
+    /// A poll is going on.
     pub(super) is_polling: bool,
     /// How many packets the wire has taken, wrapping.
     pub(super) packets: u32,

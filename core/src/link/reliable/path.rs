@@ -5,7 +5,7 @@ use super::config::MAX_WINDOW;
 /// The timeout before any round trip has been measured, and the least. All times are microseconds.
 const FIRST_TIMEOUT: u32 = 20_000;
 const MIN_TIMEOUT: u32 = 1000;
-const MAX_TRIP: u64 = 60_000_000;
+const MAX_TRIP: u32 = 60_000_000;
 /// Enough to keep a serial line busy.
 const MIN_WINDOW: u8 = 4;
 
@@ -32,8 +32,9 @@ struct Trip {
 #[derive(Clone, Copy, Debug)]
 struct Sample {
     stamp: u16,
-    at: u64,
-    /// It was sent between two polls, so `at` may be long before.
+    /// The time since the poll in or after which it was sent.
+    age: u32,
+    /// It was sent between two polls, so it may be much younger.
     is_rough: bool,
     /// Its answer may be lost, so the answer to a later packet would say nothing of this one.
     is_overdue: bool,
@@ -45,14 +46,15 @@ impl Path {
     }
 
     /// How long an answer may take.
+    #[cfg_attr(small, inline(never))]
     pub(super) fn timeout(&self) -> u32 {
         let timeout = |trip: Trip| trip.smoothed + (4 * trip.variation).max(MIN_TIMEOUT);
         self.trip.map_or(FIRST_TIMEOUT, timeout)
     }
 
     /// Times a packet that asks for an answer, unless another is being timed.
-    pub(super) fn start(&mut self, stamp: u16, at: u64, is_rough: bool) {
-        self.sample.get_or_insert(Sample { stamp, at, is_rough, is_overdue: false });
+    pub(super) fn start(&mut self, stamp: u16, is_rough: bool) {
+        self.sample.get_or_insert(Sample { stamp, age: 0, is_rough, is_overdue: false });
     }
 
     /// Notes that the answer to the packet being timed may have been lost.
@@ -60,22 +62,22 @@ impl Path {
         self.sample.iter_mut().for_each(|sample| sample.is_overdue = true);
     }
 
-    /// Notes the time of a new poll.
-    pub(super) fn tick(&mut self, now: u64) {
+    /// Notes a new poll.
+    pub(super) fn tick(&mut self, elapsed: u32) {
         self.sample.take_if(|sample| {
-            core::mem::take(&mut sample.is_rough)
-                && now.saturating_sub(sample.at) > MIN_TIMEOUT.into()
+            sample.age = sample.age.saturating_add(elapsed);
+            core::mem::take(&mut sample.is_rough) && sample.age > MIN_TIMEOUT
         });
     }
 
     /// Notes that the peer has had the packet stamped `echo`.
-    pub(super) fn measure(&mut self, echo: u16, now: u64) {
+    pub(super) fn measure(&mut self, echo: u16) {
         let sample = self.sample.take_if(|sample| echo.wrapping_sub(sample.stamp) as i16 >= 0);
         let Some(sample) = sample.filter(|sample| !sample.is_overdue || sample.stamp == echo)
         else {
             return;
         };
-        let whole = now.saturating_sub(sample.at).min(MAX_TRIP) as u32;
+        let whole = sample.age.min(MAX_TRIP);
         // A late echo may be from a slower path, or may follow a lost answer and a long silence.
         let time = if sample.is_overdue { whole.min(4 * self.timeout()) } else { whole };
         let first = Trip { smoothed: time, variation: time / 2, shortest: whole };

@@ -1,5 +1,6 @@
 //! The receiving half of a flow: packets in order, and what the peer has yet to be told.
 
+use super::config::Bits;
 use super::format::{self, FRAME_HEADER, HEADER, Header};
 use crate::link::{Incoming, Place};
 use crate::scb::{Pool, Queue, Scb};
@@ -13,7 +14,7 @@ pub(super) struct Receiver<'a> {
     /// The next packet in order. Those that have come after a gap, and a bit for each from there.
     pub(super) expected: u32,
     early: Queue<'a>,
-    held: u64,
+    held: Bits,
     /// How many packets it has room for in all.
     share: u8,
     pub(super) taken: u32,
@@ -58,11 +59,10 @@ impl<'a> Receiver<'a> {
         let ahead = sequence.wrapping_sub(self.expected);
         let is_new = ahead < self.credit().into() && self.held >> ahead & 1 == 0;
         // One NAK for each gap. A packet that lands in one, or a repeat, shows that the peer waits.
-        self.is_urgent |= !is_new || ahead != u64::BITS - self.held.leading_zeros();
+        self.is_urgent |= !is_new || ahead != Bits::BITS - self.held.leading_zeros();
         let Some(mut packet) = arrival.take_if(|_| is_new) else { return };
         packet.truncate(end);
-        let before = (self.held & !(u64::MAX << ahead)).count_ones() as usize;
-        insert(&mut self.early, before, packet);
+        self.early.insert((self.held & !(Bits::MAX << ahead)).count_ones() as usize, packet);
         self.held |= 1 << ahead;
         while self.held & 1 == 1 {
             self.early.pop_front().into_iter().for_each(|packet| self.ready.push_back(packet));
@@ -93,7 +93,8 @@ impl<'a> Receiver<'a> {
     }
 
     /// Whether the peer lacks any news.
-    #[inline]
+    #[cfg_attr(not(small), inline)]
+    #[cfg_attr(small, inline(never))]
     pub(super) fn is_behind(&self) -> bool {
         self.told != (self.expected, self.taken, self.credit())
     }
@@ -116,22 +117,10 @@ impl<'a> Receiver<'a> {
 
     /// Puts all its news in a packet that is about to be sent.
     #[inline]
-    pub(super) fn tell(&mut self, header: Header) -> Header {
+    pub(super) fn tell(&mut self, header: &mut Header) {
         self.told = (self.expected, self.taken, self.credit());
         (self.is_urgent, self.is_asked) = (false, self.is_asked && !self.ready.is_empty());
-        let (ack, taken, credit) = self.told;
-        Header { ack, taken, credit, echo: self.echo, held: self.held, ..header }
+        (header.ack, header.taken, header.credit) = self.told;
+        (header.echo, header.held) = (self.echo, self.held);
     }
-}
-
-/// Puts `packet` behind the first `before` of `queue`.
-fn insert<'a>(queue: &mut Queue<'a>, before: usize, packet: Scb<'a>) {
-    let after = queue.len() - before;
-    let rotate = |queue: &mut Queue<'a>, count: usize| {
-        (0..count)
-            .for_each(|_| queue.pop_front().into_iter().for_each(|first| queue.push_back(first)));
-    };
-    rotate(queue, if after == 0 { 0 } else { before });
-    queue.push_back(packet);
-    rotate(queue, after);
 }

@@ -1,7 +1,7 @@
 //! The sending half of a flow: packets that fill, wait, and are kept until they are acknowledged.
 
-use super::config::MAX_WINDOW;
-use super::format::{self, FRAME_HEADER, HEADER, Header, TRAILER};
+use super::config::{Bits, MAX_WINDOW};
+use super::format::{self, FRAME_HEADER, Flags, HEADER, Header, TRAILER};
 use super::path::Path;
 use crate::link::{Label, Source};
 use crate::scb::{Pool, Queue, Scb};
@@ -14,8 +14,8 @@ pub(super) struct Sender<'a> {
     /// holds, or that it has missed.
     unacked: Queue<'a>,
     first: u32,
-    held: u64,
-    lost: u64,
+    held: Bits,
+    lost: Bits,
     /// The packets that have not. Frames are added to the last, whose body ends here.
     pending: Queue<'a>,
     open: Option<(Scb<'a>, usize)>,
@@ -25,13 +25,14 @@ pub(super) struct Sender<'a> {
     recovered: u32,
     /// The packets sent since one asked for an answer.
     unasked: u8,
-    /// The number of the first frame. From there, the frames sent; those taken; those that a flush
-    /// waits for; and those of them that the peer has been asked about.
-    base: u32,
-    pub(super) sent: u64,
-    pub(super) confirmed: u64,
-    awaited: u64,
-    asked: u64,
+    /// The frames that have been taken, and the number of the next.
+    confirmed: u64,
+    untaken: u32,
+    /// From there: the frames sent, those that a flush waits for, and those that the peer has been
+    /// asked about.
+    sent: u32,
+    awaited: u32,
+    asked: u32,
     pub(super) path: Path,
 }
 
@@ -47,13 +48,22 @@ impl<'a> Sender<'a> {
             limit: id,
             recovered: id,
             unasked: 0,
-            base: id,
+            untaken: id,
             sent: 0,
             confirmed: 0,
             awaited: 0,
             asked: 0,
             path: Path::new(),
         }
+    }
+
+    /// The frames sent, and those of them that have been taken.
+    pub(super) fn counts(&self) -> (u64, u64) {
+        (self.confirmed + u64::from(self.sent), self.confirmed)
+    }
+
+    pub(super) fn is_confirmed(&self) -> bool {
+        self.sent == 0
     }
 
     /// The number of the next new packet.
@@ -80,7 +90,8 @@ impl<'a> Sender<'a> {
     /// Whether a frame fits, for a lane with a `share` of packets.
     #[inline]
     pub(super) fn has_room(&self, len: usize, share: u8) -> bool {
-        self.fits(len) || self.unacked.len() + self.unsent() < share.into()
+        // A peer that lies can acknowledge packets for ever, and take no frame.
+        self.sent < 1 << 31 && (self.fits(len) || self.unacked.len() + self.unsent() < share.into())
     }
 
     /// Adds a frame that there is room for.
@@ -121,18 +132,14 @@ impl<'a> Sender<'a> {
         self.awaited = self.sent;
     }
 
-    /// Whether that takes a packet of its own. Notes it as sent, if `is_sending`.
-    pub(super) fn must_ask(&mut self, is_sending: bool) -> bool {
-        let must_ask = self.awaited > self.asked.max(self.confirmed) && self.unsent() == 0;
-        if must_ask && is_sending {
-            self.asked = self.sent;
-        }
-        must_ask
+    /// Whether that takes a packet of its own.
+    pub(super) fn must_ask(&self) -> bool {
+        self.awaited > self.asked && self.unsent() == 0
     }
 
     /// Whether anything waits for the peer.
     pub(super) fn is_waiting(&self) -> bool {
-        !self.unacked.is_empty() || self.unsent() > 0 || self.awaited > self.confirmed
+        !self.unacked.is_empty() || self.unsent() > 0 || self.awaited > 0
     }
 
     /// Whether the windows let a packet with frames go.
@@ -143,44 +150,34 @@ impl<'a> Sender<'a> {
         flying < self.path.window.into() && (self.lost != 0 || (has_credit && self.unsent() > 0))
     }
 
-    /// Gives `send` the oldest lost packet or else a new one, with its number and whether it should
-    /// ask for an answer.
-    pub(super) fn send(&mut self, share: u8, send: impl FnOnce(&mut [u8], u32, bool)) {
-        if self.lost != 0 {
-            let (lost, mut send) = (self.lost.trailing_zeros(), Some(send));
+    /// The oldest lost packet or else a new one, if the windows let one go. Gives `header` the
+    /// number, and has it ask for an answer if that is due.
+    pub(super) fn pick(&mut self, share: u8, header: &mut Header) -> Option<&mut [u8]> {
+        let (mut index, mut asks, can_send) = (self.unacked.len(), false, self.can_send());
+        if can_send && self.lost != 0 {
+            (index, asks) = (self.lost.trailing_zeros() as usize, true);
             self.lost &= self.lost - 1;
-            let number = self.first.wrapping_add(lost);
-            self.each_unacked(|index, packet| {
-                send.take_if(|_| index == lost)
-                    .into_iter()
-                    .for_each(|send| send(packet, number, true));
-            });
-            return;
-        }
-        if self.pending.is_empty() {
-            self.close();
-        }
-        let Some(mut packet) = self.pending.pop_front() else { return };
-        let (number, count) = (self.next(), self.unacked.len() + 1);
-        // Those that have been acknowledged without asking do not count.
-        self.unasked = (self.unasked + 1).min(count as u8);
-        // By interval, under pressure on the pool or the peer's room, or for a flush.
-        let asks = self.must_ask(true)
-            || self.unasked >= (self.path.window / 8).max(2)
-            || (2 * count > share.into() && self.unsent() == 0)
-            || number.wrapping_add(1) == self.limit;
-        self.unasked *= u8::from(!asks);
-        send(&mut packet, number, asks);
-        self.unacked.push_back(packet);
-    }
-
-    fn each_unacked(&mut self, mut visit: impl FnMut(u32, &mut [u8])) {
-        for index in 0..self.unacked.len() as u32 {
-            if let Some(mut packet) = self.unacked.pop_front() {
-                visit(index, &mut packet);
-                self.unacked.push_back(packet);
+        } else {
+            if can_send {
+                if self.pending.is_empty() {
+                    self.close();
+                }
+                self.unacked.push_back(self.pending.pop_front()?);
+                // Those that have been acknowledged without asking do not count.
+                self.unasked = (self.unasked + 1).min(self.unacked.len() as u8);
+                // By interval, or under pressure on the pool or the peer's room.
+                asks = self.unasked >= (self.path.window / 8).max(2)
+                    || (2 * self.unacked.len() > share.into() && self.unsent() == 0)
+                    || self.next() == self.limit;
             }
+            if self.must_ask() {
+                (self.asked, asks) = (self.sent, true);
+            }
+            self.unasked *= u8::from(!(asks && can_send));
         }
+        header.sequence = self.first.wrapping_add(index as u32);
+        header.flags |= if asks { Flags::ASK } else { Flags::empty() };
+        can_send.then(|| self.unacked.get_mut(index))?
     }
 
     /// Acts on what a packet says of this side's, the last of which had `stamp`. Returns whether any
@@ -219,22 +216,26 @@ impl<'a> Sender<'a> {
 
     /// Notes that the peer has taken the frames before `taken`. Returns whether that was news.
     pub(super) fn confirm(&mut self, taken: u32) -> Result<bool, Violation> {
-        let more = taken.wrapping_sub(self.base).wrapping_sub(self.confirmed as u32) as i32;
-        let confirmed = self.confirmed + more.max(0) as u64;
-        self.confirmed = (confirmed <= self.sent).then_some(confirmed).ok_or(Violation::Count)?;
+        let more = (taken.wrapping_sub(self.untaken) as i32).max(0) as u32;
+        self.sent = self.sent.checked_sub(more).ok_or(Violation::Count)?;
+        (self.confirmed, self.untaken) =
+            (self.confirmed + u64::from(more), self.untaken.wrapping_add(more));
+        (self.awaited, self.asked) =
+            (self.awaited.saturating_sub(more), self.asked.saturating_sub(more));
         Ok(more > 0)
     }
 
     /// Goes back to each packet that the peer lacks, though it has had one that was sent later.
     fn find_losses(&mut self, echo: u16, stamp: u16) {
         let age = |sent: u16| stamp.wrapping_sub(sent);
-        let is_missed = |packet: &[u8]| age(Header::stamp_of(packet)) >= age(echo);
-        // Without a gap, the first packet is the one that was sent first.
-        if self.held == 0 && !self.unacked.front().is_some_and(|packet| is_missed(packet)) {
-            return;
-        }
         let mut missed = 0;
-        self.each_unacked(|index, packet| missed |= u64::from(is_missed(packet)) << index);
+        for (index, packet) in self.unacked.iter().enumerate() {
+            missed |= Bits::from(age(Header::stamp_of(packet)) >= age(echo)) << index;
+            // Without a gap, the first packet is the one that was sent first.
+            if self.held | missed == 0 {
+                return;
+            }
+        }
         let news = missed & !(self.held | self.lost);
         self.lost |= news;
         if let Some(last) = news.checked_ilog2()

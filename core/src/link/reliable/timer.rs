@@ -2,13 +2,14 @@
 
 use super::Config;
 
-/// The deadline of what has none.
-pub(super) const NEVER: u64 = u64::MAX;
+/// The delay of what has no deadline. All times are microseconds, counted down from poll to poll.
+pub(super) const NEVER: u32 = u32::MAX;
 
 /// A timeout that doubles while nothing moves.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Timer {
-    deadline: Option<u64>,
+    /// 0 unless it is running.
+    left: u32,
     backoff: u8,
     /// The timeouts since the peer was last heard.
     pub(super) unanswered: u16,
@@ -20,13 +21,14 @@ pub(super) struct Timer {
 
 impl Timer {
     pub(super) const IDLE: Self =
-        Self { deadline: None, backoff: 0, unanswered: 0, is_due: false, packets: 0 };
+        Self { left: 0, backoff: 0, unanswered: 0, is_due: false, packets: 0 };
     pub(super) const DUE: Self = Self { is_due: true, ..Self::IDLE };
 
-    /// Returns whether the deadline has just passed. The wire has taken `packets` in all.
+    /// Returns whether it has just run out. The wire has taken `packets` in all.
     #[inline]
-    pub(super) fn expire(&mut self, now: u64, packets: u32) -> bool {
-        let has_passed = self.deadline.take_if(|deadline| now >= *deadline).is_some();
+    pub(super) fn expire(&mut self, elapsed: u32, packets: u32) -> bool {
+        let has_passed = self.is_running() && elapsed >= self.left;
+        self.left = self.left.saturating_sub(elapsed);
         if has_passed {
             // A packet that is still waiting for its turn on a moving wire was not ignored.
             let is_queued = self.is_due && packets != self.packets;
@@ -36,16 +38,17 @@ impl Timer {
         has_passed
     }
 
-    /// Starts it unless it is running, and returns its deadline.
-    #[inline]
-    pub(super) fn run(&mut self, now: u64, timeout: u32, config: &Config) -> u64 {
-        *self.deadline.get_or_insert_with(|| {
-            let longest = config.longest_backoff.max(timeout);
-            now.saturating_add((u64::from(timeout) << self.backoff).min(longest.into()))
-        })
+    /// Starts it unless it is running, and returns the time left. `timeout` is not 0.
+    #[cfg_attr(small, inline(never))]
+    pub(super) fn run(&mut self, timeout: u32, config: &Config) -> u32 {
+        if !self.is_running() {
+            let longest = config.longest_backoff.max(timeout).min(NEVER - 1);
+            self.left = timeout.saturating_mul(1 << self.backoff).min(longest);
+        }
+        self.left
     }
 
     pub(super) fn is_running(&self) -> bool {
-        self.deadline.is_some()
+        self.left != 0
     }
 }

@@ -1,20 +1,41 @@
-//! The board under the measured images. Each but the empty one echoes what it receives, sleeps when
-//! it can, and keeps its state in statics, so that this counts as RAM.
+//! The board under the measured images: Arm's MPS2 with a Cortex-M4. Each image but the empty one
+//! echoes what it receives, and sleeps when it can.
 #![no_std]
+
+pub mod uart;
 
 use core::ptr::NonNull;
 use core::task::Waker;
 use core::time::Duration;
 
-use lapwing::channel::{Channel, Config, Layout, Side};
-use lapwing::domain::{Domain, Event};
+use lapwing::Error;
+use lapwing::channel::{self, Config, Layout, Side};
+use lapwing::domain::{Domain, Event, Message, Storage};
 use lapwing::link::Link;
 use lapwing::port::{Doorbell, Memory};
+use lapwing::scb;
 
 /// The longest message that is echoed.
 pub const MESSAGE: usize = 64;
+/// The pool of each domain.
+pub const POOL: scb::Config = scb::Config::new(4).with_immediate(MESSAGE);
 
 const SHARED_SIZE: usize = 4096;
+
+/// The storage of a domain with one lane.
+pub type OneLane<const REGIONS: usize = 0> =
+    Storage<&'static mut [u8], 1, { POOL.scbs() }, { POOL.arena_size() }, REGIONS>;
+/// The channel in the shared RAM.
+pub type Channel = channel::Channel<Memory, SendEvent>;
+
+/// Makes a handle that lives on the stack of `main` count as RAM.
+#[macro_export]
+macro_rules! count {
+    ($handle:ty) => {
+        #[used]
+        static mut HANDLE: core::mem::MaybeUninit<$handle> = core::mem::MaybeUninit::uninit();
+    };
+}
 
 /// Wakes the other core.
 #[derive(Clone, Copy)]
@@ -27,9 +48,9 @@ impl Doorbell for SendEvent {
     }
 }
 
-/// Side B of the channel in the shared RAM.
+/// Starts side B.
 #[inline(always)]
-pub fn channel() -> Channel<Memory, SendEvent> {
+pub fn channel() -> Channel {
     unsafe extern "C" {
         static mut _shared: u32;
     }
@@ -48,16 +69,20 @@ fn now() -> Duration {
     Duration::new((ticks / 100).into(), ticks % 100 * 10_000_000)
 }
 
-/// Echoes on lane 0 for ever. A reply that finds no room waits in the endpoint's queue.
+/// Gives each message of lane 0 to `reply`, again and again until that succeeds.
 #[inline(always)]
-pub fn echo(domain: &mut Domain<'_, impl Link>, buffer: &mut [u8; MESSAGE]) -> ! {
+pub fn serve<'a, L: Link>(
+    domain: &mut Domain<'a, L>,
+    buffer: &mut [u8; MESSAGE],
+    mut reply: impl FnMut(&mut Domain<'a, L>, Message, &[u8]) -> Result<(), Error>,
+) -> ! {
     let Ok(_) = domain.create(0) else { halt() };
     loop {
         let deadline = domain.poll(now(), |domain, event| {
             if let Event::Message(message) = event
                 && let Some(bytes) = buffer.get_mut(..message.len)
                 && domain.read(0, bytes).is_ok()
-                && domain.try_send(message.endpoint, message.tag, &*bytes).is_err()
+                && reply(domain, message, bytes).is_err()
             {
                 domain.defer();
             }

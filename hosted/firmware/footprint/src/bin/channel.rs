@@ -7,6 +7,8 @@ use footprint::{MESSAGE};
 use lapwing::Error;
 use lapwing::ring::{Consume, Produce};
 
+footprint::count!(footprint::Channel);
+
 #[cortex_m_rt::entry]
 fn main() -> ! {
     static mut BUFFER: [u8; MESSAGE] = [0; MESSAGE];

@@ -2,14 +2,13 @@
 #![no_std]
 #![no_main]
 
-
-use footprint::{MESSAGE, halt};
-use lapwing::domain::{Config, Storage};
+use footprint::{MESSAGE, OneLane, POOL, SendEvent, halt};
+use lapwing::domain::{Config, Domain};
 use lapwing::link::Shm;
-use lapwing::scb;
+use lapwing::port::Memory;
 
-const POOL: scb::Config = scb::Config::new(4).with_immediate(MESSAGE);
-static STORAGE: Storage<&mut [u8], 1, { POOL.scbs() }, { POOL.arena_size() }, 0> = Storage::new();
+static STORAGE: OneLane = OneLane::new();
+footprint::count!(Domain<'_, Shm<Memory, SendEvent>>);
 
 #[cortex_m_rt::entry]
 fn main() -> ! {
@@ -17,5 +16,7 @@ fn main() -> ! {
 
     let link = Shm::new([footprint::channel()]);
     let Ok(mut domain) = STORAGE.take(link, Config::new(POOL)) else { halt() };
-    footprint::echo(&mut domain, BUFFER)
+    footprint::serve(&mut domain, BUFFER, |domain, message, bytes| {
+        domain.try_send(message.endpoint, message.tag, bytes)
+    })
 }
