@@ -2,8 +2,7 @@
 #![no_std]
 #![no_main]
 
-
-use footprint::{MESSAGE};
+use footprint::MESSAGE;
 use lapwing::Error;
 use lapwing::ring::{Consume, Produce};
 

@@ -1,0 +1,94 @@
+//! The images that `size` measures do send and receive.
+
+use boot::guest::Folder;
+use boot::{LIMIT, Process, image, qemu};
+use lapwing::bat::{Access, Key};
+use lapwing::channel::{Config, Layout, Side};
+use lapwing::domain::{self, Domain, Endpoint, Storage};
+use lapwing_hosted::wire::{Packets, Tty};
+use lapwing_hosted::{Channel, HostedLink, Mapping, Node, Range};
+
+const SHARED_SIZE: usize = 4096;
+
+/// Boots an image, with the board's RAM at 0x2100_0000 in a file. Returns the start of that too.
+fn boot(name: &str) -> (Process, Mapping, Folder) {
+    let folder = Folder::default();
+    let mut qemu = qemu("arm");
+    qemu.args(["-object", "memory-backend-file,id=ram,size=16M,mem-path=ram,share=on"]);
+    qemu.args(["-M", "mps2-an386,memory-backend=ram", "-serial", "pty", "-kernel"]);
+    qemu.arg(image("thumbv7em-none-eabihf", name)).current_dir(folder.path(""));
+    let shared = Mapping::open(folder.path("ram"), Range::new(0, SHARED_SIZE), 0).unwrap();
+    (Process::start(&mut qemu), shared, folder)
+}
+
+fn messages() -> impl Iterator<Item = (u16, Vec<u8>)> {
+    (0..200).map(|tag| (tag, (0..tag % 65).map(|at| (3 * at + tag) as u8).collect()))
+}
+
+/// Sends bursts that are as long as `burst`, and then takes their echoes.
+fn check_echo(mut node: Node<'_, impl HostedLink>, guest: Endpoint, burst: usize) {
+    node.set_timeout(Some(LIMIT));
+    for burst in messages().collect::<Vec<_>>().chunks(burst) {
+        burst.iter().for_each(|(tag, bytes)| node.send(guest, *tag, bytes).unwrap());
+        for (tag, bytes) in burst {
+            let mut echo = [0; 64];
+            let (echoed, len) = node.recv(guest, &mut echo).unwrap();
+            assert_eq!((echoed, &echo[..len]), (*tag, &bytes[..]));
+        }
+    }
+}
+
+#[test]
+fn the_channel_echoes() {
+    let (_guest, shared, _folder) = boot("channel");
+    let mut channel = Channel::new(shared, Config::new(Side::A, Layout::fit(SHARED_SIZE))).unwrap();
+    channel.set_timeout(Some(LIMIT));
+    for (tag, bytes) in messages() {
+        let mut echo = [0; 64];
+        channel.send(tag.into(), &bytes).unwrap();
+        let (echoed, len) = channel.recv_into(&mut echo).unwrap();
+        assert_eq!((echoed, &echo[..len]), (tag.into(), &bytes[..]));
+    }
+}
+
+#[test]
+fn the_domains_echo_more_than_their_ring_holds() {
+    for name in ["domain", "queues"] {
+        let ((_guest, shared, _folder), storage) = (boot(name), Storage::new());
+        let (node, guest) = Node::shm(&storage, shared, Side::A).unwrap();
+        check_echo(node, guest, 34);
+    }
+}
+
+#[test]
+fn the_domain_with_accesses_puts_and_serves() {
+    let ((_guest, shared, _folder), storage) = (boot("accesses"), Storage::<Vec<u8>>::new());
+    let (mut node, guest) = Node::shm(&storage, shared, Side::A).unwrap();
+    node.set_timeout(Some(LIMIT));
+    let own = node.get_mut().register_at(0, vec![0; 16], Access::WRITE).unwrap();
+
+    node.get_mut().put(guest, Key::fixed(0).at(1), b"there", 0).unwrap();
+    node.get_mut().get(guest, Key::fixed(0).at(0), vec![9; 6], 0).unwrap();
+    assert_eq!(node.completion().unwrap().result, Ok(()));
+    assert_eq!(node.completion().unwrap().buffer.unwrap(), b"\0there");
+
+    node.send(guest, 3, b"back").unwrap();
+    let mut bytes = [0; 4];
+    let has_come = |domain: &mut Domain<'_, _, _>| {
+        domain.read_region(own, 3, &mut bytes)?;
+        if &bytes == b"back" { Ok(()) } else { Err(lapwing::Error::WouldBlock) }
+    };
+    node.until(Domain::hold, has_come).unwrap();
+}
+
+#[test]
+fn the_serial_domain_echoes() {
+    let (mut guest, _, _folder) = boot("serial");
+    let line = guest.says("char device redirected to ");
+    let tty = Tty::open(line.split_once(' ').unwrap().0, 115_200).unwrap();
+    let (mut packets, storage) = (Packets::new(), <Storage>::new());
+    let link = packets.link(tty.wire(128).unwrap(), [(0, 0)]).unwrap();
+    let mut node = Node::new(storage.take(link, domain::Config::DEFAULT).unwrap());
+    let endpoint = node.create(0).unwrap();
+    check_echo(node, endpoint, 4);
+}
