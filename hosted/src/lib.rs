@@ -7,7 +7,7 @@
 //! | Several domains from one thread | [`WaitSet`] |
 //! | A bare channel, with calls that wait | [`Channel`] |
 //! | UDP or a serial device | [`wire`] |
-//! | A bad network to test on | [`sim`] |
+//! | A bad network, or caches that are not coherent, to test on | [`sim`] |
 //! | A NIC, or a device of your own, to test on | [`fake`] |
 //!
 //! A waiting side spins briefly and then sleeps on a futex. It notices a peer process that dies,

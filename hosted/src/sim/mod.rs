@@ -1,4 +1,5 @@
-//! A seeded network with a virtual clock, to test programs on a bad wire.
+//! Seeded simulators: a [`Network`] with a virtual clock, to test programs on a bad wire, and a
+//! [`SimMemory`], to test layouts under caches that are not coherent.
 //!
 //! Nothing here reads the real clock or starts a thread. So a test of minutes takes milliseconds,
 //! and the same seed replays it exactly.
@@ -29,6 +30,7 @@
 //! # Ok::<(), lapwing_hosted::Error>(())
 //! ```
 
+mod cache;
 mod conditions;
 mod state;
 
@@ -37,6 +39,7 @@ use std::convert::Infallible;
 use std::rc::Rc;
 use std::time::Duration;
 
+pub use cache::{Hazard, SimMemory, SimSide};
 pub use conditions::Conditions;
 use lapwing::port::Wire;
 

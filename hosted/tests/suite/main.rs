@@ -1,5 +1,6 @@
 //! Tests of the hosted library, and of the command as a user runs it.
 
+mod cache;
 mod channel;
 mod domain;
 mod mapping;

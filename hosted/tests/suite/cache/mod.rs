@@ -1,0 +1,9 @@
+//! Caches that are not coherent: the simulator, the `Cached` window, and all that runs on it.
+
+mod channel;
+mod domain;
+mod fifo;
+mod lines;
+mod rig;
+mod sim;
+mod window;
