@@ -65,6 +65,11 @@ impl Bell {
 
 pub(crate) fn ring(word: &AtomicU32) {
     word.fetch_add(1, Ordering::Release);
+    wake(word);
+}
+
+/// Wakes all who sleep on `word`, which has been changed.
+pub(crate) fn wake(word: &AtomicU32) {
     // Several threads may be asleep on it. If this fails, so did their futex waits.
     let _ = futex::wake(word, Flags::empty(), i32::MAX as u32);
 }

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ptr::NonNull;
+use std::sync::atomic::Ordering;
 
 use lapwing::link::Atomic;
 use lapwing::port::{Direct, OutOfRange, Register, Window};
@@ -63,7 +64,11 @@ impl<'a> Bus<'a> {
     /// [waits](super::Port::wait_for_interrupt) on it.
     pub fn interrupt(self, node: u16, offset: usize) {
         let word = self.registers(node).at(offset, 4).ok();
-        word.and_then(|at| self.0.mapping.futex_word(at)).into_iter().for_each(bell::ring);
+        let Some(word) = word.and_then(|at| self.0.mapping.futex_word(at)) else { return };
+        // A register is little-endian, so the processor's own addition will not do.
+        let count = u32::from_le(word.load(Ordering::Relaxed)).wrapping_add(1);
+        word.store(count.to_le(), Ordering::Release);
+        bell::wake(word);
     }
 }
 

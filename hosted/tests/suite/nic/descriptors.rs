@@ -6,6 +6,7 @@ use lapwing::bat::{Access, Entry, Key, Mirror};
 use lapwing::link::Update;
 use lapwing::link::nic::registers::{Context, Events, Fault};
 use lapwing::link::nic::{ByteCounter, MAX_PAYLOAD, ONE, Work, ZERO};
+use lapwing::port::Window;
 use lapwing::{Error, Refusal};
 use lapwing_hosted::fake::{Behaviour, Board, Bus, Device, FakeNic, Faults, NicPort};
 use rustix::thread::{Pid, gettid};
@@ -69,7 +70,9 @@ fn each_atomic_changes_its_word_and_no_other() {
             let counter = a.post(b.address, Work::Atomic(remote, update), operand, size);
             settle(&mut device);
             let mut expected = vec![0xFF; 24];
-            expected[8..8 + size].copy_from_slice(&after.to_le_bytes()[..size]);
+            // The operand is the device's, and little-endian. The word is its owner's.
+            let (narrow, wide) = ((after as u32).to_ne_bytes(), after.to_ne_bytes());
+            expected[8..8 + size].copy_from_slice(if size == 4 { &narrow } else { &wide });
             assert_eq!(
                 (result(&counter), contents(&words)),
                 (Ok(returned), expected),
@@ -80,13 +83,14 @@ fn each_atomic_changes_its_word_and_no_other() {
 }
 
 #[test]
-fn a_put_of_zero_clears_a_remote_byte_counter_and_an_add_of_one_bumps_it() {
+fn a_put_of_zero_clears_a_remote_counter_and_an_add_of_one_bumps_it() {
     let (mut device, [mut a, mut b]) = fabric();
-    let counter = b.counter(1000);
+    let counter = b.counter(0);
+    counter.write(0, &1000_u32.to_ne_bytes()).unwrap();
     let remote = b.register(0, &counter, Access::WRITE | Access::ATOMIC).at(0);
     a.post(b.address, Work::Atomic(remote, Update::Add), ONE, 4);
     settle(&mut device);
-    assert_eq!(ByteCounter(0).remaining(&counter), Ok(1001));
+    assert_eq!(contents(&counter)[..4], 1001_u32.to_ne_bytes());
     a.post(b.address, Work::Put(remote), ZERO, 8);
     settle(&mut device);
     assert_eq!((ByteCounter(0).remaining(&counter), result(&counter)), (Ok(0), Ok(0)));
