@@ -1,7 +1,5 @@
 //! Connecting, closing, resetting and splitting.
 
-use std::time::{Duration, Instant};
-
 use lapwing::channel::{Channel, Config, Layout, Side};
 use lapwing::port::NoDoorbell;
 use lapwing::ring::{Consume, Produce};
@@ -256,32 +254,4 @@ fn a_sender_without_a_receiver_does_not_wait_for_a_handshake() {
     let (mut tx, _) = ram.boot(Side::A).split();
     assert_eq!(tx.send(0, &[]), Err(Error::Closed));
     assert!(!tx.arm_send(0));
-}
-
-#[test]
-fn four_threads_move_messages_both_ways() {
-    fn patiently<T>(mut attempt: impl FnMut() -> Result<T, Error>) -> T {
-        let start = Instant::now();
-        loop {
-            match attempt() {
-                Err(Error::WouldBlock | Error::NotConnected)
-                    if start.elapsed() < Duration::from_secs(60) =>
-                {
-                    std::thread::yield_now()
-                }
-                result => return result.unwrap(),
-            }
-        }
-    }
-    let payload = |n: u32| vec![n as u8; n as usize % 57];
-    let ram = Ram::filled(SMALL.region_size(), noise(3));
-    std::thread::scope(|scope| {
-        for side in [Side::A, Side::B] {
-            let (mut tx, mut rx) = ram.boot(side).split();
-            scope.spawn(move || (0..5000).for_each(|n| patiently(|| tx.send(n, &payload(n)))));
-            scope.spawn(move || {
-                (0..5000).for_each(|n| assert_eq!(patiently(|| recv(&mut rx)), (n, payload(n))))
-            });
-        }
-    });
 }

@@ -2,6 +2,7 @@
 
 mod arbiter;
 mod bat;
+mod bytes;
 mod channel;
 mod fifo;
 #[cfg(feature = "cas")]
@@ -17,4 +18,5 @@ mod ring;
 mod scb;
 mod snapshot;
 mod support;
+mod threads;
 mod wake;
