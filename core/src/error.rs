@@ -6,6 +6,7 @@ use crate::port::OutOfRange;
 
 /// Why an operation was refused. A refused operation sends, consumes and allocates nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 // After a tag of one byte, each `?` on a 32-bit core would call `memcpy` for the unaligned rest.
 #[repr(u32)]
@@ -57,6 +58,7 @@ pub enum Error {
 
 /// Why an access to registered memory is not allowed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Refusal {
     /// No memory has that key, or has it any longer.
@@ -87,6 +89,7 @@ impl Refusal {
 
 /// The end of an epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Reset {
     /// What ended it.
@@ -98,6 +101,7 @@ pub struct Reset {
 
 /// What ended an epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Cause {
     /// The peer restarted, or asked for a new epoch.
@@ -112,6 +116,7 @@ pub enum Cause {
 
 /// A value from the peer that the protocol does not allow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Violation {
     /// A frame or packet has a length that is not allowed, or runs past the end of its ring.
@@ -130,6 +135,7 @@ pub enum Violation {
 
 /// The first part of the layout on which two sides differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Mismatch {
     /// The part that differs.
@@ -142,6 +148,7 @@ pub struct Mismatch {
 
 /// A part of the layout that both sides must agree on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Field {
     /// The number that marks a format as Lapwing's.
@@ -164,6 +171,7 @@ pub enum Field {
 
 /// Why a part could not be built. Nothing was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum ConfigError {
     /// The line size is not a power of two from 8 to 128.

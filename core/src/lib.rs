@@ -43,6 +43,8 @@
 //! `alloc` makes `Vec<u8>` and `Box<[u8]>` [buffers](port::Buffer). The crate still allocates
 //! nothing.
 //!
+//! `defmt` implements `Format` of `defmt` 1 for the errors.
+//!
 //! `embedded-io` adds `port::Serial`, a wire on any stream of `embedded-io` 0.7.
 
 #![no_std]
@@ -77,3 +79,13 @@ mod sync;
 mod time;
 
 pub use error::{Cause, ConfigError, Error, Field, Mismatch, Refusal, Reset, Violation};
+
+// The derives require the same of all that these contain.
+#[cfg(feature = "defmt")]
+const _: () = {
+    use static_assertions::assert_impl_all;
+    assert_impl_all!(Error: defmt::Format);
+    assert_impl_all!(ConfigError: defmt::Format);
+    assert_impl_all!(port::OutOfRange: defmt::Format);
+    assert_impl_all!(port::PostError: defmt::Format);
+};

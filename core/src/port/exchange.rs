@@ -48,6 +48,7 @@ pub struct Posted {
 
 /// Why a post met nobody.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum PostError {
     /// The device is short of something. The same post may work later.

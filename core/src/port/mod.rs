@@ -215,6 +215,7 @@ impl Doorbell for NoDoorbell {
 
 /// An access was misaligned, or outside the memory that it was aimed at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct OutOfRange;
 
 impl fmt::Display for OutOfRange {
