@@ -201,7 +201,7 @@ pub enum ConfigError {
         /// The bytes in a line of the cache.
         size: usize,
     },
-    /// Memory whose cache is maintained starts or ends within a line.
+    /// The memory starts within a word, or starts or ends within a line of a maintained cache.
     Misaligned,
 }
 
@@ -321,7 +321,7 @@ impl fmt::Display for ConfigError {
             Self::CacheLine { size } => {
                 return write!(f, "the line size must be at least the cache's, which is {size}");
             }
-            Self::Misaligned => "cached memory must start and end on a cache line",
+            Self::Misaligned => "the memory must be whole words, and if cached whole lines",
         })
     }
 }

@@ -97,3 +97,8 @@ static_assertions::assert_impl_all!(Error: Send, Sync);
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 struct Readme;
+
+/// And that of the porting guide.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/porting.md")]
+struct Porting;

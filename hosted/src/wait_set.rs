@@ -163,11 +163,12 @@ impl WaitSet {
 
     /// Sleeps unless something has rung since [`listen`](Self::listen).
     pub(crate) fn sleep(&mut self, deadline: Option<Duration>) {
+        // This comes first: firmware that started between the two would count as neither.
+        let awaits_peer = self.bells.iter().any(Bell::is_unstarted);
         let hears_all = self.waits.len() > self.bells.len()
             && self.bells.iter().all(|bell| bell.owner() != Some(0))
             && !self.is_deaf
             && (self.epoll.is_none() || self.bells.is_empty());
-        let awaits_peer = self.bells.iter().any(Bell::is_unstarted);
         let nap = if !hears_all { Some(self.nap) } else { awaits_peer.then_some(UNSTARTED) };
         self.nap = (self.nap * 2).min(NAPS.1);
         let deadline = deadline.into_iter().chain(nap.map(|nap| now() + nap)).min();

@@ -175,11 +175,12 @@ impl Identity {
         let own = self.block(window);
         // The ack goes first, so that a peer still in the old epoch never sees it start again.
         own.store(Word::Ack, 0);
+        // Whoever finds the magic number may rely on these two.
+        own.store(Word::Options, self.options.bits());
+        own.store(Word::Owner, self.owner);
         for &(field, word) in &TERMS {
             own.store(word, term(&self.layout, field));
         }
-        own.store(Word::Options, self.options.bits());
-        own.store(Word::Owner, self.owner);
         // An id that the peer's ack already names would look accepted.
         let taken = own.peer().load(Word::Ack) & ID;
         loop {
@@ -228,7 +229,7 @@ fn term(layout: &Layout, field: Field) -> u32 {
         Field::Align => layout.ring(Side::A).align(),
         Field::RingAToB => layout.ring(Side::A).size(),
         Field::RingBToA => layout.ring(Side::B).size(),
-        Field::Features | Field::Mtu => 0,
+        _ => 0,
     }
 }
 

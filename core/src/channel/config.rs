@@ -98,9 +98,15 @@ impl Layout {
     #[inline(always)]
     pub(super) fn check(&self, window_size: usize) -> Result<(), ConfigError> {
         self.ring(Side::A).check()?;
-        self.ring(Side::B).check()?;
-        let needed = self.region_size();
-        if needed > window_size { Err(ConfigError::TooSmall { needed }) } else { Ok(()) }
+        self.check_ring(Side::B, window_size)
+    }
+
+    /// The same, as far as the ring that `sender` writes.
+    #[inline(always)]
+    pub(super) fn check_ring(&self, sender: Side, window_size: usize) -> Result<(), ConfigError> {
+        self.ring(sender).check()?;
+        let fits = self.base(sender).saturating_add(self.ring(sender).region_size()) <= window_size;
+        if fits { Ok(()) } else { Err(ConfigError::TooSmall { needed: self.region_size() }) }
     }
 
     /// The ring that `sender` writes, once the layout has been checked.

@@ -2,8 +2,8 @@
 //!
 //! Each side builds a [`Channel`] on the same memory, whatever that holds, in either order.
 //! [`Produce`] and [`Consume`] are its operations, and each of them also moves the handshake on.
-//! Nothing else may write to the memory while a side runs, so firmware keeps it in a `NOLOAD`
-//! section rather than `.bss`.
+//! Nothing else may write to the memory while a side runs. So firmware keeps it out of every
+//! section: start-up code clears `.bss`, and some loaders clear even `NOLOAD`.
 //!
 //! # Epochs
 //!
@@ -88,7 +88,7 @@ pub use snapshot::{Phase, SideSnapshot, Snapshot};
 
 use static_assertions::assert_impl_all;
 
-use self::block::{Block, Identity, Word};
+use self::block::{Identity, Word};
 use crate::port::{Doorbell, Memory, NoDoorbell, Window};
 use crate::ring::{Consume, Consumer, End, Inlet, Outlet, Produce, Producer};
 use crate::{Cause, ConfigError, Error, Reset, Violation};
@@ -121,14 +121,19 @@ pub struct Channel<W: Window, D: Doorbell = NoDoorbell> {
 impl<W: Window + Clone, D: Doorbell + Clone> Channel<W, D> {
     /// Starts one side at the beginning of `window`. `doorbell` wakes the other side.
     ///
+    /// Stop using an earlier channel on this side first. A [`Sender`] that is left of one gets
+    /// [`Error::Closed`].
+    ///
     /// # Errors
     /// The layout is invalid or does not fit.
     pub fn new(window: W, doorbell: D, config: Config) -> Result<Self, ConfigError> {
         let Config { side, layout, .. } = config;
         layout.ring(side).check_cache(&window)?;
         layout.check(window.size())?;
-        let mut first = Identity::new(config, Block::new(&window, side).recall(Word::Id), 0);
+        let last = window.load_own(block::offset(side, Word::Id));
+        let mut first = Identity::new(config, last.or(Err(ConfigError::Misaligned))?, 0);
         first.announce(&window, &doorbell);
+        // Moving `first` would link in `memcpy`.
         let id = first.id;
         let consumer = Consumer::stopped(End::new(
             window.clone(),

@@ -105,34 +105,40 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
             self.state = State::Seen;
             self.signal(Word::Ack, peer_id);
         }
-        if !(is_new && was_connected) {
-            if self.state == State::Seen && peer_id != 0 && peer.ack & ID == self.own.id {
-                self.own.compare(&self.consumer.end.window)?;
-                self.consumer.start(self.block().peer().sleeps());
-                self.state = State::Ready;
-                self.signal(Word::Ack, peer_id | READY);
-            }
-            let is_lost = if self.state == State::Seen || !peer.is_ready_for(self.own.id) {
-                // If connected, the peer has begun to restart. If our id is gone, something has
-                // wiped the block, such as the start-up code of a peer that keeps it in `.bss`.
-                was_connected || self.block().recall(Word::Id) != self.own.id
-            } else if !peer.streams_to(self.own.id) {
-                self.state = self.state.max(State::Connected);
-                return Ok(());
-            } else if peer.from & LEFT == 0 {
-                self.state = State::Streaming;
-                return Ok(());
-            } else {
-                true
-            };
-            if is_lost {
-                self.reset();
-            }
+        let was_cut_off = is_new && was_connected;
+        if !was_cut_off && self.advance(peer, was_connected)? {
+            return Ok(());
         }
         if !was_connected {
             return Err(Error::NotConnected);
         }
         Err(Error::Reset(Reset { cause: Cause::Peer, confirmed: sender.map_or(0, Sender::stop) }))
+    }
+
+    /// Takes steps 3 and 4, or starts again. Returns whether this side is connected.
+    #[inline]
+    fn advance(&mut self, peer: Status, was_connected: bool) -> Result<bool, Error> {
+        let (id, peer_id) = (self.own.id, peer.id & ID);
+        if self.state == State::Seen && peer_id != 0 && peer.ack & ID == id {
+            self.own.compare(&self.consumer.end.window)?;
+            self.consumer.start(self.block().peer().sleeps());
+            self.state = State::Ready;
+            self.signal(Word::Ack, peer_id | READY);
+        }
+        if self.state == State::Seen || !peer.is_ready_for(id) {
+            // If connected, the peer has begun to restart. If our id is gone, something has wiped
+            // the block, such as the start-up code of a peer that keeps the region in `.bss`.
+            if was_connected || self.block().recall(Word::Id) != id {
+                self.reset();
+            }
+        } else if !peer.streams_to(id) {
+            self.state = self.state.max(State::Connected);
+        } else if peer.from & LEFT == 0 {
+            self.state = State::Streaming;
+        } else {
+            self.reset();
+        }
+        Ok(self.state >= State::Connected)
     }
 
     /// [`Inlet::refresh`].

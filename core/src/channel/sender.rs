@@ -62,6 +62,9 @@ impl<W: Window, D: Doorbell> Sender<W, D> {
     /// # Errors
     /// See [the module](super#errors). Only the receiver reports a mismatch.
     pub fn poll(&mut self) -> Result<Epoch, Error> {
+        if self.is_replaced() {
+            return Err(Error::Closed);
+        }
         let View { epoch, ready, closed, last } = self.view();
         if self.state != State::Stopped && (!ready || epoch != self.epoch) {
             let by_peer = epoch.local == self.epoch.local || epoch.peer != self.epoch.peer;
@@ -85,6 +88,13 @@ impl<W: Window, D: Doorbell> Sender<W, D> {
     #[inline]
     fn block(&self) -> Block<'_, W> {
         Block::new(&self.producer.end.window, self.side)
+    }
+
+    /// Whether this side has started again, so that the ring is another sender's. A block that has
+    /// been wiped says nothing of that.
+    fn is_replaced(&self) -> bool {
+        let boot = self.block().recall(Word::Boot);
+        boot != self.boot && boot != 0
     }
 
     fn view(&self) -> View {
@@ -176,16 +186,18 @@ impl<W: Window, D: Doorbell> Outlet<W, D> for Sender<W, D> {
 
     fn fail(&mut self, violation: Violation) -> Error {
         // The cursor of a newer epoch looks like a lie in this one.
-        if let Err(reset @ Error::Reset(_)) = self.poll() {
-            return reset;
+        match self.poll() {
+            Err(reset @ Error::Reset(_)) => reset,
+            _ if self.is_replaced() => Error::Closed,
+            _ => Error::Reset(Reset { cause: Cause::Violation(violation), confirmed: self.stop() }),
         }
-        Error::Reset(Reset { cause: Cause::Violation(violation), confirmed: self.stop() })
     }
 
     fn may_sleep(&self, arm: impl FnOnce() -> bool) -> bool {
         let is_over = |view: View| !view.last && (!view.ready || view.epoch == self.epoch);
         let is_current = |view: View| view.ready && view.epoch == self.epoch && !view.closed;
         self.sleeps
+            && !self.is_replaced()
             && match self.state {
                 State::Stopped => is_over(self.view()),
                 State::Open => arm() && is_current(self.view()),

@@ -138,7 +138,7 @@ impl Snapshot {
         if from.version != VERSION || stream.1 == 0 || is_rewound {
             return Ok(None);
         }
-        from.layout.check(window.size())?;
+        from.layout.check_ring(sender, window.size())?;
         Ok(Some(ring::Snapshot::read(window, from.layout.shape(sender))))
     }
 }

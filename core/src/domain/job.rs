@@ -118,6 +118,7 @@ impl<'a, B> Jobs<'a, B> {
 
     #[cfg_attr(small, inline(never))]
     pub(super) fn of(&mut self, scb: &Scb<'_>) -> &mut Job<B> {
+        debug_assert!(scb.index() <= self.rest.len(), "the SCB is of another pool");
         self.rest.get_mut(scb.index().wrapping_sub(1)).unwrap_or(self.first)
     }
 

@@ -259,6 +259,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
             fail_jobs(self, peer, scope);
         }
         // The two hold no SCB now, so there is nothing to drop.
+        debug_assert!(self.next_job(peer, scope).is_none(), "a job has outlived its epoch");
         forget(replace(&mut peer.outbound, Outbound::NEW));
         self.books.changed = true;
         if scope == Scope::All {
@@ -279,7 +280,8 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
         }
     }
 
-    /// Takes the oldest job in `scope` from wherever it waits.
+    /// Takes the oldest job in `scope` from wherever it waits. The lane leaves the arbiter's line, and
+    /// a message that was being put together, which has no completion, is freed.
     fn next_job(&mut self, peer: &mut Peer<'a>, scope: Scope) -> Option<Scb<'a>> {
         if let Some(scb) = peer.inbound.assembly.take_if(|_| scope == Scope::All) {
             self.books.release(peer, scb);

@@ -28,8 +28,9 @@ pub(super) struct Peer<'a> {
     pub(super) is_watched: bool,
     /// The peer has shown life since the last look.
     pub(super) heard: bool,
-    /// The handler has yet to hear of `end`, and no call has returned `error` yet.
+    /// The handler has yet to hear of `end`.
     pub(super) untold: bool,
+    /// No call has returned `error` yet.
     pub(super) unreturned: bool,
     /// Nothing was lost with that error.
     pub(super) was_flushed: bool,

@@ -57,8 +57,8 @@ pub(crate) struct Incoming {
     pub(crate) place: Place,
 }
 
-/// Where a frame lies, on a lane that holds several. As an associated type, this would keep the
-/// compiler from proving that the futures of a domain are `Send`.
+/// Where a frame lies, on a lane that holds several. One type serves every link, as an associated
+/// one would keep the compiler from proving that the futures of a domain are `Send`.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Place {
     /// Where the payload starts, in whatever memory the link has for the lane.

@@ -6,8 +6,9 @@ use crate::ConfigError;
 /// The maintenance of one side's data cache, for the memory of one window.
 ///
 /// [`Cached`] does the rounding: a range is never empty, lies within the window, and has an offset
-/// and a length that are multiples of the line size. A hook must act on every line of it, at every
-/// level of cache between this side and the memory that the peer sees.
+/// and a length that are multiples of the line size. A hook must act on every line of it, in steps
+/// of its smallest, at every level between this side and the point of coherency: it cleans from the
+/// inner level out, and invalidates from the outer level in.
 ///
 /// Each hook is also a barrier, to the compiler too: it starts after all earlier accesses, and has
 /// finished when it returns. On Arm that takes a `dsb` on either side. The two halves of a channel
@@ -32,6 +33,7 @@ pub trait Cache {
 }
 
 /// A window that keeps a [`Cache`] in step with memory, for a peer that is not coherent with it.
+/// With one that is, invalidating could discard the peer's writes.
 ///
 /// It cleans after each write, and invalidates before each read but [`load_own`](Window::load_own).
 /// So no line is dirty between calls, and a line that is prefetched at any moment does no harm. It
@@ -90,6 +92,7 @@ pub struct Cached<W, C> {
 impl<W: Window, C: Cache> Cached<W, C> {
     /// Puts `window` under `cache`, and invalidates all of it: a dirty line left by start-up code,
     /// or by this side before it restarted, could otherwise land on the peer's data at any time.
+    /// Many Cortex-A cores write such a line back when told to invalidate it, so there must be none.
     ///
     /// So clone the result, rather than build another while it is in use.
     ///

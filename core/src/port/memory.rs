@@ -8,8 +8,9 @@ use super::{Direct, OutOfRange, Window, check_range, copy, word_index};
 
 /// A window on normal memory that is coherent with the peer, or not cached.
 ///
-/// Words are atomics. Payloads move in the widest volatile accesses that the target has, so the
-/// compiler cannot read them twice.
+/// Words are atomics. Their barriers reach only the inner shareable domain of an Arm A-profile core,
+/// so a peer outside that needs a [`Device`](super::Device). Payloads move in volatile accesses, which
+/// the compiler cannot repeat: the widest that the target has, unless the build is for size.
 ///
 /// ```
 /// use core::ptr::NonNull;

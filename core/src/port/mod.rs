@@ -152,7 +152,7 @@ pub trait Window {
 
 /// The words of a window at offsets that were checked when their ring or channel was built.
 ///
-/// A window never changes its size, so these accesses cannot fail. It still checks each of them,
+/// A window never changes its size, and one of its words has been read, so these cannot fail. It still checks each of them,
 /// but no caller pays for a path that carries the error.
 pub(crate) trait Placed: Window {
     #[inline(always)]
@@ -188,7 +188,10 @@ impl<W: Window> Placed for W {}
 /// A ring means only "look again", so rings may be merged or spurious. The two halves of a channel
 /// may ring at the same time.
 pub trait Doorbell {
-    /// Wakes the peer. Called after [`Window::fence`]; must not block.
+    /// Wakes the peer, and must not block.
+    ///
+    /// It is called after [`Window::fence`], which on normal memory does not order a write to a
+    /// device. [`Mmio`] has the barrier for that; a bare write needs `dsb` or `fence w, o` first.
     fn ring(&self);
 
     /// Whether the peer has stopped, if the platform can tell. A domain asks ten times a second.

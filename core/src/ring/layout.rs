@@ -77,7 +77,11 @@ impl Layout {
         self.check_cache(window)?;
         self.check()?;
         let needed = self.region_size();
-        if needed > window.size() { Err(ConfigError::TooSmall { needed }) } else { Ok(self.at(0)) }
+        if needed > window.size() {
+            return Err(ConfigError::TooSmall { needed });
+        }
+        // From here on, no error of the window's words is passed on.
+        window.load_own(0).map(|_| self.at(0)).or(Err(ConfigError::Misaligned))
     }
 
     /// Inlined, as a layout is nearly always a constant, and then no code is left.

@@ -148,15 +148,12 @@ pub trait Produce: Outlet<Self::Window, Self::Doorbell> {
     /// [`WouldBlock`](Error::WouldBlock) until then; see also [the trait](Produce#errors).
     fn flush(&mut self) -> Result<(), Error> {
         // A peer that takes everything and then closes has still taken it.
-        let refusal = match self.check() {
-            Ok(()) => Error::WouldBlock,
-            Err(Error::Closed) => Error::Closed,
+        let (update, refusal) = match self.check() {
+            Ok(()) => (self.producer_mut().update(), Error::WouldBlock),
+            Err(Error::Closed) => (self.producer_mut().update_count(), Error::Closed),
             Err(error) => return Err(error),
         };
-        let producer = self.producer_mut();
-        // Arming for room relies on a cursor that is as new as the count.
-        let is_open = refusal == Error::WouldBlock;
-        match if is_open { producer.update() } else { producer.update_count() } {
+        match update {
             Ok(()) if self.producer().unconfirmed() == 0 => Ok(()),
             Ok(()) => Err(refusal),
             Err(violation) => Err(self.fail(violation)),

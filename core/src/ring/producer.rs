@@ -50,6 +50,7 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
     /// A producer that has not touched the ring, and finds no room in it.
     #[inline(always)]
     pub(crate) fn stopped(end: End<W, D>) -> Self {
+        // Any place will do, and more zeros would link in `memset`.
         let head = Cursor::START.lapped();
         Self { end, head, limit: head, sent: 0, count: 0, confirmed: 0 }
     }
@@ -95,20 +96,23 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
 
     /// Asks how far the consumer has come.
     pub(super) fn update(&mut self) -> Result<(), Violation> {
-        // Keeping up with the count here stops it from wrapping unseen.
-        self.update_count()?;
+        // Keeping up with the count here stops it from wrapping unseen. It counts only together with
+        // a cursor that is as new, which arming for room relies on.
+        let count = self.end.load(Control::Count);
         let (known, cursor) = (self.limit.lapped(), Cursor(self.end.load(Control::Cursor)));
         // As wrapping numbers, cursors lie in the order of the ring.
         if !self.end.shape.is_valid(cursor) || known.until(cursor) > known.until(self.head) {
             return Err(Violation::Cursor);
         }
-        self.limit = cursor.lapped();
-        Ok(())
+        self.confirm(count).map(|()| self.limit = cursor.lapped())
     }
 
-    /// Asks how many messages the consumer has taken.
+    /// Asks only how many messages the consumer has taken, once there is no room to be had.
     pub(super) fn update_count(&mut self) -> Result<(), Violation> {
-        let count = self.end.load(Control::Count);
+        self.confirm(self.end.load(Control::Count))
+    }
+
+    fn confirm(&mut self, count: u32) -> Result<(), Violation> {
         let progress = count.wrapping_sub(self.count);
         if progress > self.unconfirmed() {
             return Err(Violation::Count);

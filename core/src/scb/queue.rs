@@ -98,7 +98,7 @@ impl<'a> Queue<'a> {
         self.slots().map(|slot| unsafe { &*slot.payload() })
     }
 
-    fn slots(&self) -> impl Iterator<Item = &'a Slot> + use<'a> {
+    fn slots(&self) -> impl Iterator<Item = &Slot> {
         // SAFETY: `next` is null, or a slot whose handle was given to this queue.
         core::iter::successors(self.head.as_ref().map(Scb::slot), |slot| unsafe {
             slot.next.get().as_ref()

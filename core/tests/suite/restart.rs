@@ -149,3 +149,22 @@ fn the_link_returns_after_a_peer_has_wiped_the_region() {
         starts_afresh(&mut a, &mut b);
     }
 }
+
+#[test]
+fn a_sender_that_outlives_its_side_leaves_the_next_one_alone() {
+    let ram = Ram::new(SMALL.region_size());
+    let (a, mut b) = ram.pair();
+    let (mut old, _) = a.split();
+    let mut new = ram.boot(Side::A);
+    connect(&mut new, &mut b);
+
+    new.send(1, b"new").unwrap();
+    for _ in 0..2 {
+        assert_eq!(old.send(2, b"old"), Err(Error::Closed));
+        assert!(!old.arm_send(3));
+    }
+    drop(old);
+    assert_eq!(b.recv_into(&mut [0; 8]), Ok((1, 3)));
+    assert_eq!(b.recv().err(), Some(Error::WouldBlock));
+    assert_eq!(new.flush(), Ok(()));
+}

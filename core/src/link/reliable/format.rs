@@ -103,16 +103,13 @@ pub(super) fn greeting(mtu: u16) -> [u8; GREETING] {
 }
 
 pub(super) fn check_greeting(body: &[u8], mtu: u16) -> Result<(), Mismatch> {
-    let (mut ours, mut theirs) = (u64::from_le_bytes(greeting(mtu)), Reader::new(body).u64());
+    let ours = greeting(mtu);
+    let (mut ours, mut theirs) = (Reader::new(&ours), Reader::new(body));
     for &field in &[Field::Magic, Field::Version, Field::Features, Field::Mtu] {
-        if ours as u16 != theirs as u16 {
-            return Err(Mismatch {
-                field,
-                ours: (ours as u16).into(),
-                theirs: (theirs as u16).into(),
-            });
+        let (ours, theirs) = (ours.u16().into(), theirs.u16().into());
+        if ours != theirs {
+            return Err(Mismatch { field, ours, theirs });
         }
-        (ours, theirs) = (ours >> 16, theirs >> 16);
     }
     Ok(())
 }

@@ -65,16 +65,17 @@ impl<'a> Lane<'a> {
     /// Reports an end once, and otherwise whether the lane is connected.
     #[inline]
     pub(super) fn status(&mut self) -> Result<&mut Flow<'a>, Error> {
-        match self.ended.take() {
-            Some((reset, _)) => Err(Error::Reset(reset)),
-            None => {
-                self.flow.as_mut().ok_or(self.mismatch.map_or(Error::NotConnected, Error::Mismatch))
-            }
+        match (self.ended.take(), &mut self.flow, self.mismatch) {
+            (Some((reset, _)), ..) => Err(Error::Reset(reset)),
+            (None, Some(flow), _) => Ok(flow),
+            (None, None, Some(mismatch)) => Err(Error::Mismatch(mismatch)),
+            (None, None, None) => Err(Error::NotConnected),
         }
     }
 
     /// The frames sent and confirmed. For the caller, an epoch lasts until its end is reported.
-    #[inline]
+    #[cfg_attr(not(small), inline)]
+    #[cfg_attr(small, inline(never))]
     pub(super) fn counts(&self) -> (u64, u64) {
         match (self.ended, &self.flow) {
             (Some((reset, sent)), _) => (sent, reset.confirmed),

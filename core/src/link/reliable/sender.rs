@@ -143,7 +143,8 @@ impl<'a> Sender<'a> {
     }
 
     /// Whether the windows let a packet with frames go.
-    #[inline]
+    #[cfg_attr(not(small), inline)]
+    #[cfg_attr(small, inline(never))]
     pub(super) fn can_send(&self) -> bool {
         let flying = self.unacked.len() as u32 - (self.held | self.lost).count_ones();
         let has_credit = self.limit.wrapping_sub(self.next()) as i32 > 0;
@@ -162,7 +163,7 @@ impl<'a> Sender<'a> {
                 if self.pending.is_empty() {
                     self.close();
                 }
-                self.unacked.push_back(self.pending.pop_front()?);
+                self.pending.pop_front().into_iter().for_each(|new| self.unacked.push_back(new));
                 // Those that have been acknowledged without asking do not count.
                 self.unasked = (self.unasked + 1).min(self.unacked.len() as u8);
                 // By interval, or under pressure on the pool or the peer's room.
@@ -173,7 +174,9 @@ impl<'a> Sender<'a> {
             if self.must_ask() {
                 (self.asked, asks) = (self.sent, true);
             }
-            self.unasked *= u8::from(!(asks && can_send));
+            if asks && can_send {
+                self.unasked = 0;
+            }
         }
         header.sequence = self.first.wrapping_add(index as u32);
         header.flags |= if asks { Flags::ASK } else { Flags::empty() };

@@ -19,6 +19,8 @@ impl Uart {
         unsafe {
             Self::DIVIDER.write_volatile(25_000_000 / 115_200);
             Self::CONTROL.write_volatile(0b11);
+            // This drops any old byte. QEMU offers no input until it has been done.
+            Self::DATA.read_volatile();
         }
         Self(())
     }
