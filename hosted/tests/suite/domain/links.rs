@@ -4,7 +4,7 @@ use std::task::Waker;
 
 use lapwing::bat::{Access, Key};
 use lapwing::channel::{self, Side};
-use lapwing::domain::{Event, Storage};
+use lapwing::domain::Storage;
 use lapwing::link::{Atomic, Datagram, Packed, Packer, Peer, Shm};
 use lapwing::port::{DATAGRAM_SIZE, Exchange, NoDoorbell, PostError, Posted, Target};
 use lapwing::ring::Produce;
@@ -13,7 +13,7 @@ use lapwing_hosted::fake::{FakeExchange, Fault};
 use lapwing_hosted::{Channel, Mapping};
 
 use super::rig::{
-    CONFIG, Datagrams, Fabric, Nics, Party, RING, SharedMemory, bytes, pair, pair_on, settle,
+    CONFIG, Datagrams, Fabric, Nics, POOL, Party, RING, SharedMemory, bytes, pair, pair_on, settle,
 };
 
 #[test]
@@ -45,6 +45,23 @@ fn storage_that_is_too_small_is_refused() {
 }
 
 #[test]
+fn a_domain_without_regions_ends_the_epoch_of_a_peer_that_asks_for_an_access() {
+    let memory = SharedMemory::new(1);
+    let storage = Storage::<Vec<u8>, 1, { POOL.scbs() }, { POOL.arena_size() }, 0>::new();
+    let (mut a, mut b) =
+        (Party::new(memory.open(0), CONFIG), storage.take(memory.open(1), CONFIG).unwrap());
+    let to_a = b.create(0).unwrap();
+    a.domain.put(a.endpoints[0], Key::fixed(0).at(0), b"x", 0).unwrap();
+    for _ in 0..10 {
+        a.poll();
+        b.poll(a.now, lapwing::domain::Domain::hold);
+    }
+    let Err(Error::Reset(reset)) = b.status(to_a) else { panic!("the epoch goes on") };
+    assert_eq!(reset.cause, Cause::Violation(Violation::Access));
+    assert!(matches!(a.completions()[0].result, Err(Error::Reset(_))));
+}
+
+#[test]
 #[cfg(target_pointer_width = "64")]
 fn the_longest_message_crosses_a_ring_of_one_kibibyte() {
     let ((mut a, to_b), (mut b, _)) = pair::<SharedMemory>();
@@ -58,7 +75,7 @@ fn the_longest_message_crosses_a_ring_of_one_kibibyte() {
     for _ in 0..goal / 100 {
         a.poll();
         b.domain.poll(b.now, |_, event| {
-            let Event::Message(fragment) = event else { panic!("{event:?}") };
+            let lapwing::domain::Event::Message(fragment) = event else { panic!("{event:?}") };
             assert_eq!((fragment.offset, fragment.total), (received, u32::MAX as usize));
             received += fragment.len;
         });
