@@ -17,7 +17,8 @@
 //
 // Threads and interrupts. Any of them may use a handle, one at a time. A call that overlaps another
 // on that handle, as from an interrupt or a callback, does nothing and returns LAPWING_ERR_BUSY.
-// The exceptions are a domain's handler, and lapwing_pool_payload and lapwing_pool_release.
+// The exceptions are lapwing_pool_payload and lapwing_pool_release. A domain's handler is given a
+// handle of its own.
 //
 // Sleeping. Sleep only after an arm function has returned LAPWING_OK. A doorbell or wake that comes
 // between the two must cut the sleep short, as a pending interrupt or a semaphore does.
@@ -31,9 +32,7 @@
 //   read, or lent again, before then. A region stays valid until it is deregistered.
 // - Storage is not initialised again, or reused after close, while a call on it is under way.
 // - Callbacks and their contexts stay valid until close. They return, without longjmp or throw.
-//
-// While a handler runs, a call on its domain from another thread or an interrupt is taken for one
-// of the handler's, and poll spins until that has returned.
+// - A handler's handle is used only by calls that end before the handler returns.
 
 #ifndef LAPWING_H
 #define LAPWING_H
@@ -398,8 +397,9 @@ typedef struct lapwing_event {
     lapwing_status status;
 } lapwing_event;
 
-// Handles an event, which is valid until it returns. It may call any function on the domain
-// except poll and close.
+// Handles an event. `domain` is a handle of the handler's own, which takes any function except
+// poll and close; it and `event` are valid until the handler returns. The handle that is being
+// polled stays busy, for the handler too.
 typedef void (*lapwing_handler)(void *context,
                                 struct lapwing_domain *domain,
                                 const struct lapwing_event *event);

@@ -3,12 +3,15 @@
 //! A handle begins with a seal, which tells an open one of the right kind from anything else. Its
 //! value is reached only through the key, which stands for a `&mut` to it: a call takes the key,
 //! and one that finds it gone is refused. So no two `&mut` exist, whatever C calls from where.
+//!
+//! A callback that may use the value gets a second handle, the deputy, whose key stands for a
+//! reborrow. The first key stays taken meanwhile, so no other caller can get in the callback's way.
 
 use core::cell::Cell;
 use core::mem::MaybeUninit;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicPtr, AtomicUsize};
+use core::sync::atomic::{AtomicPtr, AtomicUsize, fence};
 
 use lapwing::Error;
 
@@ -32,8 +35,7 @@ pub(crate) struct Handle<K: Kind> {
     /// The tag, mixed with the address so that a copy of the storage is no handle.
     seal: AtomicUsize,
     key: AtomicPtr<K::Value>,
-    /// Whether the key is one that a call has lent. Only its holder uses this and the next.
-    is_lent: Cell<bool>,
+    /// Only the holder of the key uses this.
     last_error: Cell<Option<Error>>,
     pub(crate) shared: K::Shared,
 }
@@ -74,10 +76,7 @@ impl<K: Kind> Vacant<K> {
     }
 
     pub(crate) fn open(self, value: K::Value, shared: K::Shared) -> *mut K {
-        let seal = AtomicUsize::new(K::TAG ^ self.handle.as_ptr().addr());
-        let key = AtomicPtr::new(self.value.write(value));
-        let (is_lent, last_error) = Default::default();
-        ptr::from_mut(self.handle.write(Handle { seal, key, is_lent, last_error, shared })).cast()
+        self.handle.write(Handle::new(shared)).publish(self.value.write(value))
     }
 }
 
@@ -97,15 +96,38 @@ pub(crate) unsafe fn out<K: Kind>(place: *mut *mut K) -> Result<Out<*mut K>, lap
 /// open handle, its storage is left alone during `'a`.
 pub(crate) unsafe fn open<'a, K: Kind>(handle: *mut K) -> Result<&'a Handle<K>, lapwing_status> {
     let seal = pointer(handle.cast::<AtomicUsize>())?;
-    // SAFETY: the word is aligned and readable. A relaxed load suits read-only memory too.
+    // SAFETY: the word is aligned and readable. Only a relaxed load suits read-only memory too.
     if unsafe { seal.as_ref() }.load(Relaxed) != K::TAG ^ handle.addr() {
         return Err(LAPWING_ERR_HANDLE);
     }
-    // SAFETY: the seal shows that `Vacant::open` has built a handle of this kind here.
+    fence(Acquire);
+    // SAFETY: the seal shows that a handle of this kind has been built here.
     Ok(unsafe { seal.cast().as_ref() })
 }
 
 impl<K: Kind> Handle<K> {
+    /// A handle that is not open yet.
+    fn new(shared: K::Shared) -> Self {
+        let (seal, key, last_error) = Default::default();
+        Self { seal, key, last_error, shared }
+    }
+
+    /// Builds a handle that is open only during a [`lend`](Self::lend).
+    pub(crate) fn deputy(
+        storage: &mut Storage,
+        shared: K::Shared,
+    ) -> Result<&'static Self, lapwing_status> {
+        Ok(storage.place()?.write(Self::new(shared)))
+    }
+
+    /// Opens the handle. The seal comes last, so that an interrupt that sees it sees all the rest.
+    fn publish(&self, value: &mut K::Value) -> *mut K {
+        let handle = ptr::from_ref(self).cast_mut().cast::<K>();
+        self.key.store(value, Relaxed);
+        self.seal.store(K::TAG ^ handle.addr(), Release);
+        handle
+    }
+
     /// Runs `action` on the value, unless another call has it.
     #[inline]
     pub(crate) fn with(
@@ -119,23 +141,21 @@ impl<K: Kind> Handle<K> {
         result
     }
 
-    /// Within [`with`](Self::with): lets the calls that `callback` makes use `value`, which is a
-    /// reborrow of the one that the outer call has.
-    pub(crate) fn lend(&self, value: &mut K::Value, callback: impl FnOnce()) {
-        let was_lent = self.is_lent.replace(true);
-        self.key.store(value, Release);
-        callback();
-        // The key is there, unless another thread has broken the rules and is using it. The borrow
-        // must not end before that call does.
-        while self.take_key().is_err() {
-            core::hint::spin_loop();
-        }
-        self.is_lent.set(was_lent);
-    }
-
-    /// Within [`with`](Self::with): refuses a call that comes from a [lent](Self::lend) callback.
-    pub(crate) fn refuse_nested(&self) -> Result<(), lapwing_status> {
-        if self.is_lent.get() { Err(LAPWING_ERR_BUSY) } else { Ok(()) }
+    /// Within [`with`](Self::with): opens `deputy` on `value` while `callback` runs.
+    ///
+    /// # Safety
+    /// The deputy is never closed, and no call on it is still under way when `callback` returns.
+    pub(crate) unsafe fn lend(
+        &self,
+        deputy: &Self,
+        value: &mut K::Value,
+        callback: impl FnOnce(*mut K),
+    ) {
+        deputy.last_error.set(self.last_error.get());
+        callback(deputy.publish(value));
+        deputy.seal.store(0, Relaxed);
+        deputy.key.store(ptr::null_mut(), Relaxed);
+        self.last_error.set(deputy.last_error.get());
     }
 
     /// Within [`with`](Self::with): remembers any detail of `failure`, and returns its code.
@@ -164,10 +184,10 @@ impl<K: Kind> Handle<K> {
     ) -> Result<(), lapwing_status> {
         let mut key = self.take_key()?;
         // SAFETY: the key stands for a `&mut`, and this call has it.
-        let allowed = self.refuse_nested().and_then(|()| check(unsafe { key.as_mut() }));
+        let allowed = check(unsafe { key.as_mut() });
         allowed.inspect_err(|_| self.key.store(key.as_ptr(), Release))?;
         self.seal.store(0, Relaxed);
-        // SAFETY: the key is not a lent one, so no outer call uses the value. It is never put back.
+        // SAFETY: this is no deputy, so no outer call uses the value. The key is never put back.
         unsafe { key.drop_in_place() };
         Ok(())
     }

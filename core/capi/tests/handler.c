@@ -1,9 +1,6 @@
 // A domain's events, and what its handler can do.
 
 #include <pthread.h>
-#include <sched.h>
-#include <stdatomic.h>
-#include <time.h>
 
 #include "support.h"
 
@@ -119,40 +116,37 @@ TEST(the_quota_bounds_a_poll) {
     CHECK(it.count == 2);
 }
 
-// A call from another thread that begins during the handler, and is still under way after it.
-static struct {
-    pthread_t thread;
-    atomic_bool is_armed, has_begun, has_ended;
-} stray;
-
-static void linger(void *context) {
-    (void)context;
-    if (atomic_exchange(&stray.is_armed, false)) {
-        stray.has_begun = true;
-        nanosleep(&(struct timespec){.tv_nsec = 100000000}, NULL);
-        stray.has_ended = true;
-    }
-}
-
-static void *reset(void *domain) {
-    uint64_t confirmed;
-    OK(lapwing_endpoint_reset(domain, 0, &confirmed));
+static void *intrude(void *domain) {
+    EXPECT(LAPWING_ERR_BUSY, lapwing_endpoint_try_send(domain, 0, 0, "y", 1));
+    EXPECT(LAPWING_ERR_BUSY, lapwing_domain_defer(domain));
     return NULL;
 }
 
-static void start_stray(void *context, lapwing_domain *domain, const lapwing_event *event) {
-    (void)context, (void)event;
-    stray.is_armed = true;
-    CHECK(pthread_create(&stray.thread, NULL, reset, domain) == 0);
-    while (!stray.has_begun) sched_yield();
+typedef struct {
+    lapwing_domain *polled, *given;
+} handles;
+
+static void read_beside_intruders(void *context, lapwing_domain *domain,
+                                  const lapwing_event *event) {
+    handles *it = context;
+    it->given = domain;
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, intrude, it->polled) == 0);
+    CHECK(pthread_join(thread, NULL) == 0);
+    intrude(it->polled);
+    char byte;
+    OK(lapwing_domain_read(domain, 0, &byte, event->len));
+    CHECK(byte == 'x' && domain_detail(domain).len == FRAME);
+    EXPECT(LAPWING_ERR_TOO_BIG, lapwing_endpoint_send(domain, 0, 0, allocate(1025), 1025));
 }
 
-TEST(a_poll_outlasts_a_call_that_another_thread_began_in_its_handler) {
-    lapwing_channel_config channel = side_a();
-    channel.doorbell = linger;
-    pair both = {open_domain(domain_config(channel)), open_domain(domain_config(side_b(channel)))};
-    watch(both, 0);
+TEST(the_handler_has_a_handle_of_its_own_and_shares_the_detail) {
+    pair both = open_pair();
+    handles it = {both.b, NULL};
+    EXPECT(LAPWING_ERR_TOO_BIG, lapwing_endpoint_try_send(both.b, 0, 0, allocate(RING), RING));
     OK(lapwing_endpoint_send(both.a, 0, 0, "x", 1));
-    OK(lapwing_domain_poll(both.b, 0, start_stray, NULL, NULL));
-    CHECK(stray.has_ended && pthread_join(stray.thread, NULL) == 0);
+    OK(lapwing_endpoint_resume(both.b, 0));
+    OK(lapwing_domain_poll(both.b, 0, read_beside_intruders, &it, NULL));
+    EXPECT(LAPWING_ERR_HANDLE, lapwing_endpoint_status(it.given, 0));
+    CHECK(domain_detail(both.b).len == 1024);
 }

@@ -10,7 +10,7 @@ use super::buffer::Lent;
 use super::lapwing_domain;
 use crate::argument::versioned;
 use crate::channel::config::{Channel, lapwing_channel_config};
-use crate::handle::Vacant;
+use crate::handle::{Handle, Vacant};
 use crate::pool::sizes;
 use crate::status::*;
 use crate::storage::*;
@@ -86,6 +86,7 @@ const _: () = {
     const fn spare(lanes: usize, scbs: u32, buffers: u32, regions: usize) -> isize {
         let config = Config::new(sizes(scbs, 64, buffers, 64));
         let used = Vacant::<lapwing_domain>::ROOM
+            + room::<Handle<lapwing_domain>>(1)
             + lanes * (room::<Channel>(1) + room::<Cell<Option<Endpoint>>>(1))
             + memory_size::<Lent>(&config, lanes, regions);
         storage_size(&config, lanes, regions) as isize - used as isize

@@ -17,7 +17,7 @@ pub unsafe extern "C" fn lapwing_endpoint_create(
         // SAFETY: the caller keeps the header's rules for pointers.
         let domain = unsafe { handle::open(domain) }?;
         domain.with(|inner| {
-            domain.shared.set(inner.create(lane as usize)?);
+            domain.shared.endpoints.set(inner.create(lane as usize)?);
             Ok(())
         })
     })

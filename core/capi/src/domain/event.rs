@@ -52,8 +52,9 @@ pub struct lapwing_event {
 
 versioned!(lapwing_event, status);
 
-/// Handles an event, which is valid until it returns. It may call any function on the domain
-/// except poll and close.
+/// Handles an event. `domain` is a handle of the handler's own, which takes any function except
+/// poll and close; it and `event` are valid until the handler returns. The handle that is being
+/// polled stays busy, for the handler too.
 pub type lapwing_handler = Option<
     unsafe extern "C" fn(
         context: *mut c_void,

@@ -61,6 +61,7 @@ impl Drop for Channels {
 }
 
 /// The endpoint that each lane had last. Only the call that has the domain uses it.
+#[derive(Clone, Copy)]
 pub(crate) struct Endpoints(pub(super) &'static [Cell<Option<Endpoint>>]);
 
 impl Endpoints {

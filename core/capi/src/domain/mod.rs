@@ -41,10 +41,23 @@ pub struct lapwing_domain;
 impl Kind for lapwing_domain {
     const TAG: usize = 0x4C57_D03B;
     type Value = Domain;
-    type Shared = Endpoints;
+    type Shared = Shared;
+}
+
+/// What a domain's handle has beside the domain.
+#[derive(Clone, Copy)]
+pub(crate) struct Shared {
+    endpoints: Endpoints,
+    /// The handle that a handler is given, unless this is that one.
+    deputy: Option<&'static Handle<lapwing_domain>>,
 }
 
 impl Handle<lapwing_domain> {
+    /// The handle for a handler. Refuses a call from one, as that lies within a poll.
+    fn for_handler(&self) -> Result<&'static Self, lapwing_status> {
+        self.shared.deputy.ok_or(LAPWING_ERR_BUSY)
+    }
+
     /// Runs `action` on the domain and the endpoint of `lane`.
     #[inline]
     fn on(
@@ -52,7 +65,7 @@ impl Handle<lapwing_domain> {
         lane: u32,
         action: impl FnOnce(&mut Domain, Endpoint) -> Result<(), lapwing::Error>,
     ) -> Result<(), lapwing_status> {
-        self.with(|domain| Ok(action(domain, self.shared.get(lane)?)?))
+        self.with(|domain| Ok(action(domain, self.shared.endpoints.get(lane)?)?))
     }
 }
 
@@ -77,12 +90,13 @@ pub unsafe extern "C" fn lapwing_domain_init(
             (config.limits()?, config.lanes as usize, config.regions as usize);
         storage.require(config::storage_size(&limits, lanes, regions))?;
         let vacant = Vacant::new(&mut storage)?;
-        let endpoints = Endpoints(storage.table(lanes)?);
+        let shared = Shared { endpoints: Endpoints(storage.table(lanes)?), deputy: None };
+        let shared = Shared { deputy: Some(Handle::deputy(&mut storage, shared)?), ..shared };
         // SAFETY: and those for configurations and callbacks.
         let link = unsafe { lanes::start(storage.take(lanes)?, config.channels) }?;
         // The storage is enough, so what is too small can only be the pool.
         let built = Domain::new_in(storage.rest(), link, limits, regions);
-        domain.set(vacant.open(built.or(Err(LAPWING_ERR_CONFIG))?, endpoints));
+        domain.set(vacant.open(built.or(Err(LAPWING_ERR_CONFIG))?, shared));
         Ok(())
     })
 }
@@ -94,7 +108,7 @@ pub unsafe extern "C" fn lapwing_domain_close(domain: *mut lapwing_domain) -> la
     call(|| {
         // SAFETY: the caller keeps the header's rules for pointers.
         let domain = unsafe { handle::open(domain) }?;
-        domain.close(|_| Ok(()))
+        domain.close(|_| domain.for_handler().map(drop))
     })
 }
 
@@ -119,15 +133,16 @@ pub unsafe extern "C" fn lapwing_domain_poll(
         // SAFETY: as above.
         let deadline_us =
             (!deadline_us.is_null()).then(|| unsafe { Out::new(deadline_us) }).transpose()?;
+        let deputy = handle.for_handler()?;
         let deliver = |inner: &mut Domain, event| {
             let Some(handler) = handler else { return inner.hold(event) };
             if let Some(event) = lapwing_event::new(event, |error| handle.report(error.into())) {
-                // SAFETY: the caller vouches for the handler, and its calls get the key to `inner`.
-                handle.lend(inner, || unsafe { handler(context, domain, &raw const event) });
+                // SAFETY: the caller vouches for the handler, and for the end of its calls. Close
+                // refuses the deputy.
+                unsafe { handle.lend(deputy, inner, |it| handler(context, it, &raw const event)) };
             }
         };
         handle.with(|inner| {
-            handle.refuse_nested()?;
             let deadline = inner.poll(Duration::from_micros(now_us), deliver);
             if let Some(deadline_us) = deadline_us {
                 deadline_us.set(deadline.map_or(LAPWING_NEVER, |time| time.as_micros() as u64));
