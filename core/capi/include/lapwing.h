@@ -362,7 +362,8 @@ typedef struct lapwing_domain_config {
     uint32_t buffers;
     // The bytes of each, up to 1 GiB.
     uint32_t buffer_size;
-    // How many regions can be registered at once, up to 65,536.
+    // How many regions can be registered at once, up to 65,536. With 0, every put and get of a
+    // peer is refused.
     uint32_t regions;
     // How many SCBs each endpoint is sure of for sending, up to 65,535. 0 means 1.
     uint32_t reserve;
@@ -424,8 +425,11 @@ typedef struct lapwing_completion {
     lapwing_status status;
 } lapwing_completion;
 
-// Names a region. Send it to a peer in a message. It is refused once its region is gone, even
-// after a restart, but it is no secret.
+// Names a region. Send it to a peer in a message. It is no secret.
+//
+// It is refused once its region is gone. That holds after a restart only if the shared memory has
+// kept its contents: a domain on memory that was wiped can give out the same keys again. So drop a
+// peer's keys when its connection ends.
 typedef uint64_t lapwing_key;
 
 // The sizes of a pool. Payloads start on a multiple of 64, and their sizes are rounded up to one.
@@ -639,7 +643,8 @@ lapwing_status lapwing_domain_deregister(struct lapwing_domain *domain, lapwing_
 // after that side has taken the messages before it. The completion comes when the bytes are there,
 // or says `LAPWING_ERR_REFUSED`.
 //
-// Returns `LAPWING_ERR_TOO_BIG` if it exceeds the pool's longest payload.
+// Returns `LAPWING_ERR_TOO_BIG` if it exceeds the pool's longest payload. Every put and get
+// returns that if the lane's longest frame is under 32 bytes.
 lapwing_status lapwing_endpoint_put(struct lapwing_domain *domain,
                                     uint32_t lane,
                                     lapwing_key key,

@@ -129,6 +129,29 @@ TEST(puts_and_gets_keep_to_their_region) {
     COMPLETION(both.a, LAPWING_TASK_FLUSH, LAPWING_ERR_REFUSED);
 }
 
+TEST(a_domain_without_regions_refuses_accesses_and_stays_connected) {
+    lapwing_channel_config channel = side_a();
+    lapwing_domain_config config = domain_config(side_b(channel));
+    config.regions = 0;
+    pair both = {open_domain(domain_config(channel)), open_domain(config)};
+    OK(lapwing_endpoint_put(both.a, 0, 0, 0, "x", 1, NULL));
+    OK(lapwing_endpoint_get(both.a, 0, 123, 0, buffer, 1, NULL));
+    settle(both);
+    COMPLETION(both.a, LAPWING_TASK_PUT, LAPWING_ERR_REFUSED);
+    COMPLETION(both.a, LAPWING_TASK_GET, LAPWING_ERR_REFUSED);
+    OK(lapwing_endpoint_status(both.b, 0));
+}
+
+TEST(an_access_needs_a_frame_of_32_bytes) {
+    lapwing_channel_config channel = side_a();
+    channel.line = 8;
+    channel.ring_a_to_b = 64;
+    channel.ring_b_to_a = 80;
+    pair both = {open_domain(domain_config(channel)), open_domain(domain_config(side_b(channel)))};
+    EXPECT(LAPWING_ERR_TOO_BIG, lapwing_endpoint_put(both.a, 0, 0, 0, "x", 1, NULL));
+    OK(lapwing_endpoint_put(both.b, 0, 0, 0, "x", 1, NULL));
+}
+
 TEST(an_idle_domain_sleeps_until_its_doorbell) {
     int rings = 0;
     lapwing_channel_config a = side_a(), b = side_b(a);

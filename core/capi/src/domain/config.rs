@@ -38,7 +38,8 @@ pub struct lapwing_domain_config {
     pub buffers: u32,
     /// The bytes of each, up to 1 GiB.
     pub buffer_size: u32,
-    /// How many regions can be registered at once, up to 65,536.
+    /// How many regions can be registered at once, up to 65,536. With 0, every put and get of a
+    /// peer is refused.
     pub regions: u32,
     /// How many SCBs each endpoint is sure of for sending, up to 65,535. 0 means 1.
     pub reserve: u32,
@@ -88,7 +89,8 @@ const _: () = {
         let used = Vacant::<lapwing_domain>::ROOM
             + room::<Handle<lapwing_domain>>(1)
             + lanes * (room::<Channel>(1) + room::<Cell<Option<Endpoint>>>(1))
-            + memory_size::<Lent>(&config, lanes, regions);
+            // A domain without regions has a slot for one.
+            + memory_size::<Lent>(&config, lanes, regions + 1);
         storage_size(&config, lanes, regions) as isize - used as isize
     }
     let least = spare(0, 1, 0, 0);

@@ -48,6 +48,8 @@ impl Kind for lapwing_domain {
 #[derive(Clone, Copy)]
 pub(crate) struct Shared {
     endpoints: Endpoints,
+    /// False if the core's one slot for a region is only there to have accesses refused.
+    has_regions: bool,
     /// The handle that a handler is given, unless this is that one.
     deputy: Option<&'static Handle<lapwing_domain>>,
 }
@@ -90,12 +92,14 @@ pub unsafe extern "C" fn lapwing_domain_init(
             (config.limits()?, config.lanes as usize, config.regions as usize);
         storage.require(config::storage_size(&limits, lanes, regions))?;
         let vacant = Vacant::new(&mut storage)?;
-        let shared = Shared { endpoints: Endpoints(storage.table(lanes)?), deputy: None };
+        let endpoints = Endpoints(storage.table(lanes)?);
+        let shared = Shared { endpoints, has_regions: regions > 0, deputy: None };
         let shared = Shared { deputy: Some(Handle::deputy(&mut storage, shared)?), ..shared };
         // SAFETY: and those for configurations and callbacks.
         let link = unsafe { lanes::start(storage.take(lanes)?, config.channels) }?;
+        // Without a slot for a region, the core would answer a peer's access with a reset.
+        let built = Domain::new_in(storage.rest(), link, limits, regions.max(1));
         // The storage is enough, so what is too small can only be the pool.
-        let built = Domain::new_in(storage.rest(), link, limits, regions);
         domain.set(vacant.open(built.or(Err(LAPWING_ERR_CONFIG))?, shared));
         Ok(())
     })

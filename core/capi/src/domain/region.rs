@@ -11,8 +11,11 @@ use crate::argument::{Out, bytes};
 use crate::handle;
 use crate::status::*;
 
-/// Names a region. Send it to a peer in a message. It is refused once its region is gone, even
-/// after a restart, but it is no secret.
+/// Names a region. Send it to a peer in a message. It is no secret.
+///
+/// It is refused once its region is gone. That holds after a restart only if the shared memory has
+/// kept its contents: a domain on memory that was wiped can give out the same keys again. So drop a
+/// peer's keys when its connection ends.
 pub type lapwing_key = u64;
 
 /// Peers may get from the region.
@@ -53,8 +56,12 @@ pub unsafe extern "C" fn lapwing_domain_register(
         // SAFETY: the caller keeps the header's rules for pointers and lent buffers.
         let (domain, memory, key) =
             unsafe { (handle::open(domain)?, Lent::new(memory, len)?, Out::new(key)?) };
-        domain.with(|domain| {
-            key.set(domain.register(memory, rights(access)?).map_err(refusal)?.to_bits());
+        domain.with(|inner| {
+            let access = rights(access)?;
+            if !domain.shared.has_regions {
+                return Err(LAPWING_ERR_EXHAUSTED.into());
+            }
+            key.set(inner.register(memory, access).map_err(refusal)?.to_bits());
             Ok(())
         })
     })
@@ -79,7 +86,8 @@ pub unsafe extern "C" fn lapwing_domain_deregister(
 /// after that side has taken the messages before it. The completion comes when the bytes are there,
 /// or says `LAPWING_ERR_REFUSED`.
 ///
-/// Returns `LAPWING_ERR_TOO_BIG` if it exceeds the pool's longest payload.
+/// Returns `LAPWING_ERR_TOO_BIG` if it exceeds the pool's longest payload. Every put and get
+/// returns that if the lane's longest frame is under 32 bytes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lapwing_endpoint_put(
     domain: *mut lapwing_domain,
