@@ -731,9 +731,10 @@ lapwing_status lapwing_pool_init(void *storage,
                                  const struct lapwing_pool_config *config,
                                  struct lapwing_pool **pool);
 
-// Closes the pool, and gives the storage back. Every release must have returned.
+// Closes the pool, and gives the storage back.
 //
-// Returns `LAPWING_ERR_IN_USE` while an SCB is out.
+// Returns `LAPWING_ERR_IN_USE` while an SCB is out, or a release that calls `wake` still uses the
+// storage. No further wake tells when that has ended, so try again later.
 lapwing_status lapwing_pool_close(struct lapwing_pool *pool);
 
 // Takes an SCB with a payload of `len` bytes, which hold what an earlier one left there.

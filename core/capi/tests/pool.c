@@ -72,6 +72,24 @@ TEST(a_release_wakes_an_armed_owner_once) {
     EXPECT(LAPWING_READY, lapwing_pool_arm(pool, 1024));
 }
 
+static void close_too_soon(void *pool) {
+    CHECK(has_free(*(lapwing_pool **)pool, 4, 1));
+    EXPECT(LAPWING_ERR_IN_USE, lapwing_pool_close(*(lapwing_pool **)pool));
+}
+
+TEST(a_pool_stays_open_until_the_release_that_wakes_it_has_finished) {
+    lapwing_pool *pool;
+    lapwing_pool_config config = pool_config();
+    config.context = &pool;
+    config.wake = close_too_soon;
+    pool = open_pool(config);
+    lapwing_scb scb;
+    OK(lapwing_pool_alloc(pool, 1024, &scb));
+    OK(lapwing_pool_arm(pool, 1024));
+    OK(lapwing_pool_release(pool, scb));
+    OK(lapwing_pool_close(pool));
+}
+
 enum { ROUNDS = 20000 };
 
 typedef struct {

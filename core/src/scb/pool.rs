@@ -221,6 +221,14 @@ impl<'a> Pool<'a> {
         self.free_scbs
     }
 
+    /// Whether every SCB is free, and no release will touch the pool's memory again.
+    ///
+    /// A release that wakes the owner still does after its SCB is back. That matters only to a
+    /// caller that reuses the memory without the borrow checker, as a binding for C does.
+    pub fn is_idle(&mut self) -> bool {
+        self.available() == self.config.scbs() && self.returns.settle()
+    }
+
     /// How many bounce buffers are free.
     pub fn available_buffers(&mut self) -> usize {
         self.collect();

@@ -135,6 +135,12 @@ impl<'a> Owner<'a> {
         }
     }
 
+    /// Ends any wait. Returns false while a push that has replaced `WAITING` uses the anchor.
+    pub(super) fn settle(&mut self) -> bool {
+        self.cancel();
+        self.anchor.wakes.load(Acquire) == self.waits
+    }
+
     /// Takes `WAITING` back. Returns false if it was not there.
     fn cancel(&mut self) -> bool {
         let cancelled = core::mem::take(&mut self.waiting)

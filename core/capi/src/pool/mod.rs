@@ -107,18 +107,16 @@ pub unsafe extern "C" fn lapwing_pool_init(
     })
 }
 
-/// Closes the pool, and gives the storage back. Every release must have returned.
+/// Closes the pool, and gives the storage back.
 ///
-/// Returns `LAPWING_ERR_IN_USE` while an SCB is out.
+/// Returns `LAPWING_ERR_IN_USE` while an SCB is out, or a release that calls `wake` still uses the
+/// storage. No further wake tells when that has ended, so try again later.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lapwing_pool_close(pool: *mut lapwing_pool) -> lapwing_status {
     call(|| {
         // SAFETY: the caller keeps the header's rules for pointers.
         let pool = unsafe { handle::open(pool) }?;
-        pool.close(|owner| {
-            let is_whole = owner.available() == owner.config().scbs();
-            if is_whole { Ok(()) } else { Err(LAPWING_ERR_IN_USE) }
-        })
+        pool.close(|owner| if owner.is_idle() { Ok(()) } else { Err(LAPWING_ERR_IN_USE) })
     })
 }
 
