@@ -13,7 +13,8 @@
 // that of a newer one if the fields that it does not know are 0. Configurations are copied.
 //
 // Storage. It may hold anything at init. From then until close it is the library's, and stays
-// where it is. Init on storage whose handle is still open is a restart, as after a crash.
+// where it is. Init on storage whose handle is still open is a restart, as after a crash. The old
+// handle ends even if init then fails, unless `size` is under a word or could be that of no object.
 //
 // Threads and interrupts. Any of them may use a handle, one at a time. A call that overlaps another
 // on that handle, as from an interrupt or a callback, does nothing and returns LAPWING_ERR_BUSY.

@@ -8,6 +8,7 @@
 //! reborrow. The first key stays taken meanwhile, so no other caller can get in the callback's way.
 
 use core::cell::Cell;
+use core::ffi::c_void;
 use core::mem::MaybeUninit;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -68,11 +69,9 @@ impl<K: Kind> Vacant<K> {
     /// The storage that it takes.
     pub(crate) const ROOM: usize = room::<Handle<K>>(1) + room::<K::Value>(1);
 
-    /// Takes the start of `storage`, and breaks the seal of any handle that was there.
+    /// Takes the start of `storage`.
     pub(crate) fn new(storage: &mut Storage) -> Result<Self, lapwing_status> {
-        let handle = storage.place()?;
-        *handle = MaybeUninit::zeroed();
-        Ok(Self { handle, value: storage.place()? })
+        Ok(Self { handle: storage.place()?, value: storage.place()? })
     }
 
     pub(crate) fn open(self, value: K::Value, shared: K::Shared) -> *mut K {
@@ -80,13 +79,23 @@ impl<K: Kind> Vacant<K> {
     }
 }
 
-/// Checks the place for a new handle, and sets it to null in case there will be none.
+/// Begins an init function. Whatever fails, here or later, the result is null and a handle that was
+/// in the storage has ended.
 ///
 /// # Safety
-/// As for [`Out::new`].
-pub(crate) unsafe fn out<K: Kind>(place: *mut *mut K) -> Result<Out<*mut K>, lapwing_status> {
-    // SAFETY: the caller vouches for it.
-    unsafe { Out::new(place) }.inspect(|out| out.set(ptr::null_mut()))
+/// As for [`Storage::new`] and [`Out::new`].
+pub(crate) unsafe fn begin<K: Kind>(
+    storage: *mut c_void,
+    size: usize,
+    result: *mut *mut K,
+) -> Result<(Storage, Out<*mut K>), lapwing_status> {
+    // SAFETY: the caller vouches for both.
+    let (mut storage, result) = unsafe { (Storage::new(storage, size), Out::new(result)) };
+    if let Ok(storage) = &mut storage {
+        storage.clear_first_word();
+    }
+    let result = result.inspect(|result| result.set(ptr::null_mut()))?;
+    Ok((storage?, result))
 }
 
 /// Checks a handle.

@@ -62,6 +62,13 @@ impl Storage {
         Ok(Self(unsafe { slice::from_raw_parts_mut(start.cast(), size) }))
     }
 
+    /// Breaks the seal of any handle that begins here.
+    pub(crate) fn clear_first_word(&mut self) {
+        if let Some(word) = self.0.first_chunk_mut::<{ size_of::<usize>() }>() {
+            *word = [MaybeUninit::new(0); _];
+        }
+    }
+
     /// Checks that there are as many bytes as the header's macro says.
     pub(crate) fn require(&self, size: usize) -> Result<(), lapwing_status> {
         if self.0.len() < size { Err(LAPWING_ERR_NO_SPACE) } else { Ok(()) }

@@ -158,3 +158,27 @@ TEST(a_restart_ends_the_old_handle_before_any_callback) {
     OK(lapwing_channel_init(storage, LAPWING_CHANNEL_STORAGE_SIZE, &config, &channel));
     CHECK(it.rings > 0);
 }
+
+// Expects `status` from a second init with these arguments, and the first handle to have ended.
+#define FAILED_RESTART(kind, status, ...)                                                          \
+    do {                                                                                           \
+        lapwing_##kind *handle;                                                                    \
+        OK(lapwing_##kind##_init(storage, size, &kind, &handle));                                  \
+        void *old = handle;                                                                        \
+        EXPECT(status, lapwing_##kind##_init(storage, __VA_ARGS__));                               \
+        kind##_calls(LAPWING_ERR_HANDLE, old);                                                     \
+    } while (0)
+
+TEST(a_restart_that_fails_ends_the_old_handle_too) {
+    lapwing_channel_config channel = side_a();
+    lapwing_pool_config pool = pool_config();
+    lapwing_domain_config domain = domain_config(channel), bad = domain;
+    bad.quota = 1 << 16;
+    size_t size = domain_size(domain);
+    void *storage = allocate(size);
+    FAILED_RESTART(channel, LAPWING_ERR_NO_SPACE, 8, &channel, &handle);
+    FAILED_RESTART(pool, LAPWING_ERR_NULL, size, NULL, &handle);
+    FAILED_RESTART(domain, LAPWING_ERR_NULL, size, &domain, NULL);
+    FAILED_RESTART(domain, LAPWING_ERR_NO_SPACE, size - 1, &domain, &handle);
+    FAILED_RESTART(domain, LAPWING_ERR_CONFIG, size, &bad, &handle);
+}

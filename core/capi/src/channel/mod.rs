@@ -43,8 +43,7 @@ pub unsafe extern "C" fn lapwing_channel_init(
 ) -> lapwing_status {
     call(|| {
         // SAFETY: the caller keeps the header's rules for pointers and storage.
-        let (channel, mut storage) =
-            unsafe { (handle::out(channel)?, Storage::new(storage, size)?) };
+        let (mut storage, channel) = unsafe { handle::begin(storage, size, channel) }?;
         storage.require(STORAGE_SIZE)?;
         let vacant = Vacant::new(&mut storage)?;
         // SAFETY: and those for configurations and callbacks.
@@ -91,6 +90,7 @@ pub unsafe extern "C" fn lapwing_channel_split(
             }
             // SAFETY: and those for storage. This much of it lies apart from the channel's own.
             let mut storage = unsafe { Storage::new(storage, size.min(STORAGE_SIZE)) }?;
+            storage.clear_first_word();
             storage.require(STORAGE_SIZE)?;
             let vacant = Vacant::new(&mut storage)?;
             sender.set(vacant.open(ends.split().ok_or(LAPWING_ERR_HANDLE)?, ()));

@@ -22,7 +22,6 @@ use crate::argument::{self, Out, OutStruct, bytes_mut};
 use crate::detail::lapwing_detail;
 use crate::handle::{self, Handle, Kind, Vacant};
 use crate::status::*;
-use crate::storage::Storage;
 
 /// cbindgen:ignore
 type Domain = lapwing::domain::Domain<'static, Link, Lent>;
@@ -85,9 +84,8 @@ pub unsafe extern "C" fn lapwing_domain_init(
 ) -> lapwing_status {
     call(|| {
         // SAFETY: the caller keeps the header's rules for pointers and storage.
-        let (domain, mut storage, config) = unsafe {
-            (handle::out(domain)?, Storage::new(storage, size)?, argument::read(config)?)
-        };
+        let ((mut storage, domain), config) =
+            unsafe { (handle::begin(storage, size, domain)?, argument::read(config)?) };
         let (limits, lanes, regions) =
             (config.limits()?, config.lanes as usize, config.regions as usize);
         storage.require(config::storage_size(&limits, lanes, regions))?;

@@ -13,7 +13,7 @@ use crate::argument::{self, Out, versioned};
 use crate::handle::{self, Kind, Vacant};
 use crate::port::Signal;
 use crate::status::*;
-use crate::storage::{LAPWING_WORDS_POOL, LAPWING_WORDS_POOL_SCB, Storage, payloads, room, words};
+use crate::storage::{LAPWING_WORDS_POOL, LAPWING_WORDS_POOL_SCB, payloads, room, words};
 
 /// A fixed pool of send control blocks (SCBs), which hold messages until they can leave. One owner
 /// allocates, and any core or interrupt releases, within one cache-coherent program.
@@ -92,8 +92,8 @@ pub unsafe extern "C" fn lapwing_pool_init(
 ) -> lapwing_status {
     call(|| {
         // SAFETY: the caller keeps the header's rules for pointers and storage.
-        let (pool, mut storage, config) =
-            unsafe { (handle::out(pool)?, Storage::new(storage, size)?, argument::read(config)?) };
+        let ((mut storage, pool), config) =
+            unsafe { (handle::begin(storage, size, pool)?, argument::read(config)?) };
         let sizes = sizes(config.scbs, config.immediate, config.buffers, config.buffer_size);
         storage.require(storage_size(&sizes))?;
         let vacant = Vacant::new(&mut storage)?;
