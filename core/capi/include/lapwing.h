@@ -8,9 +8,13 @@
 // says so. Results are set only on success, unless a comment says otherwise; an init function that
 // fails sets its handle to NULL.
 //
+// Versions. Only source compatibility is promised: compile against the header of the library that
+// you link. The size macros may grow, so use them, and not their values.
+//
 // Structs. Start each as `{.size = sizeof(its type)}`, so that all else is 0, which is the default.
 // Later versions add fields only at the end. A library takes the struct of an older header, and
-// that of a newer one if the fields that it does not know are 0. Configurations are copied.
+// that of a newer one: the fields that it does not know must be 0 in a configuration, and are set
+// to 0 in a result. Configurations are copied.
 //
 // Storage. It may hold anything at init. From then until close it is the library's, and stays
 // where it is. Init on storage whose handle is still open is a restart, as after a crash. The old
@@ -42,10 +46,20 @@
 #include <stdint.h>
 
 // Declares an array that is aligned for use as storage: `static LAPWING_STORAGE(name, size);`
+// The type alone would not do, as in a struct on i386 it is aligned to 4.
+#if defined(__GNUC__)
+#define LAPWING_STORAGE(name, size) uint64_t name[((size) + 7) / 8] __attribute__((aligned(8)))
+#elif defined(__cplusplus)
+#define LAPWING_STORAGE(name, size) uint64_t name alignas(8)[((size) + 7) / 8]
+#elif defined(__STDC_VERSION__) && __STDC_VERSION__ >= 201112L
+#define LAPWING_STORAGE(name, size) _Alignas(8) uint64_t name[((size) + 7) / 8]
+#else
+// C99 has no way to ask. Init refuses storage that turns out to be misaligned.
 #define LAPWING_STORAGE(name, size) uint64_t name[((size) + 7) / 8]
+#endif
 
 // The storage of a channel, a pool and a domain, given the fields of their configurations. These
-// have room for later versions to grow into, and init refuses less.
+// may grow in later versions, and init refuses less.
 #define LAPWING_CHANNEL_STORAGE_SIZE (sizeof(void *) * LAPWING_WORDS_CHANNEL)
 
 #define LAPWING_POOL_STORAGE_SIZE(scbs, immediate, buffers, buffer_size)                           \
@@ -61,9 +75,11 @@
 // For the size macros: the bytes of `count` payloads.
 #define LAPWING_PAYLOADS_SIZE(count, size) ((size_t)(count) * (((size_t)(size) + 63) / 64 * 64))
 
-// The shared memory of a channel, given the fields of its configuration.
+// The shared memory of a channel, given the fields of its configuration. For two rings of 0, it is
+// the least that init takes.
 #define LAPWING_CHANNEL_MEMORY_SIZE(ring_a_to_b, ring_b_to_a, line)                                \
-    (256 + 6 * (size_t)((line) == 0 ? 128 : (line)) + (ring_a_to_b) + (ring_b_to_a))
+    (256 + 6 * (size_t)((line) == 0 ? 128 : (line)) +                                              \
+     ((ring_a_to_b) == 0 && (ring_b_to_a) == 0 ? 256 : (size_t)(ring_a_to_b) + (ring_b_to_a)))
 
 // Rises whenever a function, field, flag or code is added.
 #define LAPWING_API_VERSION 1

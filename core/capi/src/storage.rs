@@ -1,7 +1,7 @@
 //! The caller's storage, and how much of it the header promises is enough.
 //!
-//! Init asks for all that is promised, though it uses less. So a size that works now is one that
-//! later versions can grow into. Each module proves at compile time that its parts fit.
+//! Init asks for all that is promised, though it uses less. So the sizes need not change each time
+//! that a part does. Each module proves at compile time that its parts fit.
 
 use core::ffi::c_void;
 use core::mem::MaybeUninit;

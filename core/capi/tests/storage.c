@@ -102,3 +102,23 @@ TEST(the_domain_macro_is_exact) {
         OK(lapwing_domain_close(domain));
     }
 }
+
+TEST(the_memory_macro_is_exact_for_rings_of_0) {
+    for (uint32_t line = 0; line <= 128; line = line == 0 ? 8 : 2 * line) {
+        lapwing_channel_config config = {.size = sizeof config, .side = LAPWING_SIDE_A};
+        config.line = line;
+        config.memory_size = LAPWING_CHANNEL_MEMORY_SIZE(0, 0, line);
+        config.memory = allocate(config.memory_size);
+        lapwing_channel *channel = open_channel(config);
+        config.memory_size--;
+        size_t size = LAPWING_CHANNEL_STORAGE_SIZE;
+        EXPECT(LAPWING_ERR_NO_SPACE, lapwing_channel_init(allocate(size), size, &config, &channel));
+    }
+}
+
+// Packing takes away the alignment of the type, as i386 does in part.
+struct __attribute__((packed)) packed {
+    char before;
+    LAPWING_STORAGE(storage, 8);
+};
+_Static_assert(offsetof(struct packed, storage) == LAPWING_STORAGE_ALIGN, "storage is aligned");
