@@ -100,7 +100,7 @@ static uint64_t ask(void) {
                accepted(lapwing_endpoint_send(domain, 0, TAG_NUMBER, &sent, sizeof sent))) {
             sent++;
         }
-        uint16_t tag;
+        uint32_t tag;
         size_t len;
         while (accepted(lapwing_endpoint_try_recv(domain, 0, &square, sizeof square, &tag, &len))) {
             right += tag == TAG_SQUARE && len == sizeof square && square == answered * answered;

@@ -153,7 +153,7 @@ enum lapwing_status
     LAPWING_ERR_TOO_BIG = -3,
     // The next message is longer than the buffer, and stays where it is. It has a detail.
     LAPWING_ERR_BUFFER_TOO_SMALL = -4,
-    // An offset, a length, a lane or a set of flags is outside what is allowed.
+    // An offset, a length, a lane, a tag or a set of flags is outside what is allowed.
     LAPWING_ERR_OUT_OF_RANGE = -5,
     // The peer has another layout. That lasts until either side restarts. It has a detail.
     LAPWING_ERR_MISMATCH = -6,
@@ -296,6 +296,8 @@ typedef struct lapwing_channel lapwing_channel;
 // room, or what ended its connection: `LAPWING_ERR_RESET` once, or `LAPWING_ERR_CLOSED`,
 // `LAPWING_ERR_UNREACHABLE` or `LAPWING_ERR_MISMATCH` until a peer connects. All that was queued
 // or unconfirmed has then failed.
+//
+// An endpoint's tags are below 65,536. A send with any other returns `LAPWING_ERR_OUT_OF_RANGE`.
 typedef struct lapwing_domain lapwing_domain;
 
 // A fixed pool of send control blocks (SCBs), which hold messages until they can leave. One owner
@@ -695,7 +697,7 @@ lapwing_status lapwing_endpoint_get(struct lapwing_domain *domain,
 // Returns `LAPWING_ERR_TOO_BIG` if it exceeds both a frame and the pool's longest payload.
 lapwing_status lapwing_endpoint_send(struct lapwing_domain *domain,
                                      uint32_t lane,
-                                     uint16_t tag,
+                                     uint32_t tag,
                                      const void *data,
                                      size_t len);
 
@@ -705,7 +707,7 @@ lapwing_status lapwing_endpoint_send(struct lapwing_domain *domain,
 // `LAPWING_ERR_TOO_BIG`.
 lapwing_status lapwing_endpoint_try_send(struct lapwing_domain *domain,
                                          uint32_t lane,
-                                         uint16_t tag,
+                                         uint32_t tag,
                                          const void *data,
                                          size_t len);
 
@@ -713,7 +715,7 @@ lapwing_status lapwing_endpoint_try_send(struct lapwing_domain *domain,
 // comes when the peer has taken the message.
 lapwing_status lapwing_endpoint_send_buffer(struct lapwing_domain *domain,
                                             uint32_t lane,
-                                            uint16_t tag,
+                                            uint32_t tag,
                                             const void *data,
                                             size_t len,
                                             void *context);
@@ -726,7 +728,7 @@ lapwing_status lapwing_endpoint_try_recv(struct lapwing_domain *domain,
                                          uint32_t lane,
                                          void *buffer,
                                          size_t capacity,
-                                         uint16_t *tag,
+                                         uint32_t *tag,
                                          size_t *len);
 
 // Lends `buffer` for the next message to begin on the endpoint, paused or not. Later polls fill

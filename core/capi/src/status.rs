@@ -24,7 +24,7 @@ pub enum lapwing_status {
     LAPWING_ERR_TOO_BIG = -3,
     /// The next message is longer than the buffer, and stays where it is. It has a detail.
     LAPWING_ERR_BUFFER_TOO_SMALL = -4,
-    /// An offset, a length, a lane or a set of flags is outside what is allowed.
+    /// An offset, a length, a lane, a tag or a set of flags is outside what is allowed.
     LAPWING_ERR_OUT_OF_RANGE = -5,
     /// The peer has another layout. That lasts until either side restarts. It has a detail.
     LAPWING_ERR_MISMATCH = -6,

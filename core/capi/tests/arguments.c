@@ -176,7 +176,7 @@ TEST(the_domain_checks_its_arguments) {
     lapwing_completion done = {0};
     lapwing_detail detail = {0};
     lapwing_key key;
-    uint16_t tag;
+    uint32_t tag;
     size_t len;
     void *odd = (char *)allocate(16) + 1;
     EXPECT(LAPWING_ERR_MISALIGNED, lapwing_domain_poll(domain, 0, NULL, NULL, odd));
@@ -193,6 +193,9 @@ TEST(the_domain_checks_its_arguments) {
     BAD_BUFFER(lapwing_endpoint_send(domain, 0, 0, p, n));
     BAD_BUFFER(lapwing_endpoint_try_send(domain, 0, 0, p, n));
     BAD_BUFFER(lapwing_endpoint_send_buffer(domain, 0, 0, p, n, NULL));
+    EXPECT(LAPWING_ERR_OUT_OF_RANGE, lapwing_endpoint_send(domain, 0, 1 << 16, NULL, 0));
+    EXPECT(LAPWING_ERR_OUT_OF_RANGE, lapwing_endpoint_try_send(domain, 0, 1 << 16, NULL, 0));
+    EXPECT(LAPWING_ERR_OUT_OF_RANGE, lapwing_endpoint_send_buffer(domain, 0, 1 << 16, "", 0, NULL));
     BAD_BUFFER(lapwing_endpoint_try_recv(domain, 0, p, n, &tag, &len));
     BAD_POINTER(lapwing_endpoint_try_recv(domain, 0, NULL, 0, p, &len));
     BAD_POINTER(lapwing_endpoint_try_recv(domain, 0, NULL, 0, &tag, p));

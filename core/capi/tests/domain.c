@@ -3,7 +3,7 @@
 #include "support.h"
 
 static uint8_t buffer[1024];
-static uint16_t tag;
+static uint32_t tag;
 static size_t len;
 
 static lapwing_status receive(lapwing_domain *domain) {

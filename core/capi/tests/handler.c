@@ -70,7 +70,7 @@ TEST(the_handler_hears_of_a_restart_on_its_lane) {
     journal it = watch(both, 0);
     CHECK(it.count == 1 && it.events[0].kind == LAPWING_EVENT_CONNECTED && it.events[0].lane == 1);
 
-    uint16_t tag;
+    uint32_t tag;
     size_t len;
     OK(lapwing_endpoint_try_send(both.b, 1, 0, NULL, 0));
     OK(lapwing_endpoint_try_send(both.b, 1, 0, NULL, 0));

@@ -39,7 +39,7 @@ static void pool_calls(lapwing_status status, void *pool) {
 }
 
 static void endpoint_calls(lapwing_status status, void *domain, uint32_t lane) {
-    uint16_t tag;
+    uint32_t tag;
     EXPECT(status, lapwing_endpoint_status(domain, lane));
     EXPECT(status, lapwing_endpoint_reset(domain, lane, &wide));
     EXPECT(status, lapwing_endpoint_pause(domain, lane));

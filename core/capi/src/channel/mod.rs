@@ -158,15 +158,15 @@ pub unsafe extern "C" fn lapwing_channel_recv(
 }
 
 /// Sets the results of a function that receives.
-pub(crate) fn received<T>(
-    result: Result<(T, usize), Error>,
-    tag: Out<T>,
+pub(crate) fn received(
+    result: Result<(impl Into<u32>, usize), Error>,
+    tag: Out<u32>,
     len: Out<usize>,
 ) -> Result<(), Error> {
     if let Ok((_, needed)) | Err(Error::BufferTooSmall { needed }) = result {
         len.set(needed);
     }
-    result.map(|(value, _)| tag.set(value))
+    result.map(|(value, _)| tag.set(value.into()))
 }
 
 /// Tells the peer now of every message received. That happens anyway every eighth of the ring, and

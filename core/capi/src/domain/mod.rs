@@ -34,6 +34,8 @@ type Domain = lapwing::domain::Domain<'static, Link, Lent>;
 /// room, or what ended its connection: `LAPWING_ERR_RESET` once, or `LAPWING_ERR_CLOSED`,
 /// `LAPWING_ERR_UNREACHABLE` or `LAPWING_ERR_MISMATCH` until a peer connects. All that was queued
 /// or unconfirmed has then failed.
+///
+/// An endpoint's tags are below 65,536. A send with any other returns `LAPWING_ERR_OUT_OF_RANGE`.
 #[derive(Debug)]
 pub struct lapwing_domain;
 

@@ -10,6 +10,11 @@ use crate::channel::received;
 use crate::handle;
 use crate::status::*;
 
+/// C would cut a tag down to a narrower argument without a word.
+fn narrow(tag: u32) -> Result<u16, lapwing_status> {
+    tag.try_into().or(Err(LAPWING_ERR_OUT_OF_RANGE))
+}
+
 /// Sends a message, or copies it to the endpoint's queue. It has no completion.
 ///
 /// Returns `LAPWING_ERR_TOO_BIG` if it exceeds both a frame and the pool's longest payload.
@@ -17,13 +22,14 @@ use crate::status::*;
 pub unsafe extern "C" fn lapwing_endpoint_send(
     domain: *mut lapwing_domain,
     lane: u32,
-    tag: u16,
+    tag: u32,
     data: *const c_void,
     len: usize,
 ) -> lapwing_status {
     call(|| {
         // SAFETY: the caller keeps the header's rules for pointers.
         let (domain, data) = unsafe { (handle::open(domain)?, bytes(data, len)?) };
+        let tag = narrow(tag)?;
         domain.on(lane, |domain, endpoint| domain.send(endpoint, tag, data).map(drop))
     })
 }
@@ -36,13 +42,14 @@ pub unsafe extern "C" fn lapwing_endpoint_send(
 pub unsafe extern "C" fn lapwing_endpoint_try_send(
     domain: *mut lapwing_domain,
     lane: u32,
-    tag: u16,
+    tag: u32,
     data: *const c_void,
     len: usize,
 ) -> lapwing_status {
     call(|| {
         // SAFETY: the caller keeps the header's rules for pointers.
         let (domain, data) = unsafe { (handle::open(domain)?, bytes(data, len)?) };
+        let tag = narrow(tag)?;
         domain.on(lane, |domain, endpoint| domain.try_send(endpoint, tag, data))
     })
 }
@@ -53,7 +60,7 @@ pub unsafe extern "C" fn lapwing_endpoint_try_send(
 pub unsafe extern "C" fn lapwing_endpoint_send_buffer(
     domain: *mut lapwing_domain,
     lane: u32,
-    tag: u16,
+    tag: u32,
     data: *const c_void,
     len: usize,
     context: *mut c_void,
@@ -61,6 +68,7 @@ pub unsafe extern "C" fn lapwing_endpoint_send_buffer(
     call(|| {
         // SAFETY: the caller keeps the header's rules for pointers and lent buffers.
         let (domain, data) = unsafe { (handle::open(domain)?, Lent::new(data, len)?) };
+        let tag = narrow(tag)?;
         domain.on(lane, |domain, endpoint| {
             domain.send_buffer(endpoint, tag, data, number(context)).map_err(refusal)
         })
@@ -77,7 +85,7 @@ pub unsafe extern "C" fn lapwing_endpoint_try_recv(
     lane: u32,
     buffer: *mut c_void,
     capacity: usize,
-    tag: *mut u16,
+    tag: *mut u32,
     len: *mut usize,
 ) -> lapwing_status {
     call(|| {
