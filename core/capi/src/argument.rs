@@ -94,19 +94,15 @@ pub(crate) const fn size_of_field<T, F>(_: fn(&T) -> &F) -> usize {
     size_of::<F>()
 }
 
-/// Checks the caller's version of a struct, and returns how many bytes it shares with this one.
+/// Checks the size of the caller's version of a struct.
 ///
 /// # Safety
-/// Unless it is refused, `start` is valid for as many bytes as its size says.
-unsafe fn common_size<T: Versioned>(start: *const T) -> Result<usize, lapwing_status> {
-    let start = pointer(start)?;
-    // SAFETY: every version begins with its size.
-    let size = unsafe { start.cast::<usize>().read() };
-    // SAFETY: the offsets are below that size.
-    let is_unset = |offset| unsafe { start.cast::<u8>().add(offset).read() } == 0;
-    let is_known = (T::FIRST_SIZE..=isize::MAX as usize).contains(&size)
-        && (size_of::<T>()..size).all(is_unset);
-    if is_known { Ok(size.min(size_of::<T>())) } else { Err(LAPWING_ERR_STRUCT_SIZE) }
+/// Unless it is refused, `start` points to a readable word.
+unsafe fn size_at<T: Versioned>(start: *const T) -> Result<usize, lapwing_status> {
+    // SAFETY: the caller vouches for the word, which in every version is the size.
+    let size = unsafe { pointer(start)?.cast::<usize>().read() };
+    let is_possible = (T::FIRST_SIZE..=isize::MAX as usize).contains(&size);
+    if is_possible { Ok(size) } else { Err(LAPWING_ERR_STRUCT_SIZE) }
 }
 
 /// Copies a struct in, with 0 for the fields that the caller's version lacks.
@@ -114,10 +110,16 @@ unsafe fn common_size<T: Versioned>(start: *const T) -> Result<usize, lapwing_st
 /// # Safety
 /// Unless it is refused, `start` is valid for as many bytes as its size says. `T` has no enum.
 pub(crate) unsafe fn read<T: Versioned>(start: *const T) -> Result<T, lapwing_status> {
+    // SAFETY: the caller vouches for it.
+    let size = unsafe { size_at(start) }?;
+    // SAFETY: the offsets are below that size.
+    if (size_of::<T>()..size).any(|offset| unsafe { start.cast::<u8>().add(offset).read() } != 0) {
+        return Err(LAPWING_ERR_STRUCT_SIZE);
+    }
     let mut value = MaybeUninit::<T>::zeroed();
-    // SAFETY: both have the common bytes, and the fields of a `T` are valid whatever they hold.
+    // SAFETY: both have this many bytes, and the fields of a `T` are valid whatever they hold.
     unsafe {
-        value.as_mut_ptr().cast::<u8>().copy_from(start.cast(), common_size(start)?);
+        value.as_mut_ptr().cast::<u8>().copy_from(start.cast(), size.min(size_of::<T>()));
         Ok(value.assume_init())
     }
 }
@@ -125,24 +127,28 @@ pub(crate) unsafe fn read<T: Versioned>(start: *const T) -> Result<T, lapwing_st
 /// The place for a struct, in the caller's version of it.
 pub(crate) struct OutStruct<T> {
     start: *mut T,
-    common: usize,
+    size: usize,
 }
 
 impl<T: Versioned> OutStruct<T> {
     /// # Safety
-    /// Unless it is refused, `start` can be read and written for as many bytes as its size says,
+    /// Unless it is refused, `start` begins with its size, and can be written for that many bytes
     /// for as long as the result is used.
     pub(crate) unsafe fn new(start: *mut T) -> Result<Self, lapwing_status> {
         // SAFETY: the caller vouches for it.
-        Ok(Self { start, common: unsafe { common_size(start) }? })
+        Ok(Self { start, size: unsafe { size_at(start) }? })
     }
 
-    /// Sets the fields that it has, except for its size.
+    /// Sets the fields that it has, except for its size. Those that this version lacks become 0.
     pub(crate) fn set(&self, value: T) {
         const SKIP: usize = size_of::<usize>();
         let (from, to) = ((&raw const value).cast::<u8>(), self.start.cast::<u8>());
-        // SAFETY: both have the common bytes, which begin with the size.
-        unsafe { to.add(SKIP).copy_from(from.add(SKIP), self.common - SKIP) }
+        let common = self.size.min(size_of::<T>());
+        // SAFETY: both have the common bytes, which begin with the size, and `to` has the rest.
+        unsafe {
+            to.add(SKIP).copy_from(from.add(SKIP), common - SKIP);
+            to.add(common).write_bytes(0, self.size - common);
+        }
     }
 }
 

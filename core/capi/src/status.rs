@@ -55,7 +55,7 @@ pub enum lapwing_status {
     LAPWING_ERR_NULL = -64,
     /// A pointer is not aligned as it must be.
     LAPWING_ERR_MISALIGNED = -65,
-    /// A struct's `size` is too small, or it sets a field that this version does not have.
+    /// A struct's `size` is too small, or a configuration sets a field that this version lacks.
     LAPWING_ERR_STRUCT_SIZE = -66,
     /// A configuration has a value that is not allowed.
     LAPWING_ERR_CONFIG = -67,

@@ -21,11 +21,9 @@
         EXPECT(LAPWING_ERR_OUT_OF_RANGE, call);                                                    \
     } while (0)
 
-// Makes `call` with `p` as other versions of `value`. That of a later header gives `status`.
-#define VERSIONS(value, status, call)                                                              \
+// Makes `call` with sizes in `p` that no version has, and leaves it that of a later header.
+#define BAD_SIZES(call)                                                                            \
     do {                                                                                           \
-        size_t known = sizeof(value), *p = memset(allocate(known + 24), 0, known + 24);            \
-        memcpy(p, &value, known);                                                                  \
         *p = 0;                                                                                    \
         EXPECT(LAPWING_ERR_STRUCT_SIZE, call);                                                     \
         *p = known - 1;                                                                            \
@@ -33,13 +31,30 @@
         *p = (size_t)-1;                                                                           \
         EXPECT(LAPWING_ERR_STRUCT_SIZE, call);                                                     \
         *p = known + 24;                                                                           \
-        EXPECT(status, call);                                                                      \
-        CHECK(*p == known + 24);                                                                   \
+    } while (0)
+
+// Makes `call` with `p` as other versions of the configuration `value`.
+#define CONFIG_VERSIONS(value, call)                                                               \
+    do {                                                                                           \
+        size_t known = sizeof(value), *p = memset(allocate(known + 24), 0, known + 24);            \
+        memcpy(p, &value, known);                                                                  \
+        BAD_SIZES(call);                                                                           \
+        OK(call);                                                                                  \
         for (size_t i = known; i < known + 24; i++) {                                              \
-            CHECK(((char *)p)[i]++ == 0);                                                          \
+            ((char *)p)[i] = 1;                                                                    \
             EXPECT(LAPWING_ERR_STRUCT_SIZE, call);                                                 \
             ((char *)p)[i] = 0;                                                                    \
         }                                                                                          \
+    } while (0)
+
+// Makes `call` with `p` as other versions of a result of `type`, which hold garbage.
+#define RESULT_VERSIONS(type, call)                                                                \
+    do {                                                                                           \
+        size_t known = sizeof(type), *p = memset(allocate(known + 24), 0xFF, known + 24);          \
+        BAD_SIZES(call);                                                                           \
+        OK(call);                                                                                  \
+        CHECK(*p == known + 24);                                                                   \
+        for (size_t i = known; i < known + 24; i++) CHECK(((char *)p)[i] == 0);                    \
     } while (0)
 
 // Checks the four arguments of an init function.
@@ -52,7 +67,7 @@
         BAD_POINTER(init(storage, ROOMY, &config, p));                                             \
         EXPECT(LAPWING_ERR_MISALIGNED, init((char *)storage + 4, ROOMY - 4, &config, &handle));    \
         EXPECT(LAPWING_ERR_OUT_OF_RANGE, init(storage, (size_t)-1, &config, &handle));             \
-        VERSIONS(config, LAPWING_OK, init(storage, ROOMY, (void *)p, &handle));                    \
+        CONFIG_VERSIONS(config, init(storage, ROOMY, (void *)p, &handle));                         \
         handle = storage;                                                                          \
         EXPECT(LAPWING_ERR_NO_SPACE, init(storage, 0, &config, &handle));                          \
         CHECK(handle == NULL);                                                                     \
@@ -139,7 +154,6 @@ TEST(the_channel_checks_its_arguments) {
     lapwing_channel *channel = open_channel(side_a()), *sender;
     size_t size = LAPWING_CHANNEL_STORAGE_SIZE, len;
     void *storage = allocate(size);
-    lapwing_detail detail = {0};
     uint32_t tag;
     BAD_POINTER(lapwing_channel_split(channel, p, size, &sender));
     BAD_POINTER(lapwing_channel_split(channel, storage, size, p));
@@ -152,7 +166,7 @@ TEST(the_channel_checks_its_arguments) {
     BAD_POINTER(lapwing_channel_reset(channel, p));
     BAD_POINTER(lapwing_channel_max_payload(channel, p));
     BAD_POINTER(lapwing_channel_detail(channel, p));
-    VERSIONS(detail, LAPWING_OK, lapwing_channel_detail(channel, (void *)p));
+    RESULT_VERSIONS(lapwing_detail, lapwing_channel_detail(channel, (void *)p));
 }
 
 TEST(the_pool_checks_its_arguments) {
@@ -172,9 +186,8 @@ TEST(the_pool_checks_its_arguments) {
 }
 
 TEST(the_domain_checks_its_arguments) {
-    lapwing_domain *domain = open_pair().a;
-    lapwing_completion done = {0};
-    lapwing_detail detail = {0};
+    pair both = open_pair();
+    lapwing_domain *domain = both.a;
     lapwing_key key;
     uint32_t tag;
     size_t len;
@@ -182,9 +195,11 @@ TEST(the_domain_checks_its_arguments) {
     EXPECT(LAPWING_ERR_MISALIGNED, lapwing_domain_poll(domain, 0, NULL, NULL, odd));
     BAD_BUFFER(lapwing_domain_read(domain, 0, p, n));
     BAD_POINTER(lapwing_domain_completion(domain, p));
-    VERSIONS(done, LAPWING_ERR_WOULD_BLOCK, lapwing_domain_completion(domain, (void *)p));
+    OK(lapwing_endpoint_flush(domain, 0, NULL));
+    settle(both);
+    RESULT_VERSIONS(lapwing_completion, lapwing_domain_completion(domain, (void *)p));
     BAD_POINTER(lapwing_domain_detail(domain, p));
-    VERSIONS(detail, LAPWING_OK, lapwing_domain_detail(domain, (void *)p));
+    RESULT_VERSIONS(lapwing_detail, lapwing_domain_detail(domain, (void *)p));
     BAD_BUFFER(lapwing_domain_register(domain, p, n, 0, &key));
     BAD_POINTER(lapwing_domain_register(domain, odd, 1, 0, p));
     EXPECT(LAPWING_ERR_OUT_OF_RANGE, lapwing_domain_register(domain, odd, 1, 8, &key));
