@@ -95,7 +95,8 @@
 #define LAPWING_CHANNEL_POLLING 1
 
 // A flag: the memory is mapped as a device. It gets only aligned 32-bit accesses, and barriers
-// that reach the whole system.
+// that reach the whole system. On Arm, uncached memory needs it too if the peer is outside the
+// inner shareable domain, as a Cortex-M beside a Cortex-A is.
 #define LAPWING_CHANNEL_DEVICE_MEMORY 2
 
 // The deadline of a domain that needs no poll until something wakes it.
@@ -330,12 +331,22 @@ typedef struct lapwing_channel_config {
     void *context;
     // Wakes the peer, and must not block. It may be NULL if the peer never sleeps. Rings may be
     // merged, and the first comes during init.
+    //
+    // It must order earlier stores before its write to a register, as `dsb` does on Arm and
+    // `fence w,o` on RISC-V. The library's own fence orders only memory between coherent cores.
     void (*doorbell)(void *context);
     // For memory behind a cache that is not coherent with the peer: writes a range back, with a
     // barrier before and after. The range is whole lines, and `memory` must be aligned to `line`.
-    // Set both this and `invalidate`, or neither; for device memory, neither.
+    // Set both this and `invalidate`, or neither; for device memory, neither. Never set them for
+    // memory that is in fact coherent, where invalidating can discard what the peer has written.
+    //
+    // Both step by the smallest line of any level, which may be less than `line`, and act to the
+    // point of coherency. This one goes from the inner level out.
     void (*clean)(void *context, void *start, size_t len);
-    // Drops such a range from the cache, with a barrier before and after.
+    // Drops such a range from the cache, with a barrier before and after, from the outer level in.
+    //
+    // Many Cortex-A cores clean a dirty line before they invalidate it. There, nothing but the
+    // library may have written to the memory through the cache, not even to clear it.
     void (*invalidate)(void *context, void *start, size_t len);
 } lapwing_channel_config;
 

@@ -24,6 +24,8 @@ static void print(const char *text) { semihost(SYS_WRITE0, (uintptr_t)text); }
 
 static void ring_core0(void *context) {
     (void)context;
+    // The message must be in memory before core 0 hears of it. Lapwing's fence leaves out devices.
+    __asm__ volatile("dsb" : : : "memory");
     MHU_SET_CORE0 = 1;
 }
 
