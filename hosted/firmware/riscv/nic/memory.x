@@ -12,20 +12,10 @@ REGION_ALIAS("REGION_BSS", RAM);
 REGION_ALIAS("REGION_HEAP", RAM);
 REGION_ALIAS("REGION_STACK", RAM);
 
-SECTIONS
-{
-  /* The fake NIC's board up to the end of node 0, as docs/formats.md lays it out. The device is
-     here first, so no boot may clear it. */
-  .board (NOLOAD) :
-  {
-    _board_header = .;
-    . += 4K;
-    _registers_start = .;
-    . += 8K;
-    _registers_end = .;
-    . += 4K; /* The IOMMU, which the device sets up. */
-    _dma_start = .;
-    . += 1M;
-    _dma_end = .;
-  } > BOARD
-}
+/* The fake NIC's board up to the end of node 0, as docs/formats.md lays it out. The device is here
+   first, so it has no section: a loader may zero even a NOLOAD one. */
+_board_header = ORIGIN(BOARD);
+_registers_start = _board_header + 4K;
+_registers_end = _registers_start + 8K;
+_dma_start = _registers_end + 4K; /* After the IOMMU, which the device sets up. */
+_dma_end = ORIGIN(BOARD) + LENGTH(BOARD);

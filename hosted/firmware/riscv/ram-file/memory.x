@@ -12,16 +12,9 @@ REGION_ALIAS("REGION_BSS", RAM);
 REGION_ALIAS("REGION_HEAP", RAM);
 REGION_ALIAS("REGION_STACK", RAM);
 
-SECTIONS
-{
-  /* The host may be here first, and a channel finds its last id here, so no boot may clear it. */
-  .shared (NOLOAD) :
-  {
-    _inbox_start = .;
-    . += 64K;
-    _inbox_end = .;
-    _outbox_start = .;
-    . += 4K;
-    _outbox_end = .;
-  } > SHARED
-}
+/* The host may be here first, and a channel finds its last id here. So it has no section: a loader
+   may zero even a NOLOAD one. */
+_inbox_start = ORIGIN(SHARED);
+_inbox_end = _inbox_start + 64K;
+_outbox_start = _inbox_end;
+_outbox_end = ORIGIN(SHARED) + LENGTH(SHARED);

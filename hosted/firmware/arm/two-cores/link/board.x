@@ -9,5 +9,7 @@ MEMORY
 }
 
 __core1_vectors = ORIGIN(FLASH1);
+
+/* No section lies here. A loader may zero even a NOLOAD one, while the other core is using it. */
 __shared_start = ORIGIN(SHARED);
 __shared_end = ORIGIN(SHARED) + LENGTH(SHARED);

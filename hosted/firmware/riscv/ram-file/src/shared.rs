@@ -13,20 +13,20 @@ unsafe extern "C" {
 
 /// Where files come in.
 pub fn inbox() -> Memory {
-    // SAFETY: the symbols bound a part of `.shared`.
+    // SAFETY: the symbols bound a part of `SHARED`.
     unsafe { between(&raw mut _inbox_start, &raw mut _inbox_end) }
 }
 
 /// Where answers go out.
 pub fn outbox() -> Memory {
-    // SAFETY: the symbols bound a part of `.shared`.
+    // SAFETY: the symbols bound a part of `SHARED`.
     unsafe { between(&raw mut _outbox_start, &raw mut _outbox_end) }
 }
 
 /// # Safety
-/// `start..end` lies within the section `.shared`, and `start` is aligned.
+/// `start..end` lies within the region `SHARED`, and `start` is aligned.
 unsafe fn between(start: *mut u32, end: *mut u32) -> Memory {
-    // SAFETY: the section is RAM, not at address 0, and holds no Rust value. It is coherent, as the
+    // SAFETY: the region is RAM, not at address 0, and holds no Rust value. It is coherent, as the
     // host's own processor runs this guest.
     unsafe { Memory::new(NonNull::new_unchecked(start), end.addr() - start.addr()) }
 }

@@ -15,13 +15,6 @@ REGION_ALIAS("REGION_STACK", RAM);
 _max_hart_id = 1;
 _hart_stack_size = 16K;
 
-SECTIONS
-{
-  /* A channel starts on whatever this holds, so it is neither loaded nor cleared. */
-  .shared (NOLOAD) :
-  {
-    __shared_start = .;
-    . += LENGTH(SHARED);
-    __shared_end = .;
-  } > SHARED
-}
+/* A channel starts on whatever this holds. It has no section, so nothing loads or clears it. */
+__shared_start = ORIGIN(SHARED);
+__shared_end = ORIGIN(SHARED) + LENGTH(SHARED);

@@ -1,0 +1,32 @@
+//! No image has a segment in the memory that it shares. A loader such as remoteproc fills all of a
+//! segment, with zeros where the file has no bytes, even while the peer is running.
+
+use std::ops::Range;
+
+use boot::{ARM, RISCV, image};
+
+const PT_LOAD: usize = 1;
+
+/// The addresses of each segment that a loader fills, in a little-endian ELF file of 32 bits.
+fn segments(elf: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let word = |at: usize| u32::from_le_bytes(*elf[at..].first_chunk().unwrap()) as usize;
+    let half = |at| word(at) & 0xFFFF;
+    let (table, entry_size, entries) = (word(28), half(42), half(44));
+    let headers = (0..entries).map(move |index| table + index * entry_size);
+    headers.filter(move |&header| word(header) == PT_LOAD).map(move |header| {
+        let (address, size) = (word(header + 8), word(header + 20));
+        address..address + size
+    })
+}
+
+#[test]
+fn no_segment_reaches_the_shared_memory() {
+    // On both boards it lies above all of an image's own.
+    let arm = ["core0", "core1", "c-channel", "c-domain"].map(|name| (ARM, name, 0x3820_0000));
+    let riscv = ["nic", "ram-file", "two-harts"].map(|name| (RISCV, name, 0x8010_0000));
+    for (target, name, shared) in arm.into_iter().chain(riscv) {
+        let elf = std::fs::read(image(target, name)).unwrap();
+        let end = segments(&elf).map(|segment| segment.end).max().unwrap();
+        assert!(end <= shared, "{name} has a segment that ends at {end:#x}");
+    }
+}
