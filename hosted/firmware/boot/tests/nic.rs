@@ -69,8 +69,9 @@ fn exchange(folder: &Folder) -> Result<(), Error> {
         }
     }
 
-    node.send(guest, DONE, &[])?;
+    // Waiting first shows that the guest does not: two copies of it would wait for each other.
     assert_eq!(node.recv(guest, &mut [])?, (DONE, 0));
+    node.send(guest, DONE, &[])?;
     let put = node.deregister(writable)?;
     let mut theirs = Rng::with_seed(their_seed);
     for (name, bytes) in [("get", got), ("put", Some(put)), ("message", received)] {

@@ -60,6 +60,7 @@ pub fn run(
         }
     }
 
+    domain.send(peer, DONE, &[])?;
     expect(domain, peer, DONE, &mut [])?;
     let put = wait(domain, |domain| domain.deregister(writable))?;
     let mut theirs = Rng::with_seed(their_seed);
@@ -70,7 +71,6 @@ pub fn run(
         println!("checked the {name}: {} bytes", bytes.len());
     }
 
-    domain.send(peer, DONE, &[])?;
     let mut flush = domain.flush(peer)?;
     wait(domain, |domain| domain.flushed(&mut flush))
 }
