@@ -2,8 +2,7 @@
 
 use core::time::Duration;
 
-use riscv::register::time;
-use riscv_peripheral::aclint::Clint as _;
+use riscv_peripheral::aclint::mtimer::Mtimer as _;
 
 riscv_peripheral::clint_codegen!(Clint, base 0x0200_0000, mtime_freq 10_000_000);
 
@@ -13,18 +12,34 @@ const RTC_LOW: *const u32 = 0x0010_1000 as _;
 
 /// The time since the board started.
 pub fn now() -> Duration {
-    // Unlike a load of `mtime`, this cannot be torn by a carry between its two words.
-    Duration::from_nanos(time::read64() * NANOS_PER_TICK)
+    Duration::from_nanos(ticks() * NANOS_PER_TICK)
+}
+
+/// Reads `mtime`. Many cores lack the `time` CSR that mirrors it, and trap on that.
+fn ticks() -> u64 {
+    let words = Clint::MTIME_BASE as *const u32;
+    // SAFETY: the board has the two words of this register here, and reading has no effect.
+    let read = |word| unsafe { words.add(word).read_volatile() };
+    loop {
+        // A carry between the two words would tear the value.
+        let (high, low) = (read(1), read(0));
+        if read(1) == high {
+            return u64::from(high) << 32 | u64::from(low);
+        }
+    }
 }
 
 /// Halts the hart until `deadline`, or less long.
 pub fn sleep_until(deadline: Duration) {
     let timer = Clint::new().mtimer();
-    timer.mtimecmp0().write((deadline.as_nanos() as u64).div_ceil(NANOS_PER_TICK));
-    // SAFETY: interrupts stay off in `mstatus`, so this one ends the `wfi` and runs no handler.
-    unsafe { timer.enable() };
-    riscv::asm::wfi();
-    timer.disable();
+    riscv::interrupt::free(|| {
+        timer.mtimecmp0().write((deadline.as_nanos() as u64).div_ceil(NANOS_PER_TICK));
+        // SAFETY: interrupts are off in `mstatus` until this one is masked again, so it ends the
+        // `wfi` and runs no handler.
+        unsafe { timer.enable() };
+        riscv::asm::wfi();
+        timer.disable();
+    });
 }
 
 /// A number that differs from boot to boot, so that a peer can tell that this side has restarted.

@@ -5,11 +5,12 @@ use core::ptr::NonNull;
 use lapwing::channel::Side;
 use lapwing::port::{Doorbell, Memory};
 use riscv::asm::fence;
-use riscv::register::{mhartid, time};
+use riscv::register::mhartid;
+use riscv_peripheral::aclint::mtimer::Mtimer;
 use riscv_peripheral::aclint::{CLINT, Clint};
 
 /// The period of the timer: 100 µs.
-const PERIOD: u64 = Virt::MTIME_FREQ as u64 / 10_000;
+const PERIOD: u64 = <Virt as Clint>::MTIME_FREQ as u64 / 10_000;
 
 #[derive(Clone, Copy)]
 struct Virt;
@@ -97,8 +98,21 @@ pub fn start(hart: Hart) {
 
 /// Has this hart's timer interrupt it one period from now.
 pub fn start_timer() {
-    // Unlike a load of `mtime`, this cannot be torn between its two halves.
-    CLINT.mtimer().mtimecmp_mhartid().write(time::read64() + PERIOD);
+    CLINT.mtimer().mtimecmp_mhartid().write(ticks() + PERIOD);
+}
+
+/// Reads `mtime`. Many cores lack the `time` CSR that mirrors it, and trap on that.
+fn ticks() -> u64 {
+    let words = Virt::MTIME_BASE as *const u32;
+    // SAFETY: the board has the two words of this register here, and reading has no effect.
+    let read = |word| unsafe { words.add(word).read_volatile() };
+    loop {
+        // A carry between the two words would tear the value.
+        let (high, low) = (read(1), read(0));
+        if read(1) == high {
+            return u64::from(high) << 32 | u64::from(low);
+        }
+    }
 }
 
 /// Stops this hart's timer, and lowers its interrupt.

@@ -58,7 +58,8 @@ pub struct Ns16550<R>(R);
 impl<R: Registers> Ns16550<R> {
     /// Sets a UART whose clock runs at `hz` to `baud` and 8N1.
     pub fn new(registers: R, hz: u32, baud: u32) -> Result<Self, OutOfRange> {
-        let divisor = hz / (16 * baud);
+        // To the nearest, which keeps the error in the rate least.
+        let divisor = (hz + 8 * baud) / (16 * baud);
         MAP.line_control.write(&registers, LineControl::DIVISOR_LATCH)?;
         DIVISOR.low.write(&registers, divisor & 0xFF)?;
         DIVISOR.high.write(&registers, divisor >> 8)?;
