@@ -1,39 +1,52 @@
-// Echoes with the channel alone. Core 0 has a domain, whose frames make the same messages when
-// each goes back unchanged, so this need not understand them.
-
-#include <stdbool.h>
+// Echoes with the channel alone. Core 0 has a domain, so the messages here are that one's frames,
+// which docs/formats.md describes. Sent back unchanged, they make the same messages again.
 
 #include "board.h"
 #include "lapwing.h"
 
-// A message of one frame has its own tag on the channel.
-enum { TAG_RESTART = 0xFFFF, MAX_FRAME = 1024 };
+// The upper half of a tag is the kind of frame, and is 0 for a whole message.
+enum { TAG_RESTART = 0xFFFF, KIND_SIGN_OF_LIFE = 3, MAX_FRAME = 1024 };
 
-// Whether a call must be made again later.
-static bool must_wait(lapwing_status status) {
-    if (status == LAPWING_ERR_WOULD_BLOCK || status == LAPWING_ERR_NOT_CONNECTED) return true;
-    if (status != LAPWING_OK) board_fail("the channel failed");
-    return false;
+// Waits for a frame, and sends it back.
+static lapwing_status echo(lapwing_channel *channel) {
+    static uint8_t frame[MAX_FRAME];
+    uint32_t tag;
+    size_t len;
+    lapwing_status status;
+    for (;;) {
+        status = lapwing_channel_recv(channel, frame, sizeof frame, &tag, &len);
+        if (status != LAPWING_ERR_WOULD_BLOCK && status != LAPWING_ERR_NOT_CONNECTED) break;
+        if (lapwing_channel_arm_recv(channel) == LAPWING_OK) board_sleep();
+    }
+    if (status != LAPWING_OK || tag >> 16 == KIND_SIGN_OF_LIFE) return status;
+    if (tag == TAG_RESTART) board_restart();
+
+    while ((status = lapwing_channel_send(channel, tag, frame, len)) == LAPWING_ERR_WOULD_BLOCK) {
+        if (lapwing_channel_arm_send(channel, len) == LAPWING_OK) board_sleep();
+    }
+    return status;
 }
 
 int main(void) {
     static LAPWING_STORAGE(storage, LAPWING_CHANNEL_STORAGE_SIZE);
-    static uint8_t frame[MAX_FRAME];
 
     lapwing_channel_config config = board_init();
     lapwing_channel *channel;
     if (lapwing_channel_init(storage, sizeof storage, &config, &channel) != LAPWING_OK) {
         board_fail("the channel did not start");
     }
-    for (;;) {
-        uint32_t tag;
-        size_t len;
-        while (must_wait(lapwing_channel_recv(channel, frame, sizeof frame, &tag, &len))) {
-            if (lapwing_channel_arm_recv(channel) == LAPWING_OK) board_sleep();
-        }
-        if (tag == TAG_RESTART) board_restart();
-        while (must_wait(lapwing_channel_send(channel, tag, frame, len))) {
-            if (lapwing_channel_arm_send(channel, len) == LAPWING_OK) board_sleep();
+    for (uint64_t confirmed;;) {
+        switch (echo(channel)) {
+        case LAPWING_OK:
+        case LAPWING_ERR_RESET:
+            // A frame that was not sent belongs to the old connection, and is dropped with it.
+            break;
+        case LAPWING_ERR_CLOSED:
+            // A closed channel never lets its caller sleep. One that waits for a new peer does.
+            lapwing_channel_reset(channel, &confirmed);
+            break;
+        default:
+            board_fail("the channel failed");
         }
     }
 }

@@ -11,11 +11,12 @@ enum { TAG_RESTART = 0xFFFF };
 typedef struct {
     // The number of the next message.
     uint32_t number;
+    bool must_restart;
     uint8_t message[MAX_LEN];
 } echo;
 
 static void check(lapwing_status status) {
-    if (status != LAPWING_OK) board_fail(lapwing_status_text(status));
+    if (status != LAPWING_OK) board_fail("the domain failed");
 }
 
 static bool is_expected(const echo *self, uint32_t tag, size_t len) {
@@ -27,8 +28,15 @@ static bool is_expected(const echo *self, uint32_t tag, size_t len) {
 
 static void handle(void *context, lapwing_domain *domain, const lapwing_event *event) {
     echo *self = context;
+    // Each connection counts from 0. Its first fragment overwrites what the last one left.
+    if (event->kind == LAPWING_EVENT_CONNECTED) self->number = 0;
     if (event->kind != LAPWING_EVENT_MESSAGE) return;
-    if (event->tag == TAG_RESTART) board_restart();
+    if (event->tag == TAG_RESTART) {
+        // A handler must return, so main restarts. No later message is taken until then.
+        self->must_restart = true;
+        check(lapwing_endpoint_pause(domain, event->lane));
+        return;
+    }
     // The length comes from the peer.
     if (event->total > MAX_LEN) board_fail("a message is too long");
 
@@ -41,10 +49,11 @@ static void handle(void *context, lapwing_domain *domain, const lapwing_event *e
     if (status == LAPWING_ERR_WOULD_BLOCK) {
         // The last fragment comes again, and the others are still in the buffer.
         check(lapwing_domain_defer(domain));
-    } else {
-        check(status);
-        self->number++;
+        return;
     }
+    // If the peer has gone, its echo is dropped. The endpoint connects to the next one by itself.
+    if (status != LAPWING_ERR_RESET && status != LAPWING_ERR_CLOSED) check(status);
+    self->number++;
 }
 
 int main(void) {
@@ -68,6 +77,7 @@ int main(void) {
     for (;;) {
         // Time only matters to a domain if one side has a liveness timeout.
         check(lapwing_domain_poll(domain, 0, handle, &state, NULL));
+        if (state.must_restart) board_restart();
         if (lapwing_domain_arm(domain) == LAPWING_OK) board_sleep();
     }
 }

@@ -13,7 +13,7 @@ fn two_cores_exchange_messages_across_a_restart() {
 
     assert_eq!(output.matches("core 1: started").count(), 2, "{output}");
     assert_eq!(figure(&output, "core 0: echoes"), 100_000, "{output}");
-    assert_eq!(figure(&output, "core 0: resets"), 1, "{output}");
+    assert_eq!(figure(&output, "core 0: resets"), 3, "{output}");
     for name in ["core 0: echoes over a frame", "core 0: doorbells"] {
         assert!(figure(&output, name) > 0, "{output}");
     }

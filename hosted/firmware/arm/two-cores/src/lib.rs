@@ -23,12 +23,13 @@
 //!
 //! # Protocol
 //!
-//! Each time that it starts, core 1 expects the [messages](message) numbered 0, 1, 2 and so on. It
+//! In each connection, core 1 expects the [messages](message) numbered 0, 1, 2 and so on. It
 //! checks each, and sends it back with the same tag. At a message with the tag [`RESTART`], it goes
 //! to its reset handler, and does not close the channel.
 //!
-//! Core 0 exchanges 50,000 messages, has core 1 restart with more under way, and exchanges 50,000
-//! again. It then prints a report and exits. A core that finds a fault exits with a failure.
+//! Core 0 exchanges 100,000 messages, in four rounds. After the first, it has core 1 restart with
+//! more under way. Before each of the last two it resets its own side, which to core 1 looks like a
+//! restart. It then prints a report and exits. A core that finds a fault exits with a failure.
 #![no_std]
 
 pub mod board;

@@ -28,8 +28,19 @@ fn main() -> ! {
     loop {
         // Time only matters to a domain if one side has a liveness timeout.
         domain.poll(Duration::ZERO, Domain::hold);
-        let Err(error) = echo.run(&mut domain);
-        assert_eq!(error, Error::WouldBlock);
+        match echo.run(&mut domain) {
+            Err(Error::WouldBlock) => {}
+            Err(error @ (Error::Reset(_) | Error::Closed)) => {
+                // The endpoint connects again by itself after a reset, but after a close it would
+                // first deliver what the old peer had sent.
+                if error == Error::Closed {
+                    domain.reset(peer).unwrap();
+                }
+                (echo.number, echo.unsent) = (0, None);
+                continue;
+            }
+            Err(error) => panic!("{error}"),
+        }
         // The waker is for SCBs that are dropped elsewhere, and none are.
         if domain.arm(Waker::noop()) {
             cortex_m::asm::wfi();

@@ -7,8 +7,8 @@ use lapwing::domain::{Endpoint, Shared};
 use lapwing::{Cause, Error};
 use two_cores::{Link, RESTART, message};
 
-/// How many messages are echoed in each life of core 1.
-const ROUND: u16 = 50_000;
+/// How many messages are echoed in each connection.
+const ROUND: u16 = 25_000;
 /// How many further echoes are left unread at the restart. They are short, so the ring holds them.
 const UNREAD: u16 = 4;
 
@@ -29,7 +29,7 @@ impl Exchange {
         self.fragmented
     }
 
-    /// Sends a round of messages to a core 1 that has just started, and checks their echoes.
+    /// Sends a round of messages on a new connection, and checks their echoes.
     pub async fn round(&mut self) {
         // Both at once, as core 1 stops taking messages while its echoes are not taken.
         let ((), fragmented) = join(self.send(0..ROUND), self.check_echoes()).await;
@@ -58,6 +58,12 @@ impl Exchange {
         assert_eq!(reset.cause, Cause::Peer);
         assert!((ROUND.into()..=takeable).contains(&reset.confirmed), "{reset:?}");
         accepted - reset.confirmed
+    }
+
+    /// After a round, starts a new connection, with `unread` echoes of the old one not taken.
+    pub async fn reset(&self, unread: u16) {
+        self.send(ROUND..ROUND + unread).await;
+        self.domain.until(|domain| domain.reset(self.peer)).await.unwrap();
     }
 
     async fn send(&self, numbers: Range<u16>) {

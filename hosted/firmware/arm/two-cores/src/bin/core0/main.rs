@@ -36,9 +36,14 @@ async fn main(spawner: Spawner) {
     exchange.round().await;
     let lost = exchange.restart_peer().await;
     exchange.round().await;
+    // The first finds core 1 idle, and the second amid echoes. Core 0's ring and queue hold these.
+    for unread in [0, 24] {
+        exchange.reset(unread).await;
+        exchange.round().await;
+    }
 
     let statistics = domain.try_with(|domain| domain.statistics()).unwrap();
-    assert_eq!(statistics.resets, 1);
+    assert_eq!(statistics.resets, 3);
     println!("core 0: echoes: {}", statistics.received);
     println!("core 0: echoes over a frame: {}", exchange.fragmented());
     println!("core 0: resets: {}", statistics.resets);
