@@ -289,8 +289,9 @@ typedef uint32_t lapwing_task;
 // `lapwing_channel_poll` does.
 typedef struct lapwing_channel lapwing_channel;
 
-// Endpoints on one or more channels, with queues, messages of any length, and puts and gets. Both
-// sides of a channel must use a domain, or neither.
+// Endpoints on one or more channels, with queues, messages of any length, and puts and gets. The
+// peer has a domain too, or a bare channel that keeps to a domain's frames in docs/formats.md:
+// there a tag below 65,536 marks a whole message, and a sign of life is to be passed over.
 //
 // Each channel is a lane, numbered from 0, and an endpoint is named by its lane. A call on one can
 // return `LAPWING_ERR_STALE` if the lane has none, `LAPWING_ERR_WOULD_BLOCK` until polls have made
@@ -306,6 +307,9 @@ typedef struct lapwing_domain lapwing_domain;
 typedef struct lapwing_pool lapwing_pool;
 
 // One side of a channel. The two sides must agree on the rings, `line` and `align`.
+//
+// A library built without its `noncoherent` feature refuses device memory, `clean` and
+// `invalidate`, with `LAPWING_ERR_CONFIG`.
 typedef struct lapwing_channel_config {
     // Set this to `sizeof(lapwing_channel_config)`.
     size_t size;

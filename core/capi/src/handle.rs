@@ -160,11 +160,11 @@ impl<K: Kind> Handle<K> {
         value: &mut K::Value,
         callback: impl FnOnce(*mut K),
     ) {
-        deputy.last_error.set(self.last_error.get());
+        deputy.last_error.set(self.last_error.take());
         callback(deputy.publish(value));
         deputy.seal.store(0, Relaxed);
         deputy.key.store(ptr::null_mut(), Relaxed);
-        self.last_error.set(deputy.last_error.get());
+        self.last_error.set(deputy.last_error.take());
     }
 
     /// Within [`with`](Self::with): remembers any detail of `failure`, and returns its code.

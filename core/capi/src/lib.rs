@@ -21,6 +21,7 @@ pub mod pool;
 mod port;
 pub mod status;
 pub mod storage;
+mod time;
 
 /// Rises whenever a function, field, flag or code is added.
 pub const LAPWING_API_VERSION: u32 = 1;

@@ -1,6 +1,7 @@
 # Builds C images for core 1 of QEMU's mps2-an521, to run beside `core0` of ../arm/two-cores:
 #
-#     (cd ../../../core/capi && cargo build --profile small --target thumbv8m.main-none-eabi)
+#     (cd ../../../core/capi &&
+#         cargo build --profile small --no-default-features --target thumbv8m.main-none-eabi)
 #     make
 #     qemu-system-arm -M mps2-an521 -nographic -semihosting -kernel core0 -device loader,file=IMAGE
 

@@ -3,10 +3,14 @@
 use core::ffi::c_void;
 
 use lapwing::channel::{Config, Layout, Side};
-use lapwing::port::{Cached, Device, Memory};
+use lapwing::port::Memory;
+#[cfg(feature = "noncoherent")]
+use lapwing::port::{Cached, Device};
 
 use crate::argument::{self, pointer, span, versioned};
-use crate::port::{Hooks, Shared, Signal};
+#[cfg(feature = "noncoherent")]
+use crate::port::Hooks;
+use crate::port::{Shared, Signal};
 use crate::status::*;
 
 /// cbindgen:ignore
@@ -26,6 +30,9 @@ pub const LAPWING_CHANNEL_POLLING: u32 = 1;
 pub const LAPWING_CHANNEL_DEVICE_MEMORY: u32 = 2;
 
 /// One side of a channel. The two sides must agree on the rings, `line` and `align`.
+///
+/// A library built without its `noncoherent` feature refuses device memory, `clean` and
+/// `invalidate`, with `LAPWING_ERR_CONFIG`.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct lapwing_channel_config {
@@ -126,8 +133,13 @@ impl lapwing_channel_config {
         // SAFETY: the memory is aligned and C's, and the caller vouches for the rest.
         unsafe {
             Ok(match (is_device, self.clean, self.invalidate) {
+                #[cfg(not(feature = "noncoherent"))]
+                (false, None, None) => Memory::new(base, size),
+                #[cfg(feature = "noncoherent")]
                 (false, None, None) => Shared::Coherent(Memory::new(base, size)),
+                #[cfg(feature = "noncoherent")]
                 (true, None, None) => Shared::Device(Device::new(base, size)),
+                #[cfg(feature = "noncoherent")]
                 (false, Some(clean), Some(invalidate)) => {
                     let hooks = Hooks::new([clean, invalidate], self.context, self.memory, line);
                     Shared::Cached(Cached::new(Memory::new(base, size), hooks)?)

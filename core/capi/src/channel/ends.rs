@@ -1,25 +1,83 @@
 //! What a channel's handle holds: both directions, or after a split, one.
+//!
+//! The core compiles its paths once for a whole channel and once for a half. A half is therefore
+//! called through a table that only a split names, so that other programs link just the first.
 
-use lapwing::channel::{Receiver, Sender};
+use lapwing::Error;
+use lapwing::channel::{self, Epoch};
+use lapwing::ring::{Consume, Produce};
 
 use super::config::Channel;
 use crate::port::{Shared, Signal};
 
+/// cbindgen:ignore
+type Sender = channel::Sender<Shared, Signal>;
+/// cbindgen:ignore
+type Receiver = channel::Receiver<Shared, Signal>;
+
 pub(crate) enum Ends {
     Both(Channel),
-    Sender(Sender<Shared, Signal>),
-    Receiver(Receiver<Shared, Signal>),
+    Sender(Half<Sender, dyn Sending>),
+    Receiver(Half<Receiver, dyn Receiving>),
     /// Only while a split is under way.
     Neither,
 }
 
+/// One half, and the way to see it as a trait object.
+pub(crate) struct Half<T, Object: ?Sized> {
+    end: T,
+    erase: fn(&mut T) -> &mut Object,
+}
+
+impl<T, Object: ?Sized> Half<T, Object> {
+    pub(super) fn get(&mut self) -> &mut Object {
+        (self.erase)(&mut self.end)
+    }
+}
+
+/// Defines a trait with the methods that C needs of a half. The core's traits cannot be objects.
+macro_rules! object {
+    ($object:ident for $end:ty {
+        $($owner:ident::$name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*
+    }) => {
+        pub(crate) trait $object {
+            $(fn $name(&mut self $(, $argument: $type)*) $(-> $result)?;)*
+        }
+
+        impl $object for $end {
+            $(fn $name(&mut self $(, $argument: $type)*) $(-> $result)? {
+                $owner::$name(self $(, $argument)*)
+            })*
+        }
+    };
+}
+
+object!(Sending for Sender {
+    Sender::poll() -> Result<Epoch, Error>;
+    Produce::send(tag: u32, data: &[u8]) -> Result<(), Error>;
+    Produce::flush() -> Result<(), Error>;
+    Produce::arm_send(len: usize) -> bool;
+    Produce::arm_flush() -> bool;
+    Produce::max_payload() -> usize;
+});
+
+object!(Receiving for Receiver {
+    Receiver::poll() -> Result<Epoch, Error>;
+    Receiver::reset();
+    Consume::recv_into(buffer: &mut [u8]) -> Result<(u32, usize), Error>;
+    Consume::acknowledge();
+    Consume::arm_recv() -> bool;
+});
+
 /// Evaluates `$body` with `$end` as the whole channel or its `$half`, and refuses the other half.
-/// The core's traits cannot be objects.
 macro_rules! on {
     ($ends:expr, $half:ident($end:ident) => $body:expr) => {
         match $ends {
             Ends::Both($end) => $body,
-            Ends::$half($end) => $body,
+            Ends::$half(half) => {
+                let $end = half.get();
+                $body
+            }
             _ => return Err($crate::status::LAPWING_ERR_HANDLE.into()),
         }
     };
@@ -32,7 +90,8 @@ impl Ends {
         let (kept, taken) = match core::mem::replace(self, Self::Neither) {
             Self::Both(channel) => {
                 let (sender, receiver) = channel.split();
-                (Self::Receiver(receiver), Some(Self::Sender(sender)))
+                let sender = Self::Sender(Half { end: sender, erase: |end| end });
+                (Self::Receiver(Half { end: receiver, erase: |end| end }), Some(sender))
             }
             half => (half, None),
         };

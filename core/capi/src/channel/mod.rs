@@ -110,7 +110,7 @@ pub unsafe extern "C" fn lapwing_channel_poll(channel: *mut lapwing_channel) -> 
         let channel = unsafe { handle::open(channel) }?;
         channel.with(|ends| {
             match ends {
-                Ends::Sender(end) => end.poll()?,
+                Ends::Sender(half) => half.get().poll()?,
                 ends => on!(ends, Receiver(end) => end.poll())?,
             };
             Ok(())
@@ -246,8 +246,8 @@ pub unsafe extern "C" fn lapwing_channel_reset(
         channel.with(|ends| {
             confirmed.set(match ends {
                 Ends::Both(end) => end.reset(),
-                Ends::Receiver(end) => {
-                    end.reset();
+                Ends::Receiver(half) => {
+                    half.get().reset();
                     0
                 }
                 _ => return Err(LAPWING_ERR_HANDLE.into()),

@@ -2,7 +2,6 @@
 
 use core::cell::Cell;
 use core::num::NonZeroU16;
-use core::time::Duration;
 
 use lapwing::domain::{Config, Endpoint, memory_size};
 
@@ -14,6 +13,7 @@ use crate::handle::{Handle, Vacant};
 use crate::pool::sizes;
 use crate::status::*;
 use crate::storage::*;
+use crate::time;
 
 /// The channels, sizes and limits of a domain.
 ///
@@ -67,7 +67,7 @@ impl lapwing_domain_config {
         let config = count(self.quota)?.map_or(config, |quota| config.with_quota(quota));
         Ok(match self.liveness_us {
             0 => config,
-            micros => config.with_liveness(Duration::from_micros(micros.into())),
+            micros => config.with_liveness(time::from_micros(micros.into())),
         })
     }
 }

@@ -10,7 +10,6 @@ pub mod transfer;
 
 use core::ffi::c_void;
 use core::task::Waker;
-use core::time::Duration;
 
 use lapwing::domain::Endpoint;
 
@@ -22,12 +21,14 @@ use crate::argument::{self, Out, OutStruct, bytes_mut};
 use crate::detail::lapwing_detail;
 use crate::handle::{self, Handle, Kind, Vacant};
 use crate::status::*;
+use crate::time;
 
 /// cbindgen:ignore
 type Domain = lapwing::domain::Domain<'static, Link, Lent>;
 
-/// Endpoints on one or more channels, with queues, messages of any length, and puts and gets. Both
-/// sides of a channel must use a domain, or neither.
+/// Endpoints on one or more channels, with queues, messages of any length, and puts and gets. The
+/// peer has a domain too, or a bare channel that keeps to a domain's frames in docs/formats.md:
+/// there a tag below 65,536 marks a whole message, and a sign of life is to be passed over.
 ///
 /// Each channel is a lane, numbered from 0, and an endpoint is named by its lane. A call on one can
 /// return `LAPWING_ERR_STALE` if the lane has none, `LAPWING_ERR_WOULD_BLOCK` until polls have made
@@ -147,9 +148,9 @@ pub unsafe extern "C" fn lapwing_domain_poll(
             }
         };
         handle.with(|inner| {
-            let deadline = inner.poll(Duration::from_micros(now_us), deliver);
+            let deadline = inner.poll(time::from_micros(now_us), deliver);
             if let Some(deadline_us) = deadline_us {
-                deadline_us.set(deadline.map_or(LAPWING_NEVER, |time| time.as_micros() as u64));
+                deadline_us.set(deadline.map_or(LAPWING_NEVER, |at| at.as_micros() as u64));
             }
             Ok(())
         })

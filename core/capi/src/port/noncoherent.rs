@@ -1,36 +1,9 @@
-//! The core's port traits, on C's memory and callbacks.
+//! Windows on memory that is a device's, or behind a cache that the peer cannot see into.
 
 use core::ffi::c_void;
 
 use lapwing::ConfigError;
-use lapwing::port::{Cache, Cached, Device, Doorbell, Memory, OutOfRange, Window};
-
-/// An optional function that takes only its context.
-#[derive(Clone, Copy)]
-pub(crate) struct Signal {
-    function: Option<unsafe extern "C" fn(*mut c_void)>,
-    context: *mut c_void,
-}
-
-impl Signal {
-    /// # Safety
-    /// `function` may be called with `context` wherever the result or a copy is used.
-    pub(crate) unsafe fn new(
-        function: Option<unsafe extern "C" fn(*mut c_void)>,
-        context: *mut c_void,
-    ) -> Self {
-        Self { function, context }
-    }
-}
-
-impl Doorbell for Signal {
-    fn ring(&self) {
-        if let Some(function) = self.function {
-            // SAFETY: `new` was promised this.
-            unsafe { function(self.context) }
-        }
-    }
-}
+use lapwing::port::{Cache, Cached, Device, Memory, OutOfRange, Window};
 
 type Maintain = unsafe extern "C" fn(*mut c_void, *mut c_void, usize);
 
