@@ -11,7 +11,7 @@ use super::engine::Engine;
 use super::job::Job;
 use super::peer::{Outbound, Peer, State};
 use super::wire::{self, MAX_FRAGMENT, RANGE_SIZE};
-use super::{Domain, Endpoint, Task};
+use super::{Domain, Endpoint, Mapped, Task};
 use crate::bat::Remote;
 use crate::link::{Atomic, Incoming, Label, Link, MAX_ACCESSES, Payload, Transfer};
 use crate::port::Buffer;
@@ -33,6 +33,7 @@ pub(super) struct Accesses<'a> {
     reported: u64,
     recent: u64,
     refusal: Refusal,
+    mapped: Option<&'a [Mapped<'a>]>,
 }
 
 /// Where a flush stands among its lane's accesses: how many are before it, and how many refusals
@@ -54,6 +55,7 @@ impl<'a> Accesses<'a> {
         reported: 0,
         recent: 0,
         refusal: Refusal::Key,
+        mapped: None,
     };
 
     /// Whether all have succeeded, or have been reported by a flush.
@@ -75,6 +77,25 @@ impl<'a> Accesses<'a> {
             self.reported = self.reported.max(refused);
         }
         if refused > mark.reported { Err(self.refusal.into()) } else { Ok(()) }
+    }
+
+    pub(super) fn map(&mut self, mapped: &'a [Mapped<'a>]) -> Result<(), Error> {
+        // One that has begun must go on in the same way.
+        if self.entered != self.finished {
+            return Err(Error::InUse);
+        }
+        self.mapped = Some(mapped);
+        Ok(())
+    }
+
+    /// Counts the end of the oldest, and gives `job` its result.
+    fn end<B>(&mut self, job: &mut Job<B>, result: Result<u64, Refusal>) {
+        self.refused += u64::from(result.is_err());
+        self.recent = self.recent << 1 | u64::from(result.is_err());
+        self.refusal = result.err().unwrap_or(self.refusal);
+        self.finished += 1;
+        job.value = result.ok().filter(|_| job.task == Task::Atomic).unwrap_or(0);
+        (job.result, job.is_exposed) = (result.map(drop).map_err(Error::from), false);
     }
 
     /// The oldest that has begun, if it went this way.
@@ -243,14 +264,9 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
 
     fn end_access(&mut self, peer: &mut Peer<'a>, scb: Scb<'a>, result: Result<u64, Refusal>) {
         let (job, accesses) = (self.books.jobs.of(&scb), &mut peer.outbound.accesses);
-        accesses.refused += u64::from(result.is_err());
-        accesses.recent = accesses.recent << 1 | u64::from(result.is_err());
-        accesses.refusal = result.err().unwrap_or(accesses.refusal);
-        accesses.finished += 1;
         accesses.gets -= u8::from(job.task == Task::Get);
-        job.value = result.ok().filter(|_| job.task == Task::Atomic).unwrap_or(0);
-        job.is_exposed = false;
-        self.complete(peer, scb, result.map(drop).map_err(Error::from));
+        accesses.end(job, result);
+        self.books.end_job::<L>(peer, scb);
         self.arbiter.schedule(peer.lane());
     }
 }
@@ -264,6 +280,23 @@ impl<'a, B: Buffer> Books<'a, B> {
         scb: &Scb<'a>,
     ) -> Result<Step, Error> {
         let (job, outbound) = (self.jobs.of(scb), &mut peer.outbound);
+        if let Some(mapped) = Mapped::of(job, outbound.accesses.mapped) {
+            if !outbound.accesses.pending.is_empty() {
+                return Ok(Step::Blocked);
+            }
+            // The peer may have restarted since the last poll.
+            if let Err(error) = link.flush(job.endpoint.lane())
+                && error != Error::WouldBlock
+            {
+                return Err(error);
+            }
+            let outcome = mapped.copy(job, scb);
+            if outcome.is_ok() && job.offset < job.len {
+                return Ok(Step::More);
+            }
+            outbound.accesses.end(job, outcome.map(|()| 0));
+            return Ok(Step::Ended);
+        }
         if job.offset == 0 && !outbound.accesses.admit(job.task, job.is_direct) {
             return Ok(Step::Blocked);
         }

@@ -148,7 +148,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
                 return Some(start);
             }
             outbound.overhead += (end - start).saturating_sub(1);
-            self.end_job(peer, scb);
+            self.books.end_job::<L>(peer, scb);
         }
     }
 }

@@ -16,6 +16,8 @@ use crate::scb::Scb;
 pub(super) enum Step {
     /// It can leave the queue.
     Last,
+    /// It has its result.
+    Ended,
     /// It has sent a frame, and has more.
     More,
     /// It must wait for an earlier task to end.
@@ -37,6 +39,11 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
             match outcome {
                 Ok(Step::Last) => {
                     books.pass_on(peer, scb);
+                    Verdict::Remove
+                }
+                Ok(Step::Ended) => {
+                    peer.outbound.left = peer.outbound.left.wrapping_add(1);
+                    books.end_job::<L>(peer, scb);
                     Verdict::Remove
                 }
                 Ok(Step::More) => Verdict::NextGroup(scb),

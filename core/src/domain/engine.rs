@@ -8,6 +8,7 @@ use core::task::Waker;
 use super::access::{Accesses, Mark};
 use super::books::Books;
 use super::dispatch::Step;
+use super::focus::Focus;
 use super::lifecycle::Scope;
 use super::peer::Peer;
 use super::receive::{Offer, Piece};
@@ -18,20 +19,23 @@ use crate::arbiter::Arbiter;
 use crate::link::{Incoming, Link};
 use crate::scb::{Pool, Queue, Scb};
 
+/// What is used most comes first, where it takes shorter instructions.
+#[repr(C)]
 pub(super) struct Engine<'a, L: Link, B> {
     pub(super) link: L,
-    pub(super) books: Books<'a, B>,
+    /// What the handler is being called for.
+    pub(super) offer: Option<Offer>,
+    pub(super) until_watch: u32,
+    /// The time of the last poll, and from then to the next look at the peers, in microseconds.
+    pub(super) now: u64,
+    pub(super) parts: Parts<'a, L, B>,
+    pub(super) focus: Option<Focus>,
     pub(super) regions: Regions<'a, B>,
     /// What waits to be sent, with a group for each lane.
     pub(super) arbiter: Arbiter<'a, Queue<'a>>,
     pub(super) config: Config,
-    /// What the handler is being called for.
-    pub(super) offer: Option<Offer>,
-    pub(super) parts: Parts<'a, L, B>,
+    pub(super) books: Books<'a, B>,
     pub(super) polling: bool,
-    /// The time of the last poll, and from then to the next look at the peers, in microseconds.
-    pub(super) now: u64,
-    pub(super) until_watch: u32,
 }
 
 /// The parts of a poll that not every program needs. The call that first needs one sets its

@@ -276,7 +276,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
     pub(super) fn fail_jobs(&mut self, peer: &mut Peer<'a>, scope: Scope) {
         while let Some(scb) = self.next_job(peer, scope) {
             self.books.jobs.of(&scb).result = Err(peer.error);
-            self.end_job(peer, scb);
+            self.books.end_job::<L>(peer, scb);
         }
     }
 

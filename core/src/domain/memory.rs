@@ -5,6 +5,7 @@ use core::mem::MaybeUninit;
 
 use super::books::Books;
 use super::engine::{Engine, Parts};
+use super::focus::Focus;
 use super::job::{Job, Jobs};
 use super::peer::Peer;
 use super::regions::{Region, Regions};
@@ -118,6 +119,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         let jobs = Jobs::new(jobs).ok_or(ConfigError::Count)?;
         let engine = Engine {
             regions: Regions::new(Bat::new(keys, (), link.incarnation())?, regions),
+            focus: Focus::new(&link),
             link,
             books: Books::new(peers.len(), jobs, pool, &config),
             arbiter: Arbiter::new(groups, config.quota)?,

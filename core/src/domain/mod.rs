@@ -96,6 +96,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! On memory that both sides [map](Domain::map), this side's poll does a put or get with one copy.
 //! A lane's device does the work if it reaches the memory on both sides; a `put` of a copy must be
 //! at most a frame. Otherwise the owner's poll does, paused or not. The request and the reply then
 //! travel among the messages, so **each waits behind a message that has not been taken**. A message
@@ -155,8 +156,10 @@ mod counter;
 mod dispatch;
 mod engine;
 mod event;
+mod focus;
 mod job;
 mod lifecycle;
+mod mapped;
 mod memory;
 mod nic;
 mod peer;
@@ -177,6 +180,7 @@ pub use config::Config;
 pub use confirm::Flush;
 pub use counter::Counter;
 pub use event::{Completion, Endpoint, Event, Kept, Message, Sent, Statistics, Task};
+pub use mapped::Mapped;
 pub use memory::memory_size;
 pub use shared::{Shared, Timer};
 pub use storage::Storage;

@@ -34,6 +34,8 @@ pub(super) struct Peer<'a> {
     pub(super) unreturned: bool,
     /// Nothing was lost with that error.
     pub(super) was_flushed: bool,
+    /// For how many more polls it counts as busy.
+    pub(super) heat: u8,
     pub(super) lane: u16,
     /// How many of its tasks are in quarantine.
     pub(super) quarantined: u16,
@@ -59,6 +61,7 @@ impl Default for Peer<'_> {
         const {
             Self {
                 state: State::Vacant,
+                heat: 0,
                 lane: 0,
                 generation: 0,
                 epoch: 0,

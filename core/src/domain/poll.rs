@@ -4,6 +4,7 @@ use core::task::Waker;
 use core::time::Duration;
 
 use super::engine::Engine;
+use super::focus::Focus;
 use super::peer::{Peer, State};
 use super::receive::{Offer, Subject};
 use super::{Domain, Event, find, wire};
@@ -22,6 +23,10 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
     /// and may do anything with it; a poll within a poll does nothing. On shared memory, a program
     /// without a clock can pass a constant: it then has no liveness timeout, and may look silent to
     /// a peer that has one.
+    ///
+    /// On a link of over eight lanes, a poll that follows another without an [`arm`](Self::arm) may
+    /// serve only the endpoints that were busy lately, and one other in turn. So each is served at
+    /// least once in as many polls as there are lanes.
     ///
     /// Returns the time by which the domain needs another poll even if nothing wakes it.
     pub fn poll(
@@ -48,13 +53,17 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
             dispatch(self);
         }
         let mut needs_watch = false;
-        for lane in 0..self.engine.link.lanes() {
+        let short = self.engine.focus().and_then(|focus| focus.narrow(self.peers, watches));
+        for visit in 0..short.unwrap_or(self.engine.link.lanes()) {
+            let lane = short.and(self.engine.focus()).map_or(visit, |focus| focus.lane(visit));
             needs_watch |= self.visit(lane, watches, &mut handler).unwrap_or(false);
         }
         self.settle();
         let engine = &mut self.engine;
         engine.polling = false;
-        let watch = needs_watch.then_some(engine.until_watch);
+        // The lanes that were left out may have work.
+        let watch =
+            if short.is_some() { Some(0) } else { needs_watch.then_some(engine.until_watch) };
         let delay = match (engine.link.conclude(), watch) {
             (Some(link), Some(watch)) => link.min(watch),
             (link, watch) => link.or(watch)?,
@@ -72,7 +81,8 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
     #[must_use]
     pub fn arm(&mut self, waker: &Waker) -> bool {
         let engine = &mut self.engine;
-        self.peers.iter().all(|peer| engine.arm(peer))
+        engine.focus().is_none_or(Focus::widen)
+            && self.peers.iter().all(|peer| engine.arm(peer))
             && !engine.books.changed
             && engine.link.arm_progress()
             && engine.parts.wait.is_none_or(|wait| wait(&mut engine.books.pool, waker))

@@ -36,6 +36,20 @@ impl<'a, B> Books<'a, B> {
         self.fences.wanted
     }
 
+    /// Ends a job that has its result: now, or after its time in quarantine.
+    pub(super) fn end_job<L: Link>(&mut self, peer: &mut Peer<'a>, scb: Scb<'a>) {
+        // A message that waited there would be passed by the next one that goes to the handler.
+        let must_wait =
+            |job: &Job<B>| job.is_exposed || (job.task != Task::Receive && peer.quarantined > 0);
+        if L::HAS_DEVICE && must_wait(self.jobs.of(&scb)) {
+            peer.quarantined += 1;
+            self.jobs.of(&scb).fence = self.ask_for_fence();
+            self.quarantine.push_back(scb);
+        } else {
+            self.finish(peer, scb);
+        }
+    }
+
     /// Completes the tasks whose fence has passed.
     fn release_passed(&mut self, peers: &mut [Peer<'a>]) -> Option<()> {
         loop {
@@ -60,22 +74,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
         result: Result<(), Error>,
     ) {
         self.books.jobs.of(&scb).result = result;
-        self.end_job(peer, scb);
-    }
-
-    /// Ends a job that has its result: now, or after its time in quarantine.
-    pub(super) fn end_job(&mut self, peer: &mut Peer<'a>, scb: Scb<'a>) {
-        let books = &mut self.books;
-        // A message that waited there would be passed by the next one that goes to the handler.
-        let must_wait =
-            |job: &Job<B>| job.is_exposed || (job.task != Task::Receive && peer.quarantined > 0);
-        if L::HAS_DEVICE && must_wait(books.jobs.of(&scb)) {
-            peer.quarantined += 1;
-            books.jobs.of(&scb).fence = books.ask_for_fence();
-            books.quarantine.push_back(scb);
-        } else {
-            books.finish(peer, scb);
-        }
+        self.books.end_job::<L>(peer, scb);
     }
 }
 

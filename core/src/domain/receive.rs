@@ -331,6 +331,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
         self.link.consume(peer.lane(), place);
         self.books.statistics.received += u64::from(ends_message);
         (peer.heard, peer.inbound.held_back) = (true, false);
+        self.heat(peer);
         peer.inbound.is_fetching &= !L::HAS_DEVICE;
     }
 

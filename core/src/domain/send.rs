@@ -216,6 +216,7 @@ impl<'a, L: Link, B: Buffer> Engine<'a, L, B> {
             Ok(()) => {
                 self.books.statistics.sent += 1;
                 peer.outbound.sent += 1;
+                self.heat(peer);
                 Ok(true)
             }
             Err(Error::WouldBlock | Error::NotConnected | Error::TooBig { .. }) => Ok(false),
@@ -296,6 +297,7 @@ impl<'a, L: Link, B: Buffer> Engine<'a, L, B> {
         outbound.accesses.entered += u64::from(job.is_access());
         outbound.entered = outbound.entered.wrapping_add(1);
         self.books.statistics.queued += u64::from(job.task == Task::Send);
+        self.heat(peer);
         self.parts.dispatch = Some(Domain::dispatch);
         self.parts.confirm_jobs = Some(Self::confirm_jobs);
         // A queue of SCBs is never full.

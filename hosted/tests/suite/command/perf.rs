@@ -52,6 +52,19 @@ fn put_and_get_imply_the_endpoint_and_have_their_own_sizes() {
 }
 
 #[test]
+fn mapped_is_for_put_and_get_on_shared_memory() {
+    for size in [0, 3, 1_300_001] {
+        let lines = measure(&format!("--mapped --size {size} --count 5"));
+        assert_eq!(lines.iter().map(|line| &line["test"]).collect::<Vec<_>>(), ["put", "get"]);
+        assert!(lines.iter().all(|line| line["mapped"] == true));
+    }
+    for arguments in ["--test latency", "--link nic"] {
+        let scratch = Scratch::new();
+        scratch.start(&format!("perf --mapped {arguments}")).fails("--mapped is for put and get");
+    }
+}
+
+#[test]
 fn the_table_has_latency_rate_bandwidth_and_the_limits() {
     let table = |arguments| String::from_utf8(Scratch::new().start(arguments).succeeds()).unwrap();
     let (shm, nic) = (table("perf --size 4k"), table("perf --link nic --size 4k --count 9"));

@@ -21,9 +21,11 @@ macro_rules! on_every_link {
 
 mod access;
 mod device;
+mod focus;
 mod large;
 mod lifecycle;
 mod links;
+mod mapped;
 mod nics;
 mod owner;
 mod receiving;

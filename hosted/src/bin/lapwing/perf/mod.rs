@@ -51,6 +51,9 @@ pub(crate) struct Args {
     /// Messages, round trips or operations in each measurement [default: as many as take 0.15 s]
     #[arg(long, value_name = "N", value_parser = number::count)]
     count: Option<u64>,
+    /// Put to and get from a region that both processes map, on shm
+    #[arg(long)]
+    mapped: bool,
     /// Print one JSON object for each measurement
     #[arg(long)]
     json: bool,
@@ -107,13 +110,15 @@ struct Plan {
     /// Each test, with each of its sizes.
     cases: Vec<(Test, usize)>,
     count: Option<u64>,
+    mapped: bool,
     placement: Placement,
     json: bool,
 }
 
 impl Plan {
-    fn new(&Args { link, layer, test, size, count, json }: &Args) -> Result<Self> {
-        let is_access = test.is_some_and(Test::is_access);
+    fn new(&Args { link, layer, test, size, count, mapped, json }: &Args) -> Result<Self> {
+        let is_access = test.map_or(mapped, Test::is_access);
+        ensure!(!mapped || (link == Link::Shm && is_access), "--mapped is for put and get on shm");
         let usual = if link != Link::Shm || is_access { Layer::Endpoint } else { Layer::Ring };
         let layer = layer.unwrap_or(usual);
         if layer == Layer::Ring {
@@ -126,7 +131,8 @@ impl Plan {
         }
         let mut cases = Vec::new();
         for &each in Test::value_variants() {
-            if test.map_or(layer == Layer::Endpoint || !each.is_access(), |only| only == each) {
+            let is_usual = if each.is_access() { layer == Layer::Endpoint } else { !mapped };
+            if test.map_or(is_usual, |only| only == each) {
                 let sizes = size.as_ref().map_or(each.sizes(), std::slice::from_ref);
                 cases.extend(sizes.iter().map(|&size| (each, size)));
             }
@@ -137,7 +143,7 @@ impl Plan {
             link != Link::Nic || cases.iter().all(fits),
             "--size is limited to 1000MiB for put and get on a NIC"
         );
-        Ok(Self { link, layer, cases, count, placement: Placement::choose(link)?, json })
+        Ok(Self { link, layer, cases, count, mapped, placement: Placement::choose(link)?, json })
     }
 
     fn measure(&self, rig: &mut Rig<impl End>) -> Result<()> {

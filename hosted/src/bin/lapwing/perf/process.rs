@@ -44,6 +44,8 @@ pub(super) fn move_to(cpu: usize) -> Result<()> {
 pub(super) enum Role {
     Ring,
     Endpoint,
+    /// An endpoint, with a region that both processes map.
+    Mapped,
     Node,
     Device,
     Udp,

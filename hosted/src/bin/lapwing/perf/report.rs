@@ -70,6 +70,9 @@ impl<'a> Report<'a> {
             "size": size,
             "count": count,
         });
+        if test.is_access() {
+            object["mapped"] = self.plan.mapped.into();
+        }
         let rate = (test != Test::Latency).then_some(1e9 / ns_per_op);
         for (key, value) in [
             ("ns_per_op", Some(ns_per_op)),

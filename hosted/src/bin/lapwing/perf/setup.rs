@@ -22,6 +22,8 @@ use crate::link::LAYOUT;
 /// How long a process waits for the others to start.
 pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 const SHM_SIZE: usize = LAYOUT.region_size() + line::AREA;
+/// Where a region that both processes map lies in the same file.
+const REGION: usize = SHM_SIZE.next_multiple_of(64 << 10);
 /// The DMA memory of a node beside the buffers of a test: the link's, and that of long messages.
 const NIC_OVERHEAD: usize = 2 << 20;
 
@@ -35,15 +37,18 @@ pub(super) fn lead(plan: &Plan) -> Result<()> {
         return plan.measure(&mut udp::rig(ours, their_port, true)?);
     }
     let Some(device) = device else {
-        let mapping = Mapping::memfd(SHM_SIZE)?;
-        let _peer = Child::spawn(plan.layer.into(), peer, &mapping)?;
+        let largest = plan.cases.iter().map(|&(_, size)| size).max().filter(|_| plan.mapped);
+        let mapping = Mapping::memfd(largest.map_or(SHM_SIZE, |size| REGION + region_size(size)))?;
+        let role = if plan.mapped { Role::Mapped } else { plan.layer.into() };
+        let _peer = Child::spawn(role, peer, &mapping)?;
         move_to(leader)?;
         let channel = channel(&mapping, Side::A)?;
         // No line moves between two processes on one core.
-        let lines = (leader != peer).then_some(mapping);
+        let lines = (leader != peer).then(|| mapping.clone());
         return match plan.layer {
             Layer::Ring => plan.measure(&mut Rig::new(channel, lines)),
-            Layer::Endpoint => plan.measure(&mut Rig::new(endpoint(channel)?, lines)),
+            Layer::Endpoint => plan
+                .measure(&mut Rig::new(endpoint(channel, plan.mapped.then_some(mapping))?, lines)),
         };
     };
     let accesses = plan.cases.iter().filter(|(test, _)| test.is_access());
@@ -66,12 +71,13 @@ pub(crate) fn serve(args: &ChildArgs) -> Result<()> {
     }
     let input = io::stdin().as_fd().try_clone_to_owned()?;
     let error = match args.role {
-        Role::Ring | Role::Endpoint => {
+        Role::Ring | Role::Endpoint | Role::Mapped => {
             let mapping = Mapping::from_fd(input, 0, SHM_SIZE, MemoryKind::Normal)?;
             let channel = channel(&mapping, Side::B)?;
             match args.role {
                 Role::Ring => Rig::new(channel, Some(mapping)).serve(),
-                _ => Rig::new(endpoint(channel)?, Some(mapping)).serve(),
+                Role::Mapped => Rig::new(endpoint(channel, Some(mapping))?, None).serve(),
+                _ => Rig::new(endpoint(channel, None)?, Some(mapping)).serve(),
             }
         }
         Role::Node => Rig::new(node(&Board::from_fd(input)?, 1)?, None).serve(),
@@ -92,6 +98,17 @@ pub(crate) fn serve(args: &ChildArgs) -> Result<()> {
     }
 }
 
+/// A mapping is whole words, and never empty.
+fn region_size(size: usize) -> usize {
+    size.max(1).next_multiple_of(4)
+}
+
+/// The region of at least `size` bytes in `file`.
+pub(super) fn region(file: &Mapping, size: usize) -> Result<Mapping, Error> {
+    let file = file.as_fd().try_clone_to_owned()?;
+    Mapping::from_fd(file, REGION as u64, region_size(size), MemoryKind::Normal)
+}
+
 fn channel(mapping: &Mapping, side: Side) -> Result<Channel> {
     let mut channel = Channel::new(mapping.clone(), Config::new(side, LAYOUT).polling())?;
     channel.set_timeout(Some(PATIENCE));
@@ -100,13 +117,13 @@ fn channel(mapping: &Mapping, side: Side) -> Result<Channel> {
     Ok(channel)
 }
 
-fn endpoint(channel: Channel) -> Result<ShmEnd> {
+fn endpoint(channel: Channel, file: Option<Mapping>) -> Result<ShmEnd> {
     static STORAGE: Storage<Vec<u8>> = Storage::new();
     let link = Shm::new([channel.into_inner()]);
     let mut node = Node::new(STORAGE.take(link, domain::Config::DEFAULT)?);
     let endpoint = node.create(0)?;
     node.connect(endpoint)?;
-    Ok(ShmEnd { node, endpoint })
+    Ok(ShmEnd { node, endpoint, file })
 }
 
 fn node(board: &Board, number: u16) -> Result<NicEnd> {
