@@ -10,7 +10,7 @@ use core::mem::ManuallyDrop;
 use core::ops::{Deref, DerefMut};
 use core::ptr::{self, NonNull};
 
-use super::Anchor;
+use super::{Anchor, Config};
 use crate::port::StableDeref;
 use crate::sync::{Cell, const_new};
 
@@ -19,7 +19,7 @@ pub struct Slot {
     /// The next slot in whichever list holds this one.
     pub(super) next: Cell<*const Slot>,
     pub(super) home: Cell<*const Anchor>,
-    /// The payload, unless it is tiny.
+    /// The payload.
     pub(super) data: Cell<*mut u8>,
     pub(super) len: Cell<u32>,
     pub(super) index: Cell<u16>,
@@ -56,13 +56,24 @@ impl Slot {
         }
     }
 
+    /// Points it at its immediate area in `arena`.
+    #[inline]
+    pub(super) fn use_area(&self, arena: *mut u8, config: &Config) {
+        let offset = config.bounce_bytes() + usize::from(self.index.get()) * config.immediate();
+        self.placement.set(Placement::Immediate);
+        self.data.set(arena.wrapping_add(offset));
+    }
+
+    /// Points it at the bytes in itself.
+    #[inline]
+    pub(super) fn use_tiny(&self) {
+        self.placement.set(Placement::Tiny);
+        self.data.set(self.tiny.get().cast());
+    }
+
     #[inline]
     pub(super) fn payload(&self) -> *mut [u8] {
-        let start = match self.placement.get() {
-            Placement::Tiny => self.tiny.get().cast(),
-            Placement::Immediate | Placement::Bounce => self.data.get(),
-        };
-        ptr::slice_from_raw_parts_mut(start, self.len.get() as usize)
+        ptr::slice_from_raw_parts_mut(self.data.get(), self.len.get() as usize)
     }
 }
 

@@ -21,6 +21,7 @@ pub struct Pool<'a> {
     /// The bounce buffers, then the immediate areas.
     arena: *mut u8,
     config: Config,
+    /// Each slot in this list points at its immediate area.
     free: Option<&'a Slot>,
     free_scbs: usize,
     /// The height of the stack in the slots' `spare` fields.
@@ -63,7 +64,7 @@ impl<'a> Pool<'a> {
         let slots =
             slots.get(..config.scbs()).ok_or(ConfigError::TooSmall { needed: config.scbs() })?;
         let returns = Owner::new(anchor);
-        let free = link(slots, returns.anchor, config.buffers());
+        let free = link(slots, returns.anchor, arena, &config);
         let (free_scbs, free_buffers) = (config.scbs(), config.buffers());
         Ok(Self {
             returns,
@@ -90,11 +91,17 @@ impl<'a> Pool<'a> {
     /// [`Error::TooBig`], or [`Error::WouldBlock`] until SCBs come back.
     #[inline]
     pub fn alloc(&mut self, len: usize) -> Result<Scb<'a>, Error> {
-        let bounce = self.needs_buffer(len)?;
-        if !self.secure(true, bounce) {
-            return Err(Error::WouldBlock);
+        if !cfg!(small) && len <= self.config.immediate() && self.free_scbs > self.config.scbs() / 2
+        {
+            return self.take(len, false);
         }
-        self.take(len, bounce)
+        self.alloc_slowly(len)
+    }
+
+    #[cfg_attr(not(small), inline(never))]
+    fn alloc_slowly(&mut self, len: usize) -> Result<Scb<'a>, Error> {
+        let bounce = self.needs_buffer(len)?;
+        if self.secure(true, bounce) { self.take(len, bounce) } else { Err(Error::WouldBlock) }
     }
 
     /// Like [`alloc`](Self::alloc), if that leaves so many `scbs`, and so many `buffers` or as many
@@ -122,8 +129,11 @@ impl<'a> Pool<'a> {
         self.free = unsafe { slot.next.get().as_ref() };
         self.free_scbs -= 1;
         slot.ack_requested.set(self.free_scbs < self.config.scbs() / 2);
-        self.place(slot, len, bounce);
-        // SAFETY: the slot has left the free list, and has just been given a payload of its own.
+        slot.len.set(len as u32);
+        if bounce {
+            self.give_buffer(slot);
+        }
+        // SAFETY: the slot has left the free list, and its area or buffer holds `len` bytes.
         Ok(unsafe { Scb::from_slot(slot) })
     }
 
@@ -137,7 +147,7 @@ impl<'a> Pool<'a> {
             return Err(Error::TooBig { len: payload.len(), max: Scb::TINY });
         }
         let mut scb = self.alloc(0)?;
-        scb.slot().placement.set(Placement::Tiny);
+        scb.slot().use_tiny();
         scb.slot().len.set(payload.len() as u32);
         copy_prefix(scb.payload_mut(), payload);
         Ok(scb)
@@ -177,7 +187,12 @@ impl<'a> Pool<'a> {
             _ if !self.secure(false, bounce) => return Err(Error::WouldBlock),
             _ => {
                 let old = scb.payload_ptr();
-                self.place(scb.slot(), len, bounce);
+                if bounce {
+                    self.give_buffer(scb.slot())
+                } else {
+                    self.give_area(scb.slot())
+                }
+                scb.slot().len.set(len as u32);
                 // SAFETY: the old payload is still this SCB's, and lies apart from the new one.
                 copy_prefix(scb.payload_mut(), unsafe { &*old });
             }
@@ -189,8 +204,9 @@ impl<'a> Pool<'a> {
     /// pool is left alone.
     pub fn detach(&mut self, scb: &mut Scb<'a>) {
         if self.owns(scb) {
-            let had_buffer = self.recycle_buffer(scb.slot());
-            self.place(scb.slot(), 0, false);
+            let had_buffer = scb.placement() == Placement::Bounce;
+            self.give_area(scb.slot());
+            scb.slot().len.set(0);
             if had_buffer {
                 self.returns.notify();
             }
@@ -302,51 +318,55 @@ impl<'a> Pool<'a> {
     }
 
     #[inline]
-    fn recycle_buffer(&mut self, slot: &Slot) -> bool {
-        let top =
-            self.slots.get(self.free_buffers).filter(|_| slot.placement.get() == Placement::Bounce);
-        top.inspect(|top| top.spare.set(slot.buffer.get()));
-        self.free_buffers += usize::from(top.is_some());
-        top.is_some()
-    }
-
-    #[inline]
     fn recycle(&mut self, slot: &'a Slot) {
-        self.recycle_buffer(slot);
+        if slot.placement.get() != Placement::Immediate {
+            self.give_area(slot);
+        }
         slot.next.set(self.free.replace(slot).map_or(ptr::null(), ptr::from_ref));
         self.free_scbs += 1;
     }
 
-    /// Points a slot without a bounce buffer at a payload. If `bounce`, a buffer is free.
+    /// Points a slot at its immediate area, and frees its bounce buffer if it has one.
+    #[inline(never)]
+    fn give_area(&mut self, slot: &Slot) {
+        if slot.placement.get() == Placement::Bounce
+            && let Some(top) = self.slots.get(self.free_buffers)
+        {
+            top.spare.set(slot.buffer.get());
+            self.free_buffers += 1;
+        }
+        slot.use_area(self.arena, &self.config);
+    }
+
+    /// Points a slot without a bounce buffer at one. There must be a free one.
     #[inline]
-    fn place(&mut self, slot: &Slot, len: usize, bounce: bool) {
-        let config = &self.config;
-        let offset = if bounce {
-            self.free_buffers -= 1;
-            // SAFETY: there are no more buffers than slots.
-            let buffer = unsafe { self.slots.get_unchecked(self.free_buffers) }.spare.get();
-            slot.buffer.set(buffer);
-            slot.placement.set(Placement::Bounce);
-            slot.ack_requested
-                .set(slot.ack_requested.get() || self.free_buffers < config.buffers() / 2);
-            usize::from(buffer) * config.buffer_size()
-        } else {
-            slot.placement.set(Placement::Immediate);
-            config.bounce_bytes() + usize::from(slot.index.get()) * config.immediate()
-        };
-        slot.data.set(self.arena.wrapping_add(offset));
-        slot.len.set(len as u32);
+    fn give_buffer(&mut self, slot: &Slot) {
+        self.free_buffers -= 1;
+        // SAFETY: there are no more buffers than slots.
+        let buffer = unsafe { self.slots.get_unchecked(self.free_buffers) }.spare.get();
+        let is_scarce = self.free_buffers < self.config.buffers() / 2;
+        slot.ack_requested.set(slot.ack_requested.get() || is_scarce);
+        slot.buffer.set(buffer);
+        slot.placement.set(Placement::Bounce);
+        slot.data.set(self.arena.wrapping_add(usize::from(buffer) * self.config.buffer_size()));
     }
 }
 
-/// Numbers the slots and `buffers` bounce buffers, and makes the free list.
-fn link<'a>(slots: &'a [Slot], anchor: &Anchor, buffers: usize) -> Option<&'a Slot> {
+/// Numbers the slots and the bounce buffers, and makes the free list.
+#[inline(always)]
+fn link<'a>(
+    slots: &'a [Slot],
+    anchor: &Anchor,
+    arena: *mut u8,
+    config: &Config,
+) -> Option<&'a Slot> {
     let mut free = None;
     for (index, slot) in slots.iter().enumerate().rev() {
         slot.next.set(free.replace(slot).map_or(ptr::null(), ptr::from_ref));
         slot.home.set(anchor);
         slot.index.set(index as u16);
-        slot.spare.set(buffers.saturating_sub(index + 1) as u16);
+        slot.spare.set(config.buffers().saturating_sub(index + 1) as u16);
+        slot.use_area(arena, config);
     }
     free
 }
