@@ -280,8 +280,8 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
         }
     }
 
-    /// Takes the oldest job in `scope` from wherever it waits. The lane leaves the arbiter's line, and
-    /// a message that was being put together, which has no completion, is freed.
+    /// Takes the oldest job in `scope` from wherever it waits. The lane leaves the arbiter's line,
+    /// and a message that was being put together, which has no completion, is freed.
     fn next_job(&mut self, peer: &mut Peer<'a>, scope: Scope) -> Option<Scb<'a>> {
         if let Some(scb) = peer.inbound.assembly.take_if(|_| scope == Scope::All) {
             self.books.release(peer, scb);

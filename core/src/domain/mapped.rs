@@ -69,9 +69,9 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// this side's poll. They keep their place in its queue and their completions, and the peer
     /// takes no part: it registers nothing, and uses a window of its own. Atomics still go to it.
     ///
-    /// **Each side trusts the other with all of that memory.** Whoever maps it can read and write it
-    /// at any time, so the key and the rights only catch this side's own mistakes. No [`Counter`](super::Counter)
-    /// of the peer sees a put. Nothing outside the memory is at risk.
+    /// **Each side trusts the other with all of that memory.** Whoever maps it can read and write
+    /// it at any time, so the key and the rights only catch this side's own mistakes. No
+    /// [`Counter`](super::Counter) of the peer sees a put. Nothing outside the memory is at risk.
     ///
     /// The list replaces any earlier one, and is searched for each access. It lasts until the epoch
     /// ends, as a peer that has restarted may use the memory for something else. A put that races

@@ -47,7 +47,8 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// Builds a domain on `link`, with room for `regions` regions, in memory that the caller lends.
     /// This is [`Storage::take`](super::Storage::take) for sizes that are chosen at run time.
     ///
-    /// With no `regions`, a peer that asks for an access ends its epoch. The last waker given to [`arm`](Self::arm) stays in the memory, and is never dropped.
+    /// With no `regions`, a peer that asks for an access ends its epoch. The last waker given to
+    /// [`arm`](Self::arm) stays in the memory, and is never dropped.
     ///
     /// ```
     /// # use lapwing::channel::{self, Channel, Layout, Side};

@@ -92,7 +92,8 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// In a handler: has the same message, fragment or work offered again in the next poll.
     ///
     /// This is the answer to a reply that would block. A domain may sleep on a deferred message
-    /// until the link has room or a kept message is dropped; to wait for anything else, [`pause`](Self::pause) too.
+    /// until the link has room or a kept message is dropped; to wait for anything else,
+    /// [`pause`](Self::pause) too.
     pub fn defer(&mut self) {
         if let Some(offer) = &mut self.engine.offer {
             offer.deferred = true;

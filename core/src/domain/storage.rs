@@ -21,8 +21,8 @@ use crate::sync::const_new;
 /// bytes and up to `REGIONS` registered regions, whose large buffers are `B`s. The defaults suit
 /// [`Config::DEFAULT`] on one lane.
 ///
-/// With no `REGIONS`, the code that serves puts, gets and atomics is not linked, and a peer that asks
-/// for one ends its epoch.
+/// With no `REGIONS`, the code that serves puts, gets and atomics is not linked, and a peer that
+/// asks for one ends its epoch.
 ///
 /// It starts as zeros, so a `static` one costs no flash.
 ///

@@ -92,7 +92,8 @@ pub struct Cached<W, C> {
 impl<W: Window, C: Cache> Cached<W, C> {
     /// Puts `window` under `cache`, and invalidates all of it: a dirty line left by start-up code,
     /// or by this side before it restarted, could otherwise land on the peer's data at any time.
-    /// Many Cortex-A cores write such a line back when told to invalidate it, so there must be none.
+    /// Many Cortex-A cores write such a line back when told to invalidate it, so there must be
+    /// none.
     ///
     /// So clone the result, rather than build another while it is in use.
     ///

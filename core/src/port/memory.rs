@@ -8,9 +8,10 @@ use super::{Direct, OutOfRange, Window, check_range, copy, word_index};
 
 /// A window on normal memory that is coherent with the peer, or not cached.
 ///
-/// Words are atomics. Their barriers reach only the inner shareable domain of an Arm A-profile core,
-/// so a peer outside that needs a [`Device`](super::Device). Payloads move in volatile accesses, which
-/// the compiler cannot repeat: the widest that the target has, unless the build is for size.
+/// Words are atomics. Their barriers reach only the inner shareable domain of an Arm A-profile
+/// core, so a peer outside that needs a [`Device`](super::Device). Payloads move in volatile
+/// accesses, which the compiler cannot repeat: the widest that the target has, unless the build is
+/// for size.
 ///
 /// ```
 /// use core::ptr::NonNull;

@@ -152,8 +152,8 @@ pub trait Window {
 
 /// The words of a window at offsets that were checked when their ring or channel was built.
 ///
-/// A window never changes its size, and one of its words has been read, so these cannot fail. It still checks each of them,
-/// but no caller pays for a path that carries the error.
+/// A window never changes its size, and one of its words has been read, so these cannot fail. It
+/// still checks each of them, but no caller pays for a path that carries the error.
 pub(crate) trait Placed: Window {
     #[inline(always)]
     fn acquire(&self, offset: usize) -> u32 {

@@ -96,8 +96,8 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
 
     /// Asks how far the consumer has come.
     pub(super) fn update(&mut self) -> Result<(), Violation> {
-        // Keeping up with the count here stops it from wrapping unseen. It counts only together with
-        // a cursor that is as new, which arming for room relies on.
+        // Keeping up with the count here stops it from wrapping unseen. It counts only together
+        // with a cursor that is as new, which arming for room relies on.
         let count = self.end.load(Control::Count);
         let (known, cursor) = (self.limit.lapped(), Cursor(self.end.load(Control::Cursor)));
         // As wrapping numbers, cursors lie in the order of the ring.

@@ -28,7 +28,8 @@ impl Config {
     }
 
     /// The pool for `lanes` lanes that each have a `window` of packets in each direction, on a wire
-    /// of this `mtu`. A window of 4 fills a serial line, and no more is used than a `usize` has bits.
+    /// of this `mtu`. A window of 4 fills a serial line, and no more is used than a `usize` has
+    /// bits.
     pub const fn pool(lanes: usize, window: usize, mtu: usize) -> scb::Config {
         let scbs = lanes.saturating_mul(window).saturating_mul(2).saturating_add(1);
         scb::Config::new(scbs).with_immediate(mtu)
@@ -36,8 +37,8 @@ impl Config {
 
     /// Sets how many probes in a row may go unanswered before the peer is
     /// [unreachable](crate::Error::Unreachable): at least 1, and `u16::MAX` for no limit. The time
-    /// between two grows to `longest_backoff`, or is the timeout if that is longer. The defaults are
-    /// 32 and 500 ms, which come to between 12 and 17 seconds on a fast wire.
+    /// between two grows to `longest_backoff`, or is the timeout if that is longer. The defaults
+    /// are 32 and 500 ms, which come to between 12 and 17 seconds on a fast wire.
     #[must_use]
     pub const fn with_retries(self, retries: u16, longest_backoff: Duration) -> Self {
         let retries = if retries == 0 { 1 } else { retries };

@@ -100,7 +100,8 @@ impl<'a> Flow<'a> {
         }
     }
 
-    /// Starts the timers that are needed, stops the others, and returns the time until the first runs out.
+    /// Starts the timers that are needed, stops the others, and returns the time until the first
+    /// runs out.
     pub(super) fn schedule(&mut self, config: &Config) -> u32 {
         let [probes, acks] = self.needs_timers();
         self.ack_in = acks.then(|| self.ack_in.unwrap_or(config.ack_delay));

@@ -89,7 +89,8 @@ impl<'a, S: AsRef<[Lane<'a>]> + AsMut<[Lane<'a>]>> Lanes<'a> for S {}
 /// A link with a lane for each of its [`Lane`]s; see [the module](self).
 ///
 /// A frame holds 44 bytes less than the MTU. Dropping the link sends each peer one last packet, as
-/// far as the wire takes that at once; to be surer, [hang up](crate::domain::Domain::hang_up) first.
+/// far as the wire takes that at once; to be surer, [hang up](crate::domain::Domain::hang_up)
+/// first.
 pub struct Reliable<'a, X: Wire, S: Lanes<'a> = [Lane<'a>; 1]> {
     outlet: Outlet<'a, X>,
     lanes: S,

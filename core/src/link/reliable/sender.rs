@@ -183,8 +183,8 @@ impl<'a> Sender<'a> {
         can_send.then(|| self.unacked.get_mut(index))?
     }
 
-    /// Acts on what a packet says of this side's, the last of which had `stamp`. Returns whether any
-    /// of it was news.
+    /// Acts on what a packet says of this side's, the last of which had `stamp`. Returns whether
+    /// any of it was news.
     pub(super) fn acknowledge(
         &mut self,
         header: &Header,
