@@ -1,0 +1,68 @@
+//! A stream that Lapwing cuts up itself, from `send_buffer` to `lend`.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use lapwing::channel::Side;
+use lapwing::domain::{Completion, Domain};
+use lapwing::port::Buffer;
+use lapwing_bench::pair::{self, Seat};
+use lapwing_bench::{CAPACITY, Job, Sample, Test, Traffic, check};
+
+use crate::domain::{Lanes, ShmDomain};
+
+pub(crate) fn run(job: Job) -> Result<Sample> {
+    ensure!(job.test == Test::Stream, "this contender only streams");
+    let lanes = Lanes::new(0)?;
+    pair::processes(|seat| match seat.side {
+        Side::A => send(seat, job, &lanes),
+        Side::B => receive(seat, job, &lanes),
+    })
+}
+
+fn send(seat: &Seat, job: Job, lanes: &Lanes) -> Result<Sample> {
+    let (mut domain, endpoint) = lanes.connect::<&[u8]>(seat.side, false)?;
+    let (mut traffic, _) = Traffic::new(job.size)?;
+    // Enough are under way to keep the ring full.
+    let depth = (CAPACITY / job.size).clamp(4, 256) as u64;
+    seat.time(job, |count| {
+        let mut begun = 0;
+        for done in 0..count {
+            while begun < count.min(done + depth) {
+                let queued = domain.send_buffer(endpoint, 0, traffic.message(), 0);
+                queued.map_err(|(error, _)| error)?;
+                begun += 1;
+            }
+            completion(&mut domain).result?;
+        }
+        Ok(())
+    })
+}
+
+fn receive(seat: &Seat, job: Job, lanes: &Lanes) -> Result<Sample> {
+    let (mut domain, endpoint) = lanes.connect::<&mut [u8]>(seat.side, false)?;
+    let (mut traffic, mut sink) = Traffic::new(job.size)?;
+    // One buffer, as every other contender has, so a message must wait for it.
+    domain.pause(endpoint)?;
+    seat.time(job, |count| {
+        for _ in 0..count {
+            domain.lend(endpoint, std::mem::take(&mut sink), 0).map_err(|(error, _)| error)?;
+            let done = completion(&mut domain);
+            done.result?;
+            sink = done.buffer.context("the buffer did not come back")?;
+            check(sink, traffic.message())?;
+        }
+        // The sender's last completion waits for this.
+        domain.acknowledge(endpoint);
+        Ok(())
+    })
+}
+
+fn completion<B: Buffer>(domain: &mut ShmDomain<B>) -> Completion<B> {
+    loop {
+        if let Some(done) = domain.completion() {
+            return done;
+        }
+        domain.poll(Duration::ZERO, Domain::hold);
+    }
+}

@@ -1,0 +1,80 @@
+//! A ping-pong between two processes, whose domains reply from the handler of `poll`.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use lapwing::channel::Side;
+use lapwing::domain::{Endpoint, Event};
+use lapwing_bench::pair::{self, Seat};
+use lapwing_bench::{Job, Sample, Test, Traffic, check};
+use lapwing_hosted::WaitSet;
+
+use crate::domain::{Lanes, ShmDomain};
+
+/// Both sides poll without rest, among `idle` other connected endpoints.
+pub(crate) fn polling(job: Job, idle: usize) -> Result<Sample> {
+    let lanes = Lanes::new(idle)?;
+    pair::processes(|seat| {
+        let (domain, endpoint) = lanes.connect(seat.side, false)?;
+        play(seat, job, domain, endpoint, |_| {})
+    })
+}
+
+/// Both sides go to sleep after each poll, with no spinning.
+pub(crate) fn sleeping(job: Job) -> Result<Sample> {
+    let lanes = Lanes::new(0)?;
+    pair::processes(|seat| {
+        let (domain, endpoint) = lanes.connect(seat.side, true)?;
+        let mut set = WaitSet::new();
+        set.add(domain.link());
+        // Like the socket beside it, it sets no timer.
+        play(seat, job, domain, endpoint, |domain| set.wait(None, |waker| domain.arm(waker)))
+    })
+}
+
+/// Calls `rest` between polls. Those get a constant for the time, as no clock is read in a loop.
+fn play(
+    seat: &Seat,
+    job: Job,
+    mut domain: ShmDomain,
+    endpoint: Endpoint,
+    mut rest: impl FnMut(&mut ShmDomain),
+) -> Result<Sample> {
+    ensure!(job.test == Test::Latency, "a rally has no stream");
+    let (mut outbound, sink) = Traffic::new(job.size)?;
+    let mut inbound = outbound;
+    seat.time(job, |count| {
+        let (mut to_send, mut to_receive) = (count, count);
+        if seat.side == Side::A {
+            domain.try_send(endpoint, 0, outbound.message())?;
+            to_send -= 1;
+        }
+        let mut reply = |domain: &mut ShmDomain| -> Result<()> {
+            domain.read(0, sink)?;
+            check(sink, inbound.message())?;
+            if to_send > 0 {
+                domain.try_send(endpoint, 0, outbound.message())?;
+                to_send -= 1;
+            }
+            Ok(())
+        };
+        loop {
+            let mut failure = None;
+            domain.poll(Duration::ZERO, |domain, event| match event {
+                // It opens the next rally.
+                Event::Message(_) if to_receive == 0 => domain.defer(),
+                Event::Message(_) => match reply(domain) {
+                    Ok(()) => to_receive -= 1,
+                    Err(error) => failure = Some(error),
+                },
+                Event::Disconnected { error, .. } => failure = Some(error.into()),
+                _ => {}
+            });
+            match failure {
+                Some(error) => return Err(error),
+                None if to_receive == 0 => return Ok(()),
+                None => rest(&mut domain),
+            }
+        }
+    })
+}

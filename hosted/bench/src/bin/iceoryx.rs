@@ -1,0 +1,102 @@
+//! iceoryx2's publish and subscribe between two processes, with a service for each direction.
+
+use std::hint::spin_loop;
+
+use anyhow::{Result, bail};
+use iceoryx2::port::publisher::Publisher;
+use iceoryx2::port::subscriber::Subscriber;
+use iceoryx2::prelude::*;
+use lapwing::channel::Side;
+use lapwing_bench::pair::{self, Seat};
+use lapwing_bench::{CAPACITY, End, Job, PIECE, Sample, play};
+
+/// A longer queue only spreads its samples over more of the cache.
+const MAX_DEPTH: usize = 1024;
+
+/// `ipc::Service` is the variant that takes no lock.
+struct Ports {
+    publisher: Publisher<ipc::Service, [u8], ()>,
+    subscriber: Subscriber<ipc::Service, [u8], ()>,
+    piece: usize,
+}
+
+impl End for Ports {
+    fn piece(&self) -> usize {
+        self.piece
+    }
+
+    #[inline(always)]
+    fn send(&mut self, piece: &[u8]) -> Result<()> {
+        self.publisher.loan_slice_uninit(piece.len())?.write_from_slice(piece).send()?;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn recv(&mut self, sink: &mut [u8]) -> Result<usize> {
+        loop {
+            if let Some(sample) = self.subscriber.receive()? {
+                sink[..sample.len()].copy_from_slice(&sample);
+                return Ok(sample.len());
+            }
+            spin_loop();
+        }
+    }
+}
+
+fn part(seat: &Seat, job: Job, piece: usize, config: &Config) -> Result<Sample> {
+    let node = NodeBuilder::new()
+        .config(config)
+        .signal_handling_mode(SignalHandlingMode::Disabled)
+        .create::<ipc::Service>()?;
+    // One port at each end and no history, so there is least to look through. Nothing is dropped.
+    let service = |sender: Side| -> Result<_> {
+        Ok(node
+            .service_builder(&format!("from {sender:?}").as_str().try_into()?)
+            .publish_subscribe::<[u8]>()
+            .payload_alignment(Alignment::new(piece.min(64).next_power_of_two()).expect("a power"))
+            .max_publishers(1)
+            .max_subscribers(1)
+            .history_size(0)
+            .enable_safe_overflow(false)
+            .subscriber_max_buffer_size((CAPACITY / piece).clamp(2, MAX_DEPTH))
+            .open_or_create()?)
+    };
+    let outbound = service(seat.side)?;
+    seat.meet()?;
+    let inbound = service(seat.side.peer())?;
+    let subscriber = inbound.subscriber_builder().create()?;
+    seat.meet()?;
+    let publisher = outbound
+        .publisher_builder()
+        .initial_max_slice_len(piece)
+        .backpressure_strategy(BackpressureStrategy::RetryUntilDelivered)
+        .create()?;
+    seat.meet()?;
+    // A publisher discards what it sends before the subscriber has connected, which this does.
+    subscriber.has_samples()?;
+    play(seat, job, Ports { publisher, subscriber, piece })
+}
+
+fn main() -> Result<()> {
+    let (contender, job) = Job::from_args()?;
+    let piece = match contender.as_str() {
+        "whole" => job.size,
+        "pieces" => job.size.min(PIECE),
+        _ => bail!("the contender is whole or pieces"),
+    };
+    set_log_level(LogLevel::Error);
+    // iceoryx2 keeps some files for good. These names let them be found and removed.
+    let prefix = format!("lapwing-bench-{}-", std::process::id());
+    let root = tempfile::tempdir()?;
+    let mut config = Config::default();
+    config.global.prefix = FileName::new(prefix.as_bytes())?;
+    config.global.set_root_path(&Path::new(root.path().as_os_str().as_encoded_bytes())?);
+    let sample = pair::processes(|seat| part(seat, job, piece, &config));
+    for entry in std::fs::read_dir("/dev/shm")?.flatten() {
+        if entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()) {
+            std::fs::remove_file(entry.path())?;
+        }
+    }
+    println!("{}", sample?);
+    Ok(())
+}

@@ -1,0 +1,21 @@
+//! The work of `lapwing perf`, for the contenders that are written in Rust.
+//!
+//! Each timed program takes `CONTENDER TEST SIZE COUNT`, and prints one [`Sample`] as JSON.
+
+mod job;
+pub mod pair;
+mod pool;
+mod ring;
+mod system;
+mod traffic;
+
+pub use job::{Job, Sample, Test};
+pub use pool::{cycle_scb, scb_pool};
+pub use ring::bare_ring;
+pub use system::limit_time;
+pub use traffic::{End, Traffic, check, play};
+
+/// The bytes of each queue, which are those of a ring in `lapwing perf`.
+pub const CAPACITY: usize = 2 << 20;
+/// A longer message goes in pieces, so that the receiver copies one while the next is written.
+pub const PIECE: usize = 16 << 10;

@@ -1,0 +1,91 @@
+//! Two processes or two threads, pinned to a core each.
+//!
+//! Side A sends first. Side B keeps the time, as in a stream it is the one that sees the end.
+
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
+use std::process::exit;
+
+use anyhow::{Context, Result, ensure};
+use lapwing::channel::Side;
+use rustix::process::{WaitOptions, waitpid};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+
+use crate::{Job, Sample, system};
+
+/// One side's place in a pair.
+pub struct Seat {
+    /// Which side it is.
+    pub side: Side,
+    socket: UnixStream,
+}
+
+impl Seat {
+    fn take(side: Side, socket: UnixStream) -> Result<Self> {
+        pin(side).map(|()| Self { side, socket })
+    }
+
+    /// Waits for the other side to do the same.
+    pub fn meet(&self) -> Result<()> {
+        self.swap(0.0).map(drop)
+    }
+
+    fn swap(&self, ours: f64) -> Result<f64> {
+        let mut theirs = [0; 8];
+        (&self.socket).write_all(&ours.to_ne_bytes())?;
+        (&self.socket).read_exact(&mut theirs).context("the other side has gone")?;
+        Ok(f64::from_ne_bytes(theirs))
+    }
+
+    /// Does [`Job::time`] on both sides. Neither returns while the other still needs its queues.
+    pub fn time(&self, job: Job, repeat: impl FnMut(u64) -> Result<()>) -> Result<Sample> {
+        self.meet()?;
+        let sample = job.time(repeat)?;
+        let sleeps_per_op = self.swap(sample.sleeps_per_op)?.min(sample.sleeps_per_op);
+        Ok(Sample { sleeps_per_op, ..sample })
+    }
+}
+
+/// Moves this thread to the core of `side`.
+pub fn pin(side: Side) -> Result<()> {
+    let (allowed, mut one) = (sched_getaffinity(None)?, CpuSet::new());
+    let mut cpus = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu));
+    one.set(cpus.nth(side as usize).context("two cores are needed")?);
+    Ok(sched_setaffinity(None, &one)?)
+}
+
+/// Runs `part` in this process and in a child.
+pub fn processes(part: impl FnOnce(&Seat) -> Result<Sample>) -> Result<Sample> {
+    let (a, b) = UnixStream::pair()?;
+    let Some(child) = system::fork()? else {
+        drop(b);
+        or_exit(Seat::take(Side::A, a).and_then(|seat| part(&seat)));
+        exit(0);
+    };
+    drop(a);
+    let sample = part(&Seat::take(Side::B, b)?)?;
+    let ended = waitpid(Some(child), WaitOptions::empty())?;
+    ensure!(ended.is_some_and(|(_, status)| status.exit_status() == Some(0)), "side A failed");
+    Ok(sample)
+}
+
+/// Runs `part` in two threads, each with one of `ends`.
+pub fn threads<E: Send>(
+    ends: [E; 2],
+    part: impl Fn(&Seat, E) -> Result<Sample> + Sync,
+) -> Result<Sample> {
+    let ((a, b), [end_a, end_b]) = (UnixStream::pair()?, ends);
+    let run = |side, socket, end| or_exit(Seat::take(side, socket).and_then(|s| part(&s, end)));
+    std::thread::scope(|scope| {
+        scope.spawn(|| run(Side::A, a, end_a));
+        Ok(run(Side::B, b, end_b))
+    })
+}
+
+/// A side that fails ends its process, as the other may be spinning and would never notice.
+fn or_exit(result: Result<Sample>) -> Sample {
+    result.unwrap_or_else(|error| {
+        eprintln!("Error: {error:#}");
+        exit(1)
+    })
+}
