@@ -1,0 +1,1 @@
+"""The comparison of Lapwing with its peers. `cli` is the place to start."""

@@ -1,0 +1,142 @@
+"""The contenders, and the settings that each is tried with.
+
+What is plainly best is set in the contender's source. What depends on the machine is listed here as
+alternatives, and the fastest counts.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+KIB, MIB = 1 << 10, 1 << 20
+
+Variables = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One way to run a contender: a program, its first arguments and its environment."""
+
+    program: str
+    arguments: tuple[str, ...] = ()
+    env: Variables = ()
+
+    def words(self, test: str, size: int, count: object) -> list[str]:
+        """Returns all the arguments for one sample."""
+        if self.program != "lapwing":
+            return [*self.arguments, test, str(size), str(count)]
+        job = ["--test", test, "--size", str(size), "--count", str(count)]
+        return ["perf", "--json", *self.arguments, *job]
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    title: str
+    # For a test and a size. There are none if it does not support them.
+    settings: Callable[[str, int], list[Setting]]
+    # Where its time is, in the program's JSON.
+    field: str = "ns_per_op"
+
+
+def _copies(size: int, settings: Iterable[Setting]) -> list[Setting]:
+    """Above 2 KiB glibc copies with `rep movsb`, which can be slower between cores than vectors."""
+    vectors = (("GLIBC_TUNABLES", "glibc.cpu.x86_rep_movsb_threshold=0x10000000"),)
+    choices: list[Variables] = [(), vectors] if size > 2 * KIB else [()]
+    return [Setting(s.program, s.arguments, s.env + env) for s in settings for env in choices]
+
+
+def _queues(test: str, size: int) -> list[Variables]:
+    """UCX's own queue; and one with segments as long as Lapwing's pieces, or much deeper."""
+    if size > 8 * KIB:
+        return [(), (("UCX_POSIX_SEG_SIZE", "16448"), ("UCX_POSIX_FIFO_SIZE", "128"))]
+    return [(), (("UCX_POSIX_FIFO_SIZE", "4096"),)] if test == "stream" and size <= 64 else [()]
+
+
+def _uct(test: str, size: int) -> list[Setting]:
+    return _copies(size, (Setting("uct", env=env) for env in _queues(test, size)))
+
+
+def _ucp(test: str, size: int) -> list[Setting]:
+    choices = _queues(test, size)
+    if size > 8 * KIB:
+        # By default a long message takes a rendezvous. The alternative is eager, in long segments.
+        choices[-1] += (("UCX_RNDV_THRESH", "inf"),)
+    return _copies(size, (Setting("ucp", env=env) for env in choices))
+
+
+def _fabric(_test: str, size: int) -> list[Setting]:
+    # The provider is named so that no other starts. Over 4 KiB it copies by CMA, or in segments.
+    shm = (("FI_PROVIDER", "shm"),)
+    choices = [shm, (*shm, ("FI_SHM_DISABLE_CMA", "1"))] if size > 4 * KIB else [shm]
+    return _copies(size, (Setting("fabric", env=env) for env in choices))
+
+
+def _iceoryx(_test: str, size: int) -> list[Setting]:
+    cuts = ["whole", "pieces"] if size > 16 * KIB else ["whole"]
+    return _copies(size, (Setting("iceoryx", (cut,)) for cut in cuts))
+
+
+def _two_cores(_test: str, size: int) -> list[Setting]:
+    if size < KIB:
+        return []
+    loops = [Setting("copy", (method,)) for method in ("vector", "prefetch")]
+    return loops + _copies(size, [Setting("copy", ("memcpy",))])
+
+
+def _contend(*names: str) -> list[Setting]:
+    return [Setting("contend", (name,)) for name in names]
+
+
+def _plain(name: str, title: str, *ways: str) -> Contender:
+    return Contender(name, title, lambda _test, _size: _contend(*ways or [name]))
+
+
+def _copying(name: str, title: str, *ways: str) -> Contender:
+    return Contender(name, title, lambda _test, size: _copies(size, _contend(*ways or [name])))
+
+
+def perf(name: str, title: str, *arguments: str, field: str = "ns_per_op") -> Contender:
+    """A figure from `lapwing perf`. Those with the same arguments share each run."""
+    return Contender(name, title, lambda _test, _size: [Setting("lapwing", arguments)], field)
+
+
+ENDPOINT = perf("endpoint", "Lapwing endpoint", "--layer", "endpoint")
+RING = perf("ring", "Lapwing ring", "--layer", "ring")
+FRAGMENTS = Contender(
+    "fragments",
+    "Lapwing `send_buffer`, `lend`",
+    lambda test, size: _contend("fragments") if test == "stream" and size >= 64 * KIB else [],
+)
+BARE_RING = _plain("bare-ring", "Lapwing bare ring, threads")
+ALONE = _plain("alone", "one endpoint alone")
+AMONG_IDLE = _plain("among-idle", "Lapwing among idle endpoints")
+SLEEPING = _plain("sleeping", "Lapwing, sleeping")
+POOL = _plain("pool", "Lapwing pool")
+
+UCT = Contender("uct", "UCX UCT", _uct)
+UCP = Contender("ucp", "UCX UCP, tagged", _ucp)
+FABRIC = Contender("libfabric", "libfabric shm", _fabric)
+ICEORYX = Contender("iceoryx2", "iceoryx2", _iceoryx)
+RTRB = _copying("rtrb", "rtrb, threads", "rtrb-slots", "rtrb-bytes")
+BBQUEUE = _copying("bbqueue", "bbqueue, threads")
+HEAPLESS = _copying("heapless", "heapless, threads")
+SOCKET = _plain("socket", "Unix socket", "stream-polling", "stream-blocking", "datagram-polling")
+BLOCKING = _plain("blocking", "blocking Unix socket", "stream-blocking", "datagram-blocking")
+SLAB = _plain("slab", "slab")
+
+LINE = Contender(
+    "line",
+    "cache-line limit",
+    lambda test, size: ENDPOINT.settings(test, size) if (test, size) == ("latency", 8) else [],
+    "cache_line_ns",
+)
+TWO_CORES = Contender("two-cores", "two-core copy limit", _two_cores)
+MEMCPY = Contender(
+    "memcpy",
+    "one core's memcpy",
+    lambda test, size: _copies(size, _contend("memcpy")) if test == "stream" else [],
+)
+
+# Those that have targets come first, so that they run closest in time to the endpoint.
+RIVALS = (LINE, UCT, TWO_CORES, RING, FRAGMENTS, BARE_RING, UCP, FABRIC, ICEORYX)
+RIVALS += (RTRB, BBQUEUE, HEAPLESS, SOCKET, MEMCPY)
