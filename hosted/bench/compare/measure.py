@@ -13,6 +13,7 @@ from .shell import Failure, note, output
 DRIFT = 0.2
 # After so many rounds, a setting that is this much slower than its contender's best is given up.
 HEATS, BEHIND = 3, 1.1
+MIN_COUNT = 16
 
 
 @dataclass(frozen=True)
@@ -102,19 +103,24 @@ def _extend(series: Series, row: Row, seconds: float, before: float) -> float:
         return _hop()
     after = _hop()
     series.samples.append(Sample(values, (before, after)))
+    # The first guess came from a short run, which cold caches or a disturbance may have slowed.
+    series.count = _count(row, seconds, series.typical("ns_per_op"))
     return after
 
 
 def _calibrate(setting: Setting, row: Row, seconds: float) -> int:
-    """Returns the count that takes about `seconds`."""
-    count = max(16, min(2000, (16 << 20) // row.size))
+    """Returns a first guess at the count that takes `seconds`."""
+    count = max(MIN_COUNT, min(2000, (16 << 20) // row.size))
     while True:
-        time = _run(setting, row.test, row.size, count)["ns_per_op"] * 1e-9 * count
-        time *= 2 if row.test == "latency" else 1
-        wanted = max(16, round(count * seconds / time))
-        if time >= seconds / 16:
+        wanted = _count(row, seconds, _run(setting, row.test, row.size, count)["ns_per_op"])
+        if wanted <= 16 * count:
             return wanted
-        count = max(2 * count, wanted // 8)
+        count = wanted // 8
+
+
+def _count(row: Row, seconds: float, ns_per_op: float) -> int:
+    legs = 2 if row.test == "latency" else 1
+    return max(MIN_COUNT, round(seconds * 1e9 / (ns_per_op * legs)))
 
 
 def _hop() -> float:

@@ -13,8 +13,7 @@ const LINES: usize = 64;
 /// A page and a line, in words: no two pairs share a page or a cache set.
 const STRIDE: usize = (4096 + 64) / 8;
 
-/// Bounces a counter over one cache line in each direction.
-#[expect(clippy::missing_spin_loop, reason = "a pause would add to the limit")]
+/// Bounces a counter over one cache line in each direction. A pause would add to the limit.
 pub(crate) fn line(job: Job) -> Result<Sample> {
     let words: Vec<_> = (0..LINES * STRIDE).map(|_| AtomicU64::new(0)).collect();
     let job = Job { count: job.count.next_multiple_of(LINES as u64), ..job };
