@@ -45,6 +45,10 @@ def _copies(size: int, settings: Iterable[Setting]) -> list[Setting]:
     return [Setting(s.program, s.arguments, s.env + env) for s in settings for env in choices]
 
 
+# UCX hooks mmap for the sake of registered memory. None is used here, and hooking is slow to start.
+_NO_HOOKS = (("UCX_MEM_EVENTS", "n"),)
+
+
 def _queues(test: str, size: int) -> list[Variables]:
     """UCX's own queue; and one with segments as long as Lapwing's pieces, or much deeper."""
     if size > 8 * KIB:
@@ -53,7 +57,7 @@ def _queues(test: str, size: int) -> list[Variables]:
 
 
 def _uct(test: str, size: int) -> list[Setting]:
-    return _copies(size, (Setting("uct", env=env) for env in _queues(test, size)))
+    return _copies(size, (Setting("uct", env=_NO_HOOKS + env) for env in _queues(test, size)))
 
 
 def _ucp(test: str, size: int) -> list[Setting]:
@@ -61,7 +65,7 @@ def _ucp(test: str, size: int) -> list[Setting]:
     if size > 8 * KIB:
         # By default a long message takes a rendezvous. The alternative is eager, in long segments.
         choices[-1] += (("UCX_RNDV_THRESH", "inf"),)
-    return _copies(size, (Setting("ucp", env=env) for env in choices))
+    return _copies(size, (Setting("ucp", env=_NO_HOOKS + env) for env in choices))
 
 
 def _fabric(_test: str, size: int) -> list[Setting]:
@@ -138,5 +142,5 @@ MEMCPY = Contender(
 )
 
 # Those that have targets come first, so that they run closest in time to the endpoint.
-RIVALS = (LINE, UCT, TWO_CORES, RING, FRAGMENTS, BARE_RING, UCP, FABRIC, ICEORYX)
-RIVALS += (RTRB, BBQUEUE, HEAPLESS, SOCKET, MEMCPY)
+RIVALS: tuple[Contender, ...] = (LINE, UCT, TWO_CORES, RING, FRAGMENTS, BARE_RING)
+RIVALS += (UCP, FABRIC, ICEORYX, RTRB, BBQUEUE, HEAPLESS, SOCKET, MEMCPY)

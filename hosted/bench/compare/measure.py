@@ -131,7 +131,7 @@ def _run(setting: Setting, test: str, size: int, count: int) -> dict[str, float]
     command = [build.program(setting.program), *setting.words(test, size, count)]
     # UCX writes its warnings to the same stream.
     printed = output(command, dict(setting.env)).splitlines()
-    results = [json.loads(line) for line in printed if line.startswith("{")]
+    results: list[dict[str, float]] = [json.loads(line) for line in printed if line.startswith("{")]
     if len(results) != 1:
         raise Failure(f"{setting.program} printed {printed}")
     return results[0]

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterator
 from itertools import cycle
 from typing import Any
 
@@ -28,7 +29,7 @@ STYLE = {
 
 def draw(chart: dict[str, Any]) -> Figure:
     # Markers tell the lines apart for a reader who cannot tell the colours.
-    styles = {
+    styles: dict[str, Iterator[dict[str, Any]]] = {
         "ours": cycle([{"color": OURS, "marker": "o", "linewidth": 2.8, "zorder": 3}]),
         "peer": cycle({"color": c, "marker": m} for c, m in zip(PEERS, "s^vDPX<>")),
         "limit": cycle({"color": INK, "marker": m, "linestyle": ":"} for m in "*+x"),

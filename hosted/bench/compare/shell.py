@@ -38,6 +38,7 @@ def output(
             capture_output=True,
             text=True,
             timeout=timeout,
+            check=False,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise Failure(f"{shlex.join(words)}: {error}") from error
