@@ -123,7 +123,8 @@ impl Timer for Alarm<'_> {
 /// runtime.
 ///
 /// A futex has no descriptor, so a thread waits on it and writes to a pipe. When that is readable,
-/// [`clear`](Self::clear) it, and then poll the domain or [signal](Shared::signal) its driver.
+/// [`clear`](Self::clear) it, and then poll the domain until it can be armed, or
+/// [signal](Shared::signal) its driver.
 /// `examples/tokio.rs` shows how.
 #[derive(Debug)]
 pub struct Events {

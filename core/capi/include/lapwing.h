@@ -587,6 +587,9 @@ lapwing_status lapwing_domain_close(struct lapwing_domain *domain);
 // `now_us` counts microseconds from any fixed moment, and never goes back. It may stay 0 if
 // neither side has a liveness timeout. Unless `deadline_us` is NULL, it is set to the time by
 // which the domain needs another poll, or to `LAPWING_NEVER`.
+//
+// With over eight lanes, a poll within 100 us of the last, with no arming between, may serve only
+// the endpoints that were busy lately and one other in turn. Its deadline is then now.
 lapwing_status lapwing_domain_poll(struct lapwing_domain *domain,
                                    uint64_t now_us,
                                    lapwing_handler handler,

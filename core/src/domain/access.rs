@@ -33,7 +33,7 @@ pub(super) struct Accesses<'a> {
     reported: u64,
     recent: u64,
     refusal: Refusal,
-    mapped: Option<&'a [Mapped<'a>]>,
+    pub(super) mapped: Option<&'a [Mapped<'a>]>,
 }
 
 /// Where a flush stands among its lane's accesses: how many are before it, and how many refusals
@@ -60,7 +60,7 @@ impl<'a> Accesses<'a> {
 
     /// Whether all have succeeded, or have been reported by a flush.
     pub(super) fn are_flushed(&self) -> bool {
-        self.entered == self.finished && self.refused == self.reported
+        self.are_done() && self.refused == self.reported
     }
 
     pub(super) fn mark(&self) -> Mark {
@@ -79,17 +79,13 @@ impl<'a> Accesses<'a> {
         if refused > mark.reported { Err(self.refusal.into()) } else { Ok(()) }
     }
 
-    pub(super) fn map(&mut self, mapped: &'a [Mapped<'a>]) -> Result<(), Error> {
-        // One that has begun must go on in the same way.
-        if self.entered != self.finished {
-            return Err(Error::InUse);
-        }
-        self.mapped = Some(mapped);
-        Ok(())
+    /// Whether all have ended.
+    pub(super) fn are_done(&self) -> bool {
+        self.entered == self.finished
     }
 
     /// Counts the end of the oldest, and gives `job` its result.
-    fn end<B>(&mut self, job: &mut Job<B>, result: Result<u64, Refusal>) {
+    pub(super) fn end<B>(&mut self, job: &mut Job<B>, result: Result<u64, Refusal>) {
         self.refused += u64::from(result.is_err());
         self.recent = self.recent << 1 | u64::from(result.is_err());
         self.refusal = result.err().unwrap_or(self.refusal);
@@ -206,7 +202,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     /// Gives polls the code for accesses. Returns whether the lane's device reaches `remote`.
     fn prepare_access(&mut self, endpoint: Endpoint, remote: Remote) -> bool {
         let parts = &mut self.engine.parts;
-        parts.step_access = Some(Books::step_access);
+        parts.step_access.get_or_insert(Books::step_access);
         parts.take_reply = Some(Engine::take_reply);
         parts.flush = Some(Accesses::flush);
         self.engine.link.is_direct(endpoint.lane()) && remote.key.is_mapped()
@@ -273,30 +269,13 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
 
 impl<'a, B: Buffer> Books<'a, B> {
     /// Takes one step with an access that is first in its lane's queue.
-    fn step_access<L: Link>(
+    pub(super) fn step_access<L: Link>(
         &mut self,
         link: &mut L,
         peer: &mut Peer<'a>,
         scb: &Scb<'a>,
     ) -> Result<Step, Error> {
         let (job, outbound) = (self.jobs.of(scb), &mut peer.outbound);
-        if let Some(mapped) = Mapped::of(job, outbound.accesses.mapped) {
-            if !outbound.accesses.pending.is_empty() {
-                return Ok(Step::Blocked);
-            }
-            // The peer may have restarted since the last poll.
-            if let Err(error) = link.flush(job.endpoint.lane())
-                && error != Error::WouldBlock
-            {
-                return Err(error);
-            }
-            let outcome = mapped.copy(job, scb);
-            if outcome.is_ok() && job.offset < job.len {
-                return Ok(Step::More);
-            }
-            outbound.accesses.end(job, outcome.map(|()| 0));
-            return Ok(Step::Ended);
-        }
         if job.offset == 0 && !outbound.accesses.admit(job.task, job.is_direct) {
             return Ok(Step::Blocked);
         }

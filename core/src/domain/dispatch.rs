@@ -20,6 +20,8 @@ pub(super) enum Step {
     Ended,
     /// It has sent a frame, and has more.
     More,
+    /// It has done its share for this poll.
+    Paused,
     /// It must wait for an earlier task to end.
     Blocked,
 }
@@ -47,6 +49,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
                     Verdict::Remove
                 }
                 Ok(Step::More) => Verdict::NextGroup(scb),
+                Ok(Step::Paused) => Verdict::Reschedule(scb),
                 Ok(Step::Blocked) => Verdict::Deschedule(scb),
                 Err(Error::WouldBlock) if !link.is_full() => Verdict::Reschedule(scb),
                 Err(_) => Verdict::Stop(scb),

@@ -11,15 +11,19 @@ use crate::link::Link;
 const FEW: usize = 8;
 /// For how many polls a lane counts as busy after its last frame.
 const HEAT: u8 = u8::MAX;
+/// A poll this many microseconds after the last is full: its caller is not spinning, and may not
+/// be back soon.
+pub(super) const PAUSE: u32 = 100;
 
 #[derive(Default)]
 pub(super) struct Focus {
     /// The lanes that have heat.
     busy: heapless::Vec<u16, FEW>,
-    /// The lane whose turn it is.
+    /// The lane whose turn it is, and whether it needs that, as it is not busy.
     turn: usize,
-    /// The next poll must be full.
-    must_widen: bool,
+    has_turn: bool,
+    /// How many of the next polls must be full.
+    full_polls: u8,
     /// The last one to begin is short.
     is_short: bool,
 }
@@ -33,7 +37,7 @@ impl Focus {
 
     /// Begins a poll. Returns how many lanes it visits, if it is short.
     #[inline]
-    pub(super) fn narrow(&mut self, peers: &mut [Peer<'_>], watches: bool) -> Option<usize> {
+    pub(super) fn narrow(&mut self, peers: &mut [Peer<'_>], is_full: bool) -> Option<usize> {
         self.busy.retain(|&lane| {
             peers.get_mut(usize::from(lane)).is_some_and(|peer| {
                 peer.heat -= 1;
@@ -41,20 +45,24 @@ impl Focus {
             })
         });
         // With no lane busy, there is none to delay.
-        self.is_short = !core::mem::take(&mut self.must_widen) && !watches && !self.busy.is_empty();
+        self.is_short = !is_full && self.full_polls == 0 && !self.busy.is_empty();
+        self.full_polls = self.full_polls.saturating_sub(1);
         self.turn = if self.turn + 1 < peers.len() { self.turn + 1 } else { 0 };
-        self.is_short.then_some(1 + self.busy.len())
+        self.has_turn = peers.get(self.turn).is_some_and(|peer| peer.heat == 0);
+        self.is_short.then_some(usize::from(self.has_turn) + self.busy.len())
     }
 
     /// The lane of one visit of a short poll.
     #[inline]
     pub(super) fn lane(&self, visit: usize) -> usize {
-        self.busy.get(visit.wrapping_sub(1)).map_or(self.turn, |&lane| lane.into())
+        self.busy
+            .get(visit.wrapping_sub(self.has_turn.into()))
+            .map_or(self.turn, |&lane| lane.into())
     }
 
     /// Makes the next poll a full one. Returns whether the last one was.
     pub(super) fn widen(&mut self) -> bool {
-        self.must_widen = true;
+        self.full_polls = self.full_polls.max(1);
         !self.is_short
     }
 
@@ -64,7 +72,7 @@ impl Focus {
         if peer.heat > 0 || self.busy.push(peer.lane).is_ok() {
             peer.heat = HEAT;
         } else {
-            self.must_widen = true;
+            self.full_polls = HEAT;
         }
     }
 }

@@ -154,7 +154,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         Ok(())
     }
 
-    /// Whether the endpoint was connected at the last poll.
+    /// Whether the endpoint was connected when a poll last served it.
     ///
     /// # Errors
     /// [`Error::NotConnected`] while it connects, or [what a send would give](super#errors).

@@ -2,14 +2,18 @@
 
 use core::fmt;
 
+use super::books::Books;
+use super::dispatch::Step;
 use super::job::Job;
+use super::peer::Peer;
 use super::{Domain, Endpoint, Task};
 use crate::bat::{Access, Entry, Key};
 use crate::link::Link;
 use crate::port::{Buffer, Window};
+use crate::scb::Scb;
 use crate::{Error, Refusal};
 
-/// The most that one step copies, so that a poll stays short and other lanes get their turn.
+/// The most that a poll copies for one access, so that it stays short.
 const STEP: usize = 1 << 20;
 
 /// Memory that both sides map, under a key that they have agreed on; see [`Domain::map`].
@@ -28,13 +32,13 @@ impl<'a> Mapped<'a> {
     }
 
     /// The mapping that `job` is a put to or a get from, if any.
-    pub(super) fn of<B>(job: &Job<B>, mapped: Option<&'a [Self]>) -> Option<&'a Self> {
+    fn of<B>(job: &Job<B>, mapped: Option<&'a [Self]>) -> Option<&'a Self> {
         let is_copy = matches!(job.task, Task::Put | Task::Get);
         mapped.filter(|_| is_copy)?.iter().find(|mapped| mapped.key == job.remote.key)
     }
 
     /// Copies the next bytes of `job`, whose payload is in its buffer or else in `payload`.
-    pub(super) fn copy<B: Buffer>(&self, job: &mut Job<B>, payload: &[u8]) -> Result<(), Refusal> {
+    fn copy<B: Buffer>(&self, job: &mut Job<B>, payload: &[u8]) -> Result<(), Refusal> {
         let entry = Entry::new(0, None, self.window.size() as u64, self.access);
         let rights = if job.task == Task::Put { Access::WRITE } else { Access::READ };
         let start = entry.check(job.remote.address, job.len.into(), rights)? as usize;
@@ -64,18 +68,22 @@ impl fmt::Debug for Mapped<'_> {
     }
 }
 
-impl<'a, L: Link, B> Domain<'a, L, B> {
+impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     /// Has the endpoint's puts and gets with these keys copy straight to and from the memory, in
-    /// this side's poll. They keep their place in its queue and their completions, and the peer
-    /// takes no part: it registers nothing, and uses a window of its own. Atomics still go to it.
+    /// this side's poll. The peer takes no part, and uses a window of its own.
+    ///
+    /// They have completions as ever. Each follows the endpoint's earlier accesses and precedes its
+    /// later messages, but may pass a message that the peer has yet to take.
     ///
     /// **Each side trusts the other with all of that memory.** Whoever maps it can read and write
-    /// it at any time, so the key and the rights only catch this side's own mistakes. No
-    /// [`Counter`](super::Counter) of the peer sees a put. Nothing outside the memory is at risk.
+    /// it at any time, so the key and the rights only catch this side's own mistakes. Nothing
+    /// outside the memory is at risk. No word may have two writers, nor any line of a
+    /// [`Cached`](crate::port::Cached) window.
     ///
     /// The list replaces any earlier one, and is searched for each access. It lasts until the epoch
-    /// ends, as a peer that has restarted may use the memory for something else. A put that races
-    /// with that restart can still land.
+    /// ends. A peer that has crashed ends that only when it starts its link again, so it must leave
+    /// the memory to this use until then. Later accesses, and all atomics, go to the peer like any
+    /// other: choose keys that it has not registered, and they are refused.
     ///
     /// ```
     /// # use core::time::Duration;
@@ -112,6 +120,49 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     pub fn map(&mut self, endpoint: Endpoint, mapped: &'a [Mapped<'a>]) -> Result<(), Error> {
         let (engine, peer) = self.lane(endpoint)?;
         engine.admit(peer)?;
-        peer.outbound.accesses.map(mapped)
+        // One that has begun must go on in the same way.
+        if !peer.outbound.accesses.are_done() {
+            return Err(Error::InUse);
+        }
+        peer.outbound.accesses.mapped = Some(mapped);
+        engine.parts.step_access = Some(Books::step_mapped);
+        Ok(())
+    }
+}
+
+impl<'a, B: Buffer> Books<'a, B> {
+    /// Takes one step with an access that may be on mapped memory.
+    fn step_mapped<L: Link>(
+        &mut self,
+        link: &mut L,
+        peer: &mut Peer<'a>,
+        scb: &Scb<'a>,
+    ) -> Result<Step, Error> {
+        let (job, lane, accesses) = (self.jobs.of(scb), peer.lane(), &mut peer.outbound.accesses);
+        let Some(mapped) = Mapped::of(job, accesses.mapped) else {
+            return self.step_access(link, peer, scb);
+        };
+        if !accesses.pending.is_empty() {
+            return Ok(Step::Blocked);
+        }
+        // Before, so that a put spares a peer that has left, and after, so that the access is known
+        // to have been within the epoch.
+        check_epoch(link, lane)?;
+        let outcome = mapped.copy(job, scb);
+        if outcome.is_ok() && job.offset < job.len {
+            self.changed = true;
+            return Ok(Step::Paused);
+        }
+        check_epoch(link, lane)?;
+        accesses.end(job, outcome.map(|()| 0));
+        Ok(Step::Ended)
+    }
+}
+
+/// Fails if the peer has restarted or closed, as far as the link can tell now.
+fn check_epoch(link: &mut impl Link, lane: usize) -> Result<(), Error> {
+    match link.flush(lane).and_then(|()| link.has_room(lane, 0)) {
+        Err(Error::WouldBlock) => Ok(()),
+        result => result,
     }
 }

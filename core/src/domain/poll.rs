@@ -4,7 +4,7 @@ use core::task::Waker;
 use core::time::Duration;
 
 use super::engine::Engine;
-use super::focus::Focus;
+use super::focus::{Focus, PAUSE};
 use super::peer::{Peer, State};
 use super::receive::{Offer, Subject};
 use super::{Domain, Event, find, wire};
@@ -24,9 +24,10 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
     /// without a clock can pass a constant: it then has no liveness timeout, and may look silent to
     /// a peer that has one.
     ///
-    /// On a link of over eight lanes, a poll that follows another without an [`arm`](Self::arm) may
-    /// serve only the endpoints that were busy lately, and one other in turn. So each is served at
-    /// least once in as many polls as there are lanes.
+    /// On a link of over eight lanes, a poll within 100 µs of the last, with no
+    /// [`arm`](Self::arm) between, may serve only the endpoints that were busy lately, and one
+    /// other in turn. So each is served at least once in as many polls as there are lanes. Such a
+    /// poll asks for the next at once.
     ///
     /// Returns the time by which the domain needs another poll even if nothing wakes it.
     pub fn poll(
@@ -53,7 +54,10 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
             dispatch(self);
         }
         let mut needs_watch = false;
-        let short = self.engine.focus().and_then(|focus| focus.narrow(self.peers, watches));
+        let short = self
+            .engine
+            .focus()
+            .and_then(|focus| focus.narrow(self.peers, watches || elapsed > PAUSE));
         for visit in 0..short.unwrap_or(self.engine.link.lanes()) {
             let lane = short.and(self.engine.focus()).map_or(visit, |focus| focus.lane(visit));
             needs_watch |= self.visit(lane, watches, &mut handler).unwrap_or(false);

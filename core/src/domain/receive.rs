@@ -147,7 +147,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         self.engine.link.has_frame(endpoint.lane())
     }
 
-    /// Tells the peer now of every message taken, as each poll does.
+    /// Tells the peer now of every message taken, as each poll that serves the endpoint does.
     #[inline]
     pub fn acknowledge(&mut self, endpoint: Endpoint) {
         if let Ok((engine, _)) = self.lane(endpoint) {

@@ -45,7 +45,8 @@ impl Device {
         Self { base, words: size / 4, read_back: false }
     }
 
-    /// Reads the memory before and after each [`store_release`](Window::store_release).
+    /// Reads the memory before and after each [`store_release`](Window::store_release), and in each
+    /// [`fence`](Window::fence).
     ///
     /// A bus may still hold posted writes after the processor's barrier. A read cannot pass them,
     /// so this brings a payload in before its header, and the header before a doorbell that takes
@@ -115,7 +116,8 @@ impl Window for Device {
 
     #[inline]
     fn fence(&self) {
-        barrier::system();
+        // An empty window has no writes to flush.
+        let _ = self.flush_posted(0);
     }
 
     #[inline]

@@ -77,9 +77,39 @@ fn a_busy_lane_is_served_in_every_poll_and_an_idle_one_within_as_many_polls_as_t
 #[test]
 fn more_busy_lanes_than_it_follows_are_all_served_in_every_poll() {
     let [mut a, mut b] = Wide::pair();
-    for _ in 0..5 {
-        (0..20).for_each(|lane| a.send(lane));
-        assert_eq!(b.poll(), (0..20).collect::<Vec<_>>());
+    (0..20).for_each(|lane| a.send(lane));
+    assert_eq!(b.poll(), (0..20).collect::<Vec<_>>());
+    for lane in 0..20 {
+        assert!(b.poll().is_empty());
+        a.send(lane);
+        assert_eq!(b.poll(), [lane]);
+    }
+}
+
+#[test]
+fn a_poll_after_a_pause_is_full() {
+    for lane in 1..LANES {
+        let [mut a, mut b] = Wide::pair();
+        b.send(0);
+        a.send(lane);
+        let mut has_come = false;
+        b.domain.poll(Duration::from_millis(1), |_, _| has_come = true);
+        assert!(has_come);
+    }
+}
+
+#[test]
+fn no_poll_visits_a_lane_twice() {
+    let [mut a, mut b] = Wide::pair();
+    b.send(0);
+    a.send(0);
+    for _ in 0..LANES {
+        let mut offers = 0;
+        b.domain.poll(Duration::ZERO, |domain, _| {
+            offers += 1;
+            domain.defer();
+        });
+        assert_eq!(offers, 1);
     }
 }
 

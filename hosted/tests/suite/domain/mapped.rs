@@ -41,6 +41,8 @@ fn a_put_and_a_get_need_no_poll_of_the_peer<F: Fabric>() {
     a.domain.get(to_b, KEY.at(2), vec![0; LEN], 3).unwrap();
     a.domain.flush_tracked(to_b, 4).unwrap();
     a.poll();
+    assert!(a.completions().is_empty() && !a.domain.arm(std::task::Waker::noop()));
+    (0..4).for_each(|_| a.poll());
 
     let done = a.completions();
     let results: Vec<_> = done.iter().map(|done| (done.context, done.result)).collect();
@@ -99,5 +101,16 @@ fn nothing_is_written_for_a_peer_that_has_restarted() {
     a.domain.put(to_b, KEY.at(0), b"new", 0).unwrap();
     settle(&mut a, &mut b);
     assert_eq!(a.completions()[0].result, Err(Refusal::Key.into()));
+    assert_eq!(contents(&memory), [0; 4]);
+}
+
+#[test]
+fn nothing_is_written_for_a_peer_that_has_closed() {
+    let ((mut a, to_b), b) = pair::<SharedMemory>();
+    let memory = map(&mut a, to_b, 4, BOTH);
+    drop(b);
+    a.domain.put(to_b, KEY.at(0), b"gone", 0).unwrap();
+    a.poll();
+    assert_eq!(a.completions()[0].result, Err(Error::Closed));
     assert_eq!(contents(&memory), [0; 4]);
 }

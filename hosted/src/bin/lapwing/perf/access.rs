@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use lapwing::bat::{Access, Key};
-use lapwing::domain::Mapped;
 use lapwing::port::Window;
 use lapwing_hosted::Mapping;
 use memmap2::MmapMut;
@@ -19,6 +18,9 @@ const WORKING_SET: usize = 256 << 20;
 /// The pattern of a region. That of a local buffer is its index.
 const REGION: usize = DEPTH;
 
+/// The key of a region that both processes map.
+pub(super) const MAPPED: Key = Key::fixed(0);
+
 /// How many operations of `size` bytes are under way, each with a buffer of its own.
 pub(super) fn depth(size: usize) -> usize {
     (WORKING_SET / size.max(1)).clamp(1, DEPTH)
@@ -27,31 +29,6 @@ pub(super) fn depth(size: usize) -> usize {
 /// Plays one part. Only the leader's time means anything.
 pub(super) fn play(end: &mut impl OneSided, job: Job, leads: bool) -> Result<Duration> {
     if leads { lead(end, job) } else { expose(end, job.size).map(|()| Duration::ZERO) }
-}
-
-/// The same, on a `region` that both processes map.
-pub(super) fn play_mapped(
-    end: &mut impl OneSided,
-    job: Job,
-    leads: bool,
-    region: Mapping,
-) -> Result<Duration> {
-    const KEY: Key = Key::fixed(0);
-    if leads {
-        // The domain borrows these for good, and a run has only a few jobs.
-        let mapped = Mapped::new(KEY, Box::leak(Box::new(region)), Access::READ | Access::WRITE);
-        let (domain, endpoint) = end.parts();
-        domain.map(endpoint, vec![mapped].leak())?;
-        return lead(end, job);
-    }
-    let mut bytes = vec![0; job.size];
-    fill(&mut bytes, REGION);
-    region.write(0, &bytes)?;
-    end.send(0, &KEY.to_bits().to_le_bytes())?;
-    let (seed, _) = end.recv(&mut [])?;
-    region.read(0, &mut bytes)?;
-    end.send(holds(&bytes, seed.into()).into(), &[])?;
-    Ok(Duration::ZERO)
 }
 
 fn lead<E: OneSided>(end: &mut E, job: Job) -> Result<Duration> {
@@ -115,6 +92,17 @@ fn expose(end: &mut impl OneSided, size: usize) -> Result<()> {
     let (seed, _) = end.recv(&mut [])?;
     let is_whole = holds(&end.deregister(key)?, seed.into());
     Ok(end.send(is_whole.into(), &[])?)
+}
+
+/// The same, for a `region` that the leader maps too.
+pub(super) fn share(end: &mut impl OneSided, size: usize, region: &Mapping) -> Result<()> {
+    let mut bytes = vec![0; size];
+    fill(&mut bytes, REGION);
+    region.write(0, &bytes)?;
+    end.send(0, &MAPPED.to_bits().to_le_bytes())?;
+    let (seed, _) = end.recv(&mut [])?;
+    region.read(0, &mut bytes)?;
+    Ok(end.send(holds(&bytes, seed.into()).into(), &[])?)
 }
 
 /// Times this core at the copies of `job`, between as many buffers.

@@ -11,8 +11,8 @@ use lapwing::port::Buffer;
 use lapwing_hosted::fake::{NicLink, NicPort};
 use lapwing_hosted::{Channel, Error, Futex, HostedLink, Mapping, Node};
 
+use super::access;
 use super::job::Job;
-use super::{access, setup};
 use crate::bulk::{Bulk, Part};
 
 /// One process's end of a connection.
@@ -72,8 +72,8 @@ impl End for Channel {
 pub(super) struct HeapEnd<L: HostedLink> {
     pub(super) node: Node<'static, L, Vec<u8>>,
     pub(super) endpoint: Endpoint,
-    /// The file that holds a region for both processes, with `--mapped`.
-    pub(super) file: Option<Mapping>,
+    /// The region that both processes map, with `--mapped`.
+    pub(super) region: Option<&'static Mapping>,
 }
 
 pub(super) type ShmEnd = HeapEnd<Shm<Mapping, Futex>>;
@@ -94,8 +94,8 @@ impl End for ShmEnd {
     }
 
     fn access(&mut self, job: Job, leads: bool) -> Result<Duration> {
-        match self.file.as_ref().map(|file| setup::region(file, job.size)) {
-            Some(region) => access::play_mapped(self, job, leads, region?),
+        match self.region.filter(|_| !leads) {
+            Some(region) => access::share(self, job.size, region).map(|()| Duration::ZERO),
             None => access::play(self, job, leads),
         }
     }

@@ -41,6 +41,7 @@ impl<'a> Report<'a> {
             let processes = match device {
                 Some(device) => format!("two nodes {place}, and the device on CPU {device}"),
                 None if plan.link == Link::Udp => format!("two processes {place}"),
+                None if plan.mapped => format!("two processes {place}, which both map the region"),
                 None => format!("two polling processes {place}"),
             };
             let (link, layer) = (name(&plan.link), name(&plan.layer));

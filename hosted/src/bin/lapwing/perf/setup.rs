@@ -5,8 +5,9 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
+use lapwing::bat::Access;
 use lapwing::channel::{Config, Side};
-use lapwing::domain::{self, Storage};
+use lapwing::domain::{self, Mapped, Storage};
 use lapwing::link::Shm;
 use lapwing::link::nic::Platform;
 use lapwing_hosted::fake::{Board, Device, FakeNic, NicPort};
@@ -38,7 +39,9 @@ pub(super) fn lead(plan: &Plan) -> Result<()> {
     }
     let Some(device) = device else {
         let largest = plan.cases.iter().map(|&(_, size)| size).max().filter(|_| plan.mapped);
-        let mapping = Mapping::memfd(largest.map_or(SHM_SIZE, |size| REGION + region_size(size)))?;
+        let mapping = Mapping::memfd(
+            largest.map_or(SHM_SIZE, |size| REGION + (size + 1).next_multiple_of(4)),
+        )?;
         let role = if plan.mapped { Role::Mapped } else { plan.layer.into() };
         let _peer = Child::spawn(role, peer, &mapping)?;
         move_to(leader)?;
@@ -98,17 +101,6 @@ pub(crate) fn serve(args: &ChildArgs) -> Result<()> {
     }
 }
 
-/// A mapping is whole words, and never empty.
-fn region_size(size: usize) -> usize {
-    size.max(1).next_multiple_of(4)
-}
-
-/// The region of at least `size` bytes in `file`.
-pub(super) fn region(file: &Mapping, size: usize) -> Result<Mapping, Error> {
-    let file = file.as_fd().try_clone_to_owned()?;
-    Mapping::from_fd(file, REGION as u64, region_size(size), MemoryKind::Normal)
-}
-
 fn channel(mapping: &Mapping, side: Side) -> Result<Channel> {
     let mut channel = Channel::new(mapping.clone(), Config::new(side, LAYOUT).polling())?;
     channel.set_timeout(Some(PATIENCE));
@@ -123,7 +115,19 @@ fn endpoint(channel: Channel, file: Option<Mapping>) -> Result<ShmEnd> {
     let mut node = Node::new(STORAGE.take(link, domain::Config::DEFAULT)?);
     let endpoint = node.create(0)?;
     node.connect(endpoint)?;
-    Ok(ShmEnd { node, endpoint, file })
+    let region = file.map(|file| region(&file)).transpose()?;
+    if let Some(region) = region {
+        let mapped = Mapped::new(access::MAPPED, region, Access::READ | Access::WRITE);
+        node.get_mut().map(endpoint, vec![mapped].leak())?;
+    }
+    Ok(ShmEnd { node, endpoint, region })
+}
+
+/// Maps the rest of `file`, for the life of the process.
+fn region(file: &Mapping) -> Result<&'static Mapping> {
+    let size = rustix::fs::fstat(file)?.st_size as usize - REGION;
+    let file = file.as_fd().try_clone_to_owned()?;
+    Ok(Box::leak(Box::new(Mapping::from_fd(file, REGION as u64, size, MemoryKind::Normal)?)))
 }
 
 fn node(board: &Board, number: u16) -> Result<NicEnd> {

@@ -69,6 +69,6 @@ pub(super) fn rig(socket: UdpSocket, port: u16, leads: bool) -> Result<Rig<UdpEn
     node.send(endpoint, port, &[]).context("the other process did not connect")?;
     let (port, _) = node.recv(endpoint, &mut [])?;
     node.set_timeout(None);
-    Ok(Rig::new(HeapEnd { node, endpoint, file: None }, None)
+    Ok(Rig::new(HeapEnd { node, endpoint, region: None }, None)
         .with_bare(Bare::new(socket, address(port))?))
 }
