@@ -53,7 +53,9 @@ impl<F> Step<F> {
 
     /// How often to make the call: mostly once, and at times enough to fill a window.
     pub(super) fn times(&self) -> u8 {
-        self.times.saturating_sub(215).max(1)
+        // Each reset sends a hello, and a NIC has room for only 64 to a side that does not poll.
+        let ends_epoch = matches!(self.call, Some(Call::Reset | Call::Destroy));
+        if ends_epoch { 1 } else { self.times.saturating_sub(215).max(1) }
     }
 }
 
