@@ -37,9 +37,9 @@ impl Bell {
         Some(Snapshot::read(&self.mapping).ok()?.side(self.ringer?)?.owner)
     }
 
-    /// Whether it is a channel's, and the side that rings has never started.
-    pub(crate) fn is_unstarted(&self) -> bool {
-        self.ringer.is_some() && self.owner().is_none()
+    /// Whether it is a channel's, and so has an owner once that side has started.
+    pub(crate) fn has_ringer(&self) -> bool {
+        self.ringer.is_some()
     }
 
     /// A count of the rings so far, if they can be heard.

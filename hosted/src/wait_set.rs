@@ -3,7 +3,7 @@
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{self, AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::task::{Wake, Waker};
 use std::time::Duration;
@@ -11,7 +11,7 @@ use std::time::Duration;
 use rustix::event::EventfdFlags;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::Errno;
-use rustix::thread::futex::{self, Timespec, Wait, WaitFlags, WaitPtr, WaitvFlags};
+use rustix::thread::futex::{self, Flags, Timespec, Wait, WaitFlags, WaitPtr, WaitvFlags};
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::HostedLink;
@@ -163,10 +163,13 @@ impl WaitSet {
 
     /// Sleeps unless something has rung since [`listen`](Self::listen).
     pub(crate) fn sleep(&mut self, deadline: Option<Duration>) {
-        // This comes first: firmware that started between the two would count as neither.
-        let awaits_peer = self.bells.iter().any(Bell::is_unstarted);
+        let (mut awaits_peer, mut has_firmware) = (false, false);
+        for owner in self.bells.iter().filter(|bell| bell.has_ringer()).map(Bell::owner) {
+            (awaits_peer, has_firmware) =
+                (awaits_peer || owner.is_none(), has_firmware || owner == Some(0));
+        }
         let hears_all = self.waits.len() > self.bells.len()
-            && self.bells.iter().all(|bell| bell.owner() != Some(0))
+            && !has_firmware
             && !self.is_deaf
             && (self.epoll.is_none() || self.bells.is_empty());
         let nap = if !hears_all { Some(self.nap) } else { awaits_peer.then_some(UNSTARTED) };
@@ -183,28 +186,46 @@ impl WaitSet {
             return;
         }
 
-        let mut waits = [Wait::new(); MAX_WAITS];
-        for (wait, &(address, count)) in waits.iter_mut().zip(&self.waits) {
-            (wait.uaddr, wait.val, wait.flags) = (
-                WaitPtr::new(std::ptr::with_exposed_provenance_mut(address)),
-                count.into(),
-                WaitFlags::SIZE_U32,
-            );
-        }
-        let timeout = deadline.and_then(|deadline| Timespec::try_from(deadline).ok());
-        match futex::waitv(
-            &waits[..self.waits.len()],
-            WaitvFlags::empty(),
-            timeout.as_ref(),
-            ClockId::Monotonic,
-        ) {
-            Ok(_) | Err(Errno::AGAIN) => self.hurry(),
+        let outcome = match self.only_bell() {
+            Some((word, rings)) => {
+                let time =
+                    deadline.and_then(|deadline| deadline.saturating_sub(now()).try_into().ok());
+                futex::wait(word, Flags::empty(), rings, time.as_ref())
+            }
+            None => self.wait_for_any(deadline),
+        };
+        match outcome {
+            Ok(()) | Err(Errno::AGAIN) => self.hurry(),
             Err(Errno::INTR | Errno::TIMEDOUT) => {}
             // The kernel refuses a futex in RAM that a driver has mapped.
             Err(_) => std::thread::sleep(
                 deadline.map_or(self.nap, |deadline| deadline.saturating_sub(now()).min(self.nap)),
             ),
         }
+    }
+
+    /// The one word that can end the sleep, with its count, if there is one bell and nobody has the
+    /// waker. A plain futex wakes sooner than a list of them.
+    fn only_bell(&self) -> Option<(&AtomicU32, u32)> {
+        let ([bell], &[(_, kicks), (_, rings)]) = (&self.bells[..], &self.waits[..]) else {
+            return None;
+        };
+        // The set has two itself. Whoever has dropped a third may have used it first.
+        let is_alone = Arc::strong_count(&self.kick) == 2;
+        atomic::fence(Ordering::Acquire);
+        let is_quiet = self.kick.0.load(Ordering::Acquire) == kicks;
+        bell.word().filter(|_| is_alone && is_quiet).map(|word| (word, rings))
+    }
+
+    fn wait_for_any(&self, deadline: Option<Duration>) -> Result<(), Errno> {
+        let mut waits = [Wait::new(); MAX_WAITS];
+        for (wait, &(address, count)) in waits.iter_mut().zip(&self.waits) {
+            wait.uaddr = WaitPtr::new(std::ptr::with_exposed_provenance_mut(address));
+            (wait.val, wait.flags) = (count.into(), WaitFlags::SIZE_U32);
+        }
+        let timeout = deadline.and_then(|deadline| Timespec::try_from(deadline).ok());
+        let waits = &waits[..self.waits.len()];
+        futex::waitv(waits, WaitvFlags::empty(), timeout.as_ref(), ClockId::Monotonic).map(drop)
     }
 }
 

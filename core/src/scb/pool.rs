@@ -93,8 +93,11 @@ impl<'a> Pool<'a> {
     pub fn alloc(&mut self, len: usize) -> Result<Scb<'a>, Error> {
         if !cfg!(small) && len <= self.config.immediate() && self.free_scbs > self.config.scbs() / 2
         {
+            // SAFETY: the count is above zero, so the list has a slot.
+            unsafe { core::hint::assert_unchecked(self.free.is_some()) };
             return self.take(len, false);
         }
+        core::hint::cold_path();
         self.alloc_slowly(len)
     }
 
@@ -228,6 +231,8 @@ impl<'a> Pool<'a> {
         if self.owns(&scb) {
             self.recycle(scb.into_slot());
             self.returns.notify();
+        } else {
+            core::hint::cold_path();
         }
     }
 
@@ -320,6 +325,7 @@ impl<'a> Pool<'a> {
     #[inline]
     fn recycle(&mut self, slot: &'a Slot) {
         if slot.placement.get() != Placement::Immediate {
+            core::hint::cold_path();
             self.give_area(slot);
         }
         slot.next.set(self.free.replace(slot).map_or(ptr::null(), ptr::from_ref));

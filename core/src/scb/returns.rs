@@ -129,9 +129,12 @@ impl<'a> Owner<'a> {
     /// Wakes the waiter, if any, for a slot that the owner itself has freed.
     #[inline]
     pub(super) fn notify(&mut self) {
-        if self.waiting && self.cancel() {
-            // SAFETY: this is the owner.
-            unsafe { self.anchor.wake() };
+        if self.waiting {
+            core::hint::cold_path();
+            if self.cancel() {
+                // SAFETY: this is the owner.
+                unsafe { self.anchor.wake() };
+            }
         }
     }
 

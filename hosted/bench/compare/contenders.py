@@ -49,10 +49,16 @@ def _copies(size: int, settings: Iterable[Setting]) -> list[Setting]:
 _NO_HOOKS = (("UCX_MEM_EVENTS", "n"),)
 
 
+def _pieces(test: str, size: int) -> tuple[int, ...]:
+    """How many pieces of 16 KiB a ring holds. A long stream may gain from one that fits a cache."""
+    return (128, 16) if test == "stream" and size >= 64 * KIB else (128,)
+
+
 def _queues(test: str, size: int) -> list[Variables]:
     """UCX's own queue; and one with segments as long as Lapwing's pieces, or much deeper."""
     if size > 8 * KIB:
-        return [(), (("UCX_POSIX_SEG_SIZE", "16448"), ("UCX_POSIX_FIFO_SIZE", "128"))]
+        long = ("UCX_POSIX_SEG_SIZE", "16448")
+        return [(), *((long, ("UCX_POSIX_FIFO_SIZE", str(n))) for n in _pieces(test, size))]
     return [(), (("UCX_POSIX_FIFO_SIZE", "4096"),)] if test == "stream" and size <= 64 else [()]
 
 
@@ -64,7 +70,7 @@ def _ucp(test: str, size: int) -> list[Setting]:
     choices = _queues(test, size)
     if size > 8 * KIB:
         # By default a long message takes a rendezvous. The alternative is eager, in long segments.
-        choices[-1] += (("UCX_RNDV_THRESH", "inf"),)
+        choices[1:] = [(*env, ("UCX_RNDV_THRESH", "inf")) for env in choices[1:]]
     return _copies(size, (Setting("ucp", env=_NO_HOOKS + env) for env in choices))
 
 
@@ -80,11 +86,12 @@ def _iceoryx(_test: str, size: int) -> list[Setting]:
     return _copies(size, (Setting("iceoryx", (cut,)) for cut in cuts))
 
 
-def _two_cores(_test: str, size: int) -> list[Setting]:
+def _two_cores(test: str, size: int) -> list[Setting]:
     if size < KIB:
         return []
-    loops = [Setting("copy", (method,)) for method in ("vector", "prefetch")]
-    return loops + _copies(size, [Setting("copy", ("memcpy",))])
+    rings = [str(slots) for slots in _pieces(test, size)]
+    loops = [Setting("copy", (method, n)) for method in ("vector", "prefetch") for n in rings]
+    return loops + _copies(size, [Setting("copy", ("memcpy", n)) for n in rings])
 
 
 def _contend(*names: str) -> list[Setting]:
@@ -104,8 +111,16 @@ def perf(name: str, title: str, *arguments: str, field: str = "ns_per_op") -> Co
     return Contender(name, title, lambda _test, _size: [Setting("lapwing", arguments)], field)
 
 
-ENDPOINT = perf("endpoint", "Lapwing endpoint", "--layer", "endpoint")
-RING = perf("ring", "Lapwing ring", "--layer", "ring")
+def _layer(name: str) -> Contender:
+    def settings(test: str, size: int) -> list[Setting]:
+        rings = (f"{16 * pieces}KiB" for pieces in _pieces(test, size))
+        return [Setting("lapwing", ("--layer", name, "--ring", ring)) for ring in rings]
+
+    return Contender(name, f"Lapwing {name}", settings)
+
+
+ENDPOINT = _layer("endpoint")
+RING = _layer("ring")
 FRAGMENTS = Contender(
     "fragments",
     "Lapwing `send_buffer`, `lend`",

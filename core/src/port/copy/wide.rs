@@ -8,6 +8,9 @@ const LINE: usize = 64;
 /// many must be under way at once.
 const AHEAD: usize = 32 * LINE;
 
+/// From here on, a copy is taken to be part of a stream.
+pub(super) const LONG: usize = 8 << 10;
+
 #[derive(Clone, Copy)]
 #[repr(C, packed)]
 pub(super) struct Unaligned<T>(pub(super) T);
@@ -20,6 +23,10 @@ pub(super) unsafe fn copy<const OUT: bool>(transfer: Transfer<OUT>, len: usize) 
         match len {
             8..=16 => transfer.ends::<u64>(len),
             33..=LINE => {
+                // Writes this long fill a line each, so a stream of them would wait for every one.
+                if OUT {
+                    arch::prefetch::<OUT>(transfer.shared().wrapping_add(8 * LINE));
+                }
                 transfer.piece::<Vector>(len - 16);
                 transfer.piece::<Vector>(len - 32);
                 transfer.ends::<Vector>(32);
@@ -65,11 +72,12 @@ impl<const OUT: bool> Transfer<OUT> {
         let first = LINE - self.shared().addr() % LINE;
         let fetch = |at: usize| arch::prefetch::<OUT>(self.shared().wrapping_add(at));
         (first..len.min(first + AHEAD)).step_by(LINE).for_each(fetch);
-        let mut at = first;
+        // A long write is most likely followed by another, straight after it.
+        let (mut at, reach) = (first, if OUT && len >= LONG { usize::MAX } else { len });
         // SAFETY: every piece ends within `len`, and `at` is a line boundary on the shared side.
         unsafe {
             while at + LINE < len {
-                if at + AHEAD < len {
+                if at + AHEAD < reach {
                     fetch(at + AHEAD);
                 }
                 for lane in 0..LINE / size_of::<V>() {

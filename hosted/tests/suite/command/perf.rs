@@ -65,6 +65,14 @@ fn mapped_is_for_put_and_get_on_shared_memory() {
 }
 
 #[test]
+fn the_rings_can_be_smaller() {
+    assert_eq!(measure("--ring 64k --layer endpoint --size 100000 --count 5").len(), 4);
+    for ring in ["32k", "100k", "4m", "1m --link udp"] {
+        Scratch::new().start(&format!("perf --ring {ring}")).fails("--ring is");
+    }
+}
+
+#[test]
 fn the_table_has_latency_rate_bandwidth_and_the_limits() {
     let table = |arguments| String::from_utf8(Scratch::new().start(arguments).succeeds()).unwrap();
     let (shm, nic) = (table("perf --size 4k"), table("perf --link nic --size 4k --count 9"));

@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
+use lapwing::channel::Side;
 
 pub(crate) use process::ChildArgs;
 pub(crate) use setup::serve;
@@ -29,6 +30,9 @@ use crate::number;
 const MAX_SIZE: usize = 1 << 30;
 /// A node has at most 1 GiB of DMA memory, and its link needs some.
 const MAX_DMA_SIZE: usize = 1000 << 20;
+/// A ring must hold a piece of a long message, and the region has room for the command's own.
+const MIN_RING: u32 = 64 << 10;
+const MAX_RING: u32 = LAYOUT.ring(Side::A).size();
 /// How long a measurement takes when no count is given.
 const SAMPLE: Duration = Duration::from_millis(150);
 /// The most round trips that are timed one by one, for the percentiles.
@@ -51,6 +55,9 @@ pub(crate) struct Args {
     /// Messages, round trips or operations in each measurement [default: as many as take 0.15 s]
     #[arg(long, value_name = "N", value_parser = number::count)]
     count: Option<u64>,
+    /// The size of each ring on shm: a power of two from 64KiB to 2MiB [default: 2MiB]
+    #[arg(long, value_name = "BYTES", value_parser = number::size::<u32>)]
+    ring: Option<u32>,
     /// Put to and get from a region that both processes map, on shm
     #[arg(long)]
     mapped: bool,
@@ -110,13 +117,14 @@ struct Plan {
     /// Each test, with each of its sizes.
     cases: Vec<(Test, usize)>,
     count: Option<u64>,
+    ring: u32,
     mapped: bool,
     placement: Placement,
     json: bool,
 }
 
 impl Plan {
-    fn new(&Args { link, layer, test, size, count, mapped, json }: &Args) -> Result<Self> {
+    fn new(&Args { link, layer, test, size, count, ring, mapped, json }: &Args) -> Result<Self> {
         let is_access = test.map_or(mapped, Test::is_access);
         ensure!(!mapped || (link == Link::Shm && is_access), "--mapped is for put and get on shm");
         let usual = if link != Link::Shm || is_access { Layer::Endpoint } else { Layer::Ring };
@@ -129,6 +137,12 @@ impl Plan {
             );
             ensure!(!is_access, "a ring has no put or get; use --layer endpoint");
         }
+        ensure!(ring.is_none() || link == Link::Shm, "--ring is for shm");
+        let ring = ring.unwrap_or(MAX_RING);
+        ensure!(
+            ring.is_power_of_two() && (MIN_RING..=MAX_RING).contains(&ring),
+            "--ring is a power of two from 64KiB to 2MiB"
+        );
         let mut cases = Vec::new();
         for &each in Test::value_variants() {
             let is_usual = if each.is_access() { layer == Layer::Endpoint } else { !mapped };
@@ -143,7 +157,16 @@ impl Plan {
             link != Link::Nic || cases.iter().all(fits),
             "--size is limited to 1000MiB for put and get on a NIC"
         );
-        Ok(Self { link, layer, cases, count, mapped, placement: Placement::choose(link)?, json })
+        Ok(Self {
+            link,
+            layer,
+            cases,
+            count,
+            ring,
+            mapped,
+            placement: Placement::choose(link)?,
+            json,
+        })
     }
 
     fn measure(&self, rig: &mut Rig<impl End>) -> Result<()> {

@@ -67,6 +67,9 @@ pub(crate) struct ChildArgs {
     parent: u32,
     /// That of the leader, on UDP.
     pub(super) port: Option<u16>,
+    /// The size of each ring, on shared memory.
+    #[arg(long)]
+    pub(super) ring: Option<u32>,
 }
 
 impl ChildArgs {
@@ -88,15 +91,20 @@ impl Child {
         Self::start(role, cpu, memory, None)
     }
 
-    /// Starts one that talks from `socket` to `port`.
-    pub(super) fn spawn_udp(cpu: usize, socket: UdpSocket, port: u16) -> Result<Self> {
-        Self::start(Role::Udp, cpu, &socket, Some(port))
+    /// The same, for a peer on rings of this size.
+    pub(super) fn spawn_shm(role: Role, cpu: usize, memory: &impl AsFd, ring: u32) -> Result<Self> {
+        Self::start(role, cpu, memory, Some(format!("--ring={ring}")))
     }
 
-    fn start(role: Role, cpu: usize, input: &impl AsFd, port: Option<u16>) -> Result<Self> {
+    /// Starts one that talks from `socket` to `port`.
+    pub(super) fn spawn_udp(cpu: usize, socket: UdpSocket, port: u16) -> Result<Self> {
+        Self::start(Role::Udp, cpu, &socket, Some(port.to_string()))
+    }
+
+    fn start(role: Role, cpu: usize, input: &impl AsFd, argument: Option<String>) -> Result<Self> {
         let child = Command::new(std::env::current_exe()?)
             .args(["perf-child", &name(&role), &cpu.to_string(), &process::id().to_string()])
-            .args(port.map(|port| port.to_string()))
+            .args(argument)
             .stdin(input.as_fd().try_clone_to_owned()?)
             .stdout(Stdio::null())
             .spawn();

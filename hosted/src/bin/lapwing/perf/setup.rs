@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use lapwing::bat::Access;
-use lapwing::channel::{Config, Side};
+use lapwing::channel::{Config, Layout, Side};
 use lapwing::domain::{self, Mapped, Storage};
 use lapwing::link::Shm;
 use lapwing::link::nic::Platform;
@@ -43,9 +43,9 @@ pub(super) fn lead(plan: &Plan) -> Result<()> {
             largest.map_or(SHM_SIZE, |size| REGION + (size + 1).next_multiple_of(4)),
         )?;
         let role = if plan.mapped { Role::Mapped } else { plan.layer.into() };
-        let _peer = Child::spawn(role, peer, &mapping)?;
+        let _peer = Child::spawn_shm(role, peer, &mapping, plan.ring)?;
         move_to(leader)?;
-        let channel = channel(&mapping, Side::A)?;
+        let channel = channel(&mapping, Side::A, plan.ring)?;
         // No line moves between two processes on one core.
         let lines = (leader != peer).then(|| mapping.clone());
         return match plan.layer {
@@ -76,7 +76,7 @@ pub(crate) fn serve(args: &ChildArgs) -> Result<()> {
     let error = match args.role {
         Role::Ring | Role::Endpoint | Role::Mapped => {
             let mapping = Mapping::from_fd(input, 0, SHM_SIZE, MemoryKind::Normal)?;
-            let channel = channel(&mapping, Side::B)?;
+            let channel = channel(&mapping, Side::B, args.ring.context("no ring size")?)?;
             match args.role {
                 Role::Ring => Rig::new(channel, Some(mapping)).serve(),
                 Role::Mapped => Rig::new(endpoint(channel, Some(mapping))?, None).serve(),
@@ -101,8 +101,9 @@ pub(crate) fn serve(args: &ChildArgs) -> Result<()> {
     }
 }
 
-fn channel(mapping: &Mapping, side: Side) -> Result<Channel> {
-    let mut channel = Channel::new(mapping.clone(), Config::new(side, LAYOUT).polling())?;
+fn channel(mapping: &Mapping, side: Side, ring: u32) -> Result<Channel> {
+    let mut channel =
+        Channel::new(mapping.clone(), Config::new(side, Layout::new(ring)).polling())?;
     channel.set_timeout(Some(PATIENCE));
     channel.connect().context("the other process did not connect")?;
     channel.set_timeout(None);
