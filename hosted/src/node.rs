@@ -37,6 +37,8 @@ pub struct Node<'a, L: HostedLink = Shm<Mapping, Futex>, B = &'static mut [u8]> 
     timeout: Option<Duration>,
     /// How many messages had been received when a `recv` last found none.
     caught_up: u64,
+    /// The last `recv` found a frame waiting, so the next need not look before it takes one.
+    is_behind: bool,
 }
 
 impl<'a, B: Buffer> Node<'a, Shm<Mapping, Futex>, B> {
@@ -61,7 +63,7 @@ impl<'a, L: HostedLink, B: Buffer> Node<'a, L, B> {
     pub fn new(domain: Domain<'a, L, B>) -> Self {
         let mut set = WaitSet::new();
         set.add(domain.link());
-        Self { domain, set, timeout: None, caught_up: 0 }
+        Self { domain, set, timeout: None, caught_up: 0, is_behind: false }
     }
 
     /// Limits how long each call waits. With `None`, the default, it waits for ever.
@@ -135,8 +137,21 @@ impl<'a, L: HostedLink, B: Buffer> Node<'a, L, B> {
     /// See [`Node`](Node#errors).
     #[inline(always)]
     pub fn recv(&mut self, endpoint: Endpoint, buffer: &mut [u8]) -> Result<(u16, usize), Error> {
-        // A reply is often only a moment away, and a poll would delay seeing it.
-        if L::PAUSE == Pause::Spin && !self.domain.has_frame(endpoint) {
+        if !self.is_behind {
+            self.spin_for_frame(endpoint);
+        }
+        match self.domain.try_recv(endpoint, buffer) {
+            Ok(message) => Ok(message),
+            Err(WouldBlock) => self.recv_slowly(endpoint, buffer),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// A reply is often only a moment away, and a poll would delay seeing it.
+    #[inline(always)]
+    fn spin_for_frame(&mut self, endpoint: Endpoint) {
+        self.is_behind = L::PAUSE != Pause::Spin || self.domain.has_frame(endpoint);
+        if !self.is_behind {
             self.domain.acknowledge(endpoint);
             let received = self.domain.statistics().received;
             hold_off(received.wrapping_sub(std::mem::replace(&mut self.caught_up, received)));
@@ -147,13 +162,18 @@ impl<'a, L: HostedLink, B: Buffer> Node<'a, L, B> {
                 }
             }
         }
-        match self.domain.try_recv(endpoint, buffer) {
-            Ok(message) => Ok(message),
-            Err(WouldBlock) => {
-                self.until(Domain::hold, move |domain| domain.try_recv(endpoint, buffer))
-            }
-            Err(error) => Err(error.into()),
+    }
+
+    #[inline(never)]
+    fn recv_slowly(
+        &mut self,
+        endpoint: Endpoint,
+        buffer: &mut [u8],
+    ) -> Result<(u16, usize), Error> {
+        if self.is_behind {
+            self.spin_for_frame(endpoint);
         }
+        self.until(Domain::hold, move |domain| domain.try_recv(endpoint, buffer))
     }
 
     /// Waits until the peer has [taken](Domain::flush) everything sent.
