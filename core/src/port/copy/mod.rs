@@ -123,15 +123,15 @@ pub(super) mod tests {
 
     /// Tries `copy` at every length and at many alignments of both ends.
     pub(super) fn check<const OUT: bool>(shortest: usize, copy: unsafe fn(Transfer<OUT>, usize)) {
-        let source: [u8; 2500] = core::array::from_fn(|at| (at % 251) as u8 + 1);
-        for len in (shortest..200).chain([2047, 2048, 2049, 2300]) {
+        let source: [u8; 8500] = core::array::from_fn(|at| (at % 251) as u8 + 1);
+        for len in (shortest..200).chain([2047, 2048, 2049, 8191, 8192, 8300]) {
             for (from, to) in (0..67).map(|to| (to * 7 % 64, to)) {
-                let mut sink = [0; 2500];
+                let mut sink = [0; 8500];
                 let transfer =
                     Transfer { from: source[from..].as_ptr(), to: sink[to..].as_mut_ptr() };
                 // SAFETY: both arrays are long enough.
                 unsafe { copy(transfer, len) };
-                let mut expected = [0; 2500];
+                let mut expected = [0; 8500];
                 expected[to..to + len].copy_from_slice(&source[from..from + len]);
                 assert!(sink == expected, "{len} bytes from {from} to {to}");
             }
