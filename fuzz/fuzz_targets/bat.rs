@@ -126,7 +126,7 @@ libfuzzer_sys::fuzz_target!(|input: (u32, u32, Vec<(u8, Vec<Step>)>)| {
                         Entry::new(address.get(), device.map(Number::get), len.get(), access(bits));
                     let at = at.map(|index| u16::from(index % 8));
                     let result = match at {
-                        Some(index) => bat.insert_at(index, entry),
+                        Some(index) => bat.insert_at(Key::fixed(index), entry),
                         None => bat.insert(entry),
                     };
                     model.insert(at, entry, result);

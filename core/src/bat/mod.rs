@@ -143,16 +143,23 @@ impl<'a, M: Mirror> Bat<'a, M> {
         let slot = slot.ok_or(Error::OutOfRange)?;
         slot.generation = slot.generation % Key::GENERATIONS + 1;
         let key = Key::generate(index, slot.generation, self.incarnation, entry.device.is_some());
-        self.fill(key, entry)
+        self.insert_at(key, entry)
     }
 
-    /// Adds an entry under [`Key::fixed(index)`](Key::fixed).
+    /// Adds an entry under a key of the caller's choice, such as a [fixed](Key::fixed) one. Its
+    /// [index](Key::index) picks the slot.
     ///
     /// # Errors
     /// [`Error::InUse`] if the slot is, or [`Error::OutOfRange`] if there is no such slot or the
     /// entry's range overflows.
-    pub fn insert_at(&mut self, index: u16, entry: Entry) -> Result<Key, Error> {
-        self.fill(Key::fixed(index), entry)
+    pub fn insert_at(&mut self, key: Key, entry: Entry) -> Result<Key, Error> {
+        let slot = self.slots.get_mut(key.index()).filter(|_| entry.is_valid());
+        let slot = slot.ok_or(Error::OutOfRange)?;
+        let State::Free { previous, next } = slot.state else { return Err(Error::InUse) };
+        self.mirror.write(key.index(), Some((key, entry)))?;
+        slot.state = State::Open(key, entry);
+        self.join(previous, next);
+        Ok(key)
     }
 
     /// The entry of `key`.
@@ -198,16 +205,6 @@ impl<'a, M: Mirror> Bat<'a, M> {
             self.release(None, index, self.first);
         }
         Ok(entry)
-    }
-
-    fn fill(&mut self, key: Key, entry: Entry) -> Result<Key, Error> {
-        let slot = self.slots.get_mut(key.index()).filter(|_| entry.is_valid());
-        let slot = slot.ok_or(Error::OutOfRange)?;
-        let State::Free { previous, next } = slot.state else { return Err(Error::InUse) };
-        self.mirror.write(key.index(), Some((key, entry)))?;
-        slot.state = State::Open(key, entry);
-        self.join(previous, next);
-        Ok(key)
     }
 
     /// Puts a slot in the free list, between two neighbours.

@@ -188,7 +188,7 @@ pub use storage::Storage;
 use self::engine::Engine;
 use self::peer::{Peer, State};
 use crate::Error;
-use crate::link::Link;
+use crate::link::{Editable, Link};
 
 /// The endpoints on one link; see [the module](self). [`Storage::take`] or
 /// [`new_in`](Self::new_in) builds one.
@@ -201,6 +201,39 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// The link.
     pub fn link(&self) -> &L {
         &self.engine.link
+    }
+
+    /// The link, to give lanes to peers that come while the domain runs.
+    ///
+    /// ```
+    /// use lapwing::channel::{self, Channel, Layout, Side};
+    /// use lapwing::domain::{Config, Domain, Storage};
+    /// use lapwing::link::Shm;
+    /// use lapwing::port::{NoDoorbell, Region};
+    /// # use core::time::Duration;
+    ///
+    /// static RAM: Region<4096> = Region::new();
+    /// static STORAGE: [Storage; 2] = [Storage::new(), Storage::new()];
+    /// let open = |side| Channel::new(RAM.window(), NoDoorbell, channel::Config::new(side, Layout::fit(4096)));
+    /// let mut server = STORAGE[0].take(Shm::with_slots([None], 1), Config::DEFAULT)?;
+    /// let to_client = server.create(0)?;
+    /// server.send(to_client, 1, b"welcome")?;
+    ///
+    /// // Later, a client comes.
+    /// server.link_mut().slots_mut()[0] = Some(open(Side::A)?);
+    /// let mut client = STORAGE[1].take(Shm::new([open(Side::B)?]), Config::DEFAULT)?;
+    /// let to_server = client.create(0)?;
+    /// while client.try_recv(to_server, &mut [0; 7]) != Ok((1, 7)) {
+    ///     server.poll(Duration::ZERO, Domain::hold);
+    ///     client.poll(Duration::ZERO, Domain::hold);
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn link_mut(&mut self) -> &mut L
+    where
+        L: Editable,
+    {
+        &mut self.engine.link
     }
 
     /// The counts so far.

@@ -7,7 +7,7 @@ use super::engine::Engine;
 use super::focus::{Focus, PAUSE};
 use super::peer::{Peer, State};
 use super::receive::{Offer, Subject};
-use super::{Domain, Event, find, wire};
+use super::{Domain, Endpoint, Event, find, wire};
 use crate::Error;
 use crate::link::{Label, Link, Wants};
 use crate::port::Buffer;
@@ -60,7 +60,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
             .and_then(|focus| focus.narrow(self.peers, watches || elapsed > PAUSE));
         for visit in 0..short.unwrap_or(self.engine.link.lanes()) {
             let lane = short.and(self.engine.focus()).map_or(visit, |focus| focus.lane(visit));
-            needs_watch |= self.visit(lane, watches, &mut handler).unwrap_or(false);
+            needs_watch |= self.visit(lane, false, watches, &mut handler).unwrap_or(false);
         }
         self.settle();
         let engine = &mut self.engine;
@@ -73,6 +73,36 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
             (link, watch) => link.or(watch)?,
         };
         Some(after(now, delay))
+    }
+
+    /// The quick part of a [`poll`](Self::poll), to spin on between polls: serves the queues, and
+    /// delivers at most one frame of one endpoint. Returns whether one was waiting.
+    ///
+    /// It needs no time, and costs a few loads while there is nothing to do. Only polls read a wire
+    /// or a device, run timers, and notice that an idle peer has gone.
+    #[inline]
+    pub fn poll_endpoint(
+        &mut self,
+        endpoint: Endpoint,
+        mut handler: impl FnMut(&mut Self, Event),
+    ) -> bool {
+        let Ok((engine, peer)) = self.lane(endpoint) else { return false };
+        let (has_frame, is_queued) =
+            (engine.link.has_frame(endpoint.lane()), !engine.arbiter.is_idle());
+        let outbound = &peer.outbound;
+        let is_quiet = peer.state == State::Connected
+            && outbound.is_idle()
+            && !(has_frame || is_queued || outbound.is_waiting() || outbound.replies.are_owed());
+        if is_quiet || core::mem::replace(&mut engine.polling, true) {
+            return false;
+        }
+        if let Some(dispatch) = engine.parts.dispatch.filter(|_| is_queued) {
+            dispatch(self);
+        }
+        self.visit(endpoint.lane(), true, false, &mut handler);
+        self.settle();
+        self.engine.polling = false;
+        has_frame
     }
 
     /// Asks the link to wake this side for whatever it is waiting for, and looks again.
@@ -92,12 +122,13 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
             && engine.parts.wait.is_none_or(|wait| wait(&mut engine.books.pool, waker))
     }
 
-    /// Serves one lane. Returns whether it needs to be watched; `None` if it has no endpoint, or
-    /// the handler has destroyed that.
+    /// Serves one lane, with one frame if it is to be brief. Returns whether it needs to be watched;
+    /// `None` if it has no endpoint, or the handler has destroyed that.
     #[inline]
     fn visit(
         &mut self,
         lane: usize,
+        is_brief: bool,
         watches: bool,
         handler: &mut impl FnMut(&mut Self, Event),
     ) -> Option<bool> {
@@ -123,7 +154,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         if matches!(peer.state, State::Connected | State::Draining) {
             self.engine.collect(peer);
             let mut outcome = Ok(None);
-            for _ in 0..self.engine.config.quota.get() {
+            for _ in 0..if is_brief { 1 } else { self.engine.config.quota.get() } {
                 outcome = self.engine.offer_next(peer);
                 let Ok(offered) = outcome else { break };
                 let Some(message) = offered else { continue };

@@ -163,22 +163,24 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         self.add_region(buffer, access, Bat::insert)
     }
 
-    /// Like [`register`](Self::register), under the well-known key
-    /// [`Key::fixed(index)`](Key::fixed). A peer needs no message to learn that, and cannot tell if
-    /// it has come to name other memory.
+    /// Like [`register`](Self::register), under a key of the caller's choice.
+    ///
+    /// A peer needs no message to learn a [fixed](Key::fixed) key, and cannot tell if it has come
+    /// to name other memory. With a key from a [`Bat`] of the caller's, one region has the same key
+    /// in several domains.
     ///
     /// # Errors
-    /// [`Error::InUse`]; [`Error::OutOfRange`] unless `index` is below the storage's number of
-    /// regions; or [`Error::Unmapped`] if the link has a device that cannot reach the buffer. The
-    /// buffer comes back.
-    pub fn register_at(&mut self, index: u16, buffer: B, access: Access) -> Result<Key, (Error, B)>
+    /// [`Error::InUse`]; [`Error::OutOfRange`] unless the key's [index](Key::index) is below the
+    /// storage's number of regions; or [`Error::Unmapped`] if the key [says](Key::is_mapped) that
+    /// the link's device reaches the buffer, and it does not. The buffer comes back.
+    pub fn register_at(&mut self, key: Key, buffer: B, access: Access) -> Result<Key, (Error, B)>
     where
         B: DerefMut,
     {
         self.add_region(buffer, access, |bat, entry| match entry.device {
-            // Only a generated key can tell a peer to ask this side's poll instead.
-            None if L::HAS_DEVICE => Err(Error::Unmapped),
-            _ => bat.insert_at(index, entry),
+            // Only the key can tell a peer to ask this side's poll instead.
+            None if L::HAS_DEVICE && key.is_mapped() => Err(Error::Unmapped),
+            _ => bat.insert_at(key, entry),
         })
     }
 

@@ -27,7 +27,7 @@ pub(crate) use payload::Source;
 pub use payload::{Packed, Packer, Payload};
 #[doc(no_inline)]
 pub use reliable::Reliable;
-pub use shm::Shm;
+pub use shm::{Shm, Slots};
 
 use crate::Error;
 use crate::ring::Cursor;
@@ -35,6 +35,10 @@ use crate::ring::Cursor;
 /// A kind of link; see [the module](self). It is sealed.
 #[expect(private_bounds, reason = "the supertraits seal this one")]
 pub trait Link: Lanes + Offload {}
+
+/// A link that a running domain can [lend](crate::domain::Domain::link_mut), as no device of it
+/// holds the domain's buffers: [`Shm`], [`Reliable`], or a pair of such.
+pub trait Editable: Link {}
 
 /// What a frame is labelled with, on every link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use core::ptr::NonNull;
 
-use super::{Incoming, Label, Lanes, Link, Offload, Place, Source, Transfer, Wants};
+use super::{Editable, Incoming, Label, Lanes, Link, Offload, Place, Source, Transfer, Wants};
 use crate::bat::{Entry, Key, Remote};
 use crate::{Error, Refusal};
 
@@ -17,6 +17,8 @@ macro_rules! route {
 }
 
 impl<A: Link, B: Link> Link for (A, B) {}
+
+impl<A: Editable, B: Editable> Editable for (A, B) {}
 
 // `is_full` stays false: one half that is full must not hold up the other.
 impl<A: Link, B: Link> Lanes for (A, B) {

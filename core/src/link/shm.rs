@@ -2,17 +2,89 @@
 
 use core::marker::PhantomData;
 
-use super::{Incoming, Label, Lanes, Link, Offload, Place, Source, Wants};
+use super::{Editable, Incoming, Label, Lanes, Link, Offload, Place, Source, Wants};
 use crate::Error;
 use crate::channel::Channel;
 use crate::port::{Doorbell, NoDoorbell, Window};
 use crate::ring::{Consume, Inlet, Outlet, Produce};
 
-/// A link with a lane for each of its channels, which are in an array, a slice or a `Vec`.
+/// A link with a lane for each of its channels, which are in an array, a slice or a `Vec`; or for
+/// each of its [`Slots`], if channels come and go.
 #[derive(Debug)]
 pub struct Shm<W: Window, D: Doorbell = NoDoorbell, S = [Channel<W, D>; 1]> {
     channels: S,
     item: PhantomData<fn() -> Channel<W, D>>,
+}
+
+/// The lanes of a link from [`Shm::with_slots`].
+#[derive(Debug)]
+pub struct Slots<S> {
+    slots: S,
+    incarnation: u32,
+}
+
+/// Where a link keeps its channels.
+trait Table<W: Window, D: Doorbell> {
+    /// What a lane without a channel reports.
+    const MISSING: Error;
+
+    fn len(&self) -> usize;
+    fn get(&self, lane: usize) -> Option<&Channel<W, D>>;
+    fn get_mut(&mut self, lane: usize) -> Option<&mut Channel<W, D>>;
+    fn incarnation(&self) -> u32;
+}
+
+impl<W: Window, D: Doorbell, S> Table<W, D> for S
+where
+    S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>,
+{
+    const MISSING: Error = Error::OutOfRange;
+
+    #[inline(always)]
+    fn len(&self) -> usize {
+        self.as_ref().len()
+    }
+
+    #[inline(always)]
+    fn get(&self, lane: usize) -> Option<&Channel<W, D>> {
+        self.as_ref().get(lane)
+    }
+
+    #[inline(always)]
+    fn get_mut(&mut self, lane: usize) -> Option<&mut Channel<W, D>> {
+        self.as_mut().get_mut(lane)
+    }
+
+    fn incarnation(&self) -> u32 {
+        // Each id grows with every start.
+        self.as_ref().iter().fold(0, |sum: u32, channel| sum.wrapping_add(channel.id()))
+    }
+}
+
+impl<W: Window, D: Doorbell, S> Table<W, D> for Slots<S>
+where
+    S: AsRef<[Option<Channel<W, D>>]> + AsMut<[Option<Channel<W, D>>]>,
+{
+    const MISSING: Error = Error::NotConnected;
+
+    #[inline(always)]
+    fn len(&self) -> usize {
+        self.slots.as_ref().len()
+    }
+
+    #[inline(always)]
+    fn get(&self, lane: usize) -> Option<&Channel<W, D>> {
+        self.slots.as_ref().get(lane)?.as_ref()
+    }
+
+    #[inline(always)]
+    fn get_mut(&mut self, lane: usize) -> Option<&mut Channel<W, D>> {
+        self.slots.as_mut().get_mut(lane)?.as_mut()
+    }
+
+    fn incarnation(&self) -> u32 {
+        self.incarnation
+    }
 }
 
 impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>> Shm<W, D, S> {
@@ -26,36 +98,52 @@ impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>>
     pub fn channels(&self) -> &[Channel<W, D>] {
         self.channels.as_ref()
     }
+}
 
-    #[inline(always)]
-    fn channel(&mut self, lane: usize) -> Result<&mut Channel<W, D>, Error> {
-        self.channels.as_mut().get_mut(lane).ok_or(Error::OutOfRange)
+impl<W: Window, D: Doorbell, S: AsMut<[Option<Channel<W, D>>]>> Shm<W, D, Slots<S>> {
+    /// A link with a lane for each of `slots`, in an array, a slice or a `Vec`. The endpoint of an
+    /// empty one waits for a channel as it would for a peer, and until then no frame fits it.
+    ///
+    /// `incarnation` must differ from that of this side's earlier links: a random number, or a boot
+    /// counter. [`Domain::link_mut`](crate::domain::Domain::link_mut) has an example.
+    pub fn with_slots(slots: S, incarnation: u32) -> Self {
+        Self { channels: Slots { slots, incarnation }, item: PhantomData }
+    }
+
+    /// The slots, by lane. Put in only channels that have carried no message, and destroy a lane's
+    /// endpoint before taking its channel out.
+    pub fn slots_mut(&mut self) -> &mut [Option<Channel<W, D>>] {
+        self.channels.slots.as_mut()
     }
 }
 
-impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>> Link
-    for Shm<W, D, S>
-{
+#[expect(private_bounds, reason = "the method is private too")]
+impl<W: Window, D: Doorbell, S: Table<W, D>> Shm<W, D, S> {
+    #[inline(always)]
+    fn channel(&mut self, lane: usize) -> Result<&mut Channel<W, D>, Error> {
+        self.channels.get_mut(lane).ok_or(S::MISSING)
+    }
 }
+
+impl<W: Window, D: Doorbell, S: Table<W, D>> Link for Shm<W, D, S> {}
+
+impl<W: Window, D: Doorbell, S: Table<W, D>> Editable for Shm<W, D, S> {}
 
 impl<W: Window, D: Doorbell, S> Offload for Shm<W, D, S> {}
 
-impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>> Lanes
-    for Shm<W, D, S>
-{
+impl<W: Window, D: Doorbell, S: Table<W, D>> Lanes for Shm<W, D, S> {
     #[inline]
     fn lanes(&self) -> usize {
-        self.channels().len()
+        self.channels.len()
     }
 
     #[inline]
     fn max_frame(&self, lane: usize) -> usize {
-        self.channels().get(lane).map_or(0, Produce::max_payload)
+        self.channels.get(lane).map_or(0, Produce::max_payload)
     }
 
     fn incarnation(&self) -> u32 {
-        // Each id grows with every start.
-        self.channels().iter().fold(0, |sum: u32, channel| sum.wrapping_add(channel.id()))
+        self.channels.incarnation()
     }
 
     fn connect(&mut self, lane: usize) -> Result<(), Error> {
@@ -67,7 +155,7 @@ impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>>
     }
 
     fn is_gone(&mut self, lane: usize) -> Option<bool> {
-        self.channels().get(lane)?.doorbell().peer_is_gone()
+        self.channels.get(lane)?.doorbell().peer_is_gone()
     }
 
     #[cfg_attr(not(small), inline(always))]
@@ -91,12 +179,12 @@ impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>>
     }
 
     fn counts(&self, lane: usize) -> (u64, u64) {
-        self.channels().get(lane).map_or((0, 0), |channel| (channel.sent(), channel.confirmed()))
+        self.channels.get(lane).map_or((0, 0), |channel| (channel.sent(), channel.confirmed()))
     }
 
     #[inline(always)]
     fn has_frame(&self, lane: usize) -> bool {
-        self.channels().get(lane).is_some_and(Consume::has_message)
+        self.channels.get(lane).is_some_and(Consume::has_message)
     }
 
     #[inline(always)]
@@ -115,7 +203,7 @@ impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>>
         offset: usize,
         buffer: &mut [u8],
     ) -> Result<(), Error> {
-        let channel = self.channels().get(lane).ok_or(Error::OutOfRange)?;
+        let channel = self.channels.get(lane).ok_or(Error::OutOfRange)?;
         Ok(channel.producer().end.window.read(place.payload + offset, buffer)?)
     }
 
@@ -134,7 +222,7 @@ impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>>
     }
 
     fn arm(&mut self, lane: usize, wants: Wants) -> bool {
-        self.channel(lane).is_ok_and(|channel| {
+        self.channels.get_mut(lane).is_none_or(|channel| {
             (!wants.frame || channel.arm_recv())
                 && wants.room.is_none_or(|len| channel.arm_send(len))
                 && (!wants.confirmation || channel.arm_flush())

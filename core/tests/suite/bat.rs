@@ -45,7 +45,10 @@ fn an_entry_that_overflows_is_refused_and_uses_up_no_key() {
     let mut bat = Bat::new(&mut slots, (), 1).unwrap();
     for (address, device) in [(u64::MAX - 7, None), (0, Some(u64::MAX - 7))] {
         let entry = Entry::new(address, device, 8, Access::READ);
-        assert_eq!([bat.insert(entry), bat.insert_at(0, entry)], [Err(Error::OutOfRange); 2]);
+        assert_eq!(
+            [bat.insert(entry), bat.insert_at(Key::fixed(0), entry)],
+            [Err(Error::OutOfRange); 2]
+        );
         assert_eq!(entry.check(0, 1, Access::READ), Err(Refusal::Range));
     }
     assert_eq!(bat.insert(PAGE), first);
@@ -85,9 +88,15 @@ fn a_restart_with_fewer_slots_leaves_no_old_entry_in_the_mirror() {
 fn a_fixed_key_needs_a_free_slot_within_the_table() {
     let mut slots = [Slot::new(); 2];
     let mut bat = Bat::new(&mut slots, (), 0).unwrap();
-    assert_eq!([2, u16::MAX].map(|index| bat.insert_at(index, PAGE)), [Err(Error::OutOfRange); 2]);
-    assert_eq!((bat.insert_at(0, PAGE), bat.insert(PAGE).unwrap().index()), (Ok(Key::fixed(0)), 1));
-    assert_eq!([0, 1].map(|index| bat.insert_at(index, PAGE)), [Err(Error::InUse); 2]);
+    assert_eq!(
+        [2, u16::MAX].map(|index| bat.insert_at(Key::fixed(index), PAGE)),
+        [Err(Error::OutOfRange); 2]
+    );
+    assert_eq!(
+        (bat.insert_at(Key::fixed(0), PAGE), bat.insert(PAGE).unwrap().index()),
+        (Ok(Key::fixed(0)), 1)
+    );
+    assert_eq!([0, 1].map(|index| bat.insert_at(Key::fixed(index), PAGE)), [Err(Error::InUse); 2]);
     assert_eq!([0, 1, 2].map(|index| bat.get(Key::fixed(index))), [Ok(PAGE), UNKNOWN, UNKNOWN]);
 }
 
@@ -95,7 +104,7 @@ fn a_fixed_key_needs_a_free_slot_within_the_table() {
 fn the_slot_of_a_removed_fixed_key_is_the_last_to_be_taken() {
     let mut slots = [Slot::new(); 3];
     let mut bat = Bat::new(&mut slots, (), 0).unwrap();
-    bat.insert_at(0, PAGE).and_then(|key| bat.remove(key)).unwrap();
+    bat.insert_at(Key::fixed(0), PAGE).and_then(|key| bat.remove(key)).unwrap();
     assert_eq!([(); 3].map(|()| bat.insert(PAGE).unwrap().index()), [2, 1, 0]);
 }
 
@@ -107,9 +116,9 @@ fn a_revoked_entry_is_refused_but_keeps_its_slot() {
     assert_eq!([bat.revoke(key), bat.revoke(key)], [Ok(PAGE); 2]);
     assert_eq!([bat.get(key), bat.mirror().get(key)], [UNKNOWN; 2]);
     assert_eq!(bat.insert(PAGE), Err(Error::Exhausted));
-    assert_eq!(bat.insert_at(0, PAGE), Err(Error::InUse));
+    assert_eq!(bat.insert_at(Key::fixed(0), PAGE), Err(Error::InUse));
     assert_eq!([bat.remove(key), bat.remove(key)], [Ok(PAGE), Err(Refusal::Key.into())]);
-    assert_eq!(bat.insert_at(0, PAGE), Ok(Key::fixed(0)));
+    assert_eq!(bat.insert_at(Key::fixed(0), PAGE), Ok(Key::fixed(0)));
 }
 
 #[test]
@@ -121,7 +130,7 @@ fn the_largest_table_fills_with_distinct_keys() {
     assert!(keys.iter().map(|key| key.index()).eq((0..65_536).rev()));
     assert_eq!(bat.insert(PAGE), Err(Error::Exhausted));
     assert!(keys.iter().all(|&key| bat.remove(key) == Ok(PAGE)));
-    assert_eq!(bat.insert_at(u16::MAX, PAGE), Ok(Key::fixed(u16::MAX)));
+    assert_eq!(bat.insert_at(Key::fixed(u16::MAX), PAGE), Ok(Key::fixed(u16::MAX)));
 }
 
 #[test]
@@ -185,7 +194,7 @@ proptest! {
                     model.remove(&key.index());
                 }
                 (_, None) => {
-                    model.insert(index.into(), (bat.insert_at(index, entry).unwrap(), Some(entry)));
+                    model.insert(index.into(), (bat.insert_at(Key::fixed(index), entry).unwrap(), Some(entry)));
                 }
             }
             for index in 0..6 {

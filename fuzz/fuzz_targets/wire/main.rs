@@ -56,7 +56,7 @@ impl<'a> Node<'a> {
         let config = Config::new(id).with_retries(4, Duration::from_millis(50));
         let link = memory.0.link_with(wire, lanes, window, config).unwrap();
         let mut domain = memory.1.take(link, domain::Config::DEFAULT).unwrap();
-        domain.register_at(0, vec![0; 256], Access::all()).unwrap();
+        domain.register_at(Key::fixed(0), vec![0; 256], Access::all()).unwrap();
         let endpoints = [0, 1].map(|lane| domain.create(lane).unwrap());
         Self { domain, endpoints, network, window, deadline: None, received: 0 }
     }

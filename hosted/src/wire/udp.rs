@@ -17,16 +17,19 @@ use crate::error::invalid;
 const MAX_MTU: usize = 65_507;
 /// About what the kernel charges a socket's buffer for a datagram, beyond its bytes.
 const DATAGRAM_COST: usize = 1024;
+const STRANGERS: usize = 32;
 
-/// A [`Wire`] to a fixed list of peers, which are numbered in that order. It drops datagrams from
-/// any other address. [The module](super) has an example.
+/// A [`Wire`] to numbered peers. It drops datagrams from any other address. [The module](super) has
+/// an example.
 ///
 /// A peer that is absent, or that cannot be reached, only looks like one that loses every packet.
 #[derive(Debug)]
 pub struct Udp {
     socket: UdpSocket,
-    peers: Vec<SockAddr>,
+    is_ipv4: bool,
+    peers: Vec<Option<SockAddr>>,
     numbers: BTreeMap<SocketAddr, u16>,
+    strangers: Vec<SocketAddr>,
     mtu: usize,
     outgoing: Box<Batch>,
     unsent: usize,
@@ -57,41 +60,22 @@ impl Udp {
         Self::new(UdpSocket::bind(local)?, peers, Self::MTU)
     }
 
-    /// A wire on a socket that is bound and not connected. Every peer must use the same `mtu`.
+    /// A wire on a socket that is bound and not connected. `peers` are numbered in that order, and
+    /// each must use the same `mtu`.
     ///
     /// # Errors
-    /// A peer comes twice, is of the other IP version, or names no one host and port; there are
-    /// over 65,535; or the MTU is over 65,507.
+    /// The MTU is over 65,507, there are over 65,536 peers, or as for [`insert`](Self::insert).
     pub fn new(socket: UdpSocket, peers: &[SocketAddr], mtu: usize) -> Result<Self, Error> {
-        if !(1..=MAX_MTU).contains(&mtu) || peers.len() > u16::MAX.into() {
-            return Err(invalid("UDP allows an MTU of up to 65507, and up to 65535 peers"));
-        }
-        let (local, mut numbers) = (socket.local_addr()?, BTreeMap::new());
-        for (&peer, number) in peers.iter().zip(0..=u16::MAX) {
-            let fault = match peer.ip() {
-                _ if peer.is_ipv4() != local.is_ipv4() => {
-                    "is not of the local address's IP version"
-                }
-                ip if ip.is_unspecified()
-                    || ip.is_multicast()
-                    || ip == Ipv4Addr::BROADCAST
-                    || peer.port() == 0 =>
-                {
-                    "does not name one host and port"
-                }
-                _ if numbers.insert(plain(peer), number).is_some() => "is given twice",
-                _ => continue,
-            };
-            return Err(invalid(format!("the peer {peer} {fault}")));
+        if !(1..=MAX_MTU).contains(&mtu) {
+            return Err(invalid("UDP allows an MTU of up to 65507"));
         }
         socket.set_nonblocking(true)?;
-        // Room for each peer's window and its ACKs, as far as the system allows.
-        let room = (128 * (mtu + DATAGRAM_COST)).saturating_mul(peers.len());
-        SockRef::from(&socket).set_recv_buffer_size(room.min(1 << 26))?;
-        Ok(Self {
+        let mut wire = Self {
+            is_ipv4: socket.local_addr()?.is_ipv4(),
             socket,
-            peers: peers.iter().map(|&peer| peer.into()).collect(),
-            numbers,
+            peers: Vec::new(),
+            numbers: BTreeMap::new(),
+            strangers: Vec::new(),
             mtu,
             outgoing: Batch::new(mtu),
             unsent: 0,
@@ -99,7 +83,55 @@ impl Udp {
             unread: 0..0,
             is_drained: false,
             error: None,
-        })
+        };
+        for (number, &peer) in peers.iter().enumerate() {
+            let number = number.try_into().map_err(|_| invalid("UDP allows up to 65536 peers"))?;
+            wire.insert(number, peer)?;
+        }
+        Ok(wire)
+    }
+
+    /// Gives `number` to the peer at `address`.
+    ///
+    /// # Errors
+    /// The number or the address is taken, or the address is of the other IP version or names no
+    /// one host and port.
+    pub fn insert(&mut self, number: u16, address: SocketAddr) -> Result<(), Error> {
+        let (index, ip) = (usize::from(number), address.ip());
+        let is_many = ip.is_unspecified() || ip.is_multicast() || ip == Ipv4Addr::BROADCAST;
+        let fault = if address.is_ipv4() != self.is_ipv4 {
+            "is not of the local address's IP version"
+        } else if is_many || address.port() == 0 {
+            "does not name one host and port"
+        } else if self.numbers.contains_key(&plain(address)) {
+            "is given twice"
+        } else if let Some(Some(_)) = self.peers.get(index) {
+            "is given a number that is taken"
+        } else {
+            // Room for each peer's window and its ACKs, as far as the system allows.
+            let room = (128 * (self.mtu + DATAGRAM_COST)).saturating_mul(self.numbers.len() + 1);
+            SockRef::from(&self.socket).set_recv_buffer_size(room.min(1 << 26))?;
+            self.peers.resize(self.peers.len().max(index + 1), None);
+            self.peers[index] = Some(address.into());
+            self.numbers.insert(plain(address), number);
+            return Ok(());
+        };
+        Err(invalid(format!("the peer {address} {fault}")))
+    }
+
+    /// Forgets a peer, and returns its address. Packets for its number are then lost.
+    pub fn remove(&mut self, number: u16) -> Option<SocketAddr> {
+        let address = self.peers.get_mut(usize::from(number))?.take()?.as_socket()?;
+        self.numbers.remove(&plain(address));
+        Some(address)
+    }
+
+    /// Takes an address whose datagram was dropped because it is no peer's. Up to 32 are kept.
+    ///
+    /// To accept it, [`insert`](Self::insert) it and create the endpoint of its lane. Anyone can
+    /// forge such an address.
+    pub fn take_stranger(&mut self) -> Option<SocketAddr> {
+        self.strangers.pop()
     }
 
     /// Why the system last refused a packet, which may explain a peer that seems absent.
@@ -121,7 +153,9 @@ impl Wire for Udp {
     }
 
     fn send(&mut self, peer: u16, packet: &[u8]) {
-        if let Some(to) = self.peers.get(usize::from(peer)).filter(|_| packet.len() <= self.mtu) {
+        if let Some(Some(to)) =
+            self.peers.get(usize::from(peer)).filter(|_| packet.len() <= self.mtu)
+        {
             self.outgoing.set(self.unsent, to, packet);
             self.unsent += 1;
         }
@@ -145,7 +179,12 @@ impl Wire for Udp {
         }
         self.unread.find_map(|index| {
             let (from, packet) = self.incoming.get(index)?;
-            let peer = *self.numbers.get(&plain(from))?;
+            let Some(&peer) = self.numbers.get(&plain(from)) else {
+                if self.strangers.len() < STRANGERS && !self.strangers.contains(&plain(from)) {
+                    self.strangers.push(plain(from));
+                }
+                return None;
+            };
             buffer.get_mut(..packet.len())?.copy_from_slice(packet);
             Some((peer, packet.len()))
         })

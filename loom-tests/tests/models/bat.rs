@@ -24,7 +24,7 @@ fn replace([driver_flaw, device_flaw]: [Flaw; 2]) {
     model(1, move || {
         let (memory, mut slots) = (Model::new(ENTRY_SIZE, 0), [Slot::new()]);
         let mut bat = bat(&mut slots, memory.with(driver_flaw));
-        bat.insert_at(0, OLD).unwrap();
+        bat.insert_at(Key::fixed(0), OLD).unwrap();
 
         let table = Table::new(memory.with(device_flaw));
         let device = thread::spawn(move || {
@@ -32,7 +32,7 @@ fn replace([driver_flaw, device_flaw]: [Flaw; 2]) {
             assert!([None, Some(OLD), Some(NEW)].contains(&found), "half an entry");
         });
         bat.remove(KEY).unwrap();
-        bat.insert_at(0, NEW).unwrap();
+        bat.insert_at(Key::fixed(0), NEW).unwrap();
         device.join().unwrap();
         assert_eq!(bat.mirror().get(KEY), Ok(NEW));
     });

@@ -37,16 +37,19 @@ impl<'a, X: Wire, S: Lanes<'a>> link::Lanes for Reliable<'a, X, S> {
 
     fn progress(&mut self, elapsed: u32) {
         self.outlet.is_polling = true;
-        let flows = self.lanes.as_mut().iter_mut().filter_map(|lane| lane.flow.as_mut());
+        let lanes = Self::used(&mut self.lanes, self.unused);
+        let flows = lanes.iter_mut().filter_map(|lane| lane.flow.as_mut());
         flows.for_each(|flow| flow.sender.path.tick(elapsed));
         (0..PACKETS).try_for_each(|_| self.receive());
-        self.lanes.as_mut().iter_mut().for_each(|lane| lane.expire(elapsed, &self.outlet));
+        let lanes = Self::used(&mut self.lanes, self.unused);
+        lanes.iter_mut().for_each(|lane| lane.expire(elapsed, &self.outlet));
     }
 
     fn conclude(&mut self) -> Option<u32> {
         self.send_all();
         self.outlet.is_polling = false;
-        let delays = self.lanes.as_mut().iter_mut().map(|lane| lane.schedule(&self.outlet.config));
+        let lanes = Self::used(&mut self.lanes, self.unused);
+        let delays = lanes.iter_mut().map(|lane| lane.schedule(&self.outlet.config));
         Some(delays.fold(NEVER, u32::min)).filter(|&delay| delay != NEVER)
     }
 
@@ -61,6 +64,7 @@ impl<'a, X: Wire, S: Lanes<'a>> link::Lanes for Reliable<'a, X, S> {
     }
 
     fn connect(&mut self, lane: usize) -> Result<(), Error> {
+        self.use_lane(lane);
         let lane = self.lane(lane)?;
         lane.is_wanted = true;
         lane.status().map(drop)

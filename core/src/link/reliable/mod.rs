@@ -71,7 +71,7 @@ pub use lane::Lane;
 use self::config::MAX_WINDOW;
 use self::format::OVERHEAD;
 use self::outlet::Outlet;
-use super::{Link, Offload};
+use super::{Editable, Link, Offload};
 use crate::ConfigError;
 use crate::port::Wire;
 use crate::scb::{Pool, Scb};
@@ -80,6 +80,8 @@ use crate::scb::{Pool, Scb};
 const MIN_MTU: usize = OVERHEAD + 32;
 /// How many packets one poll takes.
 const PACKETS: usize = 64;
+/// With no more lanes than this, all count as used. For an array that leaves no code.
+const FEW: usize = 8;
 
 /// The [`Lane`]s of a link: an array, a slice or a `Vec`.
 pub trait Lanes<'a>: AsRef<[Lane<'a>]> + AsMut<[Lane<'a>]> {}
@@ -94,6 +96,8 @@ impl<'a, S: AsRef<[Lane<'a>]> + AsMut<[Lane<'a>]>> Lanes<'a> for S {}
 pub struct Reliable<'a, X: Wire, S: Lanes<'a> = [Lane<'a>; 1]> {
     outlet: Outlet<'a, X>,
     lanes: S,
+    /// No lane from this one on has been asked to connect, or has had a packet.
+    unused: usize,
     /// The SCB that the next packet is received in.
     arrival: Option<Scb<'a>>,
     /// The lane whose turn it is, and whether the wire was not ready for it.
@@ -129,12 +133,33 @@ impl<'a, X: Wire, S: Lanes<'a>> Reliable<'a, X, S> {
         lanes.as_mut().iter_mut().for_each(|lane| lane.id = config.incarnation.max(1));
         let share = share.min(MAX_WINDOW.into()) as u8;
         let outlet = Outlet { wire, pool, config, mtu, share, is_polling: false, packets: 0 };
-        Ok(Self { outlet, lanes, arrival: None, turn: 0, is_busy: false })
+        Ok(Self { outlet, lanes, unused: 0, arrival: None, turn: 0, is_busy: false })
     }
 
     /// The wire.
     pub fn wire(&self) -> &X {
         &self.outlet.wire
+    }
+
+    /// The wire, to add or remove peers.
+    pub fn wire_mut(&mut self) -> &mut X {
+        &mut self.outlet.wire
+    }
+
+    /// The lanes that have been used, so that a poll spends nothing on those kept for later peers.
+    #[inline(always)]
+    fn used(lanes: &mut S, unused: usize) -> &mut [Lane<'a>] {
+        let lanes = lanes.as_mut();
+        let count = if lanes.len() > FEW { unused } else { lanes.len() };
+        lanes.get_mut(..count).unwrap_or_default()
+    }
+
+    #[inline(always)]
+    fn use_lane(&mut self, lane: usize) {
+        let count = self.lanes.as_ref().len();
+        if count > FEW && lane < count {
+            self.unused = self.unused.max(lane + 1);
+        }
     }
 
     /// Takes the next packet from the wire, and gives it to its lane. `None` if there is none.
@@ -151,13 +176,14 @@ impl<'a, X: Wire, S: Lanes<'a>> Reliable<'a, X, S> {
         {
             let body = lane::summarise(&header, body, outlet.mtu);
             lanes.get_mut(lane)?.receive(&header, body, &mut self.arrival, outlet);
+            self.use_lane(lane);
         }
         Some(())
     }
 
     /// Sends a packet for each lane in turn, until none has one or the wire is busy.
     fn send_all(&mut self) {
-        let lanes = self.lanes.as_mut();
+        let lanes = Self::used(&mut self.lanes, self.unused);
         let (count, mut idle) = (lanes.len(), 0);
         self.is_busy = false;
         while let Some(lane) = lanes.get_mut(self.turn).filter(|_| idle < count) {
@@ -191,6 +217,8 @@ impl<'a, X: Wire, S: Lanes<'a>> Reliable<'a, X, S> {
 }
 
 impl<'a, X: Wire, S: Lanes<'a>> Link for Reliable<'a, X, S> {}
+
+impl<'a, X: Wire, S: Lanes<'a>> Editable for Reliable<'a, X, S> {}
 
 impl<'a, X: Wire, S: Lanes<'a>> Offload for Reliable<'a, X, S> {}
 

@@ -65,7 +65,7 @@ fn the_domain_with_accesses_puts_and_serves() {
     let ((_guest, shared, _folder), storage) = (boot("accesses"), Storage::<Vec<u8>>::new());
     let (mut node, guest) = Node::shm(&storage, shared, Side::A).unwrap();
     node.set_timeout(Some(LIMIT));
-    let own = node.get_mut().register_at(0, vec![0; 16], Access::WRITE).unwrap();
+    let own = node.get_mut().register_at(Key::fixed(0), vec![0; 16], Access::WRITE).unwrap();
 
     node.get_mut().put(guest, Key::fixed(0).at(1), b"there", 0).unwrap();
     node.get_mut().get(guest, Key::fixed(0).at(0), vec![9; 6], 0).unwrap();

@@ -146,10 +146,10 @@ fn virtual_addresses_and_fixed_keys_name_the_same_bytes<F: Fabric>() {
     each_mix::<F>(|_, _, a, b| {
         let memory = F::buffer(b.domain.link(), &[0; 8]);
         let address = memory.as_ptr() as u64;
-        let key = b.domain.register_at(2, memory, ALL | Access::VIRTUAL).unwrap();
+        let key = b.domain.register_at(Key::fixed(2), memory, ALL | Access::VIRTUAL).unwrap();
         for (index, error) in [(2, Error::InUse), (4, Error::OutOfRange)] {
             let memory = F::buffer(b.domain.link(), &[7]);
-            let refused = b.domain.register_at(index, memory, ALL);
+            let refused = b.domain.register_at(Key::fixed(index), memory, ALL);
             assert!(refused.is_err_and(|refused| refused.0 == error && *refused.1 == [7]));
         }
         [address + 7, address - 1, 7]

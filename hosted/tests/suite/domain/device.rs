@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::task::{Context, Waker};
 
 use lapwing::Error;
-use lapwing::bat::Access;
+use lapwing::bat::{Access, Key};
 use lapwing::domain::{Shared, Task};
 use lapwing::link::Atomic;
 
@@ -105,7 +105,7 @@ fn an_offer_is_withdrawn_before_its_buffer_comes_back() {
 #[test]
 fn a_fixed_key_needs_memory_that_the_device_reaches() {
     let (_fabric, mut a, _) = owners::<Nics>([false; 2]);
-    let refused = a.domain.register_at(0, Bytes::Heap(vec![1]), Access::READ);
+    let refused = a.domain.register_at(Key::fixed(0), Bytes::Heap(vec![1]), Access::READ);
     assert!(refused.is_err_and(|(error, buffer)| error == Error::Unmapped && *buffer == [1]));
 }
 

@@ -273,7 +273,7 @@ fn gets_finish_on_rings_of_two_requests_and_are_refused_on_smaller_ones() {
         [Side::A, Side::B].map(|side| {
             let channel = Channel::new(memory.clone(), channel::Config::new(side, layout)).unwrap();
             let mut party = Party::new(Shm::new([channel.into_inner()]), CONFIG);
-            party.domain.register_at(0, vec![side as u8; 100], Access::READ).unwrap();
+            party.domain.register_at(Key::fixed(0), vec![side as u8; 100], Access::READ).unwrap();
             party
         })
     };

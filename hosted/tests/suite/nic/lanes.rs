@@ -1,7 +1,7 @@
 //! The contexts that links take, and where their lanes lead.
 
 use lapwing::Error;
-use lapwing::bat::Access;
+use lapwing::bat::{Access, Key};
 use lapwing::link::Atomic;
 use lapwing::link::nic::{AddressVector, Config, Platform};
 use lapwing_hosted::fake::NicPort;
@@ -53,7 +53,7 @@ fn each_context_of_a_scalable_endpoint_has_its_own_messages_and_keys() {
     for (index, server) in servers.iter_mut().enumerate() {
         assert_eq!(server.domain.link().address(), contexts[index]);
         let (to, memory) = (client.endpoints[index], buffer(&server.domain, &[0xFF]));
-        keys.push(server.domain.register_at(0, memory, Access::WRITE).unwrap());
+        keys.push(server.domain.register_at(Key::fixed(0), memory, Access::WRITE).unwrap());
         client.domain.put(to, keys[index].at(0), &[index as u8], 0).unwrap();
         client.domain.send(to, index as u16, b"ping").unwrap();
         server.domain.send(server.endpoints[0], index as u16, b"pong").unwrap();

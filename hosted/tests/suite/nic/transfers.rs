@@ -42,7 +42,7 @@ impl Workload {
                 (bytes(0, ROOM + TASKS), Access::READ),
                 (vec![0; TASKS * ROOM], Access::WRITE),
             ]) {
-                domain.register_at(index, buffer(domain, &bytes), access).unwrap();
+                domain.register_at(Key::fixed(index), buffer(domain, &bytes), access).unwrap();
             }
         }
         let waiting = [(); NODES].map(|()| (0..TASKS).collect());

@@ -61,7 +61,7 @@ impl<'a> Node<'a> {
         let link = packets.link_with(wire, lanes, window, config).unwrap();
         let mut domain = storage.take(link, domain::Config::new(POOL)).unwrap();
         let access = Access::READ | Access::WRITE | Access::ATOMIC;
-        domain.register_at(0, vec![0; SLOT * MAX_JOBS], access).unwrap();
+        domain.register_at(Key::fixed(0), vec![0; SLOT * MAX_JOBS], access).unwrap();
         let endpoints: Vec<_> = (0..).map_while(|lane| domain.create(lane).ok()).collect();
         (0..endpoints.len()).for_each(|lane| model.start((number, lane)));
         let (started_at, partial) = (model.now, Default::default());
