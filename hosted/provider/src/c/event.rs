@@ -1,0 +1,90 @@
+//! Event queues. Nothing here is asynchronous, so one holds only what the program writes to it.
+
+use std::collections::VecDeque;
+use std::ffi::c_int;
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
+
+use super::fabric::{ApiVersion, Fabric};
+use super::object::{Object, closing};
+use super::{array, check_wait, count, describe, given, limit, place, status};
+use crate::abi::*;
+use crate::error::Errno;
+
+type Events = Object<fid_eq, Own>;
+
+struct Own {
+    events: Mutex<VecDeque<(u32, Vec<u8>)>>,
+    written: Condvar,
+    _fabric: Arc<ApiVersion>,
+}
+
+pub(super) static FID: fi_ops = closing(close);
+static OPS: fi_ops_eq =
+    fi_ops_eq { size: size_of::<fi_ops_eq>(), read, readerr, write, sread, strerror: describe };
+
+pub(super) unsafe extern "C" fn open(
+    fabric: Fid,
+    attr: *mut fi_eq_attr,
+    out: Out,
+    context: Any,
+) -> c_int {
+    let make = || {
+        check_wait(given(attr)?.wait_obj)?;
+        let own = Own {
+            events: Mutex::default(),
+            written: Condvar::new(),
+            _fabric: Fabric::own(fabric).clone(),
+        };
+        Ok(Object {
+            head: fid_eq { fid: fid { fclass: FI_CLASS_EQ, context, ops: &FID }, ops: &OPS },
+            own,
+        })
+    };
+    status(|| Events::open(out, make))
+}
+
+unsafe extern "C" fn close(fid: Fid) -> c_int {
+    drop(Events::free(fid));
+    0
+}
+
+unsafe extern "C" fn write(fid: Fid, event: u32, buffer: Any, len: usize, _: u64) -> isize {
+    count(|| {
+        let (own, bytes) = (Events::own(fid), array(buffer.cast::<u8>(), len)?);
+        own.events.lock().or(Err(Errno::OTHER))?.push_back((event, bytes.into()));
+        own.written.notify_all();
+        Ok(len)
+    })
+}
+
+unsafe extern "C" fn read(fid: Fid, event: *mut u32, buffer: Any, len: usize, flags: u64) -> isize {
+    sread(fid, event, buffer, len, 0, flags)
+}
+
+unsafe extern "C" fn sread(
+    fid: Fid,
+    event: *mut u32,
+    buffer: Any,
+    len: usize,
+    timeout: c_int,
+    flags: u64,
+) -> isize {
+    count(|| {
+        let (own, time) = (Events::own(fid), limit(timeout).unwrap_or(Duration::MAX));
+        let events = own.events.lock().or(Err(Errno::OTHER))?;
+        let waited = own.written.wait_timeout_while(events, time, |events| events.is_empty());
+        let mut events = waited.or(Err(Errno::OTHER))?.0;
+        let (kind, bytes) = events.front().ok_or(Errno::AGAIN)?;
+        Errno::TOOSMALL.unless(bytes.len() <= len && !buffer.is_null())?;
+        *place(event)? = *kind;
+        buffer.copy_from_nonoverlapping(bytes.as_ptr().cast(), bytes.len());
+        let len = bytes.len();
+        events.pop_front_if(|_| flags & FI_PEEK == 0);
+        Ok(len)
+    })
+}
+
+extern "C" fn readerr(_: Fid, _: Any, _: u64) -> isize {
+    count(|| Err(Errno::AGAIN))
+}

@@ -1,0 +1,195 @@
+//! What the provider offers to a program with given hints. A hint of zero asks for nothing.
+
+use std::ffi::c_int;
+
+use crate::abi::*;
+use crate::engine::{
+    INJECT_SIZE, IOV_LIMIT, MAX_MESSAGE, QUEUE_SIZE, REGIONS, RX_FLAGS, TX_FLAGS, VERSION,
+};
+
+const KINDS: u64 = FI_MSG | FI_TAGGED | FI_RMA;
+const MESSAGE_WAYS: u64 = FI_SEND | FI_RECV;
+const RMA_WAYS: u64 = FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
+/// What is given unasked, as it changes no call and costs nothing.
+const FREE: u64 = FI_MULTI_RECV | FI_LOCAL_COMM | FI_REMOTE_COMM;
+const CAPS: u64 =
+    KINDS | MESSAGE_WAYS | RMA_WAYS | FREE | FI_DIRECTED_RECV | FI_SOURCE | FI_RMA_EVENT;
+const TX_CAPS: u64 = KINDS | FI_SEND | FI_READ | FI_WRITE;
+const RX_CAPS: u64 = CAPS & !(FI_SEND | FI_READ | FI_WRITE | FI_LOCAL_COMM | FI_REMOTE_COMM);
+
+/// A long message is matched in order, but its bytes come later. So nothing is "after a send".
+const ORDER: u64 = FI_ORDER_SAS
+    | FI_ORDER_SAW
+    | FI_ORDER_RAR
+    | FI_ORDER_RAW
+    | FI_ORDER_WAR
+    | FI_ORDER_WAW
+    | FI_ORDER_RMA_RAR
+    | FI_ORDER_RMA_RAW
+    | FI_ORDER_RMA_WAR
+    | FI_ORDER_RMA_WAW;
+/// `FI_PROV_SPECIFIC`, and "LW".
+const PROTOCOL: u32 = 1 << 31 | 0x4C57;
+/// For what only memory limits.
+const MANY: usize = 1 << 16;
+
+/// The attributes of one `fi_info`, without its names and addresses.
+#[derive(Clone, Copy)]
+pub(super) struct Offer {
+    pub(super) caps: u64,
+    pub(super) tx: fi_tx_attr,
+    pub(super) rx: fi_rx_attr,
+    pub(super) ep: fi_ep_attr,
+    pub(super) domain: fi_domain_attr,
+}
+
+/// Fails the offer unless the condition holds.
+fn require(condition: bool) -> Option<()> {
+    condition.then_some(())
+}
+
+fn within(asked: u64, has: u64) -> Option<()> {
+    require(asked & !has == 0)
+}
+
+/// The provider's limit, if that is as much as was asked.
+fn at_least(asked: usize, limit: usize) -> Option<usize> {
+    (asked <= limit).then_some(limit)
+}
+
+/// What was asked, where every choice works.
+fn either(asked: c_int, default: c_int) -> c_int {
+    if asked == 0 { default } else { asked }
+}
+
+/// The capabilities that `asked` stands for, of those that are `available`.
+fn capabilities(asked: u64, available: u64) -> Option<u64> {
+    within(asked, available)?;
+    if asked == 0 {
+        return Some(available);
+    }
+    let mut caps = asked | FREE;
+    if caps & KINDS == 0 {
+        caps |= KINDS & available;
+    }
+    for (kinds, ways) in [(FI_MSG | FI_TAGGED, MESSAGE_WAYS), (FI_RMA, RMA_WAYS)] {
+        if caps & kinds != 0 && caps & ways == 0 {
+            caps |= ways;
+        }
+    }
+    Some(caps)
+}
+
+impl Offer {
+    /// Hints that ask for nothing.
+    // SAFETY: these C structs are integers and pointers.
+    pub(super) const BLANK: Self = unsafe { std::mem::zeroed() };
+
+    /// The answer to `self` as hints, if there is one.
+    pub(super) fn answer(&self) -> Option<Self> {
+        // A key names a slot of a Lapwing table, so the provider must choose it. Offsets serve where
+        // the old basic mode would need virtual addresses.
+        let has_keys = self.domain.mr_mode & FI_MR_PROV_KEY != 0;
+        let available = if has_keys { CAPS } else { CAPS & !(FI_RMA | RMA_WAYS | FI_RMA_EVENT) };
+        let caps = capabilities(self.caps, available)?;
+        Some(Self {
+            caps,
+            tx: self.tx(caps)?,
+            rx: self.rx(caps)?,
+            ep: self.ep()?,
+            domain: self.domain(caps)?,
+        })
+    }
+
+    fn tx(&self, caps: u64) -> Option<fi_tx_attr> {
+        let asked = &self.tx;
+        within(asked.caps, caps)?;
+        within(asked.op_flags, TX_FLAGS)?;
+        within(asked.msg_order, ORDER)?;
+        within(asked.comp_order, 0)?;
+        Some(fi_tx_attr {
+            caps: caps & TX_CAPS,
+            mode: 0,
+            msg_order: ORDER,
+            inject_size: at_least(asked.inject_size, INJECT_SIZE)?,
+            size: at_least(asked.size, QUEUE_SIZE)?,
+            iov_limit: at_least(asked.iov_limit, IOV_LIMIT)?,
+            rma_iov_limit: at_least(asked.rma_iov_limit, 1)?,
+            ..*asked
+        })
+    }
+
+    fn rx(&self, caps: u64) -> Option<fi_rx_attr> {
+        let asked = &self.rx;
+        within(asked.caps, caps)?;
+        within(asked.op_flags, RX_FLAGS)?;
+        within(asked.msg_order, ORDER)?;
+        within(asked.comp_order, 0)?;
+        Some(fi_rx_attr {
+            caps: caps & RX_CAPS,
+            mode: 0,
+            msg_order: ORDER,
+            total_buffered_recv: 0,
+            size: at_least(asked.size, MANY)?,
+            iov_limit: at_least(asked.iov_limit, IOV_LIMIT)?,
+            ..*asked
+        })
+    }
+
+    fn ep(&self) -> Option<fi_ep_attr> {
+        let asked = &self.ep;
+        require([0, FI_EP_RDM].contains(&asked.r#type) && [0, PROTOCOL].contains(&asked.protocol))?;
+        require(asked.protocol_version <= VERSION && asked.auth_key_size == 0)?;
+        Some(fi_ep_attr {
+            r#type: FI_EP_RDM,
+            protocol: PROTOCOL,
+            protocol_version: VERSION,
+            max_msg_size: at_least(asked.max_msg_size, MAX_MESSAGE)?,
+            msg_prefix_size: 0,
+            max_order_raw_size: at_least(asked.max_order_raw_size, MAX_MESSAGE)?,
+            max_order_war_size: at_least(asked.max_order_war_size, MAX_MESSAGE)?,
+            max_order_waw_size: at_least(asked.max_order_waw_size, MAX_MESSAGE)?,
+            // Any bit can be ignored, so any fields will do. The default has 64 of one bit.
+            mem_tag_format: if asked.mem_tag_format == 0 {
+                u64::MAX / 3 * 2
+            } else {
+                asked.mem_tag_format
+            },
+            tx_ctx_cnt: at_least(asked.tx_ctx_cnt, 1)?,
+            rx_ctx_cnt: at_least(asked.rx_ctx_cnt, 1)?,
+            auth_key_size: 0,
+        })
+    }
+
+    fn domain(&self, caps: u64) -> Option<fi_domain_attr> {
+        let asked = &self.domain;
+        within(asked.caps, FI_LOCAL_COMM | FI_REMOTE_COMM)?;
+        // A program that allows it learns that a region must be real memory, and not all addresses.
+        let mr_mode =
+            if caps & FI_RMA == 0 { 0 } else { asked.mr_mode & (FI_MR_PROV_KEY | FI_MR_ALLOCATED) };
+        Some(fi_domain_attr {
+            threading: either(asked.threading, FI_THREAD_SAFE),
+            control_progress: either(asked.control_progress, FI_PROGRESS_AUTO),
+            data_progress: either(asked.data_progress, FI_PROGRESS_AUTO),
+            resource_mgmt: FI_RM_ENABLED,
+            av_type: either(asked.av_type, FI_AV_TABLE),
+            mr_mode,
+            mr_key_size: 8,
+            cq_data_size: at_least(asked.cq_data_size, 8)?,
+            cq_cnt: at_least(asked.cq_cnt, MANY)?,
+            ep_cnt: at_least(asked.ep_cnt, 256)?,
+            tx_ctx_cnt: at_least(asked.tx_ctx_cnt, 256)?,
+            rx_ctx_cnt: at_least(asked.rx_ctx_cnt, 256)?,
+            max_ep_tx_ctx: at_least(asked.max_ep_tx_ctx, 1)?,
+            max_ep_rx_ctx: at_least(asked.max_ep_rx_ctx, 1)?,
+            max_ep_stx_ctx: at_least(asked.max_ep_stx_ctx, 0)?,
+            max_ep_srx_ctx: at_least(asked.max_ep_srx_ctx, 0)?,
+            cntr_cnt: at_least(asked.cntr_cnt, MANY)?,
+            mr_iov_limit: at_least(asked.mr_iov_limit, 1)?,
+            caps: FI_LOCAL_COMM | FI_REMOTE_COMM,
+            auth_key_size: at_least(asked.auth_key_size, 0)?,
+            mr_cnt: at_least(asked.mr_cnt, REGIONS)?,
+            ..Self::BLANK.domain
+        })
+    }
+}

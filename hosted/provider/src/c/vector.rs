@@ -1,0 +1,164 @@
+//! Address vectors.
+
+use std::ffi::{c_char, c_int};
+
+use super::object::{Member, Object, closing};
+use super::{address, array, count, domain, given, place, put_text, status, text};
+use crate::abi::*;
+use crate::engine::{self, Name};
+use crate::error::{Errno, Result};
+
+pub(super) type Vector = Object<fid_av, Member>;
+
+pub(super) static FID: fi_ops = closing(close);
+static OPS: fi_ops_av = fi_ops_av {
+    size: size_of::<fi_ops_av>(),
+    insert,
+    insertsvc,
+    insertsym,
+    remove,
+    lookup,
+    straddr,
+};
+
+pub(super) unsafe extern "C" fn open(
+    domain: Fid,
+    attr: *mut fi_av_attr,
+    out: Out,
+    context: Any,
+) -> c_int {
+    let make = || {
+        let attr = place(attr)?;
+        // A name would share it with other processes, and other flags make it asynchronous.
+        Errno::NOSYS.unless(
+            attr.name.is_null() && attr.flags & !FI_SYMMETRIC == 0 && attr.rx_ctx_bits == 0,
+        )?;
+        Errno::INVAL.unless([0, FI_AV_MAP, FI_AV_TABLE].contains(&attr.r#type))?;
+        if attr.r#type == 0 {
+            attr.r#type = FI_AV_TABLE;
+        }
+        let own = domain::join(domain, |domain| {
+            Ok(domain.objects.vectors.insert(engine::Vector::default()))
+        })?;
+        Ok(Object {
+            head: fid_av { fid: fid { fclass: FI_CLASS_AV, context, ops: &FID }, ops: &OPS },
+            own,
+        })
+    };
+    status(|| Vector::open(out, make))
+}
+
+unsafe extern "C" fn close(fid: Fid) -> c_int {
+    status(|| {
+        let own = Vector::own(fid);
+        own.domain.lock()?.close_vector(own.id)?;
+        Vector::free(fid);
+        Ok(())
+    })
+}
+
+unsafe fn with<T>(fid: Fid, action: impl FnOnce(&mut engine::Vector) -> Result<T>) -> Result<T> {
+    let own = Vector::own(fid);
+    action(&mut own.domain.lock()?.objects.vectors[own.id])
+}
+
+/// Inserts the `len` names that `name` gives, and returns how many of them were good.
+unsafe fn insert_each(
+    fid: Fid,
+    len: usize,
+    name: impl Fn(usize) -> Result<Name>,
+    out: *mut u64,
+    flags: u64,
+    context: Any,
+) -> c_int {
+    let inserted = count(|| {
+        Errno::BADFLAGS.unless(flags & !(FI_MORE | FI_SYNC_ERR) == 0)?;
+        Errno::INVAL.unless(
+            c_int::try_from(len).is_ok() && (flags & FI_SYNC_ERR == 0 || !context.is_null()),
+        )?;
+        let inserted = (0..len).filter(|&index| {
+            // The name first, as finding it may take long.
+            let address = name(index).and_then(|name| with(fid, |vector| vector.insert(name)));
+            if !out.is_null() {
+                out.add(index).write(address.unwrap_or(FI_ADDR_NOTAVAIL));
+            }
+            if flags & FI_SYNC_ERR != 0 {
+                context.cast::<c_int>().add(index).write(address.err().map_or(0, |error| error.0));
+            }
+            address.is_ok()
+        });
+        Ok(inserted.count())
+    });
+    inserted as c_int
+}
+
+unsafe extern "C" fn insert(
+    fid: Fid,
+    names: Any,
+    len: usize,
+    out: *mut u64,
+    flags: u64,
+    context: Any,
+) -> c_int {
+    if names.is_null() && len > 0 {
+        return -Errno::INVAL.0;
+    }
+    let name = |index: usize| address::read(names.byte_add(index * address::SIZE), address::SIZE);
+    insert_each(fid, len, name, out, flags, context)
+}
+
+unsafe extern "C" fn insertsvc(
+    fid: Fid,
+    node: Text,
+    service: Text,
+    out: *mut u64,
+    flags: u64,
+    context: Any,
+) -> c_int {
+    insertsym(fid, node, 1, service, 1, out, flags, context)
+}
+
+unsafe extern "C" fn insertsym(
+    fid: Fid,
+    node: Text,
+    nodes: usize,
+    service: Text,
+    services: usize,
+    out: *mut u64,
+    flags: u64,
+    context: Any,
+) -> c_int {
+    let name = |index: usize| {
+        let node = address::later_node(text(node)?.ok_or(Errno::INVAL)?, (index / services) as u32);
+        let first = address::resolve(Some(&node.ok_or(Errno::INVAL)?), text(service)?, false);
+        let first = first.ok_or(Errno::ADDRNOTAVAIL)?;
+        let port = u16::try_from(usize::from(first.port()) + index % services);
+        Ok(Name::new(*first.ip(), port.or(Err(Errno::INVAL))?))
+    };
+    insert_each(fid, nodes.saturating_mul(services), name, out, flags, context)
+}
+
+unsafe extern "C" fn remove(fid: Fid, addresses: *const u64, len: usize, flags: u64) -> c_int {
+    status(|| {
+        Errno::BADFLAGS.unless(flags == 0)?;
+        let addresses = array(addresses, len)?;
+        with(fid, |vector| {
+            addresses.iter().try_for_each(|&address| vector.name(address).map(drop))?;
+            addresses.iter().try_for_each(|&address| vector.remove(address))
+        })
+    })
+}
+
+unsafe extern "C" fn lookup(fid: Fid, address: u64, buffer: Any, len: *mut usize) -> c_int {
+    status(|| address::write(with(fid, |vector| vector.name(address))?, buffer, len).map(drop))
+}
+
+unsafe extern "C" fn straddr(_: Fid, name: Any, buffer: *mut c_char, len: *mut usize) -> Text {
+    let written = status(|| {
+        let text = format!("{}{}", address::SCHEME, address::read(name, address::SIZE)?);
+        put_text(&text, buffer, *given(len)?);
+        len.write(text.len() + 1);
+        Ok(())
+    });
+    if written == 0 { buffer } else { std::ptr::null() }
+}

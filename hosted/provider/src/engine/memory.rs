@@ -1,0 +1,184 @@
+//! The program's buffers.
+#![allow(unsafe_code)]
+
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+
+use lapwing::Error;
+use lapwing::port::StableDeref;
+
+use crate::error::{Errno, Result};
+
+pub(crate) const IOV_LIMIT: usize = 4;
+
+/// Bytes that the program has lent.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Span {
+    start: NonNull<u8>,
+    len: usize,
+}
+
+// SAFETY: libfabric lets a provider use a buffer from any thread.
+unsafe impl Send for Span {}
+
+impl Span {
+    #[inline]
+    fn new(part: &libc::iovec) -> Result<Self> {
+        let len = part.iov_len;
+        let start = NonNull::new(part.iov_base.cast()).or((len == 0).then(NonNull::dangling));
+        let start = start.filter(|_| isize::try_from(len).is_ok()).ok_or(Errno::INVAL)?;
+        Ok(Self { start, len })
+    }
+
+    #[inline]
+    fn bytes(&self) -> &[u8] {
+        // SAFETY: the promise of `Memory::new`.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+
+    #[inline]
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        // SAFETY: the same.
+        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+/// The buffer of one operation or region, in one or several parts.
+#[derive(Clone, Debug)]
+pub(crate) struct Memory(Parts);
+
+#[derive(Clone, Debug)]
+enum Parts {
+    One(Span),
+    Many(Box<[Span]>),
+}
+
+impl Memory {
+    pub(super) const NONE: Self = Self(Parts::One(Span { start: NonNull::dangling(), len: 0 }));
+
+    /// # Safety
+    /// The parts stay valid until the operation completes, or the region or endpoint is closed.
+    /// They are writable if it writes them, and nothing else uses a byte that it is writing.
+    #[inline]
+    pub(crate) unsafe fn new(parts: &[libc::iovec]) -> Result<Self> {
+        Errno::INVAL.unless(parts.len() <= IOV_LIMIT)?;
+        Ok(Self(match parts {
+            [part] => Parts::One(Span::new(part)?),
+            _ => Parts::Many(parts.iter().map(Span::new).collect::<Result<_>>()?),
+        }))
+    }
+
+    #[inline]
+    fn parts(&self) -> &[Span] {
+        match &self.0 {
+            Parts::One(span) => std::slice::from_ref(span),
+            Parts::Many(spans) => spans,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.parts().iter().fold(0, |len: usize, part| len.saturating_add(part.len))
+    }
+
+    pub(super) fn address(&self) -> usize {
+        self.parts().first().map_or(0, |part| part.start.as_ptr().expose_provenance())
+    }
+
+    /// The bytes, if they are in one part.
+    #[inline]
+    pub(super) fn as_slice(&self) -> Option<&[u8]> {
+        if let Parts::One(span) = &self.0 { Some(span.bytes()) } else { None }
+    }
+
+    /// A copy, after `head`.
+    pub(super) fn gather(&self, head: &[u8]) -> Result<Bytes> {
+        let mut copy = Vec::new();
+        copy.try_reserve_exact(head.len() + self.len()).or(Err(Errno::NOMEM))?;
+        copy.extend_from_slice(head);
+        self.parts().iter().for_each(|part| copy.extend_from_slice(part.bytes()));
+        Ok(Bytes::Owned(copy))
+    }
+
+    /// The memory itself if it is in one part, or else a copy.
+    pub(super) fn lend(&self) -> Result<Bytes> {
+        if let Parts::One(span) = self.0 { Ok(Bytes::Lent(span)) } else { self.gather(&[]) }
+    }
+
+    /// Has `read` fill as much as there is of the `len` bytes from `offset`. It gets each piece,
+    /// and how many bytes came before that.
+    #[inline]
+    pub(super) fn fill(
+        &self,
+        mut offset: usize,
+        len: usize,
+        mut read: impl FnMut(usize, &mut [u8]) -> std::result::Result<(), Error>,
+    ) -> std::result::Result<(), Error> {
+        let mut done = 0;
+        for mut part in self.parts().iter().copied() {
+            let skipped = offset.min(part.len);
+            let count = (part.len - skipped).min(len - done);
+            read(done, &mut part.bytes_mut()[skipped..skipped + count])?;
+            (offset, done) = (offset - skipped, done + count);
+        }
+        Ok(())
+    }
+
+    /// Copies in as much of `bytes` as fits.
+    pub(super) fn scatter(&self, bytes: &[u8]) {
+        let _ = self.fill(0, bytes.len(), |at, piece| {
+            piece.copy_from_slice(&bytes[at..at + piece.len()]);
+            Ok(())
+        });
+    }
+
+    /// Splits off up to `len` bytes from the start of memory in one part.
+    pub(super) fn take_front(&mut self, len: usize) -> Self {
+        let Parts::One(span) = &mut self.0 else { return self.clone() };
+        let front = Span { len: len.min(span.len), ..*span };
+        // SAFETY: that is at most the end of the span.
+        *span = Span { start: unsafe { span.start.add(front.len) }, len: span.len - front.len };
+        Self(Parts::One(front))
+    }
+}
+
+/// The large buffers of the Lapwing domain.
+#[derive(Debug)]
+pub(super) enum Bytes {
+    Lent(Span),
+    Owned(Vec<u8>),
+}
+
+impl Bytes {
+    pub(super) fn truncate(&mut self, len: usize) {
+        match self {
+            Self::Lent(span) => span.len = span.len.min(len),
+            Self::Owned(bytes) => bytes.truncate(len),
+        }
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Lent(span) => span.bytes(),
+            Self::Owned(bytes) => bytes,
+        }
+    }
+}
+
+impl DerefMut for Bytes {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::Lent(span) => span.bytes_mut(),
+            Self::Owned(bytes) => bytes,
+        }
+    }
+}
+
+// SAFETY: neither kind of bytes moves with the value.
+unsafe impl StableDeref for Bytes {}

@@ -1,0 +1,105 @@
+//! libfabric's error numbers.
+
+use std::ffi::c_int;
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use lapwing::Error;
+
+pub(crate) type Result<T = ()> = std::result::Result<T, Errno>;
+
+/// A positive `FI_E` number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Errno(pub(crate) c_int);
+
+impl Errno {
+    pub(crate) const ACCES: Self = Self(libc::EACCES);
+    pub(crate) const ADDRNOTAVAIL: Self = Self(libc::EADDRNOTAVAIL);
+    pub(crate) const AGAIN: Self = Self(libc::EAGAIN);
+    pub(crate) const BUSY: Self = Self(libc::EBUSY);
+    pub(crate) const CANCELED: Self = Self(libc::ECANCELED);
+    pub(crate) const CONNABORTED: Self = Self(libc::ECONNABORTED);
+    pub(crate) const CONNRESET: Self = Self(libc::ECONNRESET);
+    pub(crate) const HOSTUNREACH: Self = Self(libc::EHOSTUNREACH);
+    pub(crate) const INVAL: Self = Self(libc::EINVAL);
+    pub(crate) const IO: Self = Self(libc::EIO);
+    pub(crate) const MSGSIZE: Self = Self(libc::EMSGSIZE);
+    pub(crate) const NODATA: Self = Self(libc::ENODATA);
+    pub(crate) const NOMEM: Self = Self(libc::ENOMEM);
+    pub(crate) const NOMSG: Self = Self(libc::ENOMSG);
+    pub(crate) const NOPROTOOPT: Self = Self(libc::ENOPROTOOPT);
+    pub(crate) const NOSPC: Self = Self(libc::ENOSPC);
+    pub(crate) const NOSYS: Self = Self(libc::ENOSYS);
+    pub(crate) const OPNOTSUPP: Self = Self(libc::EOPNOTSUPP);
+    pub(crate) const TIMEDOUT: Self = Self(libc::ETIMEDOUT);
+    pub(crate) const OTHER: Self = Self(256);
+    pub(crate) const TOOSMALL: Self = Self(257);
+    pub(crate) const OPBADSTATE: Self = Self(258);
+    pub(crate) const AVAIL: Self = Self(259);
+    pub(crate) const BADFLAGS: Self = Self(260);
+    pub(crate) const DOMAIN: Self = Self(262);
+    pub(crate) const NOCQ: Self = Self(263);
+    pub(crate) const TRUNC: Self = Self(265);
+    pub(crate) const NOKEY: Self = Self(266);
+    pub(crate) const NOAV: Self = Self(267);
+
+    /// Prints the cause, for an error whose number cannot name it.
+    pub(crate) fn because(self, cause: impl Display) -> Self {
+        say(cause);
+        self
+    }
+
+    /// Fails with this error unless `condition` holds.
+    #[inline]
+    pub(crate) fn unless(self, condition: bool) -> Result {
+        if condition { Ok(()) } else { Err(self) }
+    }
+}
+
+/// Prints a line in one write, so that those of several ranks do not mix.
+pub(crate) fn say(line: impl Display) {
+    // A closed standard error is no reason to fail a call.
+    let _ = io::stderr().write_all(format!("lapwing: {line}\n").as_bytes());
+}
+
+impl From<Error> for Errno {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::WouldBlock | Error::NotConnected => Self::AGAIN,
+            Error::TooBig { .. } => Self::MSGSIZE,
+            Error::Closed | Error::Reset(_) | Error::Cancelled => Self::CONNRESET,
+            Error::Unreachable => Self::HOSTUNREACH,
+            Error::Mismatch(_) => Self::CONNABORTED,
+            Error::Refused(_) => Self::ACCES,
+            Error::Exhausted => Self::NOSPC,
+            _ => Self::IO,
+        }
+    }
+}
+
+impl From<io::Error> for Errno {
+    fn from(error: io::Error) -> Self {
+        error.raw_os_error().map_or_else(|| Self::INVAL.because(error), Self)
+    }
+}
+
+impl From<rustix::io::Errno> for Errno {
+    fn from(error: rustix::io::Errno) -> Self {
+        Self(error.raw_os_error())
+    }
+}
+
+impl From<lapwing_hosted::Error> for Errno {
+    fn from(error: lapwing_hosted::Error) -> Self {
+        match error {
+            lapwing_hosted::Error::Io(error) => error.into(),
+            _ => Self::IO.because(error),
+        }
+    }
+}
+
+impl From<lapwing::ConfigError> for Errno {
+    fn from(error: lapwing::ConfigError) -> Self {
+        Self::INVAL.because(error)
+    }
+}

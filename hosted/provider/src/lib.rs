@@ -1,0 +1,13 @@
+//! The libfabric provider `lapwing`. `docs/mpi.md` says how to use it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `abi` | libfabric's structs and numbers, so that building needs no libfabric |
+//! | `c` | The calls that libfabric makes: pointers in, checked values out |
+//! | `engine` | Matching, credits, queues and connections, on a Lapwing domain for each endpoint |
+
+mod abi;
+mod c;
+mod engine;
+mod error;
+mod settings;
