@@ -118,8 +118,7 @@ TEST(av_refuses_an_index_that_it_does_not_hold) {
     OK(fi_av_remove(a->av, &(fi_addr_t){PEER}, 1, 0));
     for (fi_addr_t index = 0; index <= 1000; index += 1000) {
         CHECK(!holds(a, index, b->name.in));
-        ssize_t status = fi_send(a->ep, "x", 1, NULL, index, id(1));
-        CHECK(status < 0 && status != -FI_EAGAIN);
+        REFUSED(fi_send(a->ep, "x", 1, NULL, index, id(1)));
     }
 }
 

@@ -38,7 +38,7 @@ TEST(cq_entries_have_the_size_of_their_format) {
 TEST(cq_error_stays_until_it_is_read) {
     node *a = OPEN(.raw = true);
     struct fi_cq_tagged_entry entry;
-    // With the version that this program asks for, nothing may be written past the entry.
+    // Later versions have a longer entry, but nothing may be written past this one.
     struct fi_cq_err_entry *error = (void *)allocate(sizeof *error + 16);
     uint8_t *detail = allocate(64);
     *error = (struct fi_cq_err_entry){.err_data = detail, .err_data_size = 32};

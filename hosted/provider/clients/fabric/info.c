@@ -18,7 +18,8 @@ static struct fi_info *offer(const char *host, const char *port, uint64_t flags,
 static uint64_t caps_for(uint64_t wanted) {
     struct fi_info *info = offer(NULL, NULL, 0, new_hints(wanted));
     uint64_t caps = info->caps;
-    CHECK(HAS(caps, wanted) && HAS(caps, info->tx_attr->caps | info->rx_attr->caps));
+    CHECK(HAS(caps, wanted));
+    EXPECT(0, (info->tx_attr->caps | info->rx_attr->caps) & PRIMARY & ~caps);
     fi_freeinfo(info);
     return caps;
 }

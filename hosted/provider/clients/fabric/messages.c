@@ -71,14 +71,11 @@ TEST(messages_beyond_a_limit_are_refused) {
     uint8_t *bytes = allocate(size);
     struct iovec pieces[5];
     for (int i = 0; i < 5; i++) pieces[i] = (struct iovec){bytes + i, 1};
-    ssize_t results[] = {
-        fi_inject(a->ep, bytes, size, PEER),
-        send_with(a, bytes, size, 1, id(1), FI_INJECT),
-        fi_sendv(a->ep, pieces, NULL, 5, PEER, id(2)),
-        fi_recvv(a->ep, pieces, NULL, 5, ANY, id(3)),
-        fi_send(a->ep, bytes, a->info->ep_attr->max_msg_size + 1, NULL, PEER, id(4)),
-    };
-    for (size_t i = 0; i < COUNT(results); i++) CHECK(results[i] < 0 && results[i] != -FI_EAGAIN);
+    REFUSED(fi_inject(a->ep, bytes, size, PEER));
+    REFUSED(send_with(a, bytes, size, 1, id(1), FI_INJECT));
+    REFUSED(fi_sendv(a->ep, pieces, NULL, 5, PEER, id(2)));
+    REFUSED(fi_recvv(a->ep, pieces, NULL, 5, ANY, id(3)));
+    REFUSED(fi_send(a->ep, bytes, a->info->ep_attr->max_msg_size + 1, NULL, PEER, id(4)));
     CHECK(quiet(a));
 }
 

@@ -25,6 +25,7 @@
 #define CHECK(condition) check(condition, #condition, HERE)
 #define EXPECT(wanted, call) expect((int64_t)(wanted), (int64_t)(call), #call, HERE)
 #define OK(call) EXPECT(0, call)
+#define REFUSED(call) check(is_refusal(call), "refused: " #call, HERE)
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define HAS(flags, wanted) (((flags) & (wanted)) == (wanted))
 
@@ -55,6 +56,7 @@ enum { SHORT = 100, EAGER = 16 << 10, LONG = 300001 };
 void add_test(const char *name, void (*test)(void));
 void check(bool holds, const char *text, const char *file, int line);
 void expect(int64_t wanted, int64_t got, const char *text, const char *file, int line);
+static inline bool is_refusal(ssize_t status) { return status < 0 && status != -FI_EAGAIN; }
 double now(void);
 
 // Exactly `size` bytes of GARBAGE, which are freed after the test.
