@@ -40,7 +40,6 @@ impl Errno {
     pub(crate) const DOMAIN: Self = Self(262);
     pub(crate) const NOCQ: Self = Self(263);
     pub(crate) const TRUNC: Self = Self(265);
-    pub(crate) const NOKEY: Self = Self(266);
     pub(crate) const NOAV: Self = Self(267);
 
     /// Prints the cause, for an error whose number cannot name it.

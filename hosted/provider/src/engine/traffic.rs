@@ -133,9 +133,8 @@ impl Turn<'_> {
     fn handle(&mut self, event: Event) {
         match event {
             Event::Message(message) => {
-                if self.take(&message).is_none() {
-                    self.close(message.endpoint, Errno::CONNABORTED);
-                }
+                self.take(&message)
+                    .unwrap_or_else(|| self.close(message.endpoint, Errno::CONNABORTED));
             }
             Event::Disconnected { endpoint, error, .. } => self.disconnect(endpoint, error),
             _ => {}
