@@ -27,8 +27,8 @@ pub(super) enum Step {
 }
 
 impl<L: Link, B: Buffer> Domain<'_, L, B> {
-    /// Serves the queues for a bounded time. Each frame is one offer.
-    pub(super) fn dispatch(&mut self) {
+    /// Serves the queues for a bounded time. Each frame is one offer. Returns whether any moved.
+    pub(super) fn dispatch(&mut self) -> bool {
         let Engine { link, books, arbiter, config, parts, .. } = &mut self.engine;
         let (peers, access) = (&mut *self.peers, parts.step_access);
         let budget = link.lanes() * usize::from(config.quota.get());
@@ -59,7 +59,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         // There may be more to do at once, unless every lane was refused.
         books.changed |= offers == budget && has_moved;
         let error = match &outcome {
-            Ok(_) | Err(Error::WouldBlock) => return,
+            Ok(_) | Err(Error::WouldBlock) => return has_moved,
             Err(error @ (Error::Reset(_) | Error::Closed)) => error,
             // An error that says nothing of the epoch would come back for ever.
             Err(_) => &Error::Unreachable,
@@ -68,6 +68,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         if let Some(peer) = peers.get_mut(last) {
             self.engine.trouble(peer, error, true);
         }
+        has_moved
     }
 }
 

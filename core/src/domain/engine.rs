@@ -44,7 +44,7 @@ pub(super) struct Parts<'a, L: Link, B> {
     /// For any job.
     pub(super) fail_jobs: Option<Fail<'a, L, B>>,
     /// For the queues.
-    pub(super) dispatch: Option<fn(&mut Domain<'a, L, B>)>,
+    pub(super) dispatch: Option<Dispatch<'a, L, B>>,
     pub(super) confirm_jobs: Option<Confirm<'a, L, B>>,
     pub(super) end_work: Option<Tend<'a, L, B>>,
     /// For lent buffers.
@@ -60,6 +60,7 @@ pub(super) struct Parts<'a, L: Link, B> {
     pub(super) reply: Option<Tend<'a, L, B>>,
 }
 
+type Dispatch<'a, L, B> = fn(&mut Domain<'a, L, B>) -> bool;
 type Tend<'a, L, B> = fn(&mut Engine<'a, L, B>, &mut Peer<'a>);
 type Fail<'a, L, B> = fn(&mut Engine<'a, L, B>, &mut Peer<'a>, Scope);
 type Flush<'a> = fn(&mut Accesses<'a>, Mark) -> Result<(), Error>;

@@ -76,33 +76,55 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
     }
 
     /// The quick part of a [`poll`](Self::poll), to spin on between polls: serves the queues, and
-    /// delivers at most one frame of one endpoint. Returns whether one was waiting.
+    /// delivers at most one frame of one endpoint. Returns whether one was waiting, or any has gone.
     ///
     /// It needs no time, and costs a few loads while there is nothing to do. Only polls read a wire
     /// or a device, run timers, and notice that an idle peer has gone.
-    #[inline]
+    #[inline(always)]
     pub fn poll_endpoint(
         &mut self,
         endpoint: Endpoint,
         mut handler: impl FnMut(&mut Self, Event),
     ) -> bool {
         let Ok((engine, peer)) = self.lane(endpoint) else { return false };
-        let (has_frame, is_queued) =
-            (engine.link.has_frame(endpoint.lane()), !engine.arbiter.is_idle());
-        let outbound = &peer.outbound;
-        let is_quiet = peer.state == State::Connected
+        let (lane, outbound) = (endpoint.lane(), &peer.outbound);
+        let is_settled = peer.state == State::Connected
             && outbound.is_idle()
-            && !(has_frame || is_queued || outbound.is_waiting() || outbound.replies.are_owed());
-        if is_quiet || core::mem::replace(&mut engine.polling, true) {
+            && engine.arbiter.is_idle()
+            && !(outbound.is_waiting() || outbound.replies.are_owed());
+        if (is_settled && !engine.link.has_frame(lane)) || engine.polling {
             return false;
         }
-        if let Some(dispatch) = engine.parts.dispatch.filter(|_| is_queued) {
-            dispatch(self);
-        }
-        self.visit(endpoint.lane(), true, false, &mut handler);
+        engine.polling = true;
+        let has_moved = match is_settled.then(|| engine.offer_next(peer)) {
+            Some(Ok(Some(message))) => {
+                handler(self, Event::Message(message));
+                if let Ok((engine, peer)) = self.lane(endpoint) {
+                    engine.end_offer(peer);
+                    engine.link.acknowledge(lane);
+                }
+                true
+            }
+            Some(outcome) => {
+                engine.tend(peer, outcome.as_ref().err());
+                outcome.is_ok()
+            }
+            None => self.serve(lane, &mut handler),
+        };
         self.settle();
         self.engine.polling = false;
-        has_frame
+        has_moved
+    }
+
+    /// [`poll_endpoint`](Self::poll_endpoint), when it has more to do than to receive.
+    #[inline(never)]
+    fn serve(&mut self, lane: usize, handler: &mut impl FnMut(&mut Self, Event)) -> bool {
+        let Engine { link, arbiter, parts, .. } = &self.engine;
+        let (has_frame, sent) = (link.has_frame(lane), link.counts(lane).0);
+        let dispatch = parts.dispatch.filter(|_| !arbiter.is_idle());
+        let has_moved = dispatch.is_some_and(|dispatch| dispatch(self));
+        self.visit(lane, true, false, handler);
+        has_frame || has_moved || sent != self.engine.link.counts(lane).0
     }
 
     /// Asks the link to wake this side for whatever it is waiting for, and looks again.

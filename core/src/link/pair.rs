@@ -22,6 +22,7 @@ impl<A: Editable, B: Editable> Editable for (A, B) {}
 
 // `is_full` stays false: one half that is full must not hold up the other.
 impl<A: Link, B: Link> Lanes for (A, B) {
+    #[inline]
     fn lanes(&self) -> usize {
         self.0.lanes() + self.1.lanes()
     }
@@ -72,7 +73,7 @@ impl<A: Link, B: Link> Lanes for (A, B) {
         route!(self.is_gone(lane))
     }
 
-    #[inline]
+    #[cfg_attr(not(small), inline(always))]
     fn send(&mut self, lane: usize, label: Label, payload: &mut impl Source) -> Result<(), Error> {
         route!(self.send(lane, label, payload))
     }
@@ -89,17 +90,17 @@ impl<A: Link, B: Link> Lanes for (A, B) {
         route!(self.counts(lane))
     }
 
-    #[inline]
+    #[cfg_attr(not(small), inline(always))]
     fn has_frame(&self, lane: usize) -> bool {
         route!(self.has_frame(lane))
     }
 
-    #[inline]
+    #[cfg_attr(not(small), inline(always))]
     fn peek(&mut self, lane: usize) -> Result<Incoming, Error> {
         route!(self.peek(lane))
     }
 
-    #[inline]
+    #[cfg_attr(not(small), inline(always))]
     fn read(
         &self,
         lane: usize,
@@ -110,11 +111,12 @@ impl<A: Link, B: Link> Lanes for (A, B) {
         route!(self.read(lane, place, offset, buffer))
     }
 
-    #[inline]
+    #[cfg_attr(not(small), inline(always))]
     fn consume(&mut self, lane: usize, place: Place) {
         route!(self.consume(lane, place));
     }
 
+    #[inline]
     fn acknowledge(&mut self, lane: usize) {
         route!(self.acknowledge(lane));
     }

@@ -27,6 +27,12 @@ pub(crate) trait Source {
         None
     }
 
+    /// The bytes, if they are a header and a payload.
+    #[inline(always)]
+    fn as_pair(&self) -> Option<(&[u8], &[u8])> {
+        None
+    }
+
     /// Writes the bytes, and returns how many there are.
     fn pack(&mut self, to: &mut impl Sink) -> Result<usize, Error>;
 
@@ -104,6 +110,11 @@ impl Source for (&[u8], &[u8]) {
     #[inline]
     fn capacity(&self) -> usize {
         self.0.len() + self.1.len()
+    }
+
+    #[inline(always)]
+    fn as_pair(&self) -> Option<(&[u8], &[u8])> {
+        Some(*self)
     }
 
     #[inline]

@@ -165,6 +165,12 @@ impl<W: Window, D: Doorbell, S: Table<W, D>> Lanes for Shm<W, D, S> {
         if let Some(bytes) = payload.as_slice() {
             return channel.send(tag, bytes);
         }
+        if let Some((front, rest)) = payload.as_pair().filter(|_| !cfg!(small))
+            && channel.is_current()
+            && channel.producer_mut().send_plain(tag, front, rest)?
+        {
+            return Ok(());
+        }
         let mut reservation = channel.reserve(payload.capacity())?;
         let len = payload.pack(&mut reservation)?;
         reservation.commit(tag, len)

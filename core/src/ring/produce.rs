@@ -79,7 +79,7 @@ pub trait Produce: Outlet<Self::Window, Self::Doorbell> {
     /// See [the trait](Produce#errors).
     #[inline(always)]
     fn send(&mut self, tag: u32, payload: &[u8]) -> Result<(), Error> {
-        if !cfg!(small) && self.is_current() && self.producer_mut().send_plain(tag, payload)? {
+        if !cfg!(small) && self.is_current() && self.producer_mut().send_plain(tag, &[], payload)? {
             return Ok(());
         }
         send_slowly(self, tag, payload)

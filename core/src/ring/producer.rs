@@ -147,9 +147,15 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
     /// Sends a message in the usual case, where it neither wraps nor fills the ring. Returns false,
     /// having done nothing, in any other.
     #[inline(always)]
-    pub(super) fn send_plain(&mut self, tag: u32, payload: &[u8]) -> Result<bool, Error> {
+    pub(crate) fn send_plain(
+        &mut self,
+        tag: u32,
+        front: &[u8],
+        rest: &[u8],
+    ) -> Result<bool, Error> {
         // Copies, as the compiler would read each field again after each shared access.
-        let (shape, head, len) = (self.end.shape, self.head, self.check_len(payload.len())?);
+        let (shape, head) = (self.end.shape, self.head);
+        let len = self.check_len(front.len() + rest.len())?;
         let next = shape.plainly_after(head, len);
         let Some(next) = next.filter(|&next| head.until(next) < head.until(self.limit)) else {
             return Ok(false);
@@ -158,7 +164,10 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
         // changes hands once.
         let header = shape.header(head);
         self.end.window.write_word(header + head.until(next) as usize, head.vacant_word())?;
-        self.end.window.write(shape.payload(head), payload)?;
+        self.end.window.write(shape.payload(head) + front.len(), rest)?;
+        if !front.is_empty() {
+            self.end.window.write(shape.payload(head), front)?;
+        }
         self.end.window.write_word(header + TAG, tag)?;
         self.end.window.store_release(header, head.frame_word(len))?;
         self.advance(next, 1);

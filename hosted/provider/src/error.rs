@@ -3,6 +3,9 @@
 use std::ffi::c_int;
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use lapwing::Error;
 
@@ -49,10 +52,23 @@ impl Errno {
     }
 
     /// Fails with this error unless `condition` holds.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn unless(self, condition: bool) -> Result {
         if condition { Ok(()) } else { Err(self) }
     }
+}
+
+static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
+
+/// Runs `call`, and turns a panic into an error. Every later call fails too, as the panic may have
+/// left a domain half changed.
+#[inline(always)]
+pub(crate) fn guard<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+    Errno::OTHER.unless(!HAS_PANICKED.load(Relaxed))?;
+    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|_| {
+        HAS_PANICKED.store(true, Relaxed);
+        Err(Errno::OTHER)
+    })
 }
 
 /// Prints a line in one write, so that those of several ranks do not mix.

@@ -30,6 +30,7 @@ pub struct Udp {
     peers: Vec<Option<SockAddr>>,
     numbers: BTreeMap<SocketAddr, u16>,
     strangers: Vec<SocketAddr>,
+    received: u64,
     mtu: usize,
     outgoing: Box<Batch>,
     unsent: usize,
@@ -76,6 +77,7 @@ impl Udp {
             peers: Vec::new(),
             numbers: BTreeMap::new(),
             strangers: Vec::new(),
+            received: 0,
             mtu,
             outgoing: Batch::new(mtu),
             unsent: 0,
@@ -134,6 +136,11 @@ impl Udp {
         self.strangers.pop()
     }
 
+    /// How many packets it has taken from its peers.
+    pub fn received(&self) -> u64 {
+        self.received
+    }
+
     /// Why the system last refused a packet, which may explain a peer that seems absent.
     pub fn last_error(&self) -> Option<&io::Error> {
         self.error.as_ref()
@@ -186,6 +193,7 @@ impl Wire for Udp {
                 return None;
             };
             buffer.get_mut(..packet.len())?.copy_from_slice(packet);
+            self.received += 1;
             Some((peer, packet.len()))
         })
     }

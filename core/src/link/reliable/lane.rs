@@ -33,7 +33,7 @@ pub struct Lane<'a> {
     pub(super) flow: Option<Flow<'a>>,
     /// The end of an epoch until it has been reported, and the frames sent in that epoch.
     ended: Option<(Reset, u64)>,
-    mismatch: Option<Mismatch>,
+    pub(super) mismatch: Option<Mismatch>,
     opening: Timer,
     /// The packet that ended the last epoch; and, until the peer has answered, when to repeat it
     /// and the timeout of that epoch.

@@ -35,6 +35,14 @@ impl<'a, X: Wire, S: Lanes<'a>> link::Lanes for Reliable<'a, X, S> {
         self.outlet.config.incarnation
     }
 
+    fn claim(&mut self, lane: usize, has_endpoint: bool) -> Result<(), Error> {
+        // The lane's next endpoint may be for another peer.
+        if !has_endpoint {
+            self.lane(lane)?.mismatch = None;
+        }
+        Ok(())
+    }
+
     fn progress(&mut self, elapsed: u32) {
         self.outlet.is_polling = true;
         let lanes = Self::used(&mut self.lanes, self.unused);

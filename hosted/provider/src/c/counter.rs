@@ -38,7 +38,7 @@ pub(super) unsafe extern "C" fn open(
 unsafe extern "C" fn close(fid: Fid) -> c_int {
     status(|| {
         let own = Counter::own(fid);
-        own.domain.lock()?.close_counter(own.id)?;
+        own.domain.lock().close_counter(own.id)?;
         Counter::free(fid);
         Ok(())
     })
@@ -67,7 +67,10 @@ unsafe extern "C" fn readerr(fid: Fid) -> u64 {
 
 unsafe fn change(fid: Fid, change: impl FnOnce(&mut Counts)) -> c_int {
     let own = Counter::own(fid);
-    status(|| own.domain.lock().map(|mut domain| change(domain.counter(own.id))))
+    status(|| {
+        change(own.domain.lock().counter(own.id));
+        Ok(())
+    })
 }
 
 unsafe extern "C" fn add(fid: Fid, value: u64) -> c_int {
@@ -89,7 +92,7 @@ unsafe extern "C" fn seterr(fid: Fid, value: u64) -> c_int {
 unsafe extern "C" fn wait(fid: Fid, threshold: u64, timeout: c_int) -> c_int {
     status(|| {
         let own = Counter::own(fid);
-        let failed = own.domain.lock()?.counter(own.id).failed;
+        let failed = own.domain.lock().counter(own.id).failed;
         let waited = own.domain.wait(limit(timeout), |domain| match domain.counter(own.id) {
             counts if counts.succeeded >= threshold => Ok(()),
             counts if counts.failed != failed => Err(Errno::AVAIL),

@@ -87,7 +87,7 @@ pub(super) unsafe fn join<Id>(
     add: impl FnOnce(&mut engine::Domain) -> Result<Id>,
 ) -> Result<Member<Id>> {
     let domain = &Domain::own(domain).shared;
-    Ok(Member { id: add(&mut *domain.lock()?)?, domain: domain.clone() })
+    Ok(Member { id: add(&mut domain.lock())?, domain: domain.clone() })
 }
 
 /// The version of libfabric that the program was written for.

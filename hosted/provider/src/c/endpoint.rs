@@ -76,7 +76,7 @@ unsafe extern "C" fn close(fid: Fid) -> c_int {
 
 unsafe fn with<T>(fid: Fid, action: impl FnOnce(&mut engine::Endpoint) -> Result<T>) -> Result<T> {
     let own = Endpoint::own(fid);
-    action(&mut own.domain.lock()?.endpoints[own.id])
+    action(&mut own.domain.lock().endpoints[own.id])
 }
 
 /// Runs a data call on the memory of `parts`.
@@ -88,15 +88,18 @@ pub(super) unsafe fn call(
     context: Any,
     run: impl FnOnce(&mut engine::Domain, Call, Memory) -> Result,
 ) -> isize {
-    count(|| {
-        let (own, memory) = (Endpoint::own(fid), Memory::new(super::array(parts, len)?)?);
-        let call = Call { endpoint: own.id, mode, context: context.expose_provenance() };
-        let result = run(&mut *own.domain.lock()?, call, memory);
-        if result == Err(Errno::AGAIN) {
-            own.domain.idle();
-        }
-        result.map(|()| 0)
-    })
+    count(
+        #[inline(always)]
+        || {
+            let (own, memory) = (Endpoint::own(fid), Memory::new(super::array(parts, len)?)?);
+            let call = Call { endpoint: own.id, mode, context: context.expose_provenance() };
+            let result = run(&mut own.domain.lock(), call, memory);
+            if result == Err(Errno::AGAIN) {
+                own.domain.idle();
+            }
+            result.map(|()| 0)
+        },
+    )
 }
 
 unsafe extern "C" fn bind(fid: Fid, other: Fid, flags: u64) -> c_int {
@@ -110,8 +113,9 @@ unsafe extern "C" fn bind(fid: Fid, other: Fid, flags: u64) -> c_int {
             () if is(other, &counter::FID) => {
                 endpoint.bind_counter(own.sibling(Counter::own(other))?, flags)
             }
-            // An endpoint has no events.
-            () => Errno::INVAL.unless(is(other, &event::FID)),
+            // An endpoint has no events, and only keeps the queue open.
+            () if is(other, &event::FID) => endpoint.keep(event::Events::own(other).clone()),
+            () => Err(Errno::INVAL),
         })
     })
 }
@@ -119,7 +123,7 @@ unsafe extern "C" fn bind(fid: Fid, other: Fid, flags: u64) -> c_int {
 unsafe extern "C" fn control(fid: Fid, command: c_int, argument: Any) -> c_int {
     let own = Endpoint::own(fid);
     status(|| match command {
-        FI_ENABLE => own.domain.lock()?.enable(own.id),
+        FI_ENABLE => own.domain.lock().enable(own.id),
         FI_GETOPSFLAG | FI_SETOPSFLAG => with(fid, |endpoint| {
             let (flags, profile) = (place(argument.cast::<u64>())?, &mut endpoint.profile);
             let (defaults, allowed) = match *flags & (FI_SEND | FI_RECV) {
@@ -141,7 +145,10 @@ unsafe extern "C" fn control(fid: Fid, command: c_int, argument: Any) -> c_int {
 
 unsafe extern "C" fn cancel(fid: Fid, context: Any) -> isize {
     let own = Endpoint::own(fid);
-    status(|| own.domain.lock().map(|mut domain| domain.cancel(own.id, context.addr()))) as isize
+    count(|| {
+        own.domain.lock().cancel(own.id, context.addr());
+        Ok(0)
+    })
 }
 
 fn check_option(level: c_int, option: c_int) -> Result {
@@ -190,7 +197,7 @@ unsafe extern "C" fn getname(fid: Fid, buffer: Any, len: *mut usize) -> c_int {
 unsafe extern "C" fn setname(fid: Fid, name: Any, len: usize) -> c_int {
     status(|| {
         let own = Endpoint::own(fid);
-        let mut domain = own.domain.lock()?;
+        let mut domain = own.domain.lock();
         let name = domain.locate(address::read(name, len)?);
         domain.endpoints[own.id].rename(name)
     })

@@ -11,9 +11,9 @@ use super::{array, check_wait, count, describe, given, limit, place, status};
 use crate::abi::*;
 use crate::error::Errno;
 
-type Events = Object<fid_eq, Own>;
+pub(super) type Events = Object<fid_eq, Arc<Own>>;
 
-struct Own {
+pub(super) struct Own {
     events: Mutex<VecDeque<(u32, Vec<u8>)>>,
     written: Condvar,
     _fabric: Arc<ApiVersion>,
@@ -38,15 +38,18 @@ pub(super) unsafe extern "C" fn open(
         };
         Ok(Object {
             head: fid_eq { fid: fid { fclass: FI_CLASS_EQ, context, ops: &FID }, ops: &OPS },
-            own,
+            own: Arc::new(own),
         })
     };
     status(|| Events::open(out, make))
 }
 
 unsafe extern "C" fn close(fid: Fid) -> c_int {
-    drop(Events::free(fid));
-    0
+    status(|| {
+        Errno::BUSY
+            .unless(Arc::strong_count(Events::own(fid)) == 1)
+            .map(|()| drop(Events::free(fid)))
+    })
 }
 
 unsafe extern "C" fn write(fid: Fid, event: u32, buffer: Any, len: usize, _: u64) -> isize {

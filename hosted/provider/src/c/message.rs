@@ -48,30 +48,37 @@ pub(super) fn data_if(flags: u64, data: u64) -> Option<u64> {
     (flags & FI_REMOTE_CQ_DATA != 0).then_some(data)
 }
 
-unsafe fn transmit(
-    fid: Fid,
-    parts: (Iov, usize),
-    to: u64,
-    (tag, data): (Option<u64>, Option<u64>),
-    mode: Mode,
-    context: Any,
-) -> isize {
-    call(fid, parts, mode, context, |domain, call, memory| {
-        domain.send(call, to, Envelope { tag, data }, memory)
-    })
+// As functions, these two would share one copy of the code that `catch_unwind` runs, in which no
+// argument is a constant.
+
+macro_rules! transmit {
+    ($fid:expr, $parts:expr, $to:expr, $envelope:expr, $mode:expr, $context:expr) => {{
+        let (tag, data) = $envelope;
+        call(
+            $fid,
+            $parts,
+            $mode,
+            $context,
+            #[inline(always)]
+            |domain, call, memory| domain.send(call, $to, Envelope { tag, data }, memory),
+        )
+    }};
 }
 
-unsafe fn receive(
-    fid: Fid,
-    parts: (Iov, usize),
-    source: u64,
-    (tag, ignore): (Option<u64>, u64),
-    mode: Mode,
-    context: Any,
-) -> isize {
-    call(fid, parts, mode, context, |domain, call, memory| {
-        domain.receive(call, Pattern { source, tag, ignore }, memory)
-    })
+macro_rules! receive {
+    ($fid:expr, $parts:expr, $source:expr, $tags:expr, $mode:expr, $context:expr) => {{
+        let (tag, ignore) = $tags;
+        call(
+            $fid,
+            $parts,
+            $mode,
+            $context,
+            #[inline(always)]
+            |domain, call, memory| {
+                domain.receive(call, Pattern { source: $source, tag, ignore }, memory)
+            },
+        )
+    }};
 }
 
 unsafe extern "C" fn recv(
@@ -82,7 +89,7 @@ unsafe extern "C" fn recv(
     from: u64,
     context: Any,
 ) -> isize {
-    receive(fid, (&one(buffer, len), 1), from, (None, 0), Mode::Default, context)
+    receive!(fid, (&one(buffer, len), 1), from, (None, 0), Mode::Default, context)
 }
 
 unsafe extern "C" fn recvv(
@@ -93,12 +100,12 @@ unsafe extern "C" fn recvv(
     from: u64,
     context: Any,
 ) -> isize {
-    receive(fid, (parts, len), from, (None, 0), Mode::Default, context)
+    receive!(fid, (parts, len), from, (None, 0), Mode::Default, context)
 }
 
 unsafe extern "C" fn recvmsg(fid: Fid, message: *const fi_msg, flags: u64) -> isize {
     let Some(m) = message.as_ref() else { return INVALID };
-    receive(fid, (m.msg_iov, m.iov_count), m.addr, (None, 0), Mode::Flags(flags), m.context)
+    receive!(fid, (m.msg_iov, m.iov_count), m.addr, (None, 0), Mode::Flags(flags), m.context)
 }
 
 unsafe extern "C" fn send(
@@ -109,7 +116,7 @@ unsafe extern "C" fn send(
     to: u64,
     context: Any,
 ) -> isize {
-    transmit(fid, (&one(buffer, len), 1), to, (None, None), Mode::Default, context)
+    transmit!(fid, (&one(buffer, len), 1), to, (None, None), Mode::Default, context)
 }
 
 unsafe extern "C" fn sendv(
@@ -120,17 +127,17 @@ unsafe extern "C" fn sendv(
     to: u64,
     context: Any,
 ) -> isize {
-    transmit(fid, (parts, len), to, (None, None), Mode::Default, context)
+    transmit!(fid, (parts, len), to, (None, None), Mode::Default, context)
 }
 
 unsafe extern "C" fn sendmsg(fid: Fid, message: *const fi_msg, flags: u64) -> isize {
     let Some(m) = message.as_ref() else { return INVALID };
     let envelope = (None, data_if(flags, m.data));
-    transmit(fid, (m.msg_iov, m.iov_count), m.addr, envelope, Mode::Flags(flags), m.context)
+    transmit!(fid, (m.msg_iov, m.iov_count), m.addr, envelope, Mode::Flags(flags), m.context)
 }
 
 unsafe extern "C" fn inject(fid: Fid, buffer: Any, len: usize, to: u64) -> isize {
-    transmit(fid, (&one(buffer, len), 1), to, (None, None), Mode::Inject, null_mut())
+    transmit!(fid, (&one(buffer, len), 1), to, (None, None), Mode::Inject, null_mut())
 }
 
 unsafe extern "C" fn senddata(
@@ -142,11 +149,11 @@ unsafe extern "C" fn senddata(
     to: u64,
     context: Any,
 ) -> isize {
-    transmit(fid, (&one(buffer, len), 1), to, (None, Some(data)), Mode::Default, context)
+    transmit!(fid, (&one(buffer, len), 1), to, (None, Some(data)), Mode::Default, context)
 }
 
 unsafe extern "C" fn injectdata(fid: Fid, buffer: Any, len: usize, data: u64, to: u64) -> isize {
-    transmit(fid, (&one(buffer, len), 1), to, (None, Some(data)), Mode::Inject, null_mut())
+    transmit!(fid, (&one(buffer, len), 1), to, (None, Some(data)), Mode::Inject, null_mut())
 }
 
 unsafe extern "C" fn trecv(
@@ -159,7 +166,7 @@ unsafe extern "C" fn trecv(
     ignore: u64,
     context: Any,
 ) -> isize {
-    receive(fid, (&one(buffer, len), 1), from, (Some(tag), ignore), Mode::Default, context)
+    receive!(fid, (&one(buffer, len), 1), from, (Some(tag), ignore), Mode::Default, context)
 }
 
 unsafe extern "C" fn trecvv(
@@ -172,14 +179,14 @@ unsafe extern "C" fn trecvv(
     ignore: u64,
     context: Any,
 ) -> isize {
-    receive(fid, (parts, len), from, (Some(tag), ignore), Mode::Default, context)
+    receive!(fid, (parts, len), from, (Some(tag), ignore), Mode::Default, context)
 }
 
 unsafe extern "C" fn trecvmsg(fid: Fid, message: *const fi_msg_tagged, flags: u64) -> isize {
     let Some(m) = message.as_ref() else { return INVALID };
     // These calls have no use for a buffer, and may leave junk there.
     let len = if flags & (FI_PEEK | FI_DISCARD) == 0 { m.iov_count } else { 0 };
-    receive(fid, (m.msg_iov, len), m.addr, (Some(m.tag), m.ignore), Mode::Flags(flags), m.context)
+    receive!(fid, (m.msg_iov, len), m.addr, (Some(m.tag), m.ignore), Mode::Flags(flags), m.context)
 }
 
 unsafe extern "C" fn tsend(
@@ -191,7 +198,7 @@ unsafe extern "C" fn tsend(
     tag: u64,
     context: Any,
 ) -> isize {
-    transmit(fid, (&one(buffer, len), 1), to, (Some(tag), None), Mode::Default, context)
+    transmit!(fid, (&one(buffer, len), 1), to, (Some(tag), None), Mode::Default, context)
 }
 
 unsafe extern "C" fn tsendv(
@@ -203,17 +210,17 @@ unsafe extern "C" fn tsendv(
     tag: u64,
     context: Any,
 ) -> isize {
-    transmit(fid, (parts, len), to, (Some(tag), None), Mode::Default, context)
+    transmit!(fid, (parts, len), to, (Some(tag), None), Mode::Default, context)
 }
 
 unsafe extern "C" fn tsendmsg(fid: Fid, message: *const fi_msg_tagged, flags: u64) -> isize {
     let Some(m) = message.as_ref() else { return INVALID };
     let envelope = (Some(m.tag), data_if(flags, m.data));
-    transmit(fid, (m.msg_iov, m.iov_count), m.addr, envelope, Mode::Flags(flags), m.context)
+    transmit!(fid, (m.msg_iov, m.iov_count), m.addr, envelope, Mode::Flags(flags), m.context)
 }
 
 unsafe extern "C" fn tinject(fid: Fid, buffer: Any, len: usize, to: u64, tag: u64) -> isize {
-    transmit(fid, (&one(buffer, len), 1), to, (Some(tag), None), Mode::Inject, null_mut())
+    transmit!(fid, (&one(buffer, len), 1), to, (Some(tag), None), Mode::Inject, null_mut())
 }
 
 unsafe extern "C" fn tsenddata(
@@ -226,7 +233,7 @@ unsafe extern "C" fn tsenddata(
     tag: u64,
     context: Any,
 ) -> isize {
-    transmit(fid, (&one(buffer, len), 1), to, (Some(tag), Some(data)), Mode::Default, context)
+    transmit!(fid, (&one(buffer, len), 1), to, (Some(tag), Some(data)), Mode::Default, context)
 }
 
 unsafe extern "C" fn tinjectdata(
@@ -237,5 +244,5 @@ unsafe extern "C" fn tinjectdata(
     to: u64,
     tag: u64,
 ) -> isize {
-    transmit(fid, (&one(buffer, len), 1), to, (Some(tag), Some(data)), Mode::Inject, null_mut())
+    transmit!(fid, (&one(buffer, len), 1), to, (Some(tag), Some(data)), Mode::Inject, null_mut())
 }

@@ -26,11 +26,10 @@ mod vector;
 
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_char, c_int};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use crate::abi::*;
-use crate::error::{Errno, Result};
+use crate::error::{Errno, Result, guard};
 
 /// libfabric keeps its own notes in this.
 struct Provider(UnsafeCell<fi_provider>);
@@ -66,7 +65,7 @@ extern "C" fn fi_prov_ini() -> *mut fi_provider {
 /// Runs a call that returns a count or a negative error.
 #[inline(always)]
 fn count(call: impl FnOnce() -> Result<usize>) -> isize {
-    match catch_unwind(AssertUnwindSafe(call)).unwrap_or(Err(Errno::OTHER)) {
+    match guard(call) {
         Ok(count) => count as isize,
         Err(Errno(number)) => -number as isize,
     }

@@ -69,7 +69,7 @@ pub(super) unsafe extern "C" fn open(
 unsafe extern "C" fn close(fid: Fid) -> c_int {
     status(|| {
         let member = &Queue::own(fid).member;
-        member.domain.lock()?.close_queue(member.id)?;
+        member.domain.lock().close_queue(member.id)?;
         Queue::free(fid);
         Ok(())
     })
@@ -148,14 +148,15 @@ unsafe extern "C" fn sreadfrom(
 unsafe extern "C" fn signal(fid: Fid) -> c_int {
     let member = &Queue::own(fid).member;
     status(|| {
-        member.domain.lock().map(|mut domain| domain.objects.queues[member.id].is_signalled = true)
+        member.domain.lock().objects.queues[member.id].is_signalled = true;
+        Ok(())
     })
 }
 
 unsafe extern "C" fn readerr(fid: Fid, out: *mut fi_cq_err_entry, _: u64) -> isize {
     count(|| {
         let (own, before) = (Queue::own(fid), out.as_ref().ok_or(Errno::INVAL)?);
-        let entry = own.member.domain.lock()?.objects.queues[own.member.id].read_error()?;
+        let entry = own.member.domain.lock().objects.queues[own.member.id].read_error()?;
         let err = entry.result.err().map_or(0, |error| error.0);
         out.write(fi_cq_err_entry {
             op_context: entry.context,

@@ -78,7 +78,7 @@ unsafe extern "C" fn regattr(domain: Fid, attr: *const fi_mr_attr, flags: u64, o
 unsafe extern "C" fn close(fid: Fid) -> c_int {
     status(|| {
         let own = Region::own(fid);
-        own.domain.lock()?.deregister(own.id)?;
+        own.domain.lock().deregister(own.id)?;
         Region::free(fid);
         Ok(())
     })
@@ -93,7 +93,7 @@ unsafe extern "C" fn bind(fid: Fid, other: Fid, flags: u64) -> c_int {
         }
         Errno::INVAL.unless(is(other, &counter::FID))?;
         Errno::BADFLAGS.unless(flags == FI_REMOTE_WRITE)?;
-        own.domain.lock()?.count_writes(own.id, own.sibling(Counter::own(other))?)
+        own.domain.lock().count_writes(own.id, own.sibling(Counter::own(other))?)
     })
 }
 

@@ -51,7 +51,7 @@ pub(super) unsafe extern "C" fn open(
 unsafe extern "C" fn close(fid: Fid) -> c_int {
     status(|| {
         let own = Vector::own(fid);
-        own.domain.lock()?.close_vector(own.id)?;
+        own.domain.lock().close_vector(own.id)?;
         Vector::free(fid);
         Ok(())
     })
@@ -59,7 +59,7 @@ unsafe extern "C" fn close(fid: Fid) -> c_int {
 
 unsafe fn with<T>(fid: Fid, action: impl FnOnce(&mut engine::Vector) -> Result<T>) -> Result<T> {
     let own = Vector::own(fid);
-    action(&mut own.domain.lock()?.objects.vectors[own.id])
+    action(&mut own.domain.lock().objects.vectors[own.id])
 }
 
 /// Inserts the `len` names that `name` gives, and returns how many of them were good.
@@ -141,11 +141,8 @@ unsafe extern "C" fn insertsym(
 unsafe extern "C" fn remove(fid: Fid, addresses: *const u64, len: usize, flags: u64) -> c_int {
     status(|| {
         Errno::BADFLAGS.unless(flags == 0)?;
-        let addresses = array(addresses, len)?;
-        with(fid, |vector| {
-            addresses.iter().try_for_each(|&address| vector.name(address).map(drop))?;
-            addresses.iter().try_for_each(|&address| vector.remove(address))
-        })
+        let own = Vector::own(fid);
+        own.domain.lock().remove_addresses(own.id, array(addresses, len)?)
     })
 }
 

@@ -24,22 +24,24 @@ impl Turn<'_> {
         data: Option<u64>,
         request: Request,
     ) -> Result {
-        let lane = self.admit(to.peer, memory.len(), 0)?;
+        let route = self.admit(to.peer, memory.len())?.route;
         let bytes = if request.has(FI_INJECT) { memory.gather(&[])? } else { memory.lend()? };
         let remote = Key::from_bits(to.key).at(to.offset);
-        later(self.core.put_buffer(lane, remote, bytes, self.next_id()))?;
-        self.charge(lane, memory.len(), 0);
-        let (entry, stage) =
-            (request.entry(FI_RMA | FI_WRITE), data.map_or(Stage::Last, Stage::Announce));
+        later(self.core.put_buffer(route.lane, remote, bytes, self.next_id()))?;
+        self.traffic.count(route.lane, memory.len());
+        let (entry, stage) = (
+            request.entry(FI_RMA | FI_WRITE),
+            data.map_or(Stage::Last, |data| Stage::Announce(route, data)),
+        );
         self.traffic.operations.insert(Operation { entry, stage });
         Ok(())
     }
 
     pub(super) fn read(&mut self, from: Target, memory: Memory, request: Request) -> Result {
-        let lane = self.admit(from.peer, memory.len(), 0)?;
+        let lane = self.admit(from.peer, memory.len())?.route.lane;
         let remote = Key::from_bits(from.key).at(from.offset);
         later(self.core.get(lane, remote, memory.lend()?, self.next_id()))?;
-        self.charge(lane, memory.len(), 0);
+        self.traffic.count(lane, memory.len());
         let stage = if memory.as_slice().is_some() { Stage::Last } else { Stage::Scatter(memory) };
         self.traffic.operations.insert(Operation { entry: request.entry(FI_RMA | FI_READ), stage });
         Ok(())

@@ -43,13 +43,13 @@ pub(crate) struct Call {
     pub(crate) context: usize,
 }
 
-#[inline]
+#[inline(always)]
 fn kind(tag: Option<u64>) -> u64 {
     if tag.is_some() { FI_TAGGED } else { FI_MSG }
 }
 
 impl Endpoint {
-    #[inline]
+    #[inline(always)]
     fn check(&self, caps: u64) -> Result {
         Errno::OPBADSTATE.unless(self.is_enabled)?;
         Errno::OPNOTSUPP.unless(self.profile.caps & caps == caps)
@@ -97,9 +97,13 @@ impl Domain {
         envelope: Envelope,
         memory: Memory,
     ) -> Result {
-        self.transmit(call, FI_SEND | kind(envelope.tag), memory.len(), |turn, request| {
-            turn.send(to, envelope, &memory, request)
-        })
+        self.transmit(
+            call,
+            FI_SEND | kind(envelope.tag),
+            memory.len(),
+            #[inline(always)]
+            |turn, request| turn.send(to, envelope, &memory, request),
+        )
     }
 
     pub(crate) fn write(

@@ -11,12 +11,12 @@ use lapwing::domain::Endpoint as Lane;
 use lapwing_hosted::Mapping;
 
 use super::meeting::{self, Call};
-use super::protocol::Header;
+use super::protocol::{Header, cost};
 use super::receive::Pull;
 use super::send::Outgoing;
 use super::traffic::Turn;
 use super::{MIN_CREDIT, Name};
-use crate::error::{Errno, Result};
+use crate::error::{Errno, Result, say};
 
 /// A peer ignores a knock while it has a connection to this address, which may be an old one.
 const KNOCK: Duration = Duration::from_millis(100);
@@ -37,6 +37,8 @@ pub(super) struct Connection {
     pub(super) credit: u32,
     pub(super) allowed: u32,
     pub(super) owed: u32,
+    /// The credit that is kept for offers.
+    pub(super) reserve: u32,
     pub(super) is_greeted: bool,
     /// The provider's own messages that Lapwing has had no room for.
     pub(super) backlog: VecDeque<Outgoing>,
@@ -46,6 +48,8 @@ pub(super) struct Connection {
     pub(super) assembly: Vec<u8>,
     /// While it has no memory, when to ask for that again.
     knock_at: Option<Duration>,
+    /// The call that has offered memory, until it is answered.
+    call: Option<Call>,
     /// If this side has never used it, when it ends for want of a greeting.
     ends_at: Option<Duration>,
 }
@@ -58,38 +62,43 @@ impl Connection {
             credit: MIN_CREDIT,
             allowed,
             owed: 0,
+            reserve: 0,
             is_greeted: false,
             backlog: VecDeque::new(),
             pulls: VecDeque::new(),
             assembly: Vec::new(),
             knock_at: None,
+            call: None,
             ends_at: None,
         }
+    }
+
+    /// Whether a short message should wait here for its receive, as a long one does. So a flood of
+    /// them leaves room for the message that the peer is waiting for.
+    #[inline(always)]
+    pub(super) fn is_short_of(&self, len: usize) -> bool {
+        (self.credit as usize) < len + self.reserve as usize
+            && self.is_greeted
+            && len > cost(0) as usize
     }
 }
 
 impl Turn<'_> {
-    /// The lane for sending to an address of the vector.
-    #[inline]
-    pub(super) fn route(&mut self, address: u64) -> Result<Lane> {
-        let name = self.reporter().name(address)?;
-        match self.traffic.routes.get(address as usize).copied().flatten() {
-            Some(lane) if self.traffic.connection(lane).is_some_and(|to| to.name == name) => {
-                Ok(lane)
-            }
-            _ => self.find_route(address as usize, name),
-        }
-    }
-
+    /// Finds or makes the lane for sending to an address of the vector.
     #[cold]
-    fn find_route(&mut self, address: usize, name: Name) -> Result<Lane> {
+    pub(super) fn find_route(&mut self, address: u64) -> Result<Lane> {
+        let (name, index) = (self.reporter().name(address)?, address as usize);
         // There can be two, and always taking the oldest keeps messages in order.
         let oldest = self.connections().find(|to| to.name == name).map(|to| to.route.lane);
-        let lane = oldest.map_or_else(|| self.dial(name), Ok)?;
+        let lane = oldest.map_or_else(|| self.dial(name), Ok).inspect_err(|&error| {
+            if error == Errno::NOSPC {
+                say(format_args!("no lane is free for {name}; see FI_LAPWING_PEERS"));
+            }
+        })?;
         self.traffic.connection(lane).ok_or(Errno::AGAIN)?.ends_at = None;
         let routes = &mut self.traffic.routes;
-        routes.resize(routes.len().max(address + 1), None);
-        routes[address] = Some(lane);
+        routes.resize(routes.len().max(index + 1), None);
+        routes[index] = Some(lane);
         Ok(lane)
     }
 
@@ -104,7 +113,11 @@ impl Turn<'_> {
         }
         let call = if self.traffic.listener.is_some() { Call::dial(name)? } else { None };
         match call {
-            None => self.open_wire(name),
+            None => self.open_wire(name).or_else(|error| {
+                let stray = self.connections().find(|to| !to.is_greeted && to.ends_at.is_some());
+                self.close(stray.ok_or(error)?.route.lane, error);
+                self.open_wire(name)
+            }),
             Some(call) if self.traffic.name < name => self.offer(name, call),
             Some(call) => {
                 call.tell(self.traffic.name, None).or(Err(Errno::AGAIN))?;
@@ -128,6 +141,7 @@ impl Turn<'_> {
         let lane = self.open_local(name, Some((memory.clone(), Side::A)))?;
         // A peer that has just gone is found absent by the next try.
         let told = call.tell(self.traffic.name, Some(&memory)).or(Err(Errno::AGAIN));
+        self.traffic.connection(lane).ok_or(Errno::AGAIN)?.call = Some(call);
         told.map(|()| lane).inspect_err(|&error| self.close(lane, error))
     }
 
@@ -194,12 +208,14 @@ impl Turn<'_> {
         }
     }
 
-    /// Answers the calls of local peers, knocks again, and gives up on strangers.
+    /// Answers the calls of local peers, knocks again, and gives up on those that are absent.
+    #[cold]
     pub(super) fn tend(&mut self) {
         let calls = self.traffic.listener.as_mut().map(meeting::Listener::answer);
-        for (name, memory) in calls.unwrap_or_default() {
-            // A caller that is refused finds its memory closed, or knocks until its time is up.
-            let _ = self.answer(name, memory);
+        for (call, name, memory) in calls.unwrap_or_default() {
+            if self.answer(name, memory).is_ok() {
+                call.agree();
+            }
         }
         let (own, now) = (self.traffic.name, self.traffic.now);
         let mut absent = Vec::new();
@@ -214,7 +230,16 @@ impl Turn<'_> {
                     Err(_) => {}
                 }
             }
-            if !connection.is_greeted && connection.ends_at.is_some_and(|time| time <= now) {
+            let answer = connection.call.as_ref().and_then(Call::answer);
+            connection.call.take_if(|_| answer.is_some());
+            let is_late = connection.ends_at.is_some_and(|time| time <= now);
+            // Lapwing watches a peer only once it has connected.
+            if answer == Some(false)
+                || (!connection.is_greeted
+                    && (is_late
+                        || self.core.peer_is_gone(lane) == Some(true)
+                            && self.core.status(lane) == Err(Error::NotConnected)))
+            {
                 absent.push(lane);
             }
         }
@@ -266,6 +291,7 @@ impl Turn<'_> {
         let _ = self.core.destroy(lane, |completion| purged.push(completion.context));
         purged.into_iter().for_each(|id| self.end_operation(id as usize, Err(error)));
         self.traffic.lanes.retain(|&other| other != lane);
+        self.traffic.routes.iter_mut().for_each(|route| _ = route.take_if(|to| *to == lane));
         match self.traffic.number(lane) {
             Some(number) => {
                 self.traffic.retired.push(number);

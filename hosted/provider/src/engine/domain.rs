@@ -3,7 +3,7 @@
 use std::net::Ipv4Addr;
 use std::time::Instant;
 
-use lapwing::bat::{Access, Key};
+use lapwing::bat::Access;
 use rustix::time::{ClockId, Timespec, clock_gettime};
 use slab::Slab;
 
@@ -42,15 +42,14 @@ impl Domain {
     }
 
     /// Moves every endpoint on. Returns whether anything happened.
-    #[inline]
     pub(crate) fn progress(&mut self) -> bool {
         // This clock is cheap, and moves every few milliseconds.
         let tick = clock_gettime(ClockId::MonotonicCoarse);
         let (is_due, mut is_busy) = (std::mem::replace(&mut self.tick, tick) != tick, false);
-        for (_, endpoint) in self.endpoints.iter_mut().filter(|(_, endpoint)| endpoint.is_enabled) {
+        for endpoint in Self::enabled(&mut self.endpoints) {
             let mut turn = endpoint.turn(&mut self.objects);
             if is_due || turn.traffic.wired > 0 {
-                turn.poll(self.started.elapsed());
+                is_busy |= turn.poll(self.started.elapsed());
             }
             if is_due {
                 turn.tend();
@@ -87,6 +86,9 @@ impl Domain {
 
     /// Begins to close an endpoint: the program hears no more of it.
     pub(super) fn silence(&mut self, index: usize) {
+        for key in self.regions.keys() {
+            self.endpoints[index].withdraw(key);
+        }
         self.regions.count(&mut self.objects.counters);
         self.endpoints[index].traffic.bindings = Bindings::default();
     }
@@ -100,6 +102,7 @@ impl Domain {
             flushed == Err(lapwing::Error::WouldBlock)
         });
         waiting.count() == 0
+            && !traffic.operations.iter().any(|(_, operation)| operation.is_injected())
     }
 
     /// Says goodbye on UDP. Returns whether every peer there has answered.
@@ -117,6 +120,17 @@ impl Domain {
 
     fn is_bound(&self, has: impl Fn(&Bindings) -> bool) -> bool {
         self.endpoints.iter().any(|(_, endpoint)| has(&endpoint.traffic.bindings))
+    }
+
+    pub(crate) fn remove_addresses(&mut self, vector: usize, addresses: &[u64]) -> Result {
+        let vector = &mut self.objects.vectors[vector];
+        addresses.iter().try_for_each(|&address| vector.name(address).map(drop))?;
+        for (_, endpoint) in &mut self.endpoints {
+            for &address in addresses {
+                endpoint.traffic.routes.get_mut(address as usize).map(Option::take);
+            }
+        }
+        addresses.iter().try_for_each(|&address| vector.remove(address))
     }
 
     pub(crate) fn close_vector(&mut self, index: usize) -> Result {
@@ -146,6 +160,7 @@ impl Domain {
         &mut self.objects.counters[index]
     }
 
+    #[inline(always)]
     fn enabled(endpoints: &mut Slab<Box<Endpoint>>) -> impl Iterator<Item = &mut Endpoint> {
         endpoints
             .iter_mut()
@@ -168,10 +183,7 @@ impl Domain {
     }
 
     pub(crate) fn deregister(&mut self, key: u64) -> Result {
-        for (_, endpoint) in &mut self.endpoints {
-            // One that has never been enabled does not have it.
-            let _ = endpoint.transport.core.deregister(Key::from_bits(key));
-        }
+        self.endpoints.iter_mut().for_each(|(_, endpoint)| endpoint.withdraw(key));
         self.regions.remove(key)
     }
 }

@@ -1,6 +1,10 @@
 //! One libfabric endpoint, and what the program has set on it.
 
+use std::any::Any;
 use std::net::{SocketAddr, UdpSocket};
+use std::sync::Arc;
+
+use lapwing::bat::Key;
 
 use super::Name;
 use super::meeting::Listener;
@@ -28,6 +32,7 @@ pub(crate) struct Endpoint {
     pub(super) is_enabled: bool,
     pub(super) transport: Transport,
     pub(super) traffic: Traffic,
+    kept: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 /// Takes the address `name`, or any port if that has none.
@@ -44,10 +49,18 @@ impl Endpoint {
         let mut traffic = Traffic::new(name, listener, settings);
         traffic.bindings.tells_source = profile.caps & FI_SOURCE != 0;
         let (tx_always, rx_always) = (FI_COMPLETION, FI_COMPLETION);
-        Ok(Self { profile, tx_always, rx_always, is_enabled: false, transport, traffic })
+        Ok(Self {
+            profile,
+            tx_always,
+            rx_always,
+            is_enabled: false,
+            transport,
+            traffic,
+            kept: None,
+        })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn turn<'a>(&'a mut self, objects: &'a mut Objects) -> Turn<'a> {
         Turn { core: &mut self.transport.core, traffic: &mut self.traffic, objects }
     }
@@ -80,6 +93,12 @@ impl Endpoint {
         Errno::INVAL.unless(bound.is_none()).map(|()| *bound = Some(vector))
     }
 
+    /// Holds on to an object until the endpoint closes.
+    pub(crate) fn keep(&mut self, object: Arc<dyn Any + Send + Sync>) -> Result {
+        self.check_is_new()?;
+        Errno::INVAL.unless(self.kept.is_none()).map(|()| self.kept = Some(object))
+    }
+
     pub(crate) fn bind_queue(&mut self, queue: usize, flags: u64) -> Result {
         self.check_is_new()?;
         Errno::BADFLAGS.unless(flags & !(FI_SEND | FI_RECV | FI_SELECTIVE_COMPLETION) == 0)?;
@@ -107,6 +126,7 @@ impl Endpoint {
             Errno::INVAL.unless(bound.replace(counter).is_none())?;
         }
         self.traffic.bindings.counters = counters;
+        self.traffic.bindings.counted |= flags;
         Ok(())
     }
 
@@ -117,6 +137,11 @@ impl Endpoint {
         Errno::NOCQ
             .unless(bindings.tx_queue.is_some() || caps & (FI_SEND | FI_READ | FI_WRITE) == 0)?;
         Errno::NOCQ.unless(bindings.rx_queue.is_some() || caps & FI_RECV == 0)
+    }
+
+    /// Closes a region to its peers, if it has that.
+    pub(super) fn withdraw(&mut self, key: u64) {
+        let _ = self.transport.core.deregister(Key::from_bits(key));
     }
 
     pub(super) fn print_statistics(&self) {

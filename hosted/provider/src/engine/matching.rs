@@ -19,7 +19,7 @@ pub(crate) struct Pattern<Source = Option<Name>> {
 
 impl Pattern {
     /// For a message of the same queue.
-    #[inline]
+    #[inline(always)]
     fn fits(&self, head: &Head) -> bool {
         (self.tag.unwrap_or(0) ^ head.envelope.tag.unwrap_or(0)) & !self.ignore == 0
             && self.source.is_none_or(|source| source == head.source)
@@ -35,25 +35,26 @@ pub(super) struct Receive {
 }
 
 impl Receive {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(request: Request, memory: Memory) -> Self {
         Self { request, memory, share: request.has(FI_MULTI_RECV).then(Arc::default) }
     }
 
     /// The flag that gives a shared buffer back, if nothing else has a part of it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn release(self) -> u64 {
         self.share.and_then(Arc::into_inner).map_or(0, |()| FI_MULTI_RECV)
     }
 
     /// The part of a shared buffer for a message of `len` bytes, if at least `least` are then left.
-    #[inline]
-    fn split(&mut self, len: usize, least: usize) -> Option<Self> {
-        let share = self.share.clone()?;
-        (self.memory.len().checked_sub(len)? >= least.max(1)).then(|| Self {
+    #[inline(always)]
+    pub(super) fn split(&mut self, len: usize, least: usize) -> Option<Self> {
+        let share = self.share.as_ref()?;
+        self.memory.len().checked_sub(len).filter(|&rest| rest >= least.max(1))?;
+        Some(Self {
             request: self.request,
-            memory: self.memory.take_front(len),
-            share: Some(share),
+            memory: self.memory.take_front(len)?,
+            share: Some(share.clone()),
         })
     }
 }
@@ -105,16 +106,17 @@ pub(super) struct Matcher {
 }
 
 impl Matcher {
-    #[inline]
+    #[inline(always)]
     fn queues(&mut self, tag: Option<u64>) -> &mut Queues {
         &mut self.queues[usize::from(tag.is_some())]
     }
 
     /// Takes the receive for a message that has come.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take_receive(&mut self, head: &Head) -> Option<Receive> {
         let posted = &mut self.queues[usize::from(head.envelope.tag.is_some())].posted;
-        let index = posted.iter().position(|(pattern, _)| pattern.fits(head))?;
+        let fits = |(pattern, _): &(Pattern, Receive)| pattern.fits(head);
+        let index = if fits(posted.front()?) { 0 } else { posted.iter().position(fits)? };
         if let Some(part) = posted[index].1.split(head.len, self.least_room) {
             return Some(part);
         }
@@ -128,7 +130,6 @@ impl Matcher {
     }
 
     /// Finds the first unexpected message that fits, from index `first` on.
-    #[inline]
     pub(super) fn find(&mut self, pattern: &Pattern, first: usize) -> Option<(usize, Head)> {
         let mut arrivals = (first..).zip(self.queues(pattern.tag).unexpected.range(first..));
         arrivals
@@ -139,27 +140,15 @@ impl Matcher {
         self.queues(pattern.tag).unexpected.remove(index)
     }
 
-    /// Returns the unexpected messages that `receive` takes, each with its buffer, and posts what
-    /// is left of it.
-    #[inline]
-    pub(super) fn post(
-        &mut self,
-        pattern: Pattern,
-        mut receive: Receive,
-    ) -> Vec<(Receive, Arrival)> {
-        let (mut matches, mut first) = (Vec::new(), 0);
-        while let Some((index, head)) = self.find(&pattern, first)
-            && let Some(arrival) = self.take(&pattern, index)
-        {
-            let Some(part) = receive.split(head.len, self.least_room) else {
-                matches.push((receive, arrival));
-                return matches;
-            };
-            matches.push((part, arrival));
-            first = index;
-        }
+    /// Whether a receive for `pattern` has any unexpected message to look at.
+    #[inline(always)]
+    pub(super) fn has_unexpected(&mut self, pattern: &Pattern) -> bool {
+        !self.queues(pattern.tag).unexpected.is_empty()
+    }
+
+    #[inline(always)]
+    pub(super) fn post(&mut self, pattern: Pattern, receive: Receive) {
         self.queues(pattern.tag).posted.push_back((pattern, receive));
-        matches
     }
 
     pub(super) fn cancel(&mut self, context: usize) -> Option<(Pattern, Receive)> {

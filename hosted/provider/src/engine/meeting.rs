@@ -51,7 +51,7 @@ fn is_ours(socket: &OwnedFd) -> bool {
     net::sockopt::socket_peercred(socket).is_ok_and(|peer| peer.uid == rustix::process::geteuid())
 }
 
-/// A connection to a local peer, for one message.
+/// A connection to a local peer, for one message and its answer.
 pub(super) struct Call(OwnedFd);
 
 impl Call {
@@ -65,7 +65,7 @@ impl Call {
     }
 
     /// Says who is calling. Without `memory`, that is a knock.
-    pub(super) fn tell(self, caller: Name, memory: Option<&Mapping>) -> Result {
+    pub(super) fn tell(&self, caller: Name, memory: Option<&Mapping>) -> Result {
         let fds: Option<[BorrowedFd<'_>; 1]> = memory.map(|memory| [memory.as_fd()]);
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = SendAncillaryBuffer::new(&mut space);
@@ -75,6 +75,20 @@ impl Call {
         let text = caller.to_string();
         net::sendmsg(&self.0, &[IoSlice::new(text.as_bytes())], &mut control, SendFlags::NOSIGNAL)?;
         Ok(())
+    }
+
+    /// Tells the caller that its memory is in use. To refuse, drop the call.
+    pub(super) fn agree(self) {
+        // One that has only knocked is gone by now.
+        let _ = net::send(&self.0, &[1], SendFlags::NOSIGNAL);
+    }
+
+    /// Whether the peer has agreed, once that is known.
+    pub(super) fn answer(&self) -> Option<bool> {
+        match net::recv(&self.0, &mut [0], RecvFlags::empty()) {
+            Err(Raw::AGAIN) => None,
+            result => Some(result.is_ok_and(|(len, _)| len == 1)),
+        }
     }
 }
 
@@ -92,17 +106,17 @@ impl Listener {
     }
 
     /// Takes the calls that have come: who made each, and any memory that it passed.
-    pub(super) fn answer(&mut self) -> Vec<(Name, Option<OwnedFd>)> {
+    pub(super) fn answer(&mut self) -> Vec<(Call, Name, Option<OwnedFd>)> {
         let accepted = std::iter::from_fn(|| net::accept_with(&self.socket, FLAGS).ok());
         self.callers.extend(accepted.take(CALLERS - self.callers.len()).filter(is_ours));
         let mut calls = Vec::new();
-        self.callers.retain(|caller| match hear(caller) {
-            Ok(call) => {
-                calls.extend(call);
-                false
+        for caller in std::mem::take(&mut self.callers) {
+            match hear(&caller) {
+                Ok(Some((name, memory))) => calls.push((Call(caller), name, memory)),
+                Err(Raw::AGAIN) => self.callers.push(caller),
+                _ => {}
             }
-            Err(error) => error == Raw::AGAIN,
-        });
+        }
         calls
     }
 }

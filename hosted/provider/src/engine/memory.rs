@@ -11,6 +11,8 @@ use crate::error::{Errno, Result};
 
 pub(crate) const IOV_LIMIT: usize = 4;
 
+pub(super) type Copied = std::result::Result<(), Error>;
+
 /// Bytes that the program has lent.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Span {
@@ -22,7 +24,9 @@ pub(super) struct Span {
 unsafe impl Send for Span {}
 
 impl Span {
-    #[inline]
+    const NONE: Self = Self { start: NonNull::dangling(), len: 0 };
+
+    #[inline(always)]
     fn new(part: &libc::iovec) -> Result<Self> {
         let len = part.iov_len;
         let start = NonNull::new(part.iov_base.cast()).or((len == 0).then(NonNull::dangling));
@@ -45,50 +49,54 @@ impl Span {
 
 /// The buffer of one operation or region, in one or several parts.
 #[derive(Clone, Debug)]
-pub(crate) struct Memory(Parts);
-
-#[derive(Clone, Debug)]
-enum Parts {
-    One(Span),
-    Many(Box<[Span]>),
+pub(crate) struct Memory {
+    /// With several parts, it has their length and must not be followed.
+    whole: Span,
+    parts: Option<Box<[Span; IOV_LIMIT]>>,
 }
 
 impl Memory {
-    pub(super) const NONE: Self = Self(Parts::One(Span { start: NonNull::dangling(), len: 0 }));
+    pub(super) const NONE: Self = Self { whole: Span::NONE, parts: None };
 
     /// # Safety
     /// The parts stay valid until the operation completes, or the region or endpoint is closed.
     /// They are writable if it writes them, and nothing else uses a byte that it is writing.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn new(parts: &[libc::iovec]) -> Result<Self> {
-        Errno::INVAL.unless(parts.len() <= IOV_LIMIT)?;
-        Ok(Self(match parts {
-            [part] => Parts::One(Span::new(part)?),
-            _ => Parts::Many(parts.iter().map(Span::new).collect::<Result<_>>()?),
-        }))
-    }
-
-    #[inline]
-    fn parts(&self) -> &[Span] {
-        match &self.0 {
-            Parts::One(span) => std::slice::from_ref(span),
-            Parts::Many(spans) => spans,
+        match parts {
+            [] => Ok(Self::NONE),
+            [part] => Ok(Self { whole: Span::new(part)?, parts: None }),
+            _ => Self::of_several(parts),
         }
     }
 
-    #[inline]
-    pub(crate) fn len(&self) -> usize {
-        self.parts().iter().fold(0, |len: usize, part| len.saturating_add(part.len))
+    fn of_several(parts: &[libc::iovec]) -> Result<Self> {
+        Errno::INVAL.unless(parts.len() <= IOV_LIMIT)?;
+        let (mut spans, mut len) = ([Span::NONE; IOV_LIMIT], 0_usize);
+        for (span, part) in spans.iter_mut().zip(parts) {
+            (*span, len) = (Span::new(part)?, len.saturating_add(part.iov_len));
+        }
+        Ok(Self { whole: Span { len, ..spans[0] }, parts: Some(Box::new(spans)) })
     }
 
+    fn parts(&self) -> &[Span] {
+        self.parts.as_deref().map_or(std::slice::from_ref(&self.whole), |parts| parts)
+    }
+
+    #[inline(always)]
+    pub(crate) fn len(&self) -> usize {
+        self.whole.len
+    }
+
+    #[inline(always)]
     pub(super) fn address(&self) -> usize {
-        self.parts().first().map_or(0, |part| part.start.as_ptr().expose_provenance())
+        self.whole.start.as_ptr().expose_provenance()
     }
 
     /// The bytes, if they are in one part.
-    #[inline]
+    #[inline(always)]
     pub(super) fn as_slice(&self) -> Option<&[u8]> {
-        if let Parts::One(span) = &self.0 { Some(span.bytes()) } else { None }
+        self.parts.is_none().then(|| self.whole.bytes())
     }
 
     /// A copy, after `head`.
@@ -102,18 +110,33 @@ impl Memory {
 
     /// The memory itself if it is in one part, or else a copy.
     pub(super) fn lend(&self) -> Result<Bytes> {
-        if let Parts::One(span) = self.0 { Ok(Bytes::Lent(span)) } else { self.gather(&[]) }
+        if self.parts.is_none() { Ok(Bytes::Lent(self.whole)) } else { self.gather(&[]) }
     }
 
     /// Has `read` fill as much as there is of the `len` bytes from `offset`. It gets each piece,
     /// and how many bytes came before that.
-    #[inline]
+    #[inline(always)]
     pub(super) fn fill(
+        &self,
+        offset: usize,
+        len: usize,
+        mut read: impl FnMut(usize, &mut [u8]) -> Copied,
+    ) -> Copied {
+        match self.parts {
+            None if offset + len <= self.len() => {
+                read(0, &mut { self.whole }.bytes_mut()[offset..offset + len])
+            }
+            _ => self.fill_parts(offset, len, &mut read),
+        }
+    }
+
+    #[cold]
+    fn fill_parts(
         &self,
         mut offset: usize,
         len: usize,
-        mut read: impl FnMut(usize, &mut [u8]) -> std::result::Result<(), Error>,
-    ) -> std::result::Result<(), Error> {
+        read: &mut dyn FnMut(usize, &mut [u8]) -> Copied,
+    ) -> Copied {
         let mut done = 0;
         for mut part in self.parts().iter().copied() {
             let skipped = offset.min(part.len);
@@ -132,13 +155,12 @@ impl Memory {
         });
     }
 
-    /// Splits off up to `len` bytes from the start of memory in one part.
-    pub(super) fn take_front(&mut self, len: usize) -> Self {
-        let Parts::One(span) = &mut self.0 else { return self.clone() };
-        let front = Span { len: len.min(span.len), ..*span };
+    /// Splits off the first `len` bytes, if there are that many and they are in one part.
+    pub(super) fn take_front(&mut self, len: usize) -> Option<Self> {
+        let (start, rest) = (self.whole.start, self.as_slice()?.len().checked_sub(len)?);
         // SAFETY: that is at most the end of the span.
-        *span = Span { start: unsafe { span.start.add(front.len) }, len: span.len - front.len };
-        Self(Parts::One(front))
+        self.whole = Span { start: unsafe { start.add(len) }, len: rest };
+        Some(Self { whole: Span { start, len }, parts: None })
     }
 }
 

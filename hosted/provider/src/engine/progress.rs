@@ -5,12 +5,14 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Mutex, MutexGuard};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use spin::mutex::{SpinMutex, SpinMutexGuard};
+use spin::relax::Yield;
+
 use super::Domain;
-use crate::error::{Errno, Result};
+use crate::error::{Errno, Result, guard};
 
 /// How many idle calls in a row pass before each yields: with a core to itself, and with none.
 const SPINS: u32 = 512;
@@ -24,7 +26,8 @@ const LONG_NAP: Duration = Duration::from_millis(10);
 const LINGER: Duration = Duration::from_secs(2);
 
 pub(crate) struct Shared {
-    domain: Mutex<Domain>,
+    /// Unlocking is a plain store, which does not wait for a send to reach the other core.
+    domain: SpinMutex<Domain, Yield>,
     /// The program has made progress since the thread last looked.
     is_attended: AtomicBool,
     is_closed: AtomicBool,
@@ -36,7 +39,7 @@ pub(crate) struct Shared {
 impl Shared {
     pub(crate) fn new(domain: Domain) -> Self {
         Self {
-            domain: Mutex::new(domain),
+            domain: SpinMutex::new(domain),
             is_attended: AtomicBool::new(false),
             is_closed: AtomicBool::new(false),
             idle_calls: AtomicU32::new(0),
@@ -44,17 +47,16 @@ impl Shared {
         }
     }
 
-    /// After a panic, every call on the domain fails.
-    #[inline]
-    pub(crate) fn lock(&self) -> Result<MutexGuard<'_, Domain>> {
-        self.domain.lock().or(Err(Errno::OTHER))
+    #[inline(always)]
+    pub(crate) fn lock(&self) -> SpinMutexGuard<'_, Domain, Yield> {
+        self.domain.lock()
     }
 
     /// Makes progress, and then looks. [`Errno::AGAIN`] means that there was nothing to see.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll<T>(&self, look: impl FnOnce(&mut Domain) -> Result<T>) -> Result<T> {
         self.is_attended.store(true, Relaxed);
-        let mut domain = self.lock()?;
+        let mut domain = self.lock();
         let (is_busy, seen) = (domain.progress(), look(&mut domain));
         drop(domain);
         if is_busy || !matches!(seen, Err(Errno::AGAIN)) {
@@ -106,10 +108,10 @@ impl Shared {
     }
 
     pub(crate) fn close_endpoint(&self, index: usize) -> Result {
-        self.lock()?.silence(index);
+        self.lock().silence(index);
         let _ = self.wait(Some(LINGER), |domain| Errno::AGAIN.unless(domain.is_flushed(index)));
         let _ = self.wait(Some(LINGER), |domain| Errno::AGAIN.unless(domain.hang_up(index)));
-        self.lock()?.endpoints.remove(index);
+        self.lock().endpoints.remove(index);
         Ok(())
     }
 
@@ -120,7 +122,7 @@ impl Shared {
             thread::park_timeout(nap);
             nap = match self.is_attended.swap(false, Relaxed) {
                 true => LONG_NAP,
-                false if self.lock().is_ok_and(|mut domain| domain.progress()) => Duration::ZERO,
+                false if guard(|| Ok(self.lock().progress())) == Ok(true) => Duration::ZERO,
                 false => (2 * nap).clamp(SHORT_NAP, LONG_NAP),
             };
         }
@@ -129,7 +131,7 @@ impl Shared {
     pub(crate) fn close(&self, thread: thread::JoinHandle<()>) {
         self.is_closed.store(true, Relaxed);
         thread.thread().unpark();
-        // A panic there has been printed.
+        // It catches its panics.
         let _ = thread.join();
     }
 }

@@ -26,7 +26,7 @@ const TAGGED: u16 = 0x10;
 const DATA: u16 = 0x20;
 
 /// The credit that a message takes, with `len` bytes of payload, until it has been matched.
-#[inline]
+#[inline(always)]
 pub(super) fn cost(len: usize) -> u32 {
     len as u32 + 128
 }
@@ -76,7 +76,7 @@ impl Offer {
 impl Header {
     const GREETING: u64 = MAGIC as u64 | (VERSION as u64) << 32;
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn encode(self) -> (u16, [u8; HEADER]) {
         let seal = |kind: u16, Envelope { tag, data }: Envelope| {
             let flags = tag.map_or(0, |_| TAGGED) | data.map_or(0, |_| DATA);
@@ -93,7 +93,7 @@ impl Header {
         (tag, (u128::from(first) | u128::from(second) << 64).to_le_bytes())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn decode(tag: u16, bytes: [u8; HEADER]) -> Option<Self> {
         let words = u128::from_le_bytes(bytes);
         let (first, second) = (words as u64, (words >> 64) as u64);

@@ -17,13 +17,13 @@ pub(crate) struct Request {
 }
 
 impl Request {
-    #[inline]
+    #[inline(always)]
     pub(super) fn has(self, flags: u64) -> bool {
         self.flags & flags != 0
     }
 
     /// Its entry, with the `flags` that say what it was.
-    #[inline]
+    #[inline(always)]
     pub(super) fn entry(self, flags: u64) -> Entry {
         Entry { context: self.context, flags: flags | self.flags & FI_COMPLETION, ..Entry::NONE }
     }
@@ -72,7 +72,7 @@ impl Queue {
     }
 
     /// Gives `write` up to `most` entries, with the number of each, as far as the first error.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(
         &mut self,
         most: usize,
@@ -120,6 +120,8 @@ pub(super) struct Bindings {
     pub(super) tx_queue: Option<usize>,
     pub(super) rx_queue: Option<usize>,
     pub(super) counters: [Option<usize>; COUNTED.len()],
+    /// The operations that have one.
+    pub(super) counted: u64,
     /// The program wants `FI_SOURCE`.
     pub(super) tells_source: bool,
 }
@@ -138,19 +140,26 @@ pub(super) struct Reporter<'a> {
 
 impl Reporter<'_> {
     /// Counts an operation of this side, and queues its entry.
-    #[inline]
+    #[inline(always)]
     pub(super) fn complete(&mut self, entry: Entry) {
-        let kind = COUNTED.iter().position(|&kind| entry.flags & kind != 0);
-        if let Some(counter) = kind.and_then(|kind| self.bindings.counters[kind]) {
-            let Counts { succeeded, failed } = &mut self.objects.counters[counter];
-            let count = if entry.result.is_ok() { succeeded } else { failed };
-            *count = count.wrapping_add(1);
+        if entry.flags & self.bindings.counted != 0 {
+            self.count(entry.flags, entry.result.is_ok());
         }
         self.tell(entry);
     }
 
+    #[inline(never)]
+    fn count(&mut self, flags: u64, is_ok: bool) {
+        let kind = COUNTED.iter().position(|&kind| flags & kind != 0);
+        if let Some(counter) = kind.and_then(|kind| self.bindings.counters[kind]) {
+            let Counts { succeeded, failed } = &mut self.objects.counters[counter];
+            let count = if is_ok { succeeded } else { failed };
+            *count = count.wrapping_add(1);
+        }
+    }
+
     /// Queues an entry that has `FI_COMPLETION`, has failed, or gives a shared buffer back.
-    #[inline]
+    #[inline(always)]
     pub(super) fn tell(&mut self, entry: Entry) {
         let is_received = entry.flags & (FI_RECV | FI_REMOTE_WRITE) != 0;
         let queue = if is_received { self.bindings.rx_queue } else { self.bindings.tx_queue };
@@ -166,12 +175,12 @@ impl Reporter<'_> {
         queue.is_none_or(|queue| queue.entries.len() < queue.size)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn name(&self, address: u64) -> Result<Name> {
         self.objects.vectors[self.bindings.vector.ok_or(Errno::NOAV)?].name(address)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn source(&self, name: Name) -> u64 {
         let vector = self.bindings.vector.filter(|_| self.bindings.tells_source);
         let address = vector.and_then(|vector| self.objects.vectors[vector].address(name));

@@ -6,10 +6,11 @@ use lapwing::Error;
 use lapwing::domain::{Endpoint as Lane, Message};
 
 use super::matching::{Arrival, Body, Head, Receive};
+use super::memory::Copied;
 use super::protocol::{BODY, HEADER, Header, MAX_EAGER, OFFER, Offer, cost};
 use super::traffic::Turn;
 use super::transport::Core;
-use super::{Entry, Envelope, Memory, Pattern, Request};
+use super::{Entry, Envelope, MIN_CREDIT, Memory, Pattern, Request};
 use crate::abi::*;
 use crate::error::{Errno, Result};
 
@@ -21,7 +22,7 @@ pub(super) struct Pull {
 }
 
 /// The flags of an entry for a message.
-#[inline]
+#[inline(always)]
 fn kind(envelope: Envelope) -> u64 {
     let kind = if envelope.tag.is_some() { FI_TAGGED } else { FI_MSG };
     FI_RECV | kind | envelope.data.map_or(0, |_| FI_REMOTE_CQ_DATA)
@@ -29,24 +30,37 @@ fn kind(envelope: Envelope) -> u64 {
 
 /// Reads the message in hand: from its `copy` if it came in fragments, or else from the link.
 #[inline(always)]
-fn read(
-    core: &Core,
-    copy: Option<&[u8]>,
-    offset: usize,
-    into: &mut [u8],
-) -> std::result::Result<(), Error> {
+fn read(core: &Core, copy: Option<&[u8]>, offset: usize, into: &mut [u8]) -> Copied {
     let Some(copy) = copy else { return core.read(offset, into) };
     into.copy_from_slice(copy.get(offset..offset + into.len()).ok_or(Error::OutOfRange)?);
     Ok(())
 }
 
 impl Turn<'_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn receive(&mut self, pattern: Pattern, memory: Memory, request: Request) {
-        for (receive, arrival) in self.traffic.matcher.post(pattern, Receive::new(request, memory))
-        {
-            self.deliver(receive, arrival);
+        let (matcher, receive) = (&mut self.traffic.matcher, Receive::new(request, memory));
+        if matcher.has_unexpected(&pattern) {
+            self.receive_late(pattern, receive);
+        } else {
+            matcher.post(pattern, receive);
         }
+    }
+
+    /// Gives a receive the unexpected messages that it takes, and posts what is left of it.
+    #[inline(never)]
+    fn receive_late(&mut self, pattern: Pattern, mut receive: Receive) {
+        let mut first = 0;
+        while let Some((index, head)) = self.traffic.matcher.find(&pattern, first)
+            && let Some(arrival) = self.traffic.matcher.take(&pattern, index)
+        {
+            let Some(part) = receive.split(head.len, self.traffic.matcher.least_room) else {
+                return self.deliver(receive, arrival);
+            };
+            self.deliver(part, arrival);
+            first = index;
+        }
+        self.traffic.matcher.post(pattern, receive);
     }
 
     /// `FI_PEEK`, alone or with `FI_CLAIM` or `FI_DISCARD`.
@@ -93,7 +107,7 @@ impl Turn<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn entry(&mut self, request: Request, head: &Head) -> Entry {
         Entry {
             len: head.len,
@@ -109,7 +123,7 @@ impl Turn<'_> {
         self.reporter().tell(entry);
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_receive(&mut self, receive: Receive, head: &Head, result: Result) {
         let mut entry = self.entry(receive.request, head);
         entry.len = head.len.min(receive.memory.len());
@@ -145,7 +159,7 @@ impl Turn<'_> {
     }
 
     /// Gives the sender of a message its credit back, a quarter of all at a time.
-    #[inline]
+    #[inline(always)]
     fn refund(&mut self, head: &Head, cost: u32) {
         let (lane, batch) = (head.route.lane, self.traffic.settings.unexpected / 4);
         let Some(from) = self.traffic.connection(lane).filter(|from| from.route == head.route)
@@ -178,7 +192,7 @@ impl Turn<'_> {
     }
 
     /// Takes a message of a peer, or a fragment of one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&mut self, message: &Message) -> Option<()> {
         match message {
             Message { tag: BODY, .. } => self.take_body(message),
@@ -187,6 +201,7 @@ impl Turn<'_> {
         }
     }
 
+    #[inline(never)]
     fn take_body(&mut self, message: &Message) -> Option<()> {
         let pulls = &mut self.traffic.connection(message.endpoint)?.pulls;
         let memory = &pulls.front().filter(|pull| pull.len == message.total)?.receive.memory;
@@ -235,15 +250,19 @@ impl Turn<'_> {
             self.keep(Arrival { head, body: Body::Here(payload) });
             return Some(());
         };
-        let copied =
-            receive.memory.fill(0, len, |at, piece| read(self.core, copy, HEADER + at, piece));
+        let copied = receive.memory.fill(
+            0,
+            len,
+            #[inline(always)]
+            |at, piece| read(self.core, copy, HEADER + at, piece),
+        );
         self.end_receive(receive, &head, copied.map_err(Errno::from));
         self.refund(&head, cost(len));
         Some(())
     }
 
     /// Takes a message's cost from its sender's credit.
-    #[inline]
+    #[inline(always)]
     fn admit_message(
         &mut self,
         lane: Lane,
@@ -256,6 +275,7 @@ impl Turn<'_> {
         Some(Head { source: from.name, route: from.route, envelope, len })
     }
 
+    #[inline(never)]
     fn keep(&mut self, arrival: Arrival) {
         self.traffic.unexpected += u64::from(arrival.cost());
         self.traffic.matcher.keep(arrival);
@@ -267,9 +287,11 @@ impl Turn<'_> {
         let from = self.traffic.connection(lane)?;
         let was_greeted = std::mem::replace(&mut from.is_greeted, true);
         match (header, was_greeted, len) {
-            (Header::Hello(credit), false, 0) | (Header::Credit(credit), true, 0) => {
+            (Header::Hello(credit), false, 0) => {
                 from.credit = from.credit.checked_add(credit)?;
+                from.reserve = credit / 4 + MIN_CREDIT / 4;
             }
+            (Header::Credit(credit), true, 0) => from.credit = from.credit.checked_add(credit)?,
             (Header::Pull(offer), true, 0) => self.send_body(lane, offer)?,
             (Header::Long(envelope), true, OFFER) => {
                 let mut bytes = [0; OFFER];

@@ -3,6 +3,7 @@
 use lapwing::Error;
 use lapwing::domain::{Completion, Endpoint as Lane};
 
+use super::connect::{Connection, Route};
 use super::memory::Bytes;
 use super::protocol::{self, BODY, Header, MAX_EAGER, Offer, cost};
 use super::traffic::Turn;
@@ -25,16 +26,21 @@ pub(super) enum Stage {
     /// It ends with Lapwing's completion.
     Last,
     /// A long message that waits for its receive.
-    Offered(Lane, Bytes),
+    Offered { lane: Lane, bytes: Bytes, is_injected: bool },
     /// A read into a copy, for memory in several parts.
     Scatter(Memory),
     /// A write of which the peer's program is to hear next.
-    Announce(u64),
+    Announce(Route, u64),
 }
 
 impl Operation {
     pub(super) fn is_offered_on(&self, lane: Lane) -> bool {
-        matches!(self.stage, Stage::Offered(own, _) if own == lane)
+        matches!(self.stage, Stage::Offered { lane: own, .. } if own == lane)
+    }
+
+    /// Whether the program takes it for sent, though its bytes are still here.
+    pub(super) fn is_injected(&self) -> bool {
+        matches!(self.stage, Stage::Offered { is_injected: true, .. })
     }
 }
 
@@ -46,7 +52,7 @@ pub(super) struct Outgoing {
 }
 
 impl Turn<'_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn send(
         &mut self,
         to: u64,
@@ -54,65 +60,68 @@ impl Turn<'_> {
         memory: &Memory,
         request: Request,
     ) -> Result {
-        let len = memory.len();
-        let is_long = len > MAX_EAGER || request.has(FI_MATCH_COMPLETE);
-        let cost = cost(if is_long { 0 } else { len });
-        let lane = self.admit(to, len, cost)?;
+        let (len, connection) = (memory.len(), self.admit(to, memory.len())?);
+        let is_long =
+            len > MAX_EAGER || request.has(FI_MATCH_COMPLETE) || connection.is_short_of(len);
+        let (lane, cost) = (connection.route.lane, cost(if is_long { 0 } else { len }));
+        let credit = connection.credit.checked_sub(cost).ok_or(Errno::AGAIN)?;
         let kind = if envelope.tag.is_some() { FI_TAGGED } else { FI_MSG };
-        let entry = request.entry(FI_SEND | kind);
         if is_long {
-            self.offer_long(lane, envelope, memory, request, entry)?;
+            self.offer_long(lane, envelope, memory, request, FI_SEND | kind)?;
         } else {
-            self.send_eager(lane, envelope, memory, request, entry)?;
+            self.send_eager(lane, envelope, memory, request, FI_SEND | kind)?;
         }
-        self.charge(lane, len, cost);
-        Ok(())
+        self.traffic.count(lane, len);
+        self.traffic.connection(lane).ok_or(Errno::AGAIN).map(|to| to.credit = credit)
     }
 
-    /// Returns the lane for an operation of `len` bytes, if that can begin now.
-    #[inline]
-    pub(super) fn admit(&mut self, to: u64, len: usize, cost: u32) -> Result<Lane> {
+    /// Returns the connection for an operation of `len` bytes, if that can begin now.
+    #[inline(always)]
+    pub(super) fn admit(&mut self, to: u64, len: usize) -> Result<&mut Connection> {
         Errno::MSGSIZE.unless(len <= MAX_MESSAGE)?;
-        let lane = self.route(to)?;
-        let has_room = self.traffic.operations.len() < MAX_OPERATIONS;
-        let to = self.traffic.connection(lane).ok_or(Errno::AGAIN)?;
-        Errno::AGAIN.unless(has_room && to.credit >= cost && to.backlog.is_empty()).map(|()| lane)
+        Errno::AGAIN.unless(self.traffic.operations.len() < MAX_OPERATIONS)?;
+        let lane = match self.traffic.routes.get(to as usize) {
+            Some(&Some(lane)) => lane,
+            _ => self.find_route(to)?,
+        };
+        self.traffic.connection(lane).filter(|to| to.backlog.is_empty()).ok_or(Errno::AGAIN)
     }
 
-    #[inline]
-    pub(super) fn charge(&mut self, lane: Lane, len: usize, cost: u32) {
-        self.traffic.bytes[usize::from(self.traffic.number(lane).is_some())] += len as u64;
-        if let Some(connection) = self.traffic.connection(lane) {
-            connection.credit -= cost;
-        }
-    }
-
-    #[inline]
+    #[inline(always)]
     fn send_eager(
         &mut self,
         lane: Lane,
         envelope: Envelope,
         memory: &Memory,
         request: Request,
+        kind: u64,
+    ) -> Result {
+        let (tag, header) = Header::Eager(envelope).encode();
+        let is_tracked = request.has(FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE);
+        if let Some(bytes) = memory.as_slice().filter(|_| !is_tracked)
+            && is_sent(self.core.try_send(lane, tag, (&header[..], bytes)))?
+        {
+            self.reporter().complete(request.entry(kind));
+            return Ok(());
+        }
+        self.send_tracked(lane, envelope, memory, request.entry(kind))
+    }
+
+    /// Sends a short message that completes when the peer has taken it.
+    #[inline(never)]
+    fn send_tracked(
+        &mut self,
+        lane: Lane,
+        envelope: Envelope,
+        memory: &Memory,
         entry: Entry,
     ) -> Result {
         let ((tag, header), id) = (Header::Eager(envelope).encode(), self.next_id());
-        let is_tracked = request.has(FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE);
-        let sent = match memory.as_slice().map(|bytes| (&header[..], bytes)) {
-            Some(parts) if is_tracked => self.core.send_tracked(lane, tag, parts, id).map(drop),
-            Some(parts) => self.core.try_send(lane, tag, parts),
-            None => Err(Error::WouldBlock),
-        };
-        match sent {
-            Ok(()) if !is_tracked => {
-                self.reporter().complete(entry);
-                return Ok(());
-            }
-            Ok(()) => {}
-            Err(Error::WouldBlock | Error::TooBig { .. }) => {
-                later(self.core.send_buffer(lane, tag, memory.gather(&header)?, id))?;
-            }
-            Err(_) => return Err(Errno::AGAIN),
+        let sent = memory
+            .as_slice()
+            .map(|bytes| self.core.send_tracked(lane, tag, (&header[..], bytes), id));
+        if !sent.map_or(Ok(false), |sent| is_sent(sent.map(drop)))? {
+            later(self.core.send_buffer(lane, tag, memory.gather(&header)?, id))?;
         }
         self.traffic.operations.insert(Operation { entry, stage: Stage::Last });
         Ok(())
@@ -125,20 +134,17 @@ impl Turn<'_> {
         envelope: Envelope,
         memory: &Memory,
         request: Request,
-        entry: Entry,
+        kind: u64,
     ) -> Result {
         let bytes = if request.has(FI_INJECT) { memory.gather(&[])? } else { memory.lend()? };
         let offer = Offer { id: self.next_id() as u32, len: bytes.len() as u32 }.encode();
         let (tag, header) = Header::Long(envelope).encode();
-        match self.core.try_send(lane, tag, (&header[..], &offer[..])) {
-            Ok(()) => {}
-            Err(Error::WouldBlock | Error::TooBig { .. }) => {
-                let copy = Bytes::Owned([&header[..], &offer].concat());
-                later(self.core.send_buffer(lane, tag, copy, NO_OPERATION))?;
-            }
-            Err(_) => return Err(Errno::AGAIN),
+        if !is_sent(self.core.try_send(lane, tag, (&header[..], &offer[..])))? {
+            let copy = Bytes::Owned([&header[..], &offer].concat());
+            later(self.core.send_buffer(lane, tag, copy, NO_OPERATION))?;
         }
-        self.traffic.operations.insert(Operation { entry, stage: Stage::Offered(lane, bytes) });
+        let stage = Stage::Offered { lane, bytes, is_injected: request.has(FI_INJECT) };
+        self.traffic.operations.insert(Operation { entry: request.entry(kind), stage });
         Ok(())
     }
 
@@ -152,9 +158,8 @@ impl Turn<'_> {
     pub(super) fn send_body(&mut self, lane: Lane, Offer { id, len }: Offer) -> Option<()> {
         let (id, len) = (id as usize, len as usize);
         let stage = &mut self.traffic.operations.get_mut(id)?.stage;
-        let is_valid =
-            matches!(stage, Stage::Offered(own, all) if *own == lane && len <= all.len());
-        let Stage::Offered(_, mut bytes) =
+        let is_valid = matches!(stage, Stage::Offered { lane: own, bytes: all, .. } if *own == lane && len <= all.len());
+        let Stage::Offered { mut bytes, .. } =
             is_valid.then(|| std::mem::replace(stage, Stage::Last))?
         else {
             return None;
@@ -168,11 +173,11 @@ impl Turn<'_> {
         let (tag, bytes): (u16, [u8; protocol::HEADER]) = header.encode();
         let is_clear = self.traffic.connection(lane).is_some_and(|to| to.backlog.is_empty());
         let outgoing = || Outgoing { tag, bytes: Bytes::Owned(bytes.into()), operation };
-        match (is_clear && operation.is_none()).then(|| self.core.try_send(lane, tag, &bytes)) {
-            Some(Ok(())) => {}
-            None | Some(Err(Error::WouldBlock | Error::TooBig { .. })) => {
-                self.post(lane, outgoing())
-            }
+        match (is_clear && operation.is_none())
+            .then(|| is_sent(self.core.try_send(lane, tag, &bytes)))
+        {
+            Some(Ok(true)) => {}
+            None | Some(Ok(false)) => self.post(lane, outgoing()),
             // The epoch has ended, and this must not get into the next.
             Some(Err(_)) => self.hold(lane, outgoing()),
         }
@@ -227,11 +232,15 @@ impl Turn<'_> {
     }
 
     /// Takes the next step of the operation that Lapwing has completed.
+    #[inline(never)]
     pub(super) fn finish(&mut self, completion: Completion<Bytes>) {
         let id = completion.context as usize;
         let Some(operation) = self.traffic.operations.get_mut(id) else { return };
         match (std::mem::replace(&mut operation.stage, Stage::Last), completion.result) {
-            (Stage::Announce(data), Ok(())) => {
+            (Stage::Announce(route, data), Ok(())) => {
+                if self.traffic.connection(route.lane).is_none_or(|to| to.route != route) {
+                    return self.end_operation(id, Err(Errno::CONNRESET));
+                }
                 let wrote = Header::Wrote { data, len: completion.len as u32 };
                 return self.post_header(completion.endpoint, wrote, Some(id));
             }
@@ -250,7 +259,18 @@ impl Turn<'_> {
     }
 }
 
-/// Lapwing has no room, or the connection is ending and the next try makes another.
+/// Whether Lapwing has taken a message without a buffer of its own.
+#[inline(always)]
+fn is_sent(result: std::result::Result<(), Error>) -> Result<bool> {
+    match result {
+        Ok(()) => Ok(true),
+        Err(Error::WouldBlock | Error::TooBig { .. }) => Ok(false),
+        // The connection is ending, and the next try makes another.
+        Err(_) => Err(Errno::AGAIN),
+    }
+}
+
+/// Lapwing has no room, or the connection is ending.
 pub(super) fn later(queued: std::result::Result<(), (Error, Bytes)>) -> Result {
     queued.or(Err(Errno::AGAIN))
 }

@@ -68,14 +68,20 @@ impl Traffic {
     }
 
     /// The peer's number on the wire, if the lane is on UDP.
-    #[inline]
+    #[inline(always)]
     pub(super) fn number(&self, lane: Lane) -> Option<u16> {
         (lane.lane() as u16).checked_sub(self.settings.peers)
     }
 
-    #[inline]
+    #[inline(always)]
+    pub(super) fn count(&mut self, lane: Lane, len: usize) {
+        self.bytes[usize::from(self.number(lane).is_some())] += len as u64;
+    }
+
+    /// What has outlived its connection must compare the [route](Connection::route).
+    #[inline(always)]
     pub(super) fn connection(&mut self, lane: Lane) -> Option<&mut Connection> {
-        self.connections[lane.lane()].as_deref_mut().filter(|found| found.route.lane == lane)
+        self.connections[lane.lane()].as_deref_mut()
     }
 }
 
@@ -87,49 +93,61 @@ pub(super) struct Turn<'a> {
 }
 
 impl Turn<'_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn reporter(&mut self) -> Reporter<'_> {
         Reporter { objects: self.objects, bindings: &self.traffic.bindings }
     }
 
-    /// Runs the timers, reads UDP, and looks for peers that have come or gone.
-    pub(super) fn poll(&mut self, now: Duration) {
+    /// Runs the timers, reads UDP, and looks for peers that have come or gone. Returns whether
+    /// anything came.
+    #[inline(never)]
+    pub(super) fn poll(&mut self, now: Duration) -> bool {
         let Self { core, traffic, objects } = self;
         traffic.now = now;
-        core.poll(now, |core, event| Turn { core, traffic, objects }.handle(event));
+        let (packets, mut has_event) = (core.link().1.wire().received(), false);
+        core.poll(now, |core, event| {
+            Turn { core, traffic, objects }.handle(event);
+            has_event = !traffic.is_stalled;
+        });
         self.meet_strangers();
+        has_event || self.core.link().1.wire().received() != packets
     }
 
     /// Serves each connection. Returns whether anything happened.
-    #[inline]
+    #[inline(always)]
     pub(super) fn serve(&mut self) -> bool {
         let Self { core, traffic, objects } = self;
         let (mut is_busy, mut index) = (false, 0);
         while let Some(&lane) = traffic.lanes.get(index) {
             for _ in 0..BURST {
                 (traffic.matcher.is_sated, traffic.is_stalled) = (false, false);
-                let had_frame = core.poll_endpoint(lane, |core, event| {
-                    Turn { core, traffic, objects }.handle(event);
-                });
-                is_busy |= had_frame && !traffic.is_stalled;
+                let has_moved = core.poll_endpoint(
+                    lane,
+                    #[inline(always)]
+                    |core, event| {
+                        Turn { core, traffic, objects }.handle(event);
+                    },
+                );
+                is_busy |= has_moved && !traffic.is_stalled;
                 // A look at the next frame may miss the cache, and the program is waiting.
-                if !had_frame || traffic.matcher.is_sated || traffic.is_stalled {
+                if !has_moved || traffic.matcher.is_sated || traffic.is_stalled {
                     break;
                 }
             }
             index += 1;
         }
+        // Now, when every end of an epoch that a post has met has been handled.
+        if self.traffic.has_backlog {
+            self.send_backlogs();
+        }
         while let Some(completion) = self.core.completion() {
             self.finish(completion);
             is_busy = true;
         }
-        if self.traffic.has_backlog {
-            self.send_backlogs();
-        }
         is_busy
     }
 
-    #[inline]
+    #[inline(always)]
     fn handle(&mut self, event: Event) {
         match event {
             Event::Message(message) => {

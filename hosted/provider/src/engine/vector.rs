@@ -34,7 +34,7 @@ impl Vector {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn name(&self, address: u64) -> Result<Name> {
         usize::try_from(address).ok().and_then(|index| *self.names.get(index)?).ok_or(Errno::INVAL)
     }
