@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::num::NonZero;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,37 +14,49 @@ pub(crate) type Result<T = ()> = std::result::Result<T, Errno>;
 
 /// A positive `FI_E` number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Errno(pub(crate) c_int);
+pub(crate) struct Errno(NonZero<c_int>);
 
 impl Errno {
-    pub(crate) const ACCES: Self = Self(libc::EACCES);
-    pub(crate) const ADDRNOTAVAIL: Self = Self(libc::EADDRNOTAVAIL);
-    pub(crate) const AGAIN: Self = Self(libc::EAGAIN);
-    pub(crate) const BUSY: Self = Self(libc::EBUSY);
-    pub(crate) const CANCELED: Self = Self(libc::ECANCELED);
-    pub(crate) const CONNABORTED: Self = Self(libc::ECONNABORTED);
-    pub(crate) const CONNRESET: Self = Self(libc::ECONNRESET);
-    pub(crate) const HOSTUNREACH: Self = Self(libc::EHOSTUNREACH);
-    pub(crate) const INVAL: Self = Self(libc::EINVAL);
-    pub(crate) const IO: Self = Self(libc::EIO);
-    pub(crate) const MSGSIZE: Self = Self(libc::EMSGSIZE);
-    pub(crate) const NODATA: Self = Self(libc::ENODATA);
-    pub(crate) const NOMEM: Self = Self(libc::ENOMEM);
-    pub(crate) const NOMSG: Self = Self(libc::ENOMSG);
-    pub(crate) const NOPROTOOPT: Self = Self(libc::ENOPROTOOPT);
-    pub(crate) const NOSPC: Self = Self(libc::ENOSPC);
-    pub(crate) const NOSYS: Self = Self(libc::ENOSYS);
-    pub(crate) const OPNOTSUPP: Self = Self(libc::EOPNOTSUPP);
-    pub(crate) const TIMEDOUT: Self = Self(libc::ETIMEDOUT);
-    pub(crate) const OTHER: Self = Self(256);
-    pub(crate) const TOOSMALL: Self = Self(257);
-    pub(crate) const OPBADSTATE: Self = Self(258);
-    pub(crate) const AVAIL: Self = Self(259);
-    pub(crate) const BADFLAGS: Self = Self(260);
-    pub(crate) const DOMAIN: Self = Self(262);
-    pub(crate) const NOCQ: Self = Self(263);
-    pub(crate) const TRUNC: Self = Self(265);
-    pub(crate) const NOAV: Self = Self(267);
+    pub(crate) const ACCES: Self = Self::new(libc::EACCES);
+    pub(crate) const ADDRNOTAVAIL: Self = Self::new(libc::EADDRNOTAVAIL);
+    pub(crate) const AGAIN: Self = Self::new(libc::EAGAIN);
+    pub(crate) const BUSY: Self = Self::new(libc::EBUSY);
+    pub(crate) const CANCELED: Self = Self::new(libc::ECANCELED);
+    pub(crate) const CONNABORTED: Self = Self::new(libc::ECONNABORTED);
+    pub(crate) const CONNRESET: Self = Self::new(libc::ECONNRESET);
+    pub(crate) const HOSTUNREACH: Self = Self::new(libc::EHOSTUNREACH);
+    pub(crate) const INVAL: Self = Self::new(libc::EINVAL);
+    pub(crate) const IO: Self = Self::new(libc::EIO);
+    pub(crate) const MSGSIZE: Self = Self::new(libc::EMSGSIZE);
+    pub(crate) const NODATA: Self = Self::new(libc::ENODATA);
+    pub(crate) const NOMEM: Self = Self::new(libc::ENOMEM);
+    pub(crate) const NOMSG: Self = Self::new(libc::ENOMSG);
+    pub(crate) const NOPROTOOPT: Self = Self::new(libc::ENOPROTOOPT);
+    pub(crate) const NOSPC: Self = Self::new(libc::ENOSPC);
+    pub(crate) const NOSYS: Self = Self::new(libc::ENOSYS);
+    pub(crate) const OPNOTSUPP: Self = Self::new(libc::EOPNOTSUPP);
+    pub(crate) const TIMEDOUT: Self = Self::new(libc::ETIMEDOUT);
+    pub(crate) const OTHER: Self = Self::new(256);
+    pub(crate) const TOOSMALL: Self = Self::new(257);
+    pub(crate) const OPBADSTATE: Self = Self::new(258);
+    pub(crate) const AVAIL: Self = Self::new(259);
+    pub(crate) const BADFLAGS: Self = Self::new(260);
+    pub(crate) const DOMAIN: Self = Self::new(262);
+    pub(crate) const NOCQ: Self = Self::new(263);
+    pub(crate) const TRUNC: Self = Self::new(265);
+    pub(crate) const NOAV: Self = Self::new(267);
+
+    pub(crate) const fn new(number: c_int) -> Self {
+        match NonZero::new(number) {
+            Some(number) => Self(number),
+            None => Self::new(libc::EIO),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) const fn number(self) -> c_int {
+        self.0.get()
+    }
 
     /// Prints the cause, for an error whose number cannot name it.
     pub(crate) fn because(self, cause: impl Display) -> Self {
@@ -94,13 +107,13 @@ impl From<Error> for Errno {
 
 impl From<io::Error> for Errno {
     fn from(error: io::Error) -> Self {
-        error.raw_os_error().map_or_else(|| Self::INVAL.because(error), Self)
+        error.raw_os_error().map_or_else(|| Self::INVAL.because(error), Self::new)
     }
 }
 
 impl From<rustix::io::Errno> for Errno {
     fn from(error: rustix::io::Errno) -> Self {
-        Self(error.raw_os_error())
+        Self::new(error.raw_os_error())
     }
 }
 

@@ -35,7 +35,7 @@ pub(super) static TAGGED: fi_ops_tagged = fi_ops_tagged {
     injectdata: tinjectdata,
 };
 
-pub(super) const INVALID: isize = -Errno::INVAL.0 as isize;
+pub(super) const INVALID: isize = -Errno::INVAL.number() as isize;
 
 #[inline(always)]
 pub(super) fn one(buffer: Any, len: usize) -> iovec {

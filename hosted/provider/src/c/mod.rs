@@ -67,7 +67,7 @@ extern "C" fn fi_prov_ini() -> *mut fi_provider {
 fn count(call: impl FnOnce() -> Result<usize>) -> isize {
     match guard(call) {
         Ok(count) => count as isize,
-        Err(Errno(number)) => -number as isize,
+        Err(error) => -error.number() as isize,
     }
 }
 
@@ -128,7 +128,7 @@ unsafe extern "C" fn describe(
     buffer: *mut c_char,
     len: usize,
 ) -> Text {
-    let text = match Errno(error) {
+    let text = match Errno::new(error) {
         Errno::ACCES => c"the peer has no region with that key, range and rights",
         Errno::CANCELED => c"the receive was cancelled",
         Errno::CONNABORTED => c"the peer broke the protocol, or has another version",

@@ -157,7 +157,7 @@ unsafe extern "C" fn readerr(fid: Fid, out: *mut fi_cq_err_entry, _: u64) -> isi
     count(|| {
         let (own, before) = (Queue::own(fid), out.as_ref().ok_or(Errno::INVAL)?);
         let entry = own.member.domain.lock().objects.queues[own.member.id].read_error()?;
-        let err = entry.result.err().map_or(0, |error| error.0);
+        let err = entry.result.err().map_or(0, Errno::number);
         out.write(fi_cq_err_entry {
             op_context: entry.context,
             flags: entry.flags,

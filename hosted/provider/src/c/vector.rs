@@ -83,7 +83,7 @@ unsafe fn insert_each(
                 out.add(index).write(address.unwrap_or(FI_ADDR_NOTAVAIL));
             }
             if flags & FI_SYNC_ERR != 0 {
-                context.cast::<c_int>().add(index).write(address.err().map_or(0, |error| error.0));
+                context.cast::<c_int>().add(index).write(address.err().map_or(0, Errno::number));
             }
             address.is_ok()
         });
@@ -101,7 +101,7 @@ unsafe extern "C" fn insert(
     context: Any,
 ) -> c_int {
     if names.is_null() && len > 0 {
-        return -Errno::INVAL.0;
+        return -Errno::INVAL.number();
     }
     let name = |index: usize| address::read(names.byte_add(index * address::SIZE), address::SIZE);
     insert_each(fid, len, name, out, flags, context)

@@ -43,6 +43,11 @@ impl Domain {
 
     /// Moves every endpoint on. Returns whether anything happened.
     pub(crate) fn progress(&mut self) -> bool {
+        self.progress_within(0)
+    }
+
+    /// The same. First it looks up to `spins` times for a frame on shared memory.
+    pub(super) fn progress_within(&mut self, mut spins: u32) -> bool {
         // This clock is cheap, and moves every few milliseconds.
         let tick = clock_gettime(ClockId::MonotonicCoarse);
         let (is_due, mut is_busy) = (std::mem::replace(&mut self.tick, tick) != tick, false);
@@ -53,6 +58,9 @@ impl Domain {
             }
             if is_due {
                 turn.tend();
+            }
+            if turn.traffic.wired == 0 {
+                turn.await_frame(std::mem::take(&mut spins));
             }
             is_busy |= turn.serve();
         }

@@ -111,16 +111,31 @@ impl Matcher {
         &mut self.queues[usize::from(tag.is_some())]
     }
 
-    /// Takes the receive for a message that has come.
+    /// The usual case, which moves nothing: the first receive fits, and holds all of this message
+    /// and no other. [`drop_first`](Self::drop_first) then takes it.
     #[inline(always)]
+    pub(super) fn first(&mut self, head: &Head) -> Option<(Request, &mut [u8])> {
+        let (pattern, receive) = self.queues(head.envelope.tag).posted.front_mut()?;
+        let room = receive.memory.as_mut_slice()?.get_mut(..head.len)?;
+        (pattern.fits(head) && receive.share.is_none()).then_some((receive.request, room))
+    }
+
+    #[inline(always)]
+    pub(super) fn drop_first(&mut self, head: &Head) {
+        let posted = &mut self.queues(head.envelope.tag).posted;
+        // It owns nothing.
+        std::mem::forget(posted.pop_front());
+        self.is_sated = posted.is_empty();
+    }
+
+    /// Takes the receive for a message that has come.
     pub(super) fn take_receive(&mut self, head: &Head) -> Option<Receive> {
         let posted = &mut self.queues[usize::from(head.envelope.tag.is_some())].posted;
-        let fits = |(pattern, _): &(Pattern, Receive)| pattern.fits(head);
-        let index = if fits(posted.front()?) { 0 } else { posted.iter().position(fits)? };
+        let index = posted.iter().position(|(pattern, _)| pattern.fits(head))?;
         if let Some(part) = posted[index].1.split(head.len, self.least_room) {
             return Some(part);
         }
-        let (_, receive) = if index == 0 { posted.pop_front() } else { posted.remove(index) }?;
+        let (_, receive) = posted.remove(index)?;
         self.is_sated = posted.is_empty();
         Some(receive)
     }

@@ -99,6 +99,11 @@ impl Memory {
         self.parts.is_none().then(|| self.whole.bytes())
     }
 
+    #[inline(always)]
+    pub(super) fn as_mut_slice(&mut self) -> Option<&mut [u8]> {
+        self.parts.is_none().then(|| self.whole.bytes_mut())
+    }
+
     /// A copy, after `head`.
     pub(super) fn gather(&self, head: &[u8]) -> Result<Bytes> {
         let mut copy = Vec::new();

@@ -15,8 +15,10 @@ use super::Domain;
 use crate::error::{Errno, Result, guard};
 
 /// How many idle calls in a row pass before each yields: with a core to itself, and with none.
-const SPINS: u32 = 512;
-const CROWDED_SPINS: u32 = 2;
+const SPINS: u32 = 64;
+const CROWDED_SPINS: u32 = 1;
+/// How often one such call looks for a frame: for about half a microsecond.
+const PAUSES: u32 = 12;
 /// A yield that takes this long has let another thread run.
 const SWITCH: Duration = Duration::from_micros(4);
 /// The naps of a side that has had nothing to do for a while, and of the thread.
@@ -56,8 +58,12 @@ impl Shared {
     #[inline(always)]
     pub(crate) fn poll<T>(&self, look: impl FnOnce(&mut Domain) -> Result<T>) -> Result<T> {
         self.is_attended.store(true, Relaxed);
+        // A program that is spinning loses less time here than in its own loop.
+        let is_spinning =
+            (CROWDED_SPINS..self.spins.load(Relaxed)).contains(&self.idle_calls.load(Relaxed));
         let mut domain = self.lock();
-        let (is_busy, seen) = (domain.progress(), look(&mut domain));
+        let is_busy = domain.progress_within(if is_spinning { PAUSES } else { 0 });
+        let seen = look(&mut domain);
         drop(domain);
         if is_busy || !matches!(seen, Err(Errno::AGAIN)) {
             self.idle_calls.store(0, Relaxed);

@@ -123,7 +123,6 @@ impl Turn<'_> {
         self.reporter().tell(entry);
     }
 
-    #[inline(always)]
     fn end_receive(&mut self, receive: Receive, head: &Head, result: Result) {
         let mut entry = self.entry(receive.request, head);
         entry.len = head.len.min(receive.memory.len());
@@ -244,20 +243,30 @@ impl Turn<'_> {
             len,
             cost(Some(len).filter(|&len| len <= MAX_EAGER)?),
         )?;
+        let Some((request, room)) = self.traffic.matcher.first(&head) else {
+            return self.take_eager(head, copy);
+        };
+        read(self.core, copy, HEADER, room).ok()?;
+        let buffer = room.as_ptr().expose_provenance();
+        self.traffic.matcher.drop_first(&head);
+        let entry = self.entry(request, &head);
+        self.reporter().complete(Entry { buffer, ..entry });
+        self.refund(&head, cost(len));
+        Some(())
+    }
+
+    #[inline(never)]
+    fn take_eager(&mut self, head: Head, copy: Option<&[u8]>) -> Option<()> {
         let Some(receive) = self.traffic.matcher.take_receive(&head) else {
-            let mut payload = vec![0; len];
+            let mut payload = vec![0; head.len];
             read(self.core, copy, HEADER, &mut payload).ok()?;
             self.keep(Arrival { head, body: Body::Here(payload) });
             return Some(());
         };
-        let copied = receive.memory.fill(
-            0,
-            len,
-            #[inline(always)]
-            |at, piece| read(self.core, copy, HEADER + at, piece),
-        );
+        let copied =
+            receive.memory.fill(0, head.len, |at, piece| read(self.core, copy, HEADER + at, piece));
         self.end_receive(receive, &head, copied.map_err(Errno::from));
-        self.refund(&head, cost(len));
+        self.refund(&head, cost(head.len));
         Some(())
     }
 
@@ -275,7 +284,6 @@ impl Turn<'_> {
         Some(Head { source: from.name, route: from.route, envelope, len })
     }
 
-    #[inline(never)]
     fn keep(&mut self, arrival: Arrival) {
         self.traffic.unexpected += u64::from(arrival.cost());
         self.traffic.matcher.keep(arrival);

@@ -113,6 +113,16 @@ impl Turn<'_> {
         has_event || self.core.link().1.wire().received() != packets
     }
 
+    #[inline(always)]
+    pub(super) fn await_frame(&self, spins: u32) {
+        for _ in 0..spins {
+            if self.traffic.lanes.iter().any(|&lane| self.core.has_frame(lane)) {
+                return;
+            }
+            std::hint::spin_loop();
+        }
+    }
+
     /// Serves each connection. Returns whether anything happened.
     #[inline(always)]
     pub(super) fn serve(&mut self) -> bool {
