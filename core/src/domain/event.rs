@@ -153,6 +153,8 @@ pub struct Statistics {
     pub queued: u64,
     /// Messages received.
     pub received: u64,
+    /// Gets of peers that polls have answered in full. A device's answers are not counted.
+    pub answered: u64,
     /// Flushes that succeeded.
     pub flushed: u64,
     /// Calls refused for want of room in the link or the pool.

@@ -98,6 +98,7 @@ TEST(counters_count_reads_and_writes_apart) {
     node *a = OPEN(.disabled = true), *b = OPEN(.disabled = true);
     struct fid_cntr *reads = count(a, FI_READ), *writes = count(a, FI_WRITE);
     struct fid_cntr *sent = count(a, FI_SEND), *written = count(b, FI_REMOTE_WRITE);
+    struct fid_cntr *served = count(b, FI_REMOTE_READ);
     enable(a);
     enable(b);
     introduce(a, b);
@@ -118,6 +119,7 @@ TEST(counters_count_reads_and_writes_apart) {
     FINISH(a, writes, 2, 0);
     FINISH(a, sent, 0, 0);
     FINISH(b, written, 2, 0);
+    FINISH(b, served, 1, 0);
 }
 
 TEST(a_region_counts_only_writes_to_itself) {
@@ -141,11 +143,4 @@ TEST(a_region_counts_only_writes_to_itself) {
     OK(fi_close(&mr->fid));
     OK(fi_close(&other->fid));
     FINISH(b, written, 1, 0);
-}
-
-TEST(remote_reads_cannot_be_counted) {
-    node *a = OPEN(.disabled = true);
-    struct fid_cntr *counter = open_counter(a);
-    EXPECT(-FI_ENOSYS, fi_ep_bind(a->ep, &counter->fid, FI_REMOTE_READ));
-    OK(fi_close(&counter->fid));
 }

@@ -98,6 +98,7 @@ impl Domain {
             self.endpoints[index].withdraw(key);
         }
         self.regions.count(&mut self.objects.counters);
+        self.endpoints[index].count_reads(&mut self.objects);
         self.endpoints[index].traffic.bindings = Bindings::default();
     }
 
@@ -165,6 +166,7 @@ impl Domain {
     /// A counter, brought up to date.
     pub(crate) fn counter(&mut self, index: usize) -> &mut Counts {
         self.regions.count(&mut self.objects.counters);
+        Self::enabled(&mut self.endpoints).for_each(|of| of.count_reads(&mut self.objects));
         &mut self.objects.counters[index]
     }
 

@@ -32,6 +32,8 @@ pub(crate) struct Endpoint {
     pub(super) is_enabled: bool,
     pub(super) transport: Transport,
     pub(super) traffic: Traffic,
+    /// How many of its peers' reads have been counted.
+    reads: u64,
     kept: Option<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -56,6 +58,7 @@ impl Endpoint {
             is_enabled: false,
             transport,
             traffic,
+            reads: 0,
             kept: None,
         })
     }
@@ -119,7 +122,6 @@ impl Endpoint {
 
     pub(crate) fn bind_counter(&mut self, counter: usize, flags: u64) -> Result {
         self.check_is_new()?;
-        Errno::NOSYS.unless(flags & FI_REMOTE_READ == 0)?;
         Errno::BADFLAGS.unless(COUNTED.iter().fold(flags, |rest, kind| rest & !kind) == 0)?;
         let mut counters = self.traffic.bindings.counters;
         for (bound, _) in counters.iter_mut().zip(COUNTED).filter(|(_, kind)| flags & kind != 0) {
@@ -137,6 +139,16 @@ impl Endpoint {
         Errno::NOCQ
             .unless(bindings.tx_queue.is_some() || caps & (FI_SEND | FI_READ | FI_WRITE) == 0)?;
         Errno::NOCQ.unless(bindings.rx_queue.is_some() || caps & FI_RECV == 0)
+    }
+
+    /// Moves its peers' reads so far to the program's counter.
+    pub(super) fn count_reads(&mut self, objects: &mut Objects) {
+        let reads = self.transport.core.statistics().answered;
+        let new = reads - std::mem::replace(&mut self.reads, reads);
+        if let Some(counter) = self.traffic.bindings.remote_reads() {
+            let count = &mut objects.counters[counter].succeeded;
+            *count = count.wrapping_add(new);
+        }
     }
 
     /// Closes a region to its peers, if it has that.

@@ -111,7 +111,8 @@ pub(crate) struct Objects {
 }
 
 /// The operations that a counter can be bound for, in the order of [`Bindings::counters`].
-pub(super) const COUNTED: [u64; 5] = [FI_SEND, FI_RECV, FI_READ, FI_WRITE, FI_REMOTE_WRITE];
+pub(super) const COUNTED: [u64; 6] =
+    [FI_SEND, FI_RECV, FI_READ, FI_WRITE, FI_REMOTE_READ, FI_REMOTE_WRITE];
 
 /// The objects that an endpoint is bound to.
 #[derive(Debug, Default)]
@@ -127,6 +128,10 @@ pub(super) struct Bindings {
 }
 
 impl Bindings {
+    pub(super) fn remote_reads(&self) -> Option<usize> {
+        self.counters[COUNTED.len() - 2]
+    }
+
     pub(super) fn remote_writes(&self) -> Option<usize> {
         self.counters[COUNTED.len() - 1]
     }

@@ -22,6 +22,7 @@ macro_rules! on_every_link {
 mod access;
 mod device;
 mod focus;
+mod joining;
 mod large;
 mod lifecycle;
 mod links;

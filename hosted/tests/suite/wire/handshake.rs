@@ -63,6 +63,19 @@ fn another_mtu_is_reported_by_both_until_one_restarts() {
 }
 
 #[test]
+fn a_new_endpoint_does_not_inherit_the_mismatch_of_the_last() {
+    let mut pair = Pair::new(Setup::default());
+    pair.restart_b(Setup { mtu: 200, ..Setup::default() });
+    pair.run(ms(2000));
+    pair.b.lose(|_| true);
+    pair.run(ms(100));
+    pair.a.domain.destroy(pair.a.endpoints[0], drop).unwrap();
+    pair.a.endpoints[0] = pair.a.domain.create(0).unwrap();
+    pair.run(ms(100));
+    assert_eq!(pair.a.status(), Err(Error::NotConnected));
+}
+
+#[test]
 fn an_ack_from_an_old_epoch_completes_nothing() {
     let mut pair = Pair::connected(Setup::default());
     pair.b.lose(|_| true);
