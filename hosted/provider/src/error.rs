@@ -73,11 +73,17 @@ impl Errno {
 
 static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
 
+/// Fails once any call has panicked.
+#[inline(always)]
+pub(crate) fn check_is_sound() -> Result {
+    Errno::OTHER.unless(!HAS_PANICKED.load(Relaxed))
+}
+
 /// Runs `call`, and turns a panic into an error. Every later call fails too, as the panic may have
 /// left a domain half changed.
 #[inline(always)]
 pub(crate) fn guard<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
-    Errno::OTHER.unless(!HAS_PANICKED.load(Relaxed))?;
+    check_is_sound()?;
     catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|_| {
         HAS_PANICKED.store(true, Relaxed);
         Err(Errno::OTHER)

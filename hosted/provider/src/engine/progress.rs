@@ -12,7 +12,7 @@ use spin::mutex::{SpinMutex, SpinMutexGuard};
 use spin::relax::Yield;
 
 use super::Domain;
-use crate::error::{Errno, Result, guard};
+use crate::error::{Errno, Result, check_is_sound, guard};
 
 /// How many idle calls in a row pass before each yields: with a core to itself, and with none.
 const SPINS: u32 = 64;
@@ -62,6 +62,8 @@ impl Shared {
         let is_spinning =
             (CROWDED_SPINS..self.spins.load(Relaxed)).contains(&self.idle_calls.load(Relaxed));
         let mut domain = self.lock();
+        // After a panic on another thread, the program may free the buffers that it has posted.
+        check_is_sound()?;
         let is_busy = domain.progress_within(if is_spinning { PAUSES } else { 0 });
         let seen = look(&mut domain);
         drop(domain);
