@@ -54,6 +54,19 @@ pub enum Error {
     Exhausted,
     /// The name is not of the form `a.b.c.d.e.t`.
     BadName,
+    /// A part could not be built.
+    Config(ConfigError),
+}
+
+/// The error of a call that had been given something to keep, and hands that back.
+///
+/// `?` turns it into an [`Error`], and drops the value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Returned<T> {
+    /// Why the call was refused.
+    pub error: Error,
+    /// What it had been given.
+    pub value: T,
 }
 
 /// Why an access to registered memory is not allowed.
@@ -97,6 +110,13 @@ pub struct Reset {
     /// How many messages of that epoch the peer is known to have consumed. Later ones may or may
     /// not have arrived. A [`Receiver`](crate::channel::Receiver) sends none, and reports 0.
     pub confirmed: u64,
+}
+
+impl Reset {
+    /// For a driver to report an end of its own, such as one by [`Cause::Device`].
+    pub const fn new(cause: Cause, confirmed: u64) -> Self {
+        Self { cause, confirmed }
+    }
 }
 
 /// What ended an epoch.
@@ -180,17 +200,33 @@ pub enum ConfigError {
     Align,
     /// A ring's size is not a multiple of the line size, from four times the alignment to 1 GiB.
     RingSize,
-    /// There are over 65,535 SCBs or groups or 65,536 keys, no SCBs, or more bounce buffers than
-    /// SCBs.
+    /// There are over 65,535 SCBs or groups or 65,536 keys, no SCBs or flush groups, or more bounce
+    /// buffers than SCBs.
     Count,
     /// A pool's page size is not a power of two, or one of its buffers is over 1 GiB.
     BufferSize,
     /// The memory is smaller than the configuration needs.
     TooSmall {
-        /// How many bytes, slots or groups it takes.
+        /// How many bytes it takes.
         needed: usize,
     },
-    /// A wire's longest packet is not from 76 to 65,535 bytes.
+    /// The pool has too few SCBs, or has been lent too few slots for its SCBs.
+    TooFewScbs {
+        /// How many it takes.
+        needed: usize,
+    },
+    /// The storage has fewer lanes than the link.
+    TooFewLanes {
+        /// How many it takes.
+        needed: usize,
+    },
+    /// The link, or the device's copy of a BAT, has room for too few keys.
+    TooFewKeys {
+        /// How many it takes.
+        needed: usize,
+    },
+    /// A wire's longest packet is not from 76 to 65,535 bytes, or exceeds the immediate areas of
+    /// its link's pool.
     Mtu,
     /// The nodes or lanes of a link do not ascend.
     Order,
@@ -223,6 +259,31 @@ impl From<Refusal> for Error {
     }
 }
 
+impl From<ConfigError> for Error {
+    fn from(error: ConfigError) -> Self {
+        Self::Config(error)
+    }
+}
+
+impl<T> From<Returned<T>> for Error {
+    fn from(returned: Returned<T>) -> Self {
+        returned.error
+    }
+}
+
+// The value may be a buffer of gigabytes.
+impl<T> fmt::Debug for Returned<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Returned").field("error", &self.error).finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Display for Returned<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -232,7 +293,7 @@ impl fmt::Display for Error {
             Self::BufferTooSmall { needed } => write!(f, "the message needs {needed} bytes"),
             Self::OutOfRange => OutOfRange.fmt(f),
             Self::Mismatch(mismatch) => mismatch.fmt(f),
-            Self::Closed => f.write_str("the peer closed the channel"),
+            Self::Closed => f.write_str("the peer closed the link"),
             Self::Unreachable => f.write_str("the peer is unreachable"),
             Self::Stale => f.write_str("the handle is stale"),
             Self::InUse => f.write_str("already in use"),
@@ -241,6 +302,7 @@ impl fmt::Display for Error {
             Self::BadName => f.write_str("a name is six numbers, as in 1.0.0.3.1.0"),
             Self::Unmapped => f.write_str("the device cannot reach the memory"),
             Self::Exhausted => f.write_str("the table is full, or the budget is spent"),
+            Self::Config(error) => error.fmt(f),
             Self::Reset(reset) => reset.cause.fmt(f),
             Self::Violation(violation) => Cause::Violation(*violation).fmt(f),
         }
@@ -251,7 +313,7 @@ impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Peer => f.write_str("the peer restarted or reset the link"),
-            Self::Local => f.write_str("this side reset the channel"),
+            Self::Local => f.write_str("this side reset the link"),
             Self::Device => f.write_str("the device failed"),
             Self::Violation(violation) => write!(f, "the peer broke the protocol: {violation}"),
         }
@@ -310,12 +372,15 @@ impl fmt::Display for ConfigError {
             Self::Line => "the line size must be a power of two from 8 to 128",
             Self::Align => "the alignment must be a power of two from 8 to the line size",
             Self::RingSize => "a ring must be whole lines, from four times the alignment to 1 GiB",
-            Self::Count => "a count is over 65535, or a pool has no SCBs or fewer than buffers",
+            Self::Count => "a count is 0 or over 65535, or a pool has more buffers than SCBs",
             Self::BufferSize => "the page size must be a power of two, and a buffer at most 1 GiB",
-            Self::TooSmall { needed } => {
-                return write!(f, "the memory must hold at least {needed}");
+            Self::TooSmall { needed } => return write!(f, "the memory must hold {needed} bytes"),
+            Self::TooFewScbs { needed } => return write!(f, "the pool needs {needed} SCBs"),
+            Self::TooFewLanes { needed } => return write!(f, "the storage needs {needed} lanes"),
+            Self::TooFewKeys { needed } => {
+                return write!(f, "there must be room for {needed} keys");
             }
-            Self::Mtu => "the MTU must be from 76 to 65535",
+            Self::Mtu => "the MTU must be from 76 to 65535, and fit an SCB's immediate area",
             Self::Order => "the nodes or lanes must ascend",
             Self::Taken => "the storage is already in use",
             Self::CacheLine { size } => {
@@ -327,5 +392,6 @@ impl fmt::Display for ConfigError {
 }
 
 impl core::error::Error for Error {}
+impl<T> core::error::Error for Returned<T> {}
 impl core::error::Error for Refusal {}
 impl core::error::Error for ConfigError {}

@@ -31,7 +31,7 @@
 //!
 //! a.send(7, b"hello")?;
 //! let mut buffer = [0; 16];
-//! assert_eq!(b.recv_into(&mut buffer)?, (7, 5));
+//! assert_eq!(b.recv(&mut buffer)?, (7, 5));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
@@ -78,7 +78,7 @@ mod sync;
 #[cfg(feature = "cas")]
 mod time;
 
-pub use error::{Cause, ConfigError, Error, Field, Mismatch, Refusal, Reset, Violation};
+pub use error::{Cause, ConfigError, Error, Field, Mismatch, Refusal, Reset, Returned, Violation};
 
 // The derives require the same of all that these contain.
 #[cfg(feature = "defmt")]

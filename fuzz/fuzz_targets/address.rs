@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use arbitrary::Arbitrary;
 use lapwing::Error;
-use lapwing::link::nic::{Address, AddressVector, Budget, Fifos, Geometry, Name, Peer, Receive};
+use lapwing::link::nic::{Address, AddressVector, Budget, Fifos, Geometry, Lane, Name, Receive};
 use lapwing_fuzz::Script;
 
 const LANES: usize = 6;
@@ -159,7 +159,7 @@ impl Model {
 
     fn insert(
         &self,
-        vector: &mut AddressVector<[Peer; LANES]>,
+        vector: &mut AddressVector<[Lane; LANES]>,
         lanes: &mut [Option<Address>],
         first: u32,
         count: u32,
@@ -186,7 +186,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
     let process = input.nodes.1 % model.processes;
     let budget = Budget::new(model.geometry, 0, process as u16).unwrap();
     let (mut transmit, mut receive) = (Vec::new(), Vec::new());
-    let mut vector = AddressVector::new(model.geometry, [const { Peer::new() }; LANES]);
+    let mut vector = AddressVector::new(model.geometry, [const { Lane::new() }; LANES]);
     let mut lanes = [None; LANES + 1];
 
     for step in input.script.0 {

@@ -91,7 +91,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
             Step::Poll => _ = victim.poll(1),
             Step::Drain => {
                 for _ in 0..3 {
-                    while peer.recv().is_ok() {}
+                    while peer.recv_frame().is_ok() {}
                     victim.poll(0);
                 }
             }

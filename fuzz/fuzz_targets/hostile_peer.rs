@@ -129,7 +129,7 @@ fn send(end: &mut impl Produce, call: &Call) {
 
 fn recv(end: &mut impl Consume, call: &Call, max: usize) {
     match call {
-        Call::Recv => check(end.recv_into(&mut vec![0; max]).map(drop), u64::MAX),
+        Call::Recv => check(end.recv(&mut vec![0; max]).map(drop), u64::MAX),
         Call::Arm(_) => _ = end.arm_recv(),
         _ => {}
     }
@@ -171,7 +171,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
         let arrived = (0..10).find_map(|_| {
             window.accesses.set(0);
             victim();
-            peer.recv().map(|frame| frame.tag()).ok()
+            peer.recv_frame().map(|frame| frame.tag()).ok()
         });
         assert_eq!(arrived, Some(2), "no recovery");
     };

@@ -31,7 +31,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
     for step in input.traffic {
         match step {
             Some(len) => waiting += u64::from(a.send(0, &payload(0, len.into())).is_ok()),
-            None => waiting -= u64::from(b.recv().is_ok()),
+            None => waiting -= u64::from(b.recv_frame().is_ok()),
         }
     }
     b.acknowledge();

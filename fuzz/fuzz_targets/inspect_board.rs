@@ -10,7 +10,7 @@ use std::os::unix::fs::FileExt;
 use arbitrary::Arbitrary;
 use lapwing::bat::Access;
 use lapwing::domain::{self, Domain, Storage};
-use lapwing::link::nic::{self, AddressVector, Peer, Platform};
+use lapwing::link::nic::{self, AddressVector, Lane, Platform};
 use lapwing_fuzz::payload;
 use lapwing_hosted::fake::{Board, Device, DmaBuffer, FakeNic, NicPort};
 
@@ -39,7 +39,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
     let ports = [0, 1].map(|node| NicPort::new(&board, node).unwrap());
     let [mut a, mut b] = [0, 1].map(|node: usize| {
         let geometry = ports[node].budget().geometry();
-        let mut addresses = AddressVector::new(geometry, vec![Peer::new()]);
+        let mut addresses = AddressVector::new(geometry, vec![Lane::new()]);
         addresses.insert(geometry.address(1 - node as u32, 0).unwrap()).unwrap();
         // A fixed incarnation, so that an input always does the same.
         let link = ports[node].link_with(addresses, nic::Config::new(1)).unwrap();

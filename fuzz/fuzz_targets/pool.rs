@@ -57,7 +57,7 @@ impl<'a> Held<'a> {
 
     /// Takes an SCB that has just been allocated.
     fn add(&mut self, scb: Scb<'a>, len: usize) {
-        assert_eq!(scb.payload().len(), len);
+        assert_eq!(scb.len(), len);
         let (asked, bounced) = (scb.ack_requested(), scb.placement() == Placement::Bounce);
         self.mark(scb);
         let (scbs, buffers) = self.free();
@@ -69,8 +69,8 @@ impl<'a> Held<'a> {
 
     fn mark(&mut self, mut scb: Scb<'a>) {
         self.made += 1;
-        let bytes = payload(self.made, scb.payload().len() + 4).split_off(4);
-        scb.payload_mut().copy_from_slice(&bytes);
+        let bytes = payload(self.made, scb.len() + 4).split_off(4);
+        scb.copy_from_slice(&bytes);
         self.scbs.push((scb, bytes));
     }
 
@@ -125,8 +125,8 @@ libfuzzer_sys::fuzz_target!(|input: ([u8; 5], Vec<Step>)| {
                 let Some((mut scb, bytes)) = held.take(index) else { continue };
                 let expected = held.room(len.into()).map(drop);
                 assert_eq!(pool.attach(&mut scb, len.into()), expected);
-                assert_eq!(scb.payload().len(), expected.map_or(bytes.len(), |()| len.into()));
-                assert!(scb.payload().iter().zip(&bytes).all(|(now, before)| now == before));
+                assert_eq!(scb.len(), expected.map_or(bytes.len(), |()| len.into()));
+                assert!(scb.iter().zip(&bytes).all(|(now, before)| now == before));
                 held.mark(scb);
             }
             Step::Release(index) | Step::Drop(index) => {
@@ -146,6 +146,6 @@ libfuzzer_sys::fuzz_target!(|input: ([u8; 5], Vec<Step>)| {
             }
             Step::Count => assert_eq!((pool.available(), pool.available_buffers()), held.free()),
         }
-        assert!(held.scbs.iter().all(|(scb, bytes)| scb.payload() == bytes), "payloads overlap");
+        assert!(held.scbs.iter().all(|(scb, bytes)| scb[..] == *bytes), "payloads overlap");
     }
 });

@@ -80,8 +80,7 @@ libfuzzer_sys::fuzz_target!(|input: (Sizes, u32, Vec<Step>)| {
             }
             Step::Recv { room } => {
                 let mut buffer = vec![0; length(room)];
-                let found =
-                    rx.recv_into(&mut buffer).map(|(tag, len)| (tag, buffer[..len].to_vec()));
+                let found = rx.recv(&mut buffer).map(|(tag, len)| (tag, buffer[..len].to_vec()));
                 let expected = match model.front().map(|front| front.1.len()) {
                     Some(needed) if needed > buffer.len() => Err(Error::BufferTooSmall { needed }),
                     _ => model.pop_front().ok_or(Error::WouldBlock),
@@ -93,7 +92,7 @@ libfuzzer_sys::fuzz_target!(|input: (Sizes, u32, Vec<Step>)| {
                 assert_eq!(rx.has_message(), !drained);
                 let Some((tag, bytes)) = model.front() else { continue };
                 let (frame, offset, mut part) =
-                    (rx.recv().unwrap(), length(offset), vec![0; len.into()]);
+                    (rx.recv_frame().unwrap(), length(offset), vec![0; len.into()]);
                 assert_eq!((frame.tag(), frame.len()), (*tag, bytes.len()));
                 let read = frame.read(offset, &mut part).ok();
                 assert_eq!(read.map(|()| &part[..]), bytes.get(offset..offset + part.len()));

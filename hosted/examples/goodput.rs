@@ -82,7 +82,7 @@ fn transfer<L: Link>(
 ) -> Result<(), Error> {
     let (to_b, mut received) = (a.create(0)?, 0);
     b.create(0)?;
-    a.send_buffer(to_b, 0, vec![0xA5; len], 0).map_err(|(error, _)| error)?;
+    a.send_buffer(to_b, 0, vec![0xA5; len], 0)?;
     loop {
         let deadlines = [&mut a, &mut b].map(|domain| {
             domain.poll(network.now(), |_, event| {

@@ -42,6 +42,11 @@ impl Bell {
         self.ringer.is_some()
     }
 
+    /// The longest sleep if it cannot ring.
+    pub(crate) fn poll_interval(&self) -> Duration {
+        self.mapping.poll_interval
+    }
+
     /// A count of the rings so far, if they can be heard.
     pub(crate) fn rings(&self) -> Option<u32> {
         Some(self.word()?.load(Ordering::Acquire))

@@ -21,16 +21,15 @@ pub type Receiver<W = Mapping> = Blocking<channel::Receiver<W, Futex>>;
 /// A channel or one of its halves, with calls that wait for the peer, for room and for messages.
 ///
 /// A call spins for some tens of microseconds and then sleeps; a [polling](Config::polling) side
-/// yields instead. A peer that is firmware cannot ring a futex, and is looked at every 20 ms or
-/// sooner. [`get_mut`](Self::get_mut) has the calls that never wait.
+/// yields instead. A peer that is firmware cannot ring a futex, and is looked at
+/// [at intervals](Mapping::with_poll_interval). [`get_mut`](Self::get_mut) has the calls that never wait.
 ///
 /// # Errors
 ///
 /// | Error | Meaning |
 /// |---|---|
 /// | [`TimedOut`](Error::TimedOut) | The [time limit](Self::set_timeout) passed |
-/// | [`PeerDied`](Error::PeerDied) | The peer's process ended, noticed within about 100 ms |
-/// | [`Channel`](Error::Channel) | An [error of the channel](channel#errors) other than "try later" |
+/// | [`Transport`](Error::Transport) | An [error of the channel](channel#errors) other than "try later"; or [`Unreachable`](lapwing::Error::Unreachable) within about 100 ms of the end of the peer's process, until a new peer starts or this side resets |
 #[derive(Debug)]
 pub struct Blocking<T> {
     end: T,
@@ -42,7 +41,7 @@ impl<W: Window + Clone + Borrow<Mapping>> Channel<W> {
     /// [`Trusted`](lapwing::port::Trusted) one. The process id becomes the side's owner.
     ///
     /// # Errors
-    /// [`Error::SideTaken`] or [`Error::Config`], which leave the region untouched; or
+    /// [`Error::SideTaken`] or a [`ConfigError`](lapwing::ConfigError), which leave the region untouched; or
     /// [`Error::Io`] if the file cannot be opened again through `/proc` and locked.
     pub fn new(window: W, config: Config) -> Result<Self, Error> {
         let bell = Futex::new(window.borrow(), config.side())?;
@@ -151,23 +150,23 @@ impl<T: Produce> Blocking<T> {
 }
 
 impl<T: Consume> Blocking<T> {
-    /// Waits for a message, and [lends](Consume::recv) it in place.
+    /// Waits for a message, and [lends](Consume::recv_frame) it in place.
     ///
     /// # Errors
     /// See [`Blocking`](Blocking#errors). A peer that takes a message back causes `WouldBlock`.
     #[inline(always)]
-    pub fn recv(&mut self) -> Result<Frame<'_, T::Window, T::Doorbell>, Error> {
+    pub fn recv_frame(&mut self) -> Result<Frame<'_, T::Window, T::Doorbell>, Error> {
         self.waiter.until_message(&mut self.end)?;
-        Ok(self.end.recv()?)
+        Ok(self.end.recv_frame()?)
     }
 
-    /// Waits for a message, [copies](Consume::recv_into) it, and returns its tag and length.
+    /// Waits for a message, [copies](Consume::recv) it, and returns its tag and length.
     ///
     /// # Errors
-    /// As for [`recv`](Self::recv).
+    /// As for [`recv_frame`](Self::recv_frame).
     #[inline(always)]
-    pub fn recv_into(&mut self, buffer: &mut [u8]) -> Result<(u32, usize), Error> {
+    pub fn recv(&mut self, buffer: &mut [u8]) -> Result<(u32, usize), Error> {
         self.waiter.until_message(&mut self.end)?;
-        Ok(self.end.recv_into(buffer)?)
+        Ok(self.end.recv(buffer)?)
     }
 }

@@ -2,23 +2,19 @@
 
 use std::io;
 
-use lapwing::ConfigError;
 use lapwing::channel::Side;
+use lapwing::{ConfigError, Returned};
 
 /// Why a mapping or a blocking call failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The channel or domain refused the call, for a reason that waiting does not cure.
+    /// The core refused the call, for a reason that waiting does not cure.
     #[error(transparent)]
-    Channel(#[from] lapwing::Error),
+    Transport(#[from] lapwing::Error),
     /// The time limit passed. Nothing was sent or received.
     #[error("timed out")]
     TimedOut,
-    /// The peer's process ended without closing the channel. That lasts until a new peer starts or
-    /// this side resets.
-    #[error("the peer process died")]
-    PeerDied,
     /// Another handle, in this process or another, has that side of the region.
     #[error("side {0:?} of the region is in use")]
     SideTaken(Side),
@@ -35,12 +31,21 @@ pub enum Error {
     /// The file holds something other than the channel or board asked for. It was not changed.
     #[error("the file holds something other than a Lapwing region")]
     NotARegion,
-    /// The layout is invalid, or does not fit the mapping.
-    #[error(transparent)]
-    Config(#[from] ConfigError),
     /// A system call failed, or a range cannot be mapped.
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+impl From<ConfigError> for Error {
+    fn from(error: ConfigError) -> Self {
+        Self::Transport(error.into())
+    }
+}
+
+impl<T> From<Returned<T>> for Error {
+    fn from(returned: Returned<T>) -> Self {
+        Self::Transport(returned.error)
+    }
 }
 
 /// An error for a range or a file that cannot be mapped.

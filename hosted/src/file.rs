@@ -13,31 +13,38 @@ use rustix::fs::{FallocateFlags, MemfdFlags, SealFlags};
 use crate::error::invalid;
 use crate::{Error, Mapping, MemoryKind};
 
-/// The part of a file that holds a region. The default is all of it.
+/// The part of a file that holds a region.
 ///
 /// Giving an offset or a size vouches for the range: whatever it holds may be overwritten.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Range {
     /// Where the region starts: a multiple of 4. The default is 0.
     pub offset: Option<u64>,
     /// Its size in bytes. The default is the rest of the file.
     pub size: Option<usize>,
+    /// The size if none is given, and the file has nothing there.
+    pub default_size: usize,
 }
 
 impl Range {
     /// `size` bytes at `offset`.
     pub const fn new(offset: u64, size: usize) -> Self {
-        Self { offset: Some(offset), size: Some(size) }
+        Self { offset: Some(offset), size: Some(size), default_size: size }
+    }
+
+    /// All of the file, which gets `default_size` bytes if it is new.
+    pub const fn whole(default_size: usize) -> Self {
+        Self { offset: None, size: None, default_size }
     }
 }
 
 impl Mapping {
     /// Maps `range` of a regular file or a character device. Both sides call this, in any order.
     ///
-    /// A file that does not exist is created with mode 0600. If the range has no size and the file
-    /// has nothing there, it gets `default_size` bytes. A regular file grows to hold the range, and
-    /// never shrinks. A device is never resized, needs a size, and is [`MemoryKind::Device`].
+    /// A file that does not exist is created with mode 0600. A regular file grows to hold the
+    /// range, and never shrinks. A device is never resized, needs a size, and is
+    /// [`MemoryKind::Device`].
     ///
     /// ```
     /// use lapwing::port::Window;
@@ -45,18 +52,18 @@ impl Mapping {
     /// # let folder = tempfile::tempdir()?;
     /// # let (link, notes) = (folder.path().join("link"), folder.path().join("notes.txt"));
     ///
-    /// assert_eq!(Mapping::open(&link, Range::default(), 65536)?.size(), 65536);
+    /// assert_eq!(Mapping::open(&link, Range::whole(65536))?.size(), 65536);
     ///
     /// std::fs::write(&notes, "not a region")?;
-    /// assert!(matches!(Mapping::open(&notes, Range::default(), 65536), Err(Error::NotARegion)));
+    /// assert!(matches!(Mapping::open(&notes, Range::whole(65536)), Err(Error::NotARegion)));
     /// # Ok::<(), Error>(())
     /// ```
     ///
     /// # Errors
     /// [`Error::NotARegion`] if nothing vouches for the range and the file is neither empty nor a
     /// region; [`Error::Io`] otherwise.
-    pub fn open(path: impl AsRef<Path>, range: Range, default_size: usize) -> Result<Self, Error> {
-        let offset = range.offset.unwrap_or(0);
+    pub fn open(path: impl AsRef<Path>, range: Range) -> Result<Self, Error> {
+        let (offset, default_size) = (range.offset.unwrap_or(0), range.default_size);
         Self::check_range(offset, range.size.unwrap_or(default_size))?;
         let file = open(path.as_ref(), OpenOptions::new().write(true).create(true).mode(0o600))?;
         if !file.metadata()?.is_file() {
@@ -67,7 +74,7 @@ impl Mapping {
         // Two sides that start at once need no lock: they write the same bytes, and only ever grow
         // the file. It is marked before it grows, so it never looks like someone else's.
         let len = file.metadata()?.len();
-        if range == Range::default() {
+        if range == Range::whole(default_size) {
             match len {
                 0 => file.write_all_at(&MAGIC, 0)?,
                 _ if !is_region(&file)? => return Err(Error::NotARegion),

@@ -3,19 +3,18 @@
 use std::os::fd::{AsFd, BorrowedFd};
 
 use lapwing::channel::Channel;
-use lapwing::link::nic::{Peers, Platform};
-use lapwing::link::reliable::Lanes;
-use lapwing::link::{Datagram, Link, Nic, Peer, Reliable, Shm};
-use lapwing::port::{Serial, Window};
+use lapwing::link::nic::{self, Platform};
+use lapwing::link::{Datagram, Lanes, Link, Nic, Reliable, Shm, datagram, reliable};
+use lapwing::port::Window;
 use rustix::event::epoll::EventFlags;
 
 use crate::Futex;
 use crate::bell::Bell;
 use crate::fake::{FakeExchange, NicPort};
-use crate::wire::{Tty, Udp};
+use crate::wire::Udp;
 
 /// A link that a host can sleep on: [`Shm`] on hosted channels, [`Reliable`] on [`Udp`] or a
-/// [`Tty`], [`Datagram`] on a [`FakeExchange`], [`Nic`] on a [`NicPort`], or a pair of such. It is
+/// `Tty`, [`Datagram`] on a [`FakeExchange`], [`Nic`] on a [`NicPort`], or a pair of such. It is
 /// sealed.
 #[expect(private_bounds, reason = "the supertrait seals this one")]
 pub trait HostedLink: Link + Wakes {}
@@ -43,9 +42,7 @@ pub(crate) enum Source<'a> {
     Descriptor(BorrowedFd<'a>, EventFlags),
 }
 
-impl<W: Window, S: AsRef<[Channel<W, Futex>]> + AsMut<[Channel<W, Futex>]>> Wakes
-    for Shm<W, Futex, S>
-{
+impl<W: Window, S: Lanes<Channel<W, Futex>>> Wakes for Shm<W, Futex, S> {
     const PAUSE: Pause = Pause::Spin;
 
     fn sources(&self, sources: &mut Vec<Source<'_>>) {
@@ -54,7 +51,7 @@ impl<W: Window, S: AsRef<[Channel<W, Futex>]> + AsMut<[Channel<W, Futex>]>> Wake
     }
 }
 
-impl<S: AsRef<[Peer]> + AsMut<[Peer]>> Wakes for Datagram<FakeExchange, S> {
+impl<S: Lanes<datagram::Lane>> Wakes for Datagram<FakeExchange, S> {
     const PAUSE: Pause = Pause::Spin;
 
     fn sources(&self, sources: &mut Vec<Source<'_>>) {
@@ -62,7 +59,7 @@ impl<S: AsRef<[Peer]> + AsMut<[Peer]>> Wakes for Datagram<FakeExchange, S> {
     }
 }
 
-impl<P: Platform + AsRef<NicPort>, M, S: Peers> Wakes for Nic<P, M, S> {
+impl<P: Platform + AsRef<NicPort>, M, S: Lanes<nic::Lane>> Wakes for Nic<P, M, S> {
     const PAUSE: Pause = Pause::Yield;
 
     fn sources(&self, sources: &mut Vec<Source<'_>>) {
@@ -71,7 +68,7 @@ impl<P: Platform + AsRef<NicPort>, M, S: Peers> Wakes for Nic<P, M, S> {
     }
 }
 
-impl<'l, S: Lanes<'l>> Wakes for Reliable<'l, Udp, S> {
+impl<'l, S: Lanes<reliable::Lane<'l>>> Wakes for Reliable<'l, Udp, S> {
     const PAUSE: Pause = Pause::None;
 
     fn sources<'a>(&'a self, sources: &mut Vec<Source<'a>>) {
@@ -79,7 +76,10 @@ impl<'l, S: Lanes<'l>> Wakes for Reliable<'l, Udp, S> {
     }
 }
 
-impl<'l, B: AsMut<[u8]>, S: Lanes<'l>> Wakes for Reliable<'l, Serial<Tty, B>, S> {
+#[cfg(feature = "embedded-io")]
+impl<'l, B: AsMut<[u8]>, S: Lanes<reliable::Lane<'l>>> Wakes
+    for Reliable<'l, lapwing::port::Serial<crate::wire::Tty, B>, S>
+{
     const PAUSE: Pause = Pause::None;
 
     fn sources<'a>(&'a self, sources: &mut Vec<Source<'a>>) {

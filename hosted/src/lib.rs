@@ -13,6 +13,9 @@
 //! A waiting side spins briefly and then sleeps on a futex. It notices a peer process that dies,
 //! and no second process can take its side.
 //!
+//! Two features are on by default. `embedded-io` adds serial devices and simulated lines, as streams
+//! of `embedded-io` 0.7. `cli` adds the `lapwing` command.
+//!
 //! # A domain
 //!
 //! ```
@@ -48,7 +51,7 @@
 //!
 //! let sender = std::thread::spawn(move || a.send(1, b"hello"));
 //! let mut buffer = [0; 64];
-//! let (tag, len) = b.recv_into(&mut buffer)?;
+//! let (tag, len) = b.recv(&mut buffer)?;
 //! assert_eq!((tag, &buffer[..len]), (1, &b"hello"[..]));
 //! sender.join().unwrap()?;
 //! # Ok::<(), Error>(())

@@ -7,12 +7,14 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
+use std::time::Duration;
 
 use lapwing::ConfigError;
 use lapwing::port::{Device, Direct, Memory, OutOfRange, Window};
 use memmap2::{MmapOptions, MmapRaw};
 
 use crate::error::invalid;
+use crate::wait::NAPS;
 use crate::{Error, file};
 
 /// How a mapping's memory must be accessed.
@@ -39,6 +41,7 @@ pub struct Mapping {
     normal: Memory,
     device: Device,
     source: Arc<Source>,
+    pub(crate) poll_interval: Duration,
 }
 
 #[derive(Debug)]
@@ -88,6 +91,13 @@ impl Mapping {
         Self::new(map, file, offset, kind)
     }
 
+    /// Sets the longest that a side sleeps between two looks at a peer that cannot ring, such as
+    /// firmware. It looks sooner while there is traffic. The default is 20 ms, and the least 50 µs.
+    #[must_use]
+    pub fn with_poll_interval(self, interval: Duration) -> Self {
+        Self { poll_interval: interval.clamp(NAPS.0, Duration::from_secs(3600)), ..self }
+    }
+
     /// Returns the end of a range that can be mapped.
     pub(crate) fn check_range(offset: u64, size: usize) -> Result<u64, Error> {
         if size == 0 {
@@ -107,16 +117,19 @@ impl Mapping {
         offset: u64,
         kind: MemoryKind,
     ) -> Result<Self, Error> {
-        let base = NonNull::new(map.as_mut_ptr().cast::<u32>()).filter(|base| base.is_aligned());
-        let base = base.ok_or_else(|| invalid("the mapping is misaligned"))?;
+        let base = map.as_mut_ptr().cast::<u32>();
+        if base.is_null() || !base.is_aligned() {
+            return Err(invalid("the mapping is misaligned"));
+        }
         let (normal, device) =
             if kind == MemoryKind::Normal { (map.len(), 0) } else { (0, map.len()) };
         // SAFETY: the windows stay private to this value, which keeps the map alive. The memory is
-        // no Rust allocation, and only `futex_word` and `Trusted` refer into it.
+        // no Rust value, and only `futex_word` and `Trusted` refer into it.
         let (normal, device) = unsafe { (Memory::new(base, normal), Device::new(base, device)) };
         let device =
             if kind == MemoryKind::PostedDevice { device.with_read_back() } else { device };
-        Ok(Self { normal, device, source: Arc::new(Source { _map: map, file, offset }) })
+        let source = Arc::new(Source { _map: map, file, offset });
+        Ok(Self { normal, device, source, poll_interval: NAPS.1 })
     }
 
     /// Where the mapping starts in its file.
@@ -132,8 +145,8 @@ impl Mapping {
     /// The word at `offset`, if a futex can wait on it.
     pub(crate) fn futex_word(&self, offset: usize) -> Option<&AtomicU32> {
         let bytes = self.bytes()?;
-        // SAFETY: the word is aligned, lies in normal memory that lives as long as `self`, and is
-        // only ever accessed as a whole.
+        // SAFETY: the word is aligned, and lies in normal memory that lives as long as `self`. Like
+        // all of that, it may change at any time.
         (offset.is_multiple_of(4) && offset < bytes.len())
             .then(|| unsafe { bytes.cast().byte_add(offset).as_ref() })
     }

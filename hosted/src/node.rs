@@ -29,7 +29,7 @@ const SPINS: u32 = 32;
 /// # Errors
 ///
 /// Each call gives [`Error::TimedOut`] after the [time limit](Self::set_timeout), having done
-/// nothing, or [`Error::Channel`] with an [error of the domain](lapwing::domain#errors).
+/// nothing, or [`Error::Transport`] with an [error of the domain](lapwing::domain#errors).
 #[derive(Debug)]
 pub struct Node<'a, L: HostedLink = Shm<Mapping, Futex>, B = &'static mut [u8]> {
     domain: Domain<'a, L, B>,
@@ -43,6 +43,22 @@ pub struct Node<'a, L: HostedLink = Shm<Mapping, Futex>, B = &'static mut [u8]> 
 
 impl<'a, B: Buffer> Node<'a, Shm<Mapping, Futex>, B> {
     /// The simplest node: one side of a channel that fills `mapping`, and its endpoint.
+    ///
+    /// Its layout is [`Layout::fit`]. For another, as firmware often has, or for other sizes, take
+    /// the steps yourself:
+    ///
+    /// ```
+    /// use lapwing::channel::{self, Layout, Side};
+    /// use lapwing::{domain, link::Shm};
+    /// use lapwing_hosted::{Channel, Mapping, Node};
+    ///
+    /// static STORAGE: domain::Storage<Vec<u8>> = domain::Storage::new();
+    /// let config = channel::Config::new(Side::A, Layout::asymmetric(1024, 14_912).with_line(32));
+    /// let channel = Channel::new(Mapping::memfd(16 << 10)?, config)?.into_inner();
+    /// let mut node = Node::new(STORAGE.take(Shm::new([channel]), domain::Config::DEFAULT)?);
+    /// let firmware = node.create(0)?;
+    /// # Ok::<(), lapwing_hosted::Error>(())
+    /// ```
     ///
     /// # Errors
     /// Those of [`Channel::new`] and [`Storage::take`].
@@ -131,7 +147,7 @@ impl<'a, L: HostedLink, B: Buffer> Node<'a, L, B> {
         }
     }
 
-    /// Waits for a message, [copies](Domain::try_recv) it, and returns its tag and length.
+    /// Waits for a message, [copies](Domain::recv) it, and returns its tag and length.
     ///
     /// # Errors
     /// See [`Node`](Node#errors).
@@ -140,7 +156,7 @@ impl<'a, L: HostedLink, B: Buffer> Node<'a, L, B> {
         if !self.is_behind {
             self.spin_for_frame(endpoint);
         }
-        match self.domain.try_recv(endpoint, buffer) {
+        match self.domain.recv(endpoint, buffer) {
             Ok(message) => Ok(message),
             Err(WouldBlock) => self.recv_slowly(endpoint, buffer),
             Err(error) => Err(error.into()),
@@ -173,7 +189,7 @@ impl<'a, L: HostedLink, B: Buffer> Node<'a, L, B> {
         if self.is_behind {
             self.spin_for_frame(endpoint);
         }
-        self.until(Domain::hold, move |domain| domain.try_recv(endpoint, buffer))
+        self.until(Domain::hold, move |domain| domain.recv(endpoint, buffer))
     }
 
     /// Waits until the peer has [taken](Domain::flush) everything sent.

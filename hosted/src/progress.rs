@@ -56,18 +56,20 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// Shares `domain`, for up to 8 waiting tasks, and starts a thread that polls it with `handler`
-    /// and sleeps when it is idle.
+    /// Starts a thread that polls `shared` with `handler`, and sleeps when it is idle.
     ///
     /// ```
-    /// # use lapwing::{channel::Side, domain::{Domain, Storage}};
+    /// # use lapwing::{channel::Side, domain::{Domain, Shared, Storage}};
+    /// # use std::sync::Arc;
     /// # use lapwing_hosted::{Mapping, Node, Progress};
     /// # static STORAGE: [Storage; 2] = [Storage::new(), Storage::new()];
     /// # let mapping = Mapping::memfd(4096)?;
     /// # let (mut peer, from) = Node::shm(&STORAGE[1], mapping.clone(), Side::B)?;
     /// # peer.set_timeout(Some(std::time::Duration::from_secs(60)));
     /// let (node, endpoint) = Node::shm(&STORAGE[0], mapping, Side::A)?;
-    /// let (shared, _progress) = Progress::spawn(node.into_inner(), Domain::hold)?;
+    /// // Up to 64 tasks will wait on it at once.
+    /// let shared = Arc::new(Shared::<_, _, 64>::new(node.into_inner()));
+    /// let _progress = Progress::spawn(shared.clone(), Domain::hold)?;
     /// while shared.try_with(|domain| domain.send(endpoint, 1, b"queued")).is_none() {}
     /// assert_eq!(peer.recv(from, &mut [0; 8])?, (1, 6));
     /// # Ok::<(), lapwing_hosted::Error>(())
@@ -75,22 +77,22 @@ impl Progress {
     ///
     /// # Errors
     /// The thread could not be started.
-    pub fn spawn<L, B>(
-        domain: Domain<'static, L, B>,
+    pub fn spawn<L, B, const WAITERS: usize>(
+        shared: Arc<Shared<'static, L, B, WAITERS>>,
         handler: impl FnMut(&mut Domain<'static, L, B>, Event) + Send + 'static,
-    ) -> io::Result<(Arc<Shared<'static, L, B>>, Self)>
+    ) -> io::Result<Self>
     where
         L: HostedLink + 'static,
         B: Buffer,
         Domain<'static, L, B>: Send,
     {
         let mut set = WaitSet::new();
-        set.add(domain.link());
-        let shared = Arc::new(Shared::new(domain));
-        let theirs = Arc::clone(&shared);
+        while shared.try_with(|domain| set.add(domain.link())).is_none() {
+            std::thread::yield_now();
+        }
         let _worker = Worker::spawn("lapwing-progress", set, move |mut set, stop| {
             let deadline = Cell::new(None);
-            let mut driver = pin!(theirs.drive(Alarm(&deadline), handler));
+            let mut driver = pin!(shared.drive(Alarm(&deadline), handler));
             loop {
                 set.listen();
                 if stop.load(Ordering::Acquire) {
@@ -101,7 +103,7 @@ impl Progress {
                 set.sleep(deadline.take());
             }
         })?;
-        Ok((shared, Self { _worker }))
+        Ok(Self { _worker })
     }
 }
 
@@ -124,8 +126,11 @@ impl Timer for Alarm<'_> {
 ///
 /// A futex has no descriptor, so a thread waits on it and writes to a pipe. When that is readable,
 /// [`clear`](Self::clear) it, and then poll the domain until it can be armed, or
-/// [signal](Shared::signal) its driver.
-/// `examples/tokio.rs` shows how.
+/// [signal](Shared::signal) its driver. `examples/tokio.rs` shows how.
+///
+/// The thread does not see the traffic. So with a peer that cannot ring, such as firmware, each
+/// message may wait a whole [interval](crate::Mapping::with_poll_interval). [`Progress`] is quicker
+/// there, and simpler under any runtime.
 #[derive(Debug)]
 pub struct Events {
     // Stopped first, so that it never writes to a closed pipe.

@@ -14,7 +14,7 @@ const SPINS: u32 = 1024;
 /// The longest sleep when the peer rings, which bounds how late its death is noticed.
 const WATCH: Duration = Duration::from_millis(100);
 /// A peer that cannot ring is looked at after the first of these, and then at doubling intervals
-/// up to the second. One that has yet to connect gets the second.
+/// up to the second, unless its mapping sets another. One that has yet to connect gets the longest.
 pub(crate) const NAPS: (Duration, Duration) =
     (Duration::from_micros(50), Duration::from_millis(20));
 
@@ -55,7 +55,7 @@ impl Waiter {
             }
         }
         // One spin is left, so that even a wait with no time looks after the connection.
-        self.retry(end, SPINS - 1, |end| end.recv().map(Frame::leave), Consume::arm_recv)
+        self.retry(end, SPINS - 1, |end| end.recv_frame().map(Frame::leave), Consume::arm_recv)
     }
 
     /// Repeats `attempt` on `end` until it needs no more waiting. `arm` prepares each sleep.
@@ -111,13 +111,14 @@ impl Waiter {
         connected: bool,
         arm: &mut dyn FnMut() -> bool,
     ) -> Result<(), Error> {
+        let longest = self.doorbell.peer_bell().poll_interval();
         let sleep = sleep.get_or_insert_with(|| Sleep {
             start: Instant::now(),
-            nap: if connected { NAPS.0 } else { NAPS.1 },
+            nap: if connected { NAPS.0 } else { longest },
             peer_gone: false,
         });
         if connected && sleep.peer_gone {
-            return Err(Error::PeerDied);
+            return Err(Error::Transport(lapwing::Error::Unreachable));
         }
         let peer = self.doorbell.peer()?;
         // One more attempt comes first, to find whatever the peer did before it went.
@@ -138,7 +139,7 @@ impl Waiter {
             self.doorbell.peer_bell().sleep(rings, left.min(WATCH));
         } else {
             self.doorbell.peer_bell().sleep(rings, left.min(sleep.nap));
-            sleep.nap = (sleep.nap * 2).min(NAPS.1);
+            sleep.nap = (sleep.nap * 2).min(longest);
         }
         Ok(())
     }

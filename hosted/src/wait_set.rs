@@ -22,7 +22,8 @@ use crate::wait::NAPS;
 /// One thread's sleep on several domains. It needs Linux 5.16.
 ///
 /// It sleeps for good on up to 127 doorbells, or on any number of wires. With more, with both
-/// kinds, or with a peer that cannot ring, such as firmware, it wakes every 20 ms or sooner.
+/// kinds, or with a peer that cannot ring, such as firmware, it wakes at the shortest
+/// [interval](crate::Mapping::with_poll_interval) of its mappings, or sooner.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -173,7 +174,8 @@ impl WaitSet {
             && !self.is_deaf
             && (self.epoll.is_none() || self.bells.is_empty());
         let nap = if !hears_all { Some(self.nap) } else { awaits_peer.then_some(UNSTARTED) };
-        self.nap = (self.nap * 2).min(NAPS.1);
+        let longest = self.bells.iter().map(Bell::poll_interval).min().unwrap_or(NAPS.1);
+        self.nap = (self.nap * 2).min(longest);
         let deadline = deadline.into_iter().chain(nap.map(|nap| now() + nap)).min();
         if let Some(epoll) = &self.epoll {
             let time = deadline.and_then(|deadline| deadline.saturating_sub(now()).try_into().ok());

@@ -7,8 +7,8 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use lapwing::bat::Access;
+use lapwing::bat::Atomic;
 use lapwing::channel::{Config, Layout, Side};
-use lapwing::link::Atomic;
 use lapwing::ring::Produce;
 use lapwing::scb::{self, Storage};
 use lapwing_hosted::fake::{Board, Device, DmaBuffer, FakeNic, NicPort};
@@ -77,11 +77,11 @@ fn connecting_sending_receiving_and_sleeping_allocate_nothing() {
     let receiver = std::thread::spawn(move || {
         allocations(|| {
             let mut buffer = [0; 400];
-            while b.recv_into(&mut buffer).unwrap().0 != 1 {}
+            while b.recv(&mut buffer).unwrap().0 != 1 {}
             b.set_timeout(Some(Duration::from_millis(5)));
             assert!(matches!(
-                b.recv().map(drop),
-                Err(Error::TimedOut | Error::Channel(lapwing::Error::Closed))
+                b.recv_frame().map(drop),
+                Err(Error::TimedOut | Error::Transport(lapwing::Error::Closed))
             ));
         })
     });
@@ -90,8 +90,8 @@ fn connecting_sending_receiving_and_sleeping_allocate_nothing() {
         let mut pool = storage.take(POOL).unwrap();
         for len in (0..400).cycle().take(2000) {
             let scb = pool.alloc(len).unwrap();
-            a.send(0, scb.payload()).unwrap();
-            a.send_vectored(0, &[b"head", &scb.payload()[..len / 2]]).unwrap();
+            a.send(0, &scb[..]).unwrap();
+            a.send_vectored(0, &[b"head", &scb[..len / 2]]).unwrap();
             a.reserve(len).unwrap().commit(0, len / 3).unwrap();
             a.flush().unwrap();
             assert_eq!(a.get_mut().send_batch([(0, [0; 8]); 4]), Ok(4));

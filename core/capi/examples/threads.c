@@ -102,7 +102,7 @@ static uint64_t ask(void) {
         }
         uint32_t tag;
         size_t len;
-        while (accepted(lapwing_endpoint_try_recv(domain, 0, &square, sizeof square, &tag, &len))) {
+        while (accepted(lapwing_endpoint_recv(domain, 0, &square, sizeof square, &tag, &len))) {
             right += tag == TAG_SQUARE && len == sizeof square && square == answered * answered;
             answered++;
         }

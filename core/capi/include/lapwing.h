@@ -378,7 +378,7 @@ typedef struct lapwing_detail {
 // The channels, sizes and limits of a domain.
 //
 // Each queued send, lent buffer, put, get, flush, and completion not yet taken holds one SCB. A
-// copy that is queued, or a message that `lapwing_endpoint_try_recv` joins from several frames,
+// copy that is queued, or a message that `lapwing_endpoint_recv` joins from several frames,
 // also needs an immediate area or a bounce buffer of its length.
 typedef struct lapwing_domain_config {
     // Set this to `sizeof(lapwing_domain_config)`.
@@ -742,7 +742,7 @@ lapwing_status lapwing_endpoint_send_buffer(struct lapwing_domain *domain,
 //
 // Returns `LAPWING_ERR_BUFFER_TOO_SMALL`, which sets `len` too; or `LAPWING_ERR_TOO_BIG` if the
 // message exceeds both a frame and the pool's longest payload, and so needs a lent buffer.
-lapwing_status lapwing_endpoint_try_recv(struct lapwing_domain *domain,
+lapwing_status lapwing_endpoint_recv(struct lapwing_domain *domain,
                                          uint32_t lane,
                                          void *buffer,
                                          size_t capacity,

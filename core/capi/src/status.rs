@@ -153,7 +153,7 @@ impl From<Error> for lapwing_status {
 impl From<ConfigError> for lapwing_status {
     fn from(error: ConfigError) -> Self {
         match error {
-            ConfigError::TooSmall { .. } => LAPWING_ERR_NO_SPACE,
+            ConfigError::TooSmall { .. } | ConfigError::TooFewScbs { .. } => LAPWING_ERR_NO_SPACE,
             ConfigError::Misaligned => LAPWING_ERR_MISALIGNED,
             _ => LAPWING_ERR_CONFIG,
         }

@@ -6,6 +6,7 @@
 use core::ffi::c_void;
 use core::mem::MaybeUninit;
 use core::slice;
+use core::sync::atomic::{self, Ordering};
 
 use crate::argument::{pointer, span};
 use crate::status::*;
@@ -66,6 +67,8 @@ impl Storage {
     pub(crate) fn clear_first_word(&mut self) {
         if let Some(word) = self.0.first_chunk_mut::<{ size_of::<usize>() }>() {
             *word = [MaybeUninit::new(0); _];
+            // An interrupt must not find the old seal on storage that is being rewritten.
+            atomic::fence(Ordering::SeqCst);
         }
     }
 

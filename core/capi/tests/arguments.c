@@ -211,9 +211,9 @@ TEST(the_domain_checks_its_arguments) {
     EXPECT(LAPWING_ERR_OUT_OF_RANGE, lapwing_endpoint_send(domain, 0, 1 << 16, NULL, 0));
     EXPECT(LAPWING_ERR_OUT_OF_RANGE, lapwing_endpoint_try_send(domain, 0, 1 << 16, NULL, 0));
     EXPECT(LAPWING_ERR_OUT_OF_RANGE, lapwing_endpoint_send_buffer(domain, 0, 1 << 16, "", 0, NULL));
-    BAD_BUFFER(lapwing_endpoint_try_recv(domain, 0, p, n, &tag, &len));
-    BAD_POINTER(lapwing_endpoint_try_recv(domain, 0, NULL, 0, p, &len));
-    BAD_POINTER(lapwing_endpoint_try_recv(domain, 0, NULL, 0, &tag, p));
+    BAD_BUFFER(lapwing_endpoint_recv(domain, 0, p, n, &tag, &len));
+    BAD_POINTER(lapwing_endpoint_recv(domain, 0, NULL, 0, p, &len));
+    BAD_POINTER(lapwing_endpoint_recv(domain, 0, NULL, 0, &tag, p));
     BAD_BUFFER(lapwing_endpoint_lend(domain, 0, p, n, NULL));
     BAD_BUFFER(lapwing_endpoint_put(domain, 0, 0, 0, p, n, NULL));
     BAD_BUFFER(lapwing_endpoint_put_buffer(domain, 0, 0, 0, p, n, NULL));

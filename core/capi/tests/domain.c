@@ -7,7 +7,7 @@ static uint32_t tag;
 static size_t len;
 
 static lapwing_status receive(lapwing_domain *domain) {
-    return lapwing_endpoint_try_recv(domain, 0, buffer, sizeof buffer, &tag, &len);
+    return lapwing_endpoint_recv(domain, 0, buffer, sizeof buffer, &tag, &len);
 }
 
 TEST(send_queues_where_try_send_refuses) {
@@ -27,7 +27,7 @@ TEST(send_queues_where_try_send_refuses) {
     EXPECT(LAPWING_ERR_WOULD_BLOCK, lapwing_endpoint_send(both.a, 0, 3, NULL, 0));
 
     settle(both);
-    EXPECT(LAPWING_ERR_BUFFER_TOO_SMALL, lapwing_endpoint_try_recv(both.b, 0, NULL, 0, &tag, &len));
+    EXPECT(LAPWING_ERR_BUFFER_TOO_SMALL, lapwing_endpoint_recv(both.b, 0, NULL, 0, &tag, &len));
     CHECK(len == 5);
     OK(receive(both.b));
     CHECK(tag == 1);

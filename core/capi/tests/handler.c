@@ -74,7 +74,7 @@ TEST(the_handler_hears_of_a_restart_on_its_lane) {
     size_t len;
     OK(lapwing_endpoint_try_send(both.b, 1, 0, NULL, 0));
     OK(lapwing_endpoint_try_send(both.b, 1, 0, NULL, 0));
-    OK(lapwing_endpoint_try_recv(both.a, 0, NULL, 0, &tag, &len));
+    OK(lapwing_endpoint_recv(both.a, 0, NULL, 0, &tag, &len));
     watch(both, 0);
     both.a = open_domain(domain_config(other));
     it = watch(both, 0);

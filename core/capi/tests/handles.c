@@ -48,7 +48,7 @@ static void endpoint_calls(lapwing_status status, void *domain, uint32_t lane) {
     EXPECT(status, lapwing_endpoint_send(domain, lane, 0, buffer, 8));
     EXPECT(status, lapwing_endpoint_try_send(domain, lane, 0, buffer, 8));
     EXPECT(status, lapwing_endpoint_send_buffer(domain, lane, 0, buffer, 8, NULL));
-    EXPECT(status, lapwing_endpoint_try_recv(domain, lane, buffer, 8, &tag, &len));
+    EXPECT(status, lapwing_endpoint_recv(domain, lane, buffer, 8, &tag, &len));
     EXPECT(status, lapwing_endpoint_lend(domain, lane, buffer, 8, NULL));
     EXPECT(status, lapwing_endpoint_flush(domain, lane, NULL));
     EXPECT(status, lapwing_endpoint_put(domain, lane, 0, 0, buffer, 8, NULL));

@@ -38,7 +38,7 @@ mod queue;
 use core::num::NonZeroU16;
 
 pub use line::Group;
-pub use queue::{Bounded, Fifo};
+pub use queue::{Bounded, Queue};
 
 use self::line::Line;
 use crate::ConfigError;
@@ -46,6 +46,7 @@ use crate::ConfigError;
 /// What becomes of an item that was offered, and of its group. An item that is handed back stays
 /// first in its group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Verdict<T> {
     /// The item is done with, sent or failed. The group goes on until its quota is used.
     Remove,
@@ -73,7 +74,7 @@ pub struct Arbiter<'a, Q> {
     served: u16,
 }
 
-impl<'a, Q: Fifo> Arbiter<'a, Q> {
+impl<'a, Q: Queue> Arbiter<'a, Q> {
     /// An arbiter that gives each group up to `quota` items in a turn. No group is scheduled.
     ///
     /// # Errors
@@ -153,7 +154,7 @@ impl<'a, Q: Fifo> Arbiter<'a, Q> {
             && let Some(group) = self.line.first()
         {
             offers += 1;
-            // A group is in the line only while it has items, so `None` means a broken `Fifo`.
+            // A group is in the line only while it has items, so `None` means a broken `Queue`.
             let verdict = self.pop_front(group).map_or(Verdict::Remove, |item| serve(group, item));
             match verdict {
                 Verdict::Remove => {

@@ -5,7 +5,7 @@
 /// A push that follows a pop must succeed. [`Bounded`] holds any item; the queue of an SCB pool
 /// needs no memory of its own.
 #[expect(clippy::len_without_is_empty, reason = "the arbiter needs only this much")]
-pub trait Fifo {
+pub trait Queue {
     /// What it holds.
     type Item;
 
@@ -45,7 +45,7 @@ impl<T, const N: usize> Default for Bounded<T, N> {
     }
 }
 
-impl<T, const N: usize> Fifo for Bounded<T, N> {
+impl<T, const N: usize> Queue for Bounded<T, N> {
     type Item = T;
 
     fn len(&self) -> usize {

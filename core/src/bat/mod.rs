@@ -28,10 +28,12 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod atomic;
 mod entry;
 mod key;
 mod table;
 
+pub use atomic::{Atomic, Update, Word};
 pub use entry::{Access, Entry};
 pub use key::{Key, Remote};
 pub use table::{ENTRY_SIZE, Table};
@@ -114,13 +116,13 @@ impl<'a, M: Mirror> Bat<'a, M> {
             return Err(ConfigError::Count);
         }
         if needed > mirror.capacity() {
-            return Err(ConfigError::TooSmall { needed });
+            return Err(ConfigError::TooFewKeys { needed });
         }
         slots.fill(Slot::new());
         let mut bat = Self { slots, mirror, incarnation, first: None, last: None };
         // An earlier table may have had more slots.
         for index in 0..bat.mirror.capacity().min(MAX_SLOTS) {
-            bat.mirror.write(index, None).or(Err(ConfigError::TooSmall { needed }))?;
+            bat.mirror.write(index, None).or(Err(ConfigError::TooFewKeys { needed }))?;
         }
         (0..needed).for_each(|index| bat.release(None, index as u16, bat.first));
         Ok(bat)

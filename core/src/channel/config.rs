@@ -94,9 +94,26 @@ impl Layout {
         }
     }
 
+    /// Checks the sizes, as building a channel does. For a constant, the compiler can do it:
+    ///
+    /// ```compile_fail,E0080
+    /// # use lapwing::channel::Layout;
+    /// const LAYOUT: Layout = Layout::asymmetric(1024, 1000);
+    /// const _: () = assert!(LAYOUT.check().is_ok());
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`ring::Layout::check`].
+    pub const fn check(&self) -> Result<(), ConfigError> {
+        match self.ring(Side::A).check() {
+            Ok(()) => self.ring(Side::B).check(),
+            error => error,
+        }
+    }
+
     /// Checks the sizes, and that a window of `window_size` bytes holds them.
     #[inline(always)]
-    pub(super) fn check(&self, window_size: usize) -> Result<(), ConfigError> {
+    pub(super) fn check_within(&self, window_size: usize) -> Result<(), ConfigError> {
         self.ring(Side::A).check()?;
         self.check_ring(Side::B, window_size)
     }

@@ -25,7 +25,7 @@
 //!
 //! a.send(0, b"one")?;
 //! a.send(0, b"two")?;
-//! drop(b.recv()?);
+//! drop(b.recv_frame()?);
 //! b.acknowledge();
 //!
 //! std::mem::forget(b); // B crashes,
@@ -34,7 +34,7 @@
 //! assert_eq!((reset.cause, reset.confirmed), (Cause::Peer, 1));
 //!
 //! while a.poll().and(b.poll()).is_err() {}
-//! assert_eq!(b.recv().err(), Some(Error::WouldBlock));
+//! assert_eq!(b.recv_frame().err(), Some(Error::WouldBlock));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
@@ -59,7 +59,7 @@
 //! # fn wait_for_interrupt() {}
 //! fn receive(channel: &mut impl Consume, buffer: &mut [u8]) -> Result<(u32, usize), Error> {
 //!     loop {
-//!         match channel.recv_into(buffer) {
+//!         match channel.recv(buffer) {
 //!             Err(Error::WouldBlock | Error::NotConnected) => {
 //!                 if channel.arm_recv() {
 //!                     wait_for_interrupt();
@@ -129,7 +129,7 @@ impl<W: Window + Clone, D: Doorbell + Clone> Channel<W, D> {
     pub fn new(window: W, doorbell: D, config: Config) -> Result<Self, ConfigError> {
         let Config { side, layout, .. } = config;
         layout.ring(side).check_cache(&window)?;
-        layout.check(window.size())?;
+        layout.check_within(window.size())?;
         let last = window.load_own(block::offset(side, Word::Id));
         let mut first = Identity::new(config, last.or(Err(ConfigError::Misaligned))?, 0);
         first.announce(&window, &doorbell);
@@ -185,17 +185,18 @@ impl<W: Window, D: Doorbell> Channel<W, D> {
     /// interrupt can send while a task receives.
     ///
     /// The [`Receiver`] runs the handshake and the [`Sender`] follows. A side whose receiver is not
-    /// being called does not connect or reconnect; an idle sender holds nothing up.
+    /// being called does not connect or reconnect; an idle sender holds nothing up. So a side
+    /// that only sends keeps its receiver too, and [polls](Receiver::poll) it.
     ///
     /// ```
     /// # use lapwing::{channel::*, port::*, ring::{Consume, Produce}};
     /// # static RAM: Region<4096> = Region::new();
     /// # let boot = |side| Channel::new(RAM.window(), NoDoorbell, Config::new(side, Layout::fit(4096)));
     /// # let (mut a, mut b) = (boot(Side::A)?, boot(Side::B)?);
-    /// # while a.poll().and(b.poll()).is_err() {}
-    /// let (mut sender, _receiver) = a.split();
+    /// let (mut sender, mut receiver) = a.split();
+    /// while receiver.poll().and(b.poll()).is_err() {}
     /// std::thread::spawn(move || sender.send(3, b"from a thread")).join().unwrap()?;
-    /// assert_eq!(b.recv()?.tag(), 3);
+    /// assert_eq!(b.recv_frame()?.tag(), 3);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn split(self) -> (Sender<W, D>, Receiver<W, D>) {
@@ -244,7 +245,7 @@ impl<W: Window, D: Doorbell> Outlet<W, D> for Channel<W, D> {
 
     fn may_sleep(&self, arm: impl FnOnce() -> bool) -> bool {
         let is_open = self.sender.is_open() && !self.receiver.peer_closed();
-        (self.epoch().is_none() || (is_open && arm())) && self.receiver.may_sleep()
+        (self.epoch().is_none() || (is_open && arm())) && self.receiver.arm_poll()
     }
 }
 

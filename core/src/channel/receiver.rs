@@ -65,6 +65,14 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
         (self.state >= State::Connected).then(|| self.ids())
     }
 
+    /// Whether this side may sleep until the handshake needs another [`poll`](Self::poll), for
+    /// which the peer always rings. A side that only sends uses this in place of
+    /// [`arm_recv`](Consume::arm_recv), which is false for good once the peer's sender has closed.
+    #[must_use]
+    pub fn arm_poll(&self) -> bool {
+        self.own.sleeps() && self.peer_status() == self.peer
+    }
+
     /// Ends the epoch and starts a new handshake. The sender gets [`Error::Reset`] in its turn.
     pub fn reset(&mut self) {
         self.consumer.publish();
@@ -167,11 +175,6 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
     pub(super) fn is_finished(&self) -> bool {
         self.peer.sender_closed() && !self.has_message()
     }
-
-    /// Whether this side sleeps at all, and has acted on all that the peer's block says.
-    pub(super) fn may_sleep(&self) -> bool {
-        self.own.sleeps() && self.peer_status() == self.peer
-    }
 }
 
 impl<W: Window, D: Doorbell> Consume for Receiver<W, D> {
@@ -202,7 +205,7 @@ impl<W: Window, D: Doorbell> Inlet<W, D> for Receiver<W, D> {
 
     fn arm_inlet(&self) -> bool {
         let is_closed = self.state >= State::Connected && self.peer.sender_closed();
-        !is_closed && self.open_consumer().is_none_or(Consumer::arm) && self.may_sleep()
+        !is_closed && self.open_consumer().is_none_or(Consumer::arm) && self.arm_poll()
     }
 }
 

@@ -12,11 +12,13 @@ use super::job::Job;
 use super::peer::{Outbound, Peer, State};
 use super::wire::{self, MAX_FRAGMENT, RANGE_SIZE};
 use super::{Domain, Endpoint, Mapped, Task};
+use crate::bat::Atomic;
 use crate::bat::Remote;
-use crate::link::{Atomic, Incoming, Label, Link, MAX_ACCESSES, Payload, Transfer};
+use crate::domain::Payload;
+use crate::link::{Incoming, Label, Link, MAX_ACCESSES, Transfer};
 use crate::port::Buffer;
 use crate::scb::{Queue, Scb};
-use crate::{Error, Refusal, Violation};
+use crate::{Error, Refusal, Returned, Violation};
 
 /// A lane's accesses, within one epoch.
 pub(super) struct Accesses<'a> {
@@ -140,7 +142,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         to: Remote,
         buffer: B,
         context: u64,
-    ) -> Result<(), (Error, B)> {
+    ) -> Result<(), Returned<B>> {
         self.transfer(endpoint, Task::Put, to, buffer, context, |_| ())
     }
 
@@ -154,7 +156,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         from: Remote,
         buffer: B,
         context: u64,
-    ) -> Result<(), (Error, B)>
+    ) -> Result<(), Returned<B>>
     where
         B: DerefMut,
     {
@@ -190,7 +192,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         buffer: B,
         context: u64,
         prepare: impl FnOnce(&mut Job<B>),
-    ) -> Result<(), (Error, B)> {
+    ) -> Result<(), Returned<B>> {
         let is_reached = self.engine.link.translate(NonNull::from(&*buffer)).is_some();
         let is_direct = self.prepare_access(endpoint, remote) && is_reached;
         self.queue_buffer(endpoint, task, buffer, context, |job| {

@@ -52,7 +52,7 @@ impl<'a, B> Books<'a, B> {
     /// Checks that `config` leaves each of `lanes` its reserve.
     pub(super) fn check(config: &Config, lanes: usize) -> Result<(), ConfigError> {
         let needed = lanes.saturating_mul(usize::from(config.reserve) + 1).saturating_add(1);
-        if config.pool.scbs() < needed { Err(ConfigError::TooSmall { needed }) } else { Ok(()) }
+        if config.pool.scbs() < needed { Err(ConfigError::TooFewScbs { needed }) } else { Ok(()) }
     }
 
     pub(super) fn new(lanes: usize, jobs: Jobs<'a, B>, pool: Pool<'a>, config: &Config) -> Self {

@@ -6,8 +6,9 @@ use super::access::Mark;
 use super::peer::Outbound;
 use super::{Endpoint, Task};
 use crate::Error;
+use crate::bat::Atomic;
 use crate::bat::{Key, Remote};
-use crate::link::{Atomic, Label, Link};
+use crate::link::{Label, Link};
 use crate::port::Buffer;
 use crate::scb::Scb;
 

@@ -66,9 +66,8 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// ```
     ///
     /// # Errors
-    /// [`ConfigError::TooSmall`] if `memory` is under [`memory_size`], the link has room for fewer
-    /// regions, or the pool has too few SCBs for the lanes; [`ConfigError::Count`] for over 65,536
-    /// regions; or an error of [`Pool::new`].
+    /// [`ConfigError::TooSmall`] if `memory` is under [`memory_size`]; [`ConfigError::Count`]
+    /// for over 65,536 regions; or as for [`Storage::take`](super::Storage::take).
     pub fn new_in(
         mut memory: &'a mut [MaybeUninit<u8>],
         link: L,
@@ -101,7 +100,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// Checks what does not depend on the memory.
     pub(super) fn check(link: &L, config: &Config, regions: usize) -> Result<(), ConfigError> {
         if regions > link.regions() {
-            return Err(ConfigError::TooSmall { needed: regions });
+            return Err(ConfigError::TooFewKeys { needed: regions });
         }
         // As there are at most 65,535 SCBs, this also bounds the lanes.
         Books::<B>::check(config, link.lanes())

@@ -55,7 +55,7 @@
 //!
 //! A message goes to a buffer that has been [lent](Domain::lend), if there is one. Otherwise it
 //! goes to the handler, frame by frame. On a [paused](Domain::pause) endpoint it stays in the link,
-//! which holds the sender back, until [`try_recv`](Domain::try_recv) takes it.
+//! which holds the sender back, until [`recv`](Domain::recv) takes it.
 //!
 //! # One-sided access
 //!
@@ -71,7 +71,7 @@
 //! # use lapwing::domain::{Config, Domain, Storage};
 //! # use lapwing::port::{NoDoorbell, Region};
 //! use lapwing::bat::Access;
-//! use lapwing::link::Atomic;
+//! use lapwing::bat::Atomic;
 //! # static RAM: Region<4096> = Region::new();
 //! # static STORAGE: [Storage; 2] = [Storage::new(), Storage::new()];
 //! # let start = |side: Side| {
@@ -82,7 +82,7 @@
 //! # let (to_server, _) = (client.create(0)?, server.create(0)?);
 //! # let memory: &'static mut [u8] = vec![0; 64].leak();
 //!
-//! let key = server.register(memory, Access::WRITE | Access::ATOMIC).map_err(|(error, _)| error)?;
+//! let key = server.register(memory, Access::WRITE | Access::ATOMIC)?;
 //! client.put(to_server, key.at(8), &40_u32.to_ne_bytes(), 1)?;
 //! client.atomic(to_server, key.at(8), Atomic::fetch_add(2_u32), 2)?;
 //! let mut flush = client.flush(to_server)?;
@@ -188,6 +188,7 @@ pub use storage::Storage;
 use self::engine::Engine;
 use self::peer::{Peer, State};
 use crate::Error;
+pub use crate::link::payload::{Packed, Packer, Payload};
 use crate::link::{Editable, Link};
 
 /// The endpoints on one link; see [the module](self). [`Storage::take`] or
@@ -223,7 +224,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// server.link_mut().slots_mut()[0] = Some(open(Side::A)?);
     /// let mut client = STORAGE[1].take(Shm::new([open(Side::B)?]), Config::DEFAULT)?;
     /// let to_server = client.create(0)?;
-    /// while client.try_recv(to_server, &mut [0; 7]) != Ok((1, 7)) {
+    /// while client.recv(to_server, &mut [0; 7]) != Ok((1, 7)) {
     ///     server.poll(Duration::ZERO, Domain::hold);
     ///     client.poll(Duration::ZERO, Domain::hold);
     /// }
@@ -256,6 +257,21 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         let scb = books.done.pop_front()?;
         let peer = self.peers.get_mut(books.jobs.of(&scb).endpoint.lane())?;
         Some(books.retire(peer, scb))
+    }
+
+    /// Takes the oldest completion that has `context`, and leaves the others in their order. It
+    /// takes a step for each that waits.
+    pub fn completion_of(&mut self, context: u64) -> Option<Completion<B>> {
+        let (books, mut found) = (&mut self.engine.books, None);
+        for _ in 0..books.done.len() {
+            let scb = books.done.pop_front()?;
+            match found {
+                None if books.jobs.of(&scb).context == Some(context) => found = Some(scb),
+                _ => books.done.push_back(scb),
+            }
+        }
+        books.done.push_front(found?);
+        self.completion()
     }
 
     #[inline(always)]

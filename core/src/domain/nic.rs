@@ -3,10 +3,10 @@
 use super::Domain;
 use super::peer::State;
 use crate::Error;
-use crate::link::Nic;
-use crate::link::nic::{Address, Peers, Platform};
+use crate::link::nic::{Address, Lane, Platform};
+use crate::link::{Lanes, Nic};
 
-impl<P: Platform, M, S: Peers, B> Domain<'_, Nic<P, M, S>, B> {
+impl<P: Platform, M, S: Lanes<Lane>, B> Domain<'_, Nic<P, M, S>, B> {
     /// Adds `address` to the link's vector, and returns its lane.
     ///
     /// # Errors

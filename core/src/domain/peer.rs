@@ -187,7 +187,7 @@ pub(super) struct Inbound<'a> {
     pub(super) total: u32,
     /// Buffers that wait for messages.
     pub(super) lent: Queue<'a>,
-    /// The message that `try_recv` is putting together.
+    /// The message that `recv` is putting together.
     pub(super) assembly: Option<Scb<'a>>,
     pub(super) put: Put,
 }

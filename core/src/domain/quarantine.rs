@@ -100,9 +100,21 @@ impl<L: Link, B> Domain<'_, L, B> {
 
 impl<L: Link, B> Drop for Engine<'_, L, B> {
     fn drop(&mut self) {
-        if L::HAS_DEVICE && !self.link.shut() {
-            self.books.jobs.leak_exposed();
-            self.regions.leak();
+        /// Leaks the buffers that a device has, also if the platform panics.
+        struct Leak<'e, 'a, L: Link, B>(&'e mut Engine<'a, L, B>);
+
+        impl<L: Link, B> Drop for Leak<'_, '_, L, B> {
+            fn drop(&mut self) {
+                self.0.books.jobs.leak_exposed();
+                self.0.regions.leak();
+            }
+        }
+
+        if L::HAS_DEVICE {
+            let leak = Leak(self);
+            if leak.0.link.shut() {
+                core::mem::forget(leak);
+            }
         }
     }
 }

@@ -9,7 +9,7 @@ use super::{Domain, Endpoint, Event, Kept, Message, Task};
 use crate::link::{Incoming, Link, Place};
 use crate::port::{Buffer, check_range, copy_prefix};
 use crate::scb::Pool;
-use crate::{Error, Violation};
+use crate::{Error, Returned, Violation};
 
 /// What the handler is being called for.
 pub(super) struct Offer {
@@ -101,7 +101,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     }
 
     /// A handler for callers that want none: it leaves each message to
-    /// [`try_recv`](Self::try_recv).
+    /// [`recv`](Self::recv).
     pub fn hold(&mut self, event: Event) {
         if let Event::Connected(endpoint) | Event::Message(Message { endpoint, .. }) = event {
             self.defer();
@@ -119,7 +119,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     ///
     /// # Errors
     /// See [the module](super#errors). The buffer comes back.
-    pub fn lend(&mut self, endpoint: Endpoint, buffer: B, context: u64) -> Result<(), (Error, B)>
+    pub fn lend(&mut self, endpoint: Endpoint, buffer: B, context: u64) -> Result<(), Returned<B>>
     where
         B: Buffer + DerefMut,
     {
@@ -129,7 +129,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         });
         let (scb, engine, peer) = match opened {
             Ok(opened) => opened,
-            Err(error) => return Err((error, buffer)),
+            Err(error) => return Err(Returned { error, value: buffer }),
         };
         let job = engine.books.jobs.of(&scb);
         job.buffer = Some(buffer);
@@ -174,11 +174,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// the pool's payloads: it stays, and needs a [lent](Self::lend) buffer. See also
     /// [the module](super#errors).
     #[inline(always)]
-    pub fn try_recv(
-        &mut self,
-        endpoint: Endpoint,
-        buffer: &mut [u8],
-    ) -> Result<(u16, usize), Error> {
+    pub fn recv(&mut self, endpoint: Endpoint, buffer: &mut [u8]) -> Result<(u16, usize), Error> {
         let (lane, (engine, peer)) = (endpoint.lane(), self.lane(endpoint)?);
         let is_plain = peer.state == State::Connected && peer.inbound.is_idle();
         if !cfg!(small) && is_plain && engine.offer.is_none() {

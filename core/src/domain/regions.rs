@@ -6,10 +6,11 @@ use core::ptr::{self, NonNull};
 
 use super::engine::Engine;
 use super::{Counter, Domain};
+use crate::bat::Atomic;
 use crate::bat::{Access, Bat, Entry, Key, Remote};
-use crate::link::{Atomic, Link};
-use crate::port::{Buffer, check_range, copy};
-use crate::{Error, Refusal};
+use crate::link::Link;
+use crate::port::{Buffer, Loan, check_range, copy};
+use crate::{Error, Refusal, Returned};
 
 /// The most that goes through the stack at once, to or from memory that a device may be using.
 const CHUNK: usize = 256;
@@ -17,7 +18,7 @@ const CHUNK: usize = 256;
 /// What the domain knows of an entry of its BAT.
 pub(super) struct Region<'a, B> {
     /// It is reached only through the address in the entry.
-    buffer: B,
+    buffer: Loan<B>,
     /// With the device's count of writes as last added to it.
     counter: Option<(&'a Counter, u32)>,
     /// The fence that its deregistration waits for.
@@ -156,7 +157,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     ///
     /// # Errors
     /// [`Error::Exhausted`] if the storage has no room for another region. The buffer comes back.
-    pub fn register(&mut self, buffer: B, access: Access) -> Result<Key, (Error, B)>
+    pub fn register(&mut self, buffer: B, access: Access) -> Result<Key, Returned<B>>
     where
         B: DerefMut,
     {
@@ -173,7 +174,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     /// [`Error::InUse`]; [`Error::OutOfRange`] unless the key's [index](Key::index) is below the
     /// storage's number of regions; or [`Error::Unmapped`] if the key [says](Key::is_mapped) that
     /// the link's device reaches the buffer, and it does not. The buffer comes back.
-    pub fn register_at(&mut self, key: Key, buffer: B, access: Access) -> Result<Key, (Error, B)>
+    pub fn register_at(&mut self, key: Key, buffer: B, access: Access) -> Result<Key, Returned<B>>
     where
         B: DerefMut,
     {
@@ -186,20 +187,20 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
 
     fn add_region(
         &mut self,
-        mut buffer: B,
+        buffer: B,
         access: Access,
         insert: impl FnOnce(&mut Bat<'a>, Entry) -> Result<Key, Error>,
-    ) -> Result<Key, (Error, B)>
+    ) -> Result<Key, Returned<B>>
     where
         B: DerefMut,
     {
-        let memory = NonNull::from(&mut *buffer);
+        let (buffer, memory) = Loan::new(buffer);
         let address = memory.cast::<u8>().expose_provenance().get() as u64;
         let entry =
             Entry::new(address, self.engine.link.translate(memory), memory.len() as u64, access);
         let key = match insert(&mut self.engine.regions.bat, entry) {
             Ok(key) => key,
-            Err(error) => return Err((error, buffer)),
+            Err(error) => return Err(Returned { error, value: buffer.end() }),
         };
         if let Some(slot) = self.engine.regions.table.get_mut(key.index()) {
             *slot = Some(Region { buffer, counter: None, fence: None });
@@ -228,7 +229,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         self.engine.regions.bat.remove(key)?;
         self.engine.regions.len -= 1;
         let region = self.engine.regions.table.get_mut(key.index()).and_then(Option::take);
-        Ok(region.ok_or(Refusal::Key)?.buffer)
+        Ok(region.ok_or(Refusal::Key)?.buffer.end())
     }
 
     /// Fills `buffer` from `offset` of a region of this domain.

@@ -8,10 +8,11 @@ use super::peer::{Peer, State};
 use super::receive::Subject;
 use super::wire::{self, MAX_MESSAGE};
 use super::{Domain, Endpoint, Sent, Task};
-use crate::Error;
-use crate::link::{Label, Link, Payload, Source};
+use crate::domain::Payload;
+use crate::link::{Label, Link, Source};
 use crate::port::Buffer;
 use crate::scb::Scb;
+use crate::{Error, Returned};
 
 impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     /// Sends a message of one frame now, or not at all.
@@ -106,7 +107,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         tag: u16,
         buffer: B,
         context: u64,
-    ) -> Result<(), (Error, B)> {
+    ) -> Result<(), Returned<B>> {
         let is_direct = self.engine.link.is_direct(endpoint.lane())
             && buffer.len() > self.max_frame(endpoint)
             && self.engine.link.translate(NonNull::from(&*buffer)).is_some();
@@ -146,7 +147,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         buffer: B,
         context: u64,
         prepare: impl FnOnce(&mut Job<B>),
-    ) -> Result<(), (Error, B)> {
+    ) -> Result<(), Returned<B>> {
         let len = buffer.len();
         let opened = self.lane(endpoint).and_then(|(engine, peer)| {
             let len = u32::try_from(len).or(Err(Error::TooBig { len, max: MAX_MESSAGE }))?;
@@ -154,7 +155,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         });
         let (scb, len, engine, peer) = match opened {
             Ok(opened) => opened,
-            Err(error) => return Err((error, buffer)),
+            Err(error) => return Err(Returned { error, value: buffer }),
         };
         let job = engine.books.jobs.of(&scb);
         (job.len, job.buffer) = (len, Some(buffer));

@@ -3,15 +3,16 @@
 use core::fmt;
 use core::future::poll_fn;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::task::{Context, Poll, Waker};
+use core::task::{Context, Poll, Waker, ready};
 use core::time::Duration;
 
 use super::peer::State;
 use super::{Completion, Domain, Endpoint, Event, Sent};
-use crate::Error;
-use crate::link::{Link, Payload};
+use crate::domain::Payload;
+use crate::link::Link;
 use crate::port::Buffer;
 use crate::sync::{AtomicBool, Mutex, fence};
+use crate::{Error, Returned};
 
 /// The clock and the alarm of an executor, for [`Shared::drive`].
 pub trait Timer {
@@ -27,7 +28,7 @@ pub trait Timer {
 /// One task runs [`drive`](Self::drive), and the doorbell's interrupt calls
 /// [`signal`](Self::signal). Any other future that finds the lock taken asks to be polled again, so
 /// it must not run at a higher priority than another user on its core. Up to `WAITERS` tasks can
-/// wait at once; more still work, but keep waking each other.
+/// wait at once; more still work, but they spin, as each wakes the others.
 ///
 /// Dropping a future never loses or half-sends a message: each takes effect in its last poll.
 pub struct Shared<'a, L: Link, B = &'static mut [u8], const WAITERS: usize = 8> {
@@ -122,30 +123,74 @@ impl<'a, L: Link, B: Buffer, const WAITERS: usize> Shared<'a, L, B, WAITERS> {
         &self,
         mut attempt: impl FnMut(&mut Domain<'a, L, B>) -> Result<R, Error>,
     ) -> impl Future<Output = Result<R, Error>> {
+        poll_fn(move |cx| self.poll_attempt(cx, &mut attempt))
+    }
+
+    fn poll_attempt<R>(
+        &self,
+        cx: &mut Context<'_>,
+        attempt: impl FnOnce(&mut Domain<'a, L, B>) -> Result<R, Error>,
+    ) -> Poll<Result<R, Error>> {
+        let Some(mut inner) = self.inner.try_lock() else {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        };
+        let result = attempt(&mut inner.domain);
+        let is_pending = matches!(result, Err(Error::WouldBlock));
+        let needs_driver = !is_pending || inner.domain.engine.books.changed;
+        let waiters = &mut inner.waiters;
+        let mut crowded_out = heapless::Vec::new();
+        if is_pending && !waiters.iter().any(|waiter| waiter.will_wake(cx.waker())) {
+            // Some of a full list may have stopped waiting. The others will come back.
+            if waiters.is_full() {
+                crowded_out = core::mem::take(waiters);
+            }
+            waiters.push(cx.waker().clone()).unwrap_or_else(Waker::wake);
+        }
+        drop(inner);
+        crowded_out.into_iter().for_each(Waker::wake);
+        fence(SeqCst);
+        if needs_driver || self.driver_waits.load(Relaxed) {
+            self.signal();
+        }
+        if is_pending { Poll::Pending } else { Poll::Ready(result) }
+    }
+
+    /// Like [`until`](Self::until), for a call that takes a buffer and may hand it back.
+    ///
+    /// ```
+    /// # use lapwing::{Error, bat::Remote, domain::{Endpoint, Shared}, link::Link};
+    /// /// Each task that does this at one time has a `context` of its own.
+    /// async fn fetch(
+    ///     shared: &Shared<'_, impl Link>,
+    ///     (endpoint, from): (Endpoint, Remote),
+    ///     buffer: &'static mut [u8],
+    ///     context: u64,
+    /// ) -> Result<Option<&'static mut [u8]>, Error> {
+    ///     shared.until_with(buffer, |domain, to| domain.get(endpoint, from, to, context)).await?;
+    ///     let done = shared.completion_of(context).await?;
+    ///     done.result.map(|()| done.buffer)
+    /// }
+    /// ```
+    pub fn until_with<R>(
+        &self,
+        buffer: B,
+        mut attempt: impl FnMut(&mut Domain<'a, L, B>, B) -> Result<R, Returned<B>>,
+    ) -> impl Future<Output = Result<R, Returned<B>>> {
+        let mut held = Some(buffer);
         poll_fn(move |cx| {
-            let Some(mut inner) = self.inner.try_lock() else {
-                cx.waker().wake_by_ref();
-                return Poll::Pending;
-            };
-            let result = attempt(&mut inner.domain);
-            let is_pending = matches!(result, Err(Error::WouldBlock));
-            let needs_driver = !is_pending || inner.domain.engine.books.changed;
-            let waiters = &mut inner.waiters;
-            let mut crowded_out = heapless::Vec::new();
-            if is_pending && !waiters.iter().any(|waiter| waiter.will_wake(cx.waker())) {
-                // Some of a full list may have stopped waiting. The others will come back.
-                if waiters.is_full() {
-                    crowded_out = core::mem::take(waiters);
-                }
-                waiters.push(cx.waker().clone()).unwrap_or_else(Waker::wake);
+            let result = ready!(self.poll_attempt(cx, |domain| {
+                // It is gone only for a poll after the last.
+                attempt(domain, held.take().ok_or(Error::WouldBlock)?).map_err(|returned| {
+                    held = Some(returned.value);
+                    returned.error
+                })
+            }));
+            match (result, held.take()) {
+                (Ok(done), _) => Poll::Ready(Ok(done)),
+                (Err(error), Some(value)) => Poll::Ready(Err(Returned { error, value })),
+                (Err(_), None) => Poll::Pending,
             }
-            drop(inner);
-            crowded_out.into_iter().for_each(Waker::wake);
-            fence(SeqCst);
-            if needs_driver || self.driver_waits.load(Relaxed) {
-                self.signal();
-            }
-            if is_pending { Poll::Pending } else { Poll::Ready(result) }
         })
     }
 
@@ -176,14 +221,14 @@ impl<'a, L: Link, B: Buffer, const WAITERS: usize> Shared<'a, L, B, WAITERS> {
         self.within_epoch(endpoint, move |domain| domain.send_from(endpoint, tag, &mut payload))
     }
 
-    /// Waits for a message on a [paused](Domain::pause) endpoint, and [copies](Domain::try_recv)
+    /// Waits for a message on a [paused](Domain::pause) endpoint, and [copies](Domain::recv)
     /// it.
     pub fn recv(
         &self,
         endpoint: Endpoint,
         buffer: &mut [u8],
     ) -> impl Future<Output = Result<(u16, usize), Error>> {
-        self.within_epoch(endpoint, move |domain| domain.try_recv(endpoint, buffer))
+        self.within_epoch(endpoint, move |domain| domain.recv(endpoint, buffer))
     }
 
     /// Waits until the peer has [taken](Domain::flush) all that came before the first poll.
@@ -195,9 +240,19 @@ impl<'a, L: Link, B: Buffer, const WAITERS: usize> Shared<'a, L, B, WAITERS> {
         })
     }
 
-    /// Waits for the next [completion](Domain::completion). It gives no error of its own.
+    /// Waits for the next [completion](Domain::completion), whichever task asked for it. It gives
+    /// no error of its own.
     pub fn completion(&self) -> impl Future<Output = Result<Completion<B>, Error>> {
         self.until(|domain| domain.completion().ok_or(Error::WouldBlock))
+    }
+
+    /// Waits for the [completion that has `context`](Domain::completion_of). If the future is
+    /// dropped, that stays in the queue and holds its SCB, until something else takes it.
+    pub fn completion_of(
+        &self,
+        context: u64,
+    ) -> impl Future<Output = Result<Completion<B>, Error>> {
+        self.until(move |domain| domain.completion_of(context).ok_or(Error::WouldBlock))
     }
 }
 

@@ -94,13 +94,13 @@ impl<B, const LANES: usize, const SCBS: usize, const ARENA: usize, const REGIONS
     /// Builds a domain on `link`. This succeeds once.
     ///
     /// # Errors
-    /// [`ConfigError::TooSmall`] if the link has more than `LANES` lanes or room for fewer than
-    /// `REGIONS` regions, or the pool has too few SCBs for the lanes; or an error of
+    /// [`ConfigError::TooFewLanes`]; [`ConfigError::TooFewKeys`] if the link has room for fewer
+    /// than `REGIONS`; [`ConfigError::TooFewScbs`] for its lanes; or an error of
     /// [`scb::Storage::take`]. The storage stays unused.
     pub fn take<L: Link>(&self, link: L, config: Config) -> Result<Domain<'_, L, B>, ConfigError> {
         let lanes = link.lanes();
         if lanes > LANES {
-            return Err(ConfigError::TooSmall { needed: lanes });
+            return Err(ConfigError::TooFewLanes { needed: lanes });
         }
         const { assert!(REGIONS <= 1 << 16, "a key names one of 65,536 regions") };
         Domain::<L, B>::check(&link, &config, REGIONS)?;

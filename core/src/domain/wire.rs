@@ -1,8 +1,9 @@
 //! How messages and accesses become frames. See `docs/formats.md`.
 
+use crate::bat::{Atomic, Update};
 use crate::bat::{Key, Remote};
 use crate::bytes::{Reader, Writer};
-use crate::link::{Atomic, Label, Update};
+use crate::link::Label;
 
 /// A message in one frame.
 pub(super) const WHOLE: u16 = 0;

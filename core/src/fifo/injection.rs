@@ -4,9 +4,9 @@ use core::marker::PhantomData;
 use core::mem::forget;
 
 use super::{Base, RegisterMap, State};
-use crate::arbiter::Fifo;
+use crate::arbiter::Queue;
 use crate::port::{Area, Window, Words};
-use crate::{ConfigError, Error};
+use crate::{ConfigError, Error, Returned};
 
 /// What one slot of an [`Injection`] FIFO holds.
 pub trait Descriptor {
@@ -37,7 +37,7 @@ pub trait Descriptor {
 pub struct Injection<
     D: Descriptor,
     M: RegisterMap,
-    Q: Fifo<Item: 'static>,
+    Q: Queue<Item: 'static>,
     W: Window = Words<'static>,
 > {
     base: Base<M, W>,
@@ -52,7 +52,7 @@ pub struct Injection<
     descriptor: PhantomData<fn(&D)>,
 }
 
-impl<D: Descriptor, M: RegisterMap, Q: Fifo<Item: 'static>, W: Window> Injection<D, M, Q, W> {
+impl<D: Descriptor, M: RegisterMap, Q: Queue<Item: 'static>, W: Window> Injection<D, M, Q, W> {
     const SLOT: u32 = {
         assert!(D::SIZE > 0 && D::SIZE % 4 == 0 && D::SIZE < 1 << 29);
         D::SIZE as u32
@@ -131,16 +131,16 @@ impl<D: Descriptor, M: RegisterMap, Q: Fifo<Item: 'static>, W: Window> Injection
     /// Those of [`next_slot`](Self::next_slot); also [`Error::WouldBlock`] if `Q` is full, or
     /// [`Error::OutOfRange`] for a descriptor of the wrong size. `owner` comes back.
     #[inline]
-    pub fn post(&mut self, descriptor: &D, owner: Q::Item) -> Result<(), (Error, Q::Item)> {
+    pub fn post(&mut self, descriptor: &D, owner: Q::Item) -> Result<(), Returned<Q::Item>> {
         let bytes = descriptor.encode();
         let written = self.next_slot().and_then(|slot| match bytes.as_ref() {
             bytes if bytes.len() == D::SIZE => Ok(self.base.area.write(slot * D::SIZE, bytes)?),
             _ => Err(Error::OutOfRange),
         });
         if let Err(error) = written {
-            return Err((error, owner));
+            return Err(Returned { error, value: owner });
         }
-        self.held.push_back(owner).map_err(|owner| (Error::WouldBlock, owner))?;
+        self.held.push_back(owner).map_err(|value| Returned { error: Error::WouldBlock, value })?;
         self.posted += Self::SLOT;
         Ok(())
     }
@@ -195,7 +195,7 @@ impl<D: Descriptor, M: RegisterMap, Q: Fifo<Item: 'static>, W: Window> Injection
     }
 }
 
-impl<D: Descriptor, M: RegisterMap, Q: Fifo<Item: 'static>, W: Window> Drop
+impl<D: Descriptor, M: RegisterMap, Q: Queue<Item: 'static>, W: Window> Drop
     for Injection<D, M, Q, W>
 {
     fn drop(&mut self) {

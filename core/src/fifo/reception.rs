@@ -80,7 +80,7 @@ impl<H: Header, M: RegisterMap, W: Window> Reception<H, M, W> {
     /// [`Error::WouldBlock`] if there is none, [`Error::NotConnected`] unless the FIFO has been
     /// started, or [`Error::Violation`].
     #[inline]
-    pub fn recv(&mut self) -> Result<Packet<'_, H, M, W>, Error> {
+    pub fn recv_packet(&mut self) -> Result<Packet<'_, H, M, W>, Error> {
         self.base.check()?;
         if self.waiting == 0 {
             let room = self.base.size - self.consumed - H::UNIT as u32;

@@ -86,7 +86,7 @@ impl<'a, C: Completion> Chain<'a, C> {
     /// # Errors
     /// There is no group.
     pub fn new(groups: &'a mut [Group<C>]) -> Result<Self, ConfigError> {
-        let (groups, open) = Open::first(groups).ok_or(ConfigError::TooSmall { needed: 1 })?;
+        let (groups, open) = Open::first(groups).ok_or(ConfigError::Count)?;
         Ok(Self { groups, open })
     }
 

@@ -1,6 +1,6 @@
 //! What a [domain](crate::domain) runs on: numbered lanes, each an ordered stream to one peer.
 //!
-//! | Link | Lanes |
+//! | Link | Frames |
 //! |---|---|
 //! | [`Shm`] | One for each shared-memory [channel](crate::channel) |
 //! | [`Datagram`] | One for each peer on a device that [exchanges](crate::port::Exchange) datagrams |
@@ -8,23 +8,23 @@
 //! | [`Reliable`] | Any number for each peer on a [wire](crate::port::Wire) that loses packets |
 //! | `(A, B)` | Those of `A`, then those of `B` |
 
-mod atomic;
-mod datagram;
+pub mod datagram;
 mod handshake;
+mod lanes;
 pub mod nic;
 mod offload;
 mod pair;
-mod payload;
+pub(crate) mod payload;
 pub mod reliable;
 mod shm;
 
-pub use atomic::{Atomic, Update, Word};
-pub use datagram::{Datagram, Peer};
+#[doc(no_inline)]
+pub use datagram::Datagram;
+pub use lanes::Lanes;
 #[doc(no_inline)]
 pub use nic::Nic;
 pub(crate) use offload::{MAX_ACCESSES, Offload, Transfer};
 pub(crate) use payload::Source;
-pub use payload::{Packed, Packer, Payload};
 #[doc(no_inline)]
 pub use reliable::Reliable;
 pub use shm::{Shm, Slots};
@@ -34,7 +34,7 @@ use crate::ring::Cursor;
 
 /// A kind of link; see [the module](self). It is sealed.
 #[expect(private_bounds, reason = "the supertraits seal this one")]
-pub trait Link: Lanes + Offload {}
+pub trait Link: Frames + Offload {}
 
 /// A link that a running domain can [lend](crate::domain::Domain::link_mut), as no device of it
 /// holds the domain's buffers: [`Shm`], [`Reliable`], or a pair of such.
@@ -92,7 +92,7 @@ pub(crate) struct Wants {
 ///
 /// Errors mean what they do on a [channel](crate::channel#errors), and the count in a reset is one
 /// of frames. A lane that is out of range gives [`Error::OutOfRange`], or is ignored.
-pub(crate) trait Lanes {
+pub(crate) trait Frames {
     fn lanes(&self) -> usize;
 
     /// The longest frame: at least 8 bytes.

@@ -2,8 +2,8 @@
 
 use core::ptr::NonNull;
 
-use super::{Atomic, Label, Place};
-use crate::bat::{Entry, Key, Remote};
+use super::{Label, Place};
+use crate::bat::{Atomic, Entry, Key, Remote};
 use crate::{Error, Refusal};
 
 /// How many accesses a lane may have under way.

@@ -2,7 +2,7 @@
 
 use core::ptr::NonNull;
 
-use super::{Editable, Incoming, Label, Lanes, Link, Offload, Place, Source, Transfer, Wants};
+use super::{Editable, Frames, Incoming, Label, Link, Offload, Place, Source, Transfer, Wants};
 use crate::bat::{Entry, Key, Remote};
 use crate::{Error, Refusal};
 
@@ -21,7 +21,7 @@ impl<A: Link, B: Link> Link for (A, B) {}
 impl<A: Editable, B: Editable> Editable for (A, B) {}
 
 // `is_full` stays false: one half that is full must not hold up the other.
-impl<A: Link, B: Link> Lanes for (A, B) {
+impl<A: Link, B: Link> Frames for (A, B) {
     #[inline]
     fn lanes(&self) -> usize {
         self.0.lanes() + self.1.lanes()

@@ -2,7 +2,7 @@
 
 use core::marker::PhantomData;
 
-use super::{Editable, Incoming, Label, Lanes, Link, Offload, Place, Source, Wants};
+use super::{Editable, Frames, Incoming, Label, Lanes, Link, Offload, Place, Source, Wants};
 use crate::Error;
 use crate::channel::Channel;
 use crate::port::{Doorbell, NoDoorbell, Window};
@@ -13,6 +13,7 @@ use crate::ring::{Consume, Inlet, Outlet, Produce};
 #[derive(Debug)]
 pub struct Shm<W: Window, D: Doorbell = NoDoorbell, S = [Channel<W, D>; 1]> {
     channels: S,
+    incarnation: u32,
     item: PhantomData<fn() -> Channel<W, D>>,
 }
 
@@ -20,7 +21,6 @@ pub struct Shm<W: Window, D: Doorbell = NoDoorbell, S = [Channel<W, D>; 1]> {
 #[derive(Debug)]
 pub struct Slots<S> {
     slots: S,
-    incarnation: u32,
 }
 
 /// Where a link keeps its channels.
@@ -31,12 +31,11 @@ trait Table<W: Window, D: Doorbell> {
     fn len(&self) -> usize;
     fn get(&self, lane: usize) -> Option<&Channel<W, D>>;
     fn get_mut(&mut self, lane: usize) -> Option<&mut Channel<W, D>>;
-    fn incarnation(&self) -> u32;
 }
 
 impl<W: Window, D: Doorbell, S> Table<W, D> for S
 where
-    S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>,
+    S: Lanes<Channel<W, D>>,
 {
     const MISSING: Error = Error::OutOfRange;
 
@@ -54,16 +53,11 @@ where
     fn get_mut(&mut self, lane: usize) -> Option<&mut Channel<W, D>> {
         self.as_mut().get_mut(lane)
     }
-
-    fn incarnation(&self) -> u32 {
-        // Each id grows with every start.
-        self.as_ref().iter().fold(0, |sum: u32, channel| sum.wrapping_add(channel.id()))
-    }
 }
 
 impl<W: Window, D: Doorbell, S> Table<W, D> for Slots<S>
 where
-    S: AsRef<[Option<Channel<W, D>>]> + AsMut<[Option<Channel<W, D>>]>,
+    S: Lanes<Option<Channel<W, D>>>,
 {
     const MISSING: Error = Error::NotConnected;
 
@@ -81,16 +75,23 @@ where
     fn get_mut(&mut self, lane: usize) -> Option<&mut Channel<W, D>> {
         self.slots.as_mut().get_mut(lane)?.as_mut()
     }
-
-    fn incarnation(&self) -> u32 {
-        self.incarnation
-    }
 }
 
-impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>> Shm<W, D, S> {
+impl<W: Window, D: Doorbell, S: Lanes<Channel<W, D>>> Shm<W, D, S> {
     /// A link on `channels`, which have carried no message yet.
+    ///
+    /// Its incarnation, by which a domain refuses the [keys](crate::bat::Key) of an earlier one,
+    /// comes from a count of starts in the shared memory.
     pub fn new(channels: S) -> Self {
-        Self { channels, item: PhantomData }
+        let ids = channels.as_ref().iter().map(Channel::id);
+        Self { incarnation: ids.fold(0, u32::wrapping_add), channels, item: PhantomData }
+    }
+
+    /// Sets the incarnation, for memory that loses its contents when this side restarts: to a
+    /// random number, or a boot counter.
+    #[must_use]
+    pub fn with_incarnation(self, incarnation: u32) -> Self {
+        Self { incarnation, ..self }
     }
 
     /// The channels, by lane.
@@ -100,14 +101,14 @@ impl<W: Window, D: Doorbell, S: AsRef<[Channel<W, D>]> + AsMut<[Channel<W, D>]>>
     }
 }
 
-impl<W: Window, D: Doorbell, S: AsMut<[Option<Channel<W, D>>]>> Shm<W, D, Slots<S>> {
+impl<W: Window, D: Doorbell, S: Lanes<Option<Channel<W, D>>>> Shm<W, D, Slots<S>> {
     /// A link with a lane for each of `slots`, in an array, a slice or a `Vec`. The endpoint of an
     /// empty one waits for a channel as it would for a peer, and until then no frame fits it.
     ///
     /// `incarnation` must differ from that of this side's earlier links: a random number, or a boot
     /// counter. [`Domain::link_mut`](crate::domain::Domain::link_mut) has an example.
     pub fn with_slots(slots: S, incarnation: u32) -> Self {
-        Self { channels: Slots { slots, incarnation }, item: PhantomData }
+        Self { channels: Slots { slots }, incarnation, item: PhantomData }
     }
 
     /// The slots, by lane. Put in only channels that have carried no message, and destroy a lane's
@@ -131,7 +132,7 @@ impl<W: Window, D: Doorbell, S: Table<W, D>> Editable for Shm<W, D, S> {}
 
 impl<W: Window, D: Doorbell, S> Offload for Shm<W, D, S> {}
 
-impl<W: Window, D: Doorbell, S: Table<W, D>> Lanes for Shm<W, D, S> {
+impl<W: Window, D: Doorbell, S: Table<W, D>> Frames for Shm<W, D, S> {
     #[inline]
     fn lanes(&self) -> usize {
         self.channels.len()
@@ -143,7 +144,7 @@ impl<W: Window, D: Doorbell, S: Table<W, D>> Lanes for Shm<W, D, S> {
     }
 
     fn incarnation(&self) -> u32 {
-        self.channels.incarnation()
+        self.incarnation
     }
 
     fn connect(&mut self, lane: usize) -> Result<(), Error> {
@@ -195,7 +196,7 @@ impl<W: Window, D: Doorbell, S: Table<W, D>> Lanes for Shm<W, D, S> {
 
     #[inline(always)]
     fn peek(&mut self, lane: usize) -> Result<Incoming, Error> {
-        let frame = self.channel(lane)?.recv()?;
+        let frame = self.channel(lane)?.recv_frame()?;
         let label = Label { kind: (frame.tag() >> 16) as u16, tag: frame.tag() as u16 };
         let (len, entry) = (frame.len(), frame.into_entry());
         Ok(Incoming { label, len, place: Place { payload: entry.payload, next: entry.next } })

@@ -11,11 +11,10 @@ use super::{OutOfRange, Window, barrier, check_range, mmio, word_index, wordwise
 /// whole system. It never lends slices.
 ///
 /// ```
-/// use core::ptr::NonNull;
 /// use lapwing::port::{Device, Window};
 ///
 /// // A driver takes the address from the mapping of its device.
-/// let base = NonNull::from(Box::leak(Box::new([0_u32; 256]))).cast();
+/// let base = Box::leak(Box::new([0_u32; 256])).as_mut_ptr();
 /// // SAFETY: the memory is never freed, and nothing else refers to it.
 /// let window = unsafe { Device::new(base, 1024) }.with_read_back();
 /// window.write(1, &[0xAB])?;
@@ -39,9 +38,11 @@ impl Device {
     ///
     /// # Safety
     /// As for [`Memory::new`](super::Memory::new), with the addition that every access is volatile:
-    /// within a Rust allocation, even control words may not be used from two threads at once.
+    /// within a Rust value, even control words may not be used from two threads at once.
     /// Reading the range must have no side effect.
-    pub const unsafe fn new(base: NonNull<u32>, size: usize) -> Self {
+    pub const unsafe fn new(base: *mut u32, size: usize) -> Self {
+        // SAFETY: the caller vouches that it is not null.
+        let base = unsafe { NonNull::new_unchecked(base) };
         Self { base, words: size / 4, read_back: false }
     }
 

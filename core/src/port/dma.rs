@@ -89,7 +89,10 @@ impl Area<super::Memory> {
     pub(crate) unsafe fn from_raw(memory: NonNull<[u8]>, dma: &impl Dma) -> Result<Self, Error> {
         let (words, address) = whole_words(memory, dma)?;
         // SAFETY: the words are aligned and within `memory`, which the caller vouches for.
-        Ok(Self::from_window(unsafe { super::Memory::new(words.cast(), 4 * words.len()) }, address))
+        Ok(Self::from_window(
+            unsafe { super::Memory::new(words.as_ptr().cast(), 4 * words.len()) },
+            address,
+        ))
     }
 }
 

@@ -14,14 +14,19 @@ use super::{Direct, OutOfRange, Window, check_range, copy, word_index};
 /// for size.
 ///
 /// ```
-/// use core::ptr::NonNull;
 /// use lapwing::port::{Memory, Window};
 ///
-/// // Firmware takes the address from its linker script.
-/// let base = NonNull::from(Box::leak(Box::new([0_u32; 256]))).cast();
-/// // SAFETY: the memory is never freed, and nothing else refers to it.
-/// let window = unsafe { Memory::new(base, 1024) };
-/// assert_eq!(window.load_acquire(1020), Ok(0));
+/// # #[unsafe(export_name = "_shared")]
+/// # static mut RAM: [u32; 1024] = [0; 1024];
+/// unsafe extern "C" {
+///     // The linker scripts of both sides define this.
+///     static mut _shared: [u32; 1024];
+/// }
+/// // SAFETY: they set the memory aside, and nothing else refers to it.
+/// let window = unsafe { Memory::new((&raw mut _shared).cast(), 4096) };
+/// let (control, stream) = window.split_at(1024)?;
+/// assert_eq!((control.size(), stream.size()), (1024, 3072));
+/// # Ok::<(), lapwing::port::OutOfRange>(())
 /// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Memory {
@@ -38,15 +43,33 @@ impl Memory {
     /// A window on the whole words within `size` bytes at `base`.
     ///
     /// # Safety
-    /// For as long as the window or a copy of it is used:
-    /// - `base` is aligned, and the range is valid for reads and writes from any thread;
+    /// For as long as the window or a copy of it lives:
+    /// - `base` is aligned and not null, and the range is valid for reads and writes from any
+    ///   thread;
     /// - no Rust reference points into the range, except to atomics or through
     ///   [`Trusted`](super::Trusted);
-    /// - if the range is part of a Rust allocation, accesses to it do not race. Rings and channels
-    ///   see to that while both sides keep to the protocol. Memory from a linker script or `mmap`
-    ///   is no such allocation, and a peer may race on it freely.
-    pub const unsafe fn new(base: NonNull<u32>, size: usize) -> Self {
+    /// - if the range is part of a Rust value, it is initialised, and accesses to it do not race.
+    ///   Rings and channels see to the latter while both sides keep to the protocol. Memory from a
+    ///   linker script or `mmap` is no such value, and a peer may race on it freely.
+    pub const unsafe fn new(base: *mut u32, size: usize) -> Self {
+        // SAFETY: the caller vouches that it is not null.
+        let base = unsafe { NonNull::new_unchecked(base) };
         Self { base, words: size / 4 }
+    }
+
+    /// Two windows, on the bytes before `offset` and on the rest, such as for two channels. Each
+    /// should start on a line.
+    ///
+    /// # Errors
+    /// `offset` is no multiple of 4, or lies past the end.
+    pub const fn split_at(self, offset: usize) -> Result<(Self, Self), OutOfRange> {
+        let words = offset / 4;
+        if !offset.is_multiple_of(4) || words > self.words {
+            return Err(OutOfRange);
+        }
+        // SAFETY: the offset is within the range that `new` was promised, or at its end.
+        let base = unsafe { self.base.add(words) };
+        Ok((Self { words, ..self }, Self { base, words: self.words - words }))
     }
 
     #[inline]
@@ -112,7 +135,7 @@ impl Window for Memory {
     }
 }
 
-// SAFETY: `new` is promised normal memory that is valid while the window is used.
+// SAFETY: `new` is promised normal memory that is valid while the window lives.
 unsafe impl Direct for Memory {
     #[inline]
     fn bytes(&self) -> Option<NonNull<[u8]>> {

@@ -32,12 +32,14 @@ impl Mmio {
     ///
     /// # Safety
     /// For as long as the handle or a copy of it is used:
-    /// - `base` is aligned, and the range is valid for volatile 32-bit accesses from any thread;
+    /// - `base` is aligned and not null, and the range is valid for volatile 32-bit accesses from any thread;
     /// - no Rust reference points into the range, and if it is part of a Rust allocation, accesses
     ///   to it do not race;
     /// - whoever gets the handle points the device only at memory that has been given up to it, as
     ///   [`Dma`](super::Dma) describes. The drivers of this crate do.
-    pub const unsafe fn new(base: NonNull<u32>, size: usize) -> Self {
+    pub const unsafe fn new(base: *mut u32, size: usize) -> Self {
+        // SAFETY: the caller vouches that it is not null.
+        let base = unsafe { NonNull::new_unchecked(base) };
         Self { base, words: size / 4 }
     }
 
@@ -88,10 +90,10 @@ pub(super) unsafe fn load(word: NonNull<u32>) -> u32 {
     // SAFETY: the caller vouches for the word, and nothing else is touched.
     unsafe {
         cfg_select! {
-            target_arch = "aarch64" => {
+            all(target_arch = "aarch64", target_pointer_width = "64") => {
                 core::arch::asm!("ldr {:w}, [{}]", out(reg) value, in(reg) word.as_ptr(), options(nostack, preserves_flags));
             }
-            target_arch = "x86_64" => {
+            all(target_arch = "x86_64", target_pointer_width = "64") => {
                 core::arch::asm!("mov {:e}, [{}]", out(reg) value, in(reg) word.as_ptr(), options(nostack, preserves_flags));
             }
             _ => {
@@ -111,7 +113,7 @@ pub(super) unsafe fn store(word: NonNull<u32>, value: u32) {
     // SAFETY: the caller vouches for the word, and nothing else is touched.
     unsafe {
         cfg_select! {
-            target_arch = "aarch64" => {
+            all(target_arch = "aarch64", target_pointer_width = "64") => {
                 core::arch::asm!("str {:w}, [{}]", in(reg) value, in(reg) word.as_ptr(), options(nostack, preserves_flags));
             }
             _ => {

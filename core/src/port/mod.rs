@@ -37,6 +37,8 @@ pub(crate) mod copy;
 mod device;
 mod dma;
 mod exchange;
+#[cfg(feature = "cas")]
+mod loan;
 mod memory;
 mod mmio;
 mod region;
@@ -44,6 +46,7 @@ mod registers;
 #[cfg(feature = "embedded-io")]
 mod serial;
 mod trusted;
+mod waker;
 mod wire;
 mod wordwise;
 
@@ -57,6 +60,8 @@ pub use cached::{Cache, Cached};
 pub use device::Device;
 pub use dma::{Area, Buffer, Dma};
 pub use exchange::{DATAGRAM_SIZE, Exchange, PostError, Posted, Target};
+#[cfg(feature = "cas")]
+pub(crate) use loan::Loan;
 pub use memory::Memory;
 pub use mmio::Mmio;
 pub use region::{Region, Words};
@@ -65,6 +70,7 @@ pub use registers::{ReadOnly, ReadWrite, Register, Registers, WriteOnly};
 pub use serial::{Serial, serial_buffer_size};
 pub use stable_deref_trait::StableDeref;
 pub use trusted::{Direct, Trusted};
+pub use waker::waker;
 pub use wire::Wire;
 
 /// Access to memory that a peer can change at any time.

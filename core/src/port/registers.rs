@@ -124,7 +124,6 @@ impl<T, const READ: bool, const WRITE: bool> fmt::Debug for Register<T, READ, WR
 /// each, a `SIZE`, and `at(base)` to place it.
 ///
 /// ```
-/// use core::ptr::NonNull;
 /// use lapwing::port::{Mmio, ReadOnly, ReadWrite, WriteOnly};
 ///
 /// lapwing::register_flags! {
@@ -142,7 +141,7 @@ impl<T, const READ: bool, const WRITE: bool> fmt::Debug for Register<T, READ, WR
 /// const UART: Uart = Uart::at(0);
 ///
 /// // A driver takes the address from its platform.
-/// let base = NonNull::from(Box::leak(Box::new([0_u32; 4]))).cast();
+/// let base = Box::leak(Box::new([0_u32; 4])).as_mut_ptr();
 /// // SAFETY: the memory is never freed, and nothing else refers to it.
 /// let device = unsafe { Mmio::new(base, Uart::SIZE) };
 /// UART.divider.write(&device, 16)?;

@@ -37,7 +37,7 @@ pub unsafe trait Direct: Window {
 /// let mut reservation = producer.reserve(4)?;
 /// reservation.as_mut_slice().fill(9);
 /// reservation.commit(0, 4)?;
-/// assert_eq!(consumer.recv()?.as_slice(), [9; 4]);
+/// assert_eq!(consumer.recv_frame()?.as_slice(), [9; 4]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Copy, Debug)]

@@ -47,12 +47,12 @@ pub trait Consume: Inlet<Self::Window, Self::Doorbell> {
         matches!(self.open_consumer(), Some(consumer) if consumer.has_header())
     }
 
-    /// The next message, in place. Dropping it frees its space, so `drop(recv()?)` skips one.
+    /// The next message, in place. Dropping it frees its space, so `drop(recv_frame()?)` skips one.
     ///
     /// # Errors
     /// See [the trait](Consume#errors).
     #[inline(always)]
-    fn recv(&mut self) -> Result<Frame<'_, Self::Window, Self::Doorbell>, Error> {
+    fn recv_frame(&mut self) -> Result<Frame<'_, Self::Window, Self::Doorbell>, Error> {
         // Unlike the result of `next`, an `Option` of the usual case stays in registers.
         let plain = self.open_consumer().filter(|_| !cfg!(small)).and_then(Consumer::peek_plain);
         let entry = match plain {
@@ -68,8 +68,8 @@ pub trait Consume: Inlet<Self::Window, Self::Doorbell> {
     /// [`BufferTooSmall`](Error::BufferTooSmall) leaves the message in the ring. See also
     /// [the trait](Consume#errors).
     #[inline(always)]
-    fn recv_into(&mut self, buffer: &mut [u8]) -> Result<(u32, usize), Error> {
-        let frame = self.recv()?;
+    fn recv(&mut self, buffer: &mut [u8]) -> Result<(u32, usize), Error> {
+        let frame = self.recv_frame()?;
         let (tag, len) = (frame.tag(), frame.len());
         let Some(buffer) = buffer.get_mut(..len) else {
             frame.leave();

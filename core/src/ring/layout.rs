@@ -84,17 +84,21 @@ impl Layout {
         window.load_own(0).map(|_| self.at(0)).or(Err(ConfigError::Misaligned))
     }
 
-    /// Inlined, as a layout is nearly always a constant, and then no code is left.
+    /// Checks the sizes, as building an end does.
+    ///
+    /// # Errors
+    /// [`ConfigError::Line`], [`ConfigError::Align`] or [`ConfigError::RingSize`].
+    // A layout is nearly always a constant, and then no code is left.
     #[inline(always)]
-    pub(crate) fn check(&self) -> Result<(), ConfigError> {
+    pub const fn check(&self) -> Result<(), ConfigError> {
         let Self { size, line, align } = *self;
-        if !line.is_power_of_two() || !(HEADER_SIZE..=Self::MAX_LINE).contains(&line) {
+        if !line.is_power_of_two() || line < HEADER_SIZE || line > Self::MAX_LINE {
             return Err(ConfigError::Line);
         }
-        if !align.is_power_of_two() || !(HEADER_SIZE..=line).contains(&align) {
+        if !align.is_power_of_two() || align < HEADER_SIZE || align > line {
             return Err(ConfigError::Align);
         }
-        if size & (line - 1) != 0 || !(4 * align..=Self::MAX_SIZE).contains(&size) {
+        if size & (line - 1) != 0 || size < 4 * align || size > Self::MAX_SIZE {
             return Err(ConfigError::RingSize);
         }
         Ok(())

@@ -29,13 +29,13 @@
 //! reservation.write(0, b"21.5 C")?;
 //! reservation.commit(1, 6)?;
 //!
-//! let frame = consumer.recv()?;
+//! let frame = consumer.recv_frame()?;
 //! let mut unit = [0];
 //! frame.read(5, &mut unit)?;
 //! assert_eq!((frame.tag(), frame.len(), &unit), (1, 6, b"C"));
 //! drop(frame);
 //!
-//! assert_eq!(consumer.recv().err(), Some(Error::WouldBlock));
+//! assert_eq!(consumer.recv_frame().err(), Some(Error::WouldBlock));
 //! assert_eq!(producer.flush(), Ok(()));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```

@@ -103,6 +103,7 @@ pub enum Placement {
 
 /// A send control block. Dropping it returns it to its pool, from any core or interrupt.
 ///
+/// It dereferences to its payload, which holds what an earlier SCB left there until it is written.
 /// It cannot be released twice:
 ///
 /// ```compile_fail,E0382
@@ -152,16 +153,14 @@ impl<'a> Scb<'a> {
         self.slot().payload()
     }
 
-    /// The payload. Until it is written, it holds what an earlier SCB left there.
     #[inline]
-    pub fn payload(&self) -> &[u8] {
+    pub(crate) fn payload(&self) -> &[u8] {
         // SAFETY: the handle owns these initialised bytes.
         unsafe { &*self.payload_ptr() }
     }
 
-    /// The payload, to fill.
     #[inline]
-    pub fn payload_mut(&mut self) -> &mut [u8] {
+    pub(crate) fn payload_mut(&mut self) -> &mut [u8] {
         // SAFETY: the handle owns these initialised bytes, and is borrowed exclusively.
         unsafe { &mut *self.payload_ptr() }
     }

@@ -26,7 +26,7 @@
 //! let mut pool = STORAGE.take(CONFIG)?;
 //!
 //! let mut large = pool.alloc(1000)?;
-//! large.payload_mut().fill(0xAA);
+//! large.fill(0xAA);
 //! assert_eq!(large.placement(), Placement::Bounce);
 //! assert_eq!(pool.alloc(1000).err(), Some(Error::WouldBlock));
 //!

@@ -62,7 +62,7 @@ impl<'a> Pool<'a> {
     ) -> Result<Self, ConfigError> {
         let arena = config.carve(arena)?.as_mut_ptr();
         let slots =
-            slots.get(..config.scbs()).ok_or(ConfigError::TooSmall { needed: config.scbs() })?;
+            slots.get(..config.scbs()).ok_or(ConfigError::TooFewScbs { needed: config.scbs() })?;
         let returns = Owner::new(anchor);
         let free = link(slots, returns.anchor, arena, &config);
         let (free_scbs, free_buffers) = (config.scbs(), config.buffers());
@@ -246,6 +246,7 @@ impl<'a> Pool<'a> {
     ///
     /// A release that wakes the owner still does after its SCB is back. That matters only to a
     /// caller that reuses the memory without the borrow checker, as a binding for C does.
+    #[doc(hidden)]
     pub fn is_idle(&mut self) -> bool {
         self.available() == self.config.scbs() && self.returns.settle()
     }

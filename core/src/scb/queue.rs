@@ -4,7 +4,7 @@
 use core::fmt;
 
 use super::{Scb, Slot};
-use crate::arbiter::Fifo;
+use crate::arbiter;
 
 /// A first-in, first-out queue that owns its SCBs and needs no memory of its own.
 ///
@@ -17,7 +17,7 @@ use crate::arbiter::Fifo;
 /// let mut unacknowledged = Queue::new();
 /// unacknowledged.push_back(pool.alloc_tiny(b"first")?);
 /// unacknowledged.push_back(pool.alloc_tiny(b"second")?);
-/// assert_eq!(unacknowledged.pop_front().unwrap().payload(), b"first");
+/// assert_eq!(&unacknowledged.pop_front().unwrap()[..], b"first");
 /// assert_eq!(unacknowledged.len(), 1);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -117,7 +117,7 @@ impl<'a> Queue<'a> {
     }
 }
 
-impl<'a> Fifo for Queue<'a> {
+impl<'a> arbiter::Queue for Queue<'a> {
     type Item = Scb<'a>;
 
     #[inline]

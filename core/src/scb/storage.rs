@@ -42,13 +42,36 @@ impl<const SCBS: usize, const ARENA: usize> Storage<SCBS, ARENA> {
     /// # Errors
     /// [`ConfigError::Taken`], or an error of [`Pool::new`], which leaves the storage unused.
     pub fn take(&self, config: Config) -> Result<Pool<'_>, ConfigError> {
+        self.build(None, config)
+    }
+
+    #[inline(always)]
+    fn build<'a>(
+        &'a self,
+        lent: Option<&'a mut [u8]>,
+        config: Config,
+    ) -> Result<Pool<'a>, ConfigError> {
         if self.taken.swap(true, Ordering::Acquire) {
             return Err(ConfigError::Taken);
         }
         // SAFETY: the flag was clear, so nothing else refers to the parts until it is clear again.
         let (anchor, slots, arena) = unsafe { &mut *self.parts.get() };
-        Pool::new(anchor, slots, arena, config)
+        Pool::new(anchor, slots, lent.unwrap_or(arena), config)
             .inspect_err(|_| self.taken.store(false, Ordering::Release))
+    }
+}
+
+impl<const SCBS: usize> Storage<SCBS, 0> {
+    /// Like [`take`](Self::take), with an arena from elsewhere, such as a device's DMA memory.
+    ///
+    /// # Errors
+    /// As for `take`.
+    pub fn take_with<'a>(
+        &'a self,
+        arena: &'a mut [u8],
+        config: Config,
+    ) -> Result<Pool<'a>, ConfigError> {
+        self.build(Some(arena), config)
     }
 }
 

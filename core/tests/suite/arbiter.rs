@@ -227,9 +227,12 @@ fn scbs_queue_without_memory_of_their_own() {
         arbiter.push_back(0, pool.alloc_tiny(payload).unwrap()).unwrap();
     }
     arbiter.schedule(0);
-    arbiter.dispatch(ENOUGH, |_, scb| {
-        if scb.payload() == b"c" { Verdict::Stop(scb) } else { Verdict::Remove }
-    });
+    arbiter.dispatch(
+        ENOUGH,
+        |_, scb| {
+            if *scb == *b"c" { Verdict::Stop(scb) } else { Verdict::Remove }
+        },
+    );
     assert_eq!((arbiter.queued(0), pool.available()), (1, 2));
 }
 

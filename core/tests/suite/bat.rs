@@ -138,7 +138,7 @@ fn a_mirror_holds_only_whole_entries() {
     let ram = Ram::new(2 * ENTRY_SIZE - 4);
     let mut table = Table::new(ram.window());
     let refused = Bat::new(&mut [Slot::new(); 2], table, 1).err();
-    assert_eq!(refused, Some(ConfigError::TooSmall { needed: 2 }));
+    assert_eq!(refused, Some(ConfigError::TooFewKeys { needed: 2 }));
     for index in [1, usize::MAX] {
         assert_eq!(table.write(index, None), Err(OutOfRange));
         assert_eq!(table.read(index), Err(Error::OutOfRange));

@@ -72,7 +72,7 @@ fn every_window_leaves_the_documented_bytes() {
     let base = |region: &Region<SIZE>| region.window().bytes().unwrap().cast();
     check(&regions[0], regions[0].window());
     // SAFETY: the region is aligned, outlives the window, and is used by this thread alone.
-    check(&regions[1], unsafe { Memory::new(base(&regions[1]), SIZE) });
+    check(&regions[1], unsafe { Memory::new(base(&regions[1]).as_ptr(), SIZE) });
     // SAFETY: as above.
-    check(&regions[2], unsafe { Device::new(base(&regions[2]), SIZE) });
+    check(&regions[2], unsafe { Device::new(base(&regions[2]).as_ptr(), SIZE) });
 }

@@ -37,7 +37,7 @@ fn an_idle_chain_flushes_at_once_and_needs_no_group() {
     operation.complete(Done);
     chain.flush_with(Numbered(&log, 1)).unwrap();
     assert_eq!(log.take(), [(1, Done)]);
-    assert_eq!(Chain::<fn(Outcome)>::new(&mut []).err(), Some(ConfigError::TooSmall { needed: 1 }));
+    assert_eq!(Chain::<fn(Outcome)>::new(&mut []).err(), Some(ConfigError::Count));
 }
 
 #[test]

@@ -45,7 +45,7 @@ proptest! {
         prop_assert_eq!(short, Some(ConfigError::TooSmall { needed }));
 
         let mut domain = build(&mut memory[skip..], (&ram, Side::A), config, regions).unwrap();
-        let mut register = || domain.register(&mut [], Access::READ).err().map(|(error, _)| error);
+        let mut register = || domain.register(&mut [], Access::READ).err().map(Error::from);
         prop_assert!((0..regions).all(|_| register().is_none()));
         prop_assert_eq!(register(), Some(Error::Exhausted));
     }
@@ -65,7 +65,7 @@ fn two_domains_in_lent_memory_exchange_a_message_of_several_frames() {
     let received = (0..100).find_map(|_| {
         a.poll(Duration::ZERO, Domain::hold);
         b.poll(Duration::ZERO, Domain::hold);
-        b.try_recv(to_a, &mut buffer).ok()
+        b.recv(to_a, &mut buffer).ok()
     });
     assert_eq!((received, &buffer[..]), (Some((7, 2000)), &message[..]));
 }
@@ -77,7 +77,21 @@ fn impossible_sizes_are_refused() {
         build(&mut memory, (&ram, Side::A), Config::new(pool), regions).unwrap_err()
     };
     let pool = scb::Config::new(3);
-    assert_eq!(refusal(scb::Config::new(2), 0), ConfigError::TooSmall { needed: 3 });
+    assert_eq!(refusal(scb::Config::new(2), 0), ConfigError::TooFewScbs { needed: 3 });
     assert_eq!(refusal(pool.with_buffers(4, 64), 0), ConfigError::Count);
     assert_eq!(refusal(pool, usize::MAX), ConfigError::TooSmall { needed: usize::MAX });
+}
+
+#[test]
+fn memory_that_forgets_repeats_its_keys_unless_it_is_given_an_incarnation() {
+    let key = |boots: Option<u32>| {
+        let (ram, storage): (_, lapwing::domain::Storage) =
+            (crate::support::Ram::new(1024), lapwing::domain::Storage::new());
+        let link = Shm::new([ram.boot(Side::A)]);
+        let link = if let Some(boots) = boots { link.with_incarnation(boots) } else { link };
+        let mut domain = storage.take(link, lapwing::domain::Config::DEFAULT).unwrap();
+        domain.register(&mut [], Access::READ).unwrap()
+    };
+    assert_eq!(key(None), key(None));
+    assert_ne!(key(Some(1)), key(Some(2)));
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::iter::from_fn;
 
 use lapwing::Error;
-use lapwing::link::nic::{Address, AddressVector, Budget, Fifos, Geometry, Name, Peer};
+use lapwing::link::nic::{Address, AddressVector, Budget, Fifos, Geometry, Lane, Name};
 
 const INJECTION: Fifos = Fifos { count: 544, reserved: 32 };
 const RECEPTION: Fifos = Fifos { count: 272, reserved: 16 };
@@ -18,12 +18,12 @@ fn budget(processes: u16, process: u16) -> Budget {
     Budget::new(geometry(processes), 0, process).unwrap()
 }
 
-fn vector(processes: u16, lanes: usize) -> AddressVector<&'static mut [Peer]> {
-    AddressVector::new(geometry(processes), Vec::from_iter((0..lanes).map(|_| Peer::new())).leak())
+fn vector(processes: u16, lanes: usize) -> AddressVector<&'static mut [Lane]> {
+    AddressVector::new(geometry(processes), Vec::from_iter((0..lanes).map(|_| Lane::new())).leak())
 }
 
 /// The name on each lane, or a dash.
-fn names(vector: &AddressVector<&'static mut [Peer]>, processes: u16) -> Vec<String> {
+fn names(vector: &AddressVector<&'static mut [Lane]>, processes: u16) -> Vec<String> {
     let name = |address| geometry(processes).name(address).unwrap().to_string();
     (0..vector.lanes()).map(|lane| vector.lookup(lane).map_or("-".into(), name)).collect()
 }
@@ -231,4 +231,13 @@ fn a_symmetric_insert_adds_all_or_nothing() {
         assert_eq!(vector.insert_symmetric(first, count), Err(error));
         assert_eq!(names(&vector, 2), ["0.0.0.0.1.0", "-", "-", "-"]);
     }
+}
+
+#[test]
+fn a_budget_ignores_the_contexts_of_another() {
+    let [own, other] = [(); 2].map(|()| Budget::new(geometry(1), 0, 0).unwrap());
+    let _open = (own.open_transmit().unwrap(), own.open_receive(0).unwrap());
+    own.close_transmit(other.open_transmit().unwrap());
+    own.close_receive(other.open_receive(0).unwrap());
+    assert_eq!((own.counts(), own.open_receive(0).err()), ((1, 1), Some(Error::InUse)));
 }

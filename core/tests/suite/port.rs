@@ -60,7 +60,7 @@ fn a_region_keeps_the_contract() {
 #[test]
 fn raw_windows_keep_the_contract() {
     let mut words = [0_u32; SIZE / 4];
-    let base = NonNull::from(&mut words).cast();
+    let base = words.as_mut_ptr();
     // SAFETY: the array outlives the windows, which use it one at a time.
     unsafe {
         keeps_the_contract(Memory::new(base, SIZE));
@@ -130,7 +130,7 @@ fn memory_that_the_device_cannot_reach_has_no_address() {
 fn mmio_reaches_only_whole_registers_within_its_range() {
     let mut words = [0_u32; 3];
     // SAFETY: the array outlives the handle, and is not used meanwhile.
-    let device = unsafe { Mmio::new(NonNull::from(&mut words).cast(), 11) };
+    let device = unsafe { Mmio::new(words.as_mut_ptr(), 11) };
     device.store_release(4, 0x0403_0201).unwrap();
     device.fence();
     assert_eq!((device.load_acquire(0), device.load_acquire(4)), (Ok(0), Ok(0x0403_0201)));
@@ -157,7 +157,7 @@ fn typed_registers_move_with_their_block_and_keep_unknown_bits() {
     }
     let mut words = [0, 0, 0, 0, 7, 0x80, 0, 0].map(u32::to_le);
     // SAFETY: the array outlives the handle, and is not used meanwhile.
-    let device = unsafe { Mmio::new(NonNull::from(&mut words).cast(), 2 * Block::SIZE) };
+    let device = unsafe { Mmio::new(words.as_mut_ptr(), 2 * Block::SIZE) };
     let Block { id, control, doorbell } = Block::at(Block::SIZE);
     assert_eq!((id.read(&device), doorbell.offset()), (Ok(7), 0x1C));
     control.write(&device, control.read(&device).unwrap() | Control::RUN).unwrap();
@@ -167,4 +167,15 @@ fn typed_registers_move_with_their_block_and_keep_unknown_bits() {
         assert_eq!(Block::at(base).doorbell.write(&device, 9), Err(OutOfRange));
     }
     assert_eq!(words.map(u32::from_le), [0, 0, 0, 0, 7, 0x81, 0, 5]);
+}
+
+#[test]
+fn the_halves_of_a_split_window_meet_and_do_not_overlap() {
+    let mut words = [1_u32, 2, 3].map(u32::to_le);
+    // SAFETY: the array outlives the windows, which use it one at a time.
+    let whole = unsafe { Memory::new(words.as_mut_ptr(), 12) };
+    let (front, back) = whole.split_at(4).unwrap();
+    assert_eq!([0, 4].map(|at| front.load_acquire(at)), [Ok(1), Err(OutOfRange)]);
+    assert_eq!([0, 4, 8].map(|at| back.load_acquire(at)), [Ok(2), Ok(3), Err(OutOfRange)]);
+    assert_eq!([2, 12, 16].map(|at| whole.split_at(at).is_ok()), [false, true, false]);
 }

@@ -113,7 +113,7 @@ fn a_held_frame_survives_the_restart_of_its_sender() {
     let ram = Ram::new(SMALL.region_size());
     let (mut a, mut b) = ram.pair();
     a.send(1, b"held").unwrap();
-    let frame = b.recv().unwrap();
+    let frame = b.recv_frame().unwrap();
     forget(a);
     let mut a = ram.boot(Side::A);
     assert!((0..10).all(|_| a.send(2, b"over") == Err(Error::NotConnected)));
@@ -164,7 +164,7 @@ fn a_sender_that_outlives_its_side_leaves_the_next_one_alone() {
         assert!(!old.arm_send(3));
     }
     drop(old);
-    assert_eq!(b.recv_into(&mut [0; 8]), Ok((1, 3)));
-    assert_eq!(b.recv().err(), Some(Error::WouldBlock));
+    assert_eq!(b.recv(&mut [0; 8]), Ok((1, 3)));
+    assert_eq!(b.recv_frame().err(), Some(Error::WouldBlock));
     assert_eq!(new.flush(), Ok(()));
 }

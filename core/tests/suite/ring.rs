@@ -77,11 +77,11 @@ fn a_small_buffer_loses_nothing() {
         let (mut tx, mut rx) = ends(ram.window(), KIB);
         tx.send(1, &[1; 200]).unwrap();
         tx.send(2, &[2; 8]).unwrap();
-        assert_eq!(rx.recv_into(&mut [0; 128]), Err(Error::BufferTooSmall { needed: 200 }));
+        assert_eq!(rx.recv(&mut [0; 128]), Err(Error::BufferTooSmall { needed: 200 }));
         if retry {
             assert_eq!(recv(&mut rx), Ok((1, vec![1; 200])));
         } else {
-            drop(rx.recv().unwrap());
+            drop(rx.recv_frame().unwrap());
         }
         assert_eq!(recv(&mut rx), Ok((2, vec![2; 8])));
     }
@@ -113,7 +113,7 @@ fn no_tag_or_length_is_special() {
         [(0, 0), (0xFF, 1), (0x7FFF_FFFF, 65_535), (u32::MAX, 65_536), (1 << 31, 65_537)]
     {
         tx.send(tag, &vec![3; len]).unwrap();
-        assert_eq!(rx.recv().map(|frame| (frame.tag(), frame.len())), Ok((tag, len)));
+        assert_eq!(rx.recv_frame().map(|frame| (frame.tag(), frame.len())), Ok((tag, len)));
     }
     let max = tx.max_payload();
     assert_eq!(tx.reserve(usize::MAX).err(), Some(Error::TooBig { len: usize::MAX, max }));
@@ -130,7 +130,7 @@ fn access_stays_inside_a_reservation_and_a_frame() {
     assert_eq!(recv(&mut rx), Err(Error::WouldBlock));
 
     tx.send_vectored(4, &[b"ab", b"", b"cde"]).unwrap();
-    let frame = rx.recv().unwrap();
+    let frame = rx.recv_frame().unwrap();
     let mut pair = [0; 2];
     assert_eq!(frame.read(4, &mut pair), Err(Error::OutOfRange));
     assert_eq!(frame.read(1, &mut pair).map(|()| pair), Ok(*b"bc"));
@@ -155,7 +155,7 @@ fn a_held_frame_is_not_acknowledged() {
     let ram = Ram::new(KIB.region_size());
     let (mut tx, mut rx) = ends(ram.window(), KIB);
     assert_eq!(tx.send_batch([(1, [1; 504]), (2, [2; 504])]), Ok(2));
-    let frame = rx.recv().unwrap();
+    let frame = rx.recv_frame().unwrap();
     assert_eq!(tx.send(3, &[]), Err(Error::WouldBlock));
     drop(frame);
     assert_eq!(tx.send(3, &[]), Ok(()));

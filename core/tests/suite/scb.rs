@@ -44,7 +44,7 @@ fn a_payload_goes_where_its_rounded_size_says() {
         (1024, Placement::Bounce),
     ] {
         let scb = pool.alloc(len).unwrap();
-        assert_eq!((scb.placement(), scb.payload().len()), (placement, len));
+        assert_eq!((scb.placement(), scb.len()), (placement, len));
     }
     assert_eq!(pool.alloc(1025).err(), Some(Error::TooBig { len: 1025, max: 1024 }));
     assert_eq!((pool.available(), pool.available_buffers()), (8, 4));
@@ -59,14 +59,14 @@ fn payloads_are_aligned_and_apart_in_an_arena_at_any_address() {
         let mut scbs = take_all(&mut pool, 1024);
         scbs.extend(take_all(&mut pool, 128));
         assert_eq!(scbs.len(), 8);
-        assert_eq!(scbs[0].payload().as_ptr().addr() % 4096, 0);
+        assert_eq!(scbs[0].as_ptr().addr() % 4096, 0);
         for scb in &mut scbs {
             let index = scb.index() as u8;
-            scb.payload_mut().fill(index);
+            scb.fill(index);
         }
         for scb in &scbs {
-            assert_eq!(scb.payload().as_ptr().addr() % 64, 0);
-            assert!(scb.payload().iter().all(|&byte| usize::from(byte) == scb.index()));
+            assert_eq!(scb.as_ptr().addr() % 64, 0);
+            assert!(scb.iter().all(|&byte| usize::from(byte) == scb.index()));
         }
     }
 }
@@ -79,12 +79,9 @@ fn a_pool_gives_all_that_it_has_and_no_more_again_and_again() {
     for _ in 0..3 {
         let mut scbs = take_all(&mut pool, 30);
         assert_eq!(scbs.len(), 18);
-        assert!(scbs.iter().all(|scb| scb.payload().as_ptr().addr() % 128 == 0));
+        assert!(scbs.iter().all(|scb| scb.as_ptr().addr() % 128 == 0));
         pool.detach(&mut scbs[0]);
-        assert_eq!(
-            (scbs[0].payload().len(), pool.available(), pool.available_buffers()),
-            (0, 0, 1)
-        );
+        assert_eq!((scbs[0].len(), pool.available(), pool.available_buffers()), (0, 0, 1));
     }
 }
 
@@ -93,10 +90,10 @@ fn the_last_freed_is_the_first_used() {
     let storage = Standard::new();
     let mut pool = storage.take(CONFIG).unwrap();
     let [first, second] = [(); 2].map(|()| pool.alloc(500).unwrap());
-    let expected = (first.index(), first.payload().as_ptr());
+    let expected = (first.index(), first.as_ptr());
     pool.release(second);
     pool.release(first);
-    assert_eq!(pool.alloc(500).map(|scb| (scb.index(), scb.payload().as_ptr())), Ok(expected));
+    assert_eq!(pool.alloc(500).map(|scb| (scb.index(), scb.as_ptr())), Ok(expected));
 }
 
 #[test]
@@ -132,20 +129,20 @@ fn a_buffer_can_be_attached_later() {
     let mut scb = pool.alloc_tiny(b"header").unwrap();
     assert_eq!(scb.placement(), Placement::Tiny);
     pool.attach(&mut scb, 100).unwrap();
-    assert_eq!((scb.placement(), &scb.payload()[..6]), (Placement::Immediate, &b"header"[..]));
+    assert_eq!((scb.placement(), &scb[..6]), (Placement::Immediate, &b"header"[..]));
 
     let mut others = take_all(&mut pool, 500);
     assert_eq!(pool.attach(&mut scb, 500), Err(Error::WouldBlock));
     assert_eq!(pool.attach(&mut scb, 2000), Err(Error::TooBig { len: 2000, max: 1024 }));
-    assert_eq!(scb.payload().len(), 100);
+    assert_eq!(scb.len(), 100);
     others.pop();
     pool.attach(&mut scb, 500).unwrap();
-    assert_eq!((scb.placement(), &scb.payload()[..6]), (Placement::Bounce, &b"header"[..]));
+    assert_eq!((scb.placement(), &scb[..6]), (Placement::Bounce, &b"header"[..]));
     assert!(scb.ack_requested());
 
     pool.attach(&mut scb, 1000).unwrap();
     scb.truncate(4);
-    assert_eq!(scb.payload(), b"head");
+    assert_eq!(&scb[..], b"head");
     drop((scb, others));
     assert_eq!((pool.available(), pool.available_buffers()), (8, 4));
 }
@@ -157,7 +154,7 @@ fn a_pool_without_buffers_is_available_and_takes_tiny_payloads() {
     assert!(pool.can_alloc(0) && !pool.can_alloc(1));
     assert_eq!(pool.alloc_tiny(&[0; 9]).err(), Some(Error::TooBig { len: 9, max: 8 }));
     let scbs = [pool.alloc_tiny(b"12345678").unwrap(), pool.alloc_tiny(b"").unwrap()];
-    assert_eq!(scbs.each_ref().map(Scb::payload), [&b"12345678"[..], b""]);
+    assert_eq!(scbs.each_ref().map(|scb| &scb[..]), [&b"12345678"[..], b""]);
     assert!(!pool.can_alloc(0));
 }
 
@@ -182,11 +179,9 @@ fn a_queue_keeps_its_order() {
         queue.push_front(pool.alloc_tiny(b"b").unwrap());
         queue.push_back(pool.alloc_tiny(b"c").unwrap());
         queue.push_front(pool.alloc_tiny(b"a").unwrap());
-        assert_eq!(queue.front().map(Scb::payload), Some(&b"a"[..]));
+        assert_eq!(queue.front().map(|scb| &scb[..]), Some(&b"a"[..]));
         assert_eq!(
-            std::iter::from_fn(|| queue.pop_front())
-                .map(|scb| scb.payload()[0])
-                .collect::<Vec<_>>(),
+            std::iter::from_fn(|| queue.pop_front()).map(|scb| scb[0]).collect::<Vec<_>>(),
             b"abc"
         );
         assert!(queue.is_empty());
@@ -232,7 +227,7 @@ fn a_bad_configuration_is_refused_and_leaves_the_storage_unused() {
         (Config::new(2).with_buffers(3, 64), ConfigError::Count),
         (Config::new(2).with_page(48), ConfigError::BufferSize),
         (Config::new(2).with_immediate(usize::MAX), ConfigError::BufferSize),
-        (Config::new(5), ConfigError::TooSmall { needed: 5 }),
+        (Config::new(5), ConfigError::TooFewScbs { needed: 5 }),
     ] {
         assert_eq!(storage.take(config).err(), Some(error));
     }
@@ -252,8 +247,7 @@ fn threads_release_while_the_owner_allocates() {
         let lanes = [(); 2].map(|()| {
             let (lane, scbs) = std::sync::mpsc::channel::<(u8, Scb<'_>)>();
             scope.spawn(move || {
-                scbs.iter()
-                    .for_each(|(mark, scb)| assert!(scb.payload().iter().all(|&byte| byte == mark)))
+                scbs.iter().for_each(|(mark, scb)| assert!(scb.iter().all(|&byte| byte == mark)))
             });
             lane
         });
@@ -262,9 +256,18 @@ fn threads_release_while_the_owner_allocates() {
                 std::thread::yield_now();
                 continue;
             };
-            scb.payload_mut().fill(turn as u8);
+            scb.fill(turn as u8);
             lanes[turn % 2].send((turn as u8, scb)).unwrap();
         }
     });
     assert_eq!((pool.available(), pool.available_buffers()), (8, 4));
+}
+
+#[test]
+fn a_storage_can_take_its_arena_from_elsewhere() {
+    let (config, mut arena) = (Config::new(2).with_immediate(64), [0; 256]);
+    let (storage, range) = (Storage::<2, 0>::new(), arena.as_ptr_range());
+    let scb = storage.take_with(&mut arena, config).unwrap().alloc(64).unwrap();
+    assert!(range.contains(&scb.as_ptr()));
+    assert_eq!(storage.take_with(&mut [], config).err(), Some(ConfigError::Taken));
 }

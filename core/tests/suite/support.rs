@@ -100,7 +100,7 @@ pub(crate) fn connect<A: Window, B: Window, D: Doorbell, E: Doorbell>(
 
 pub(crate) fn recv(end: &mut impl Consume) -> Result<(u32, Vec<u8>), Error> {
     let mut buffer = [0; 4096];
-    end.recv_into(&mut buffer).map(|(tag, len)| (tag, buffer[..len].to_vec()))
+    end.recv(&mut buffer).map(|(tag, len)| (tag, buffer[..len].to_vec()))
 }
 
 /// The cause and the confirmed count of a reset.

@@ -35,7 +35,7 @@ fn patiently<T>(mut attempt: impl FnMut() -> Result<T, Error>) -> T {
 fn memory() -> Memory {
     let region: &Region<SIZE> = Box::leak(Box::default());
     // SAFETY: the region is aligned, is never freed, and is given only to a channel.
-    unsafe { Memory::new(region.window().bytes().unwrap().cast(), SIZE) }
+    unsafe { Memory::new(region.window().bytes().unwrap().as_ptr().cast(), SIZE) }
 }
 
 /// Gives each of the four halves of a channel a thread.
@@ -141,13 +141,13 @@ fn releases_wake_an_owner_whose_waker_keeps_changing() {
     thread::scope(|scope| {
         let lanes = [(); 2].map(|()| {
             let (lane, scbs) = mpsc::channel::<(u8, Scb<'_>)>();
-            let is_whole = |(mark, scb): (u8, Scb<'_>)| scb.payload().iter().all(|&b| b == mark);
+            let is_whole = |(mark, scb): (u8, Scb<'_>)| scb.iter().all(|&b| b == mark);
             scope.spawn(move || assert!(scbs.into_iter().all(is_whole)));
             lane
         });
         for turn in 0..COUNT as usize {
             let mut scb = patiently(|| alloc(turn % 64));
-            scb.payload_mut().fill(turn as u8);
+            scb.fill(turn as u8);
             lanes[turn % 2].send((turn as u8, scb)).unwrap();
         }
     });

@@ -109,3 +109,16 @@ fn a_sender_is_woken_for_room_for_a_flush_and_for_a_close() {
     assert!(line_a.pending.take());
     assert!(!a.arm_flush() && !a.arm_recv());
 }
+
+#[test]
+fn a_side_that_only_sends_sleeps_although_its_peer_has_dropped_its_sender() {
+    let ram = Ram::new(SMALL.region_size());
+    let (a, b) = ram.pair();
+    let ((mut sender, mut receiver), (_, mut theirs)) = (a.split(), b.split());
+    assert!(!receiver.arm_poll());
+    assert_eq!(receiver.poll(), Err(Error::Closed));
+    assert!(receiver.arm_poll() && !receiver.arm_recv());
+    assert_eq!((sender.send(1, b""), theirs.recv(&mut [])), (Ok(()), Ok((1, 0))));
+    theirs.reset();
+    assert!(!receiver.arm_poll());
+}

@@ -12,7 +12,8 @@ use std::task::{Wake, Waker};
 use arbitrary::Arbitrary;
 use lapwing::channel::{self, Channel, Side};
 use lapwing::domain::Counter;
-use lapwing::link::{Datagram, Link, Peer, Shm};
+use lapwing::link::datagram::Lane;
+use lapwing::link::{Datagram, Link, Shm};
 use lapwing::port::Doorbell;
 use lapwing_fuzz::domain::{Buffers, Cluster, Limits, Sleep, Step, Storage, Upset};
 use lapwing_fuzz::{Ram, Script, Sizes};
@@ -102,7 +103,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
     } else {
         run(&input, &sleeps, (&[], &device, &gone), |side, incarnation| {
             let handle = device.open(side, Waker::from(sleeps[side].clone()));
-            Datagram::new(handle, [0, 1].map(Peer::new), incarnation).unwrap()
+            Datagram::new(handle, [0, 1].map(Lane::new), incarnation).unwrap()
         });
     }
 });

@@ -71,7 +71,7 @@ pub fn run<const N: usize>(words: u8, steps: Vec<Step<Call>>) {
                 let has_slot = head.unwrap_or(device.believed.get()) + device.size > tail + N;
                 let has_room = has_slot && posted - returned < OWNERS;
                 let expected = device.check().and(has_room.then_some(()).ok_or(Error::WouldBlock));
-                assert_eq!(result.map_err(|(error, _)| error), expected);
+                assert_eq!(result.map_err(Into::into), expected);
                 if expected.is_ok() {
                     let mut slot = [0; N];
                     device.ram.window().read(tail % device.size, &mut slot).unwrap();

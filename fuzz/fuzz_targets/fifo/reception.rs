@@ -55,7 +55,7 @@ pub fn run<const UNIT: usize>(words: u8, honest: u8, steps: Vec<Step<Call>>) {
             Step::Driver(Call::Stop) => device.check_stop(State::Stopped, || fifo.stop()),
             Step::Driver(Call::Ring) => device.check_ring(fifo.ring()),
             Step::Driver(Call::Recv { offset, len, take }) => {
-                let result = fifo.recv();
+                let result = fifo.recv_packet();
                 let expected = next_packet::<UNIT>(&device);
                 assert_eq!(result.as_ref().err(), expected.as_ref().err());
                 let (Ok(packet), Ok(bytes)) = (result, expected) else { continue };

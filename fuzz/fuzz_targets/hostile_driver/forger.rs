@@ -1,9 +1,9 @@
 //! A driver that posts what it likes on a FIFO of its own, well formed enough to be carried out.
 
 use arbitrary::Arbitrary;
+use lapwing::bat::Update;
 use lapwing::bat::{Access, Entry, Mirror, Table};
 use lapwing::fifo::{Descriptor as _, RegisterMap};
-use lapwing::link::Update;
 use lapwing::link::nic::registers::{Fifo, FifoMap};
 use lapwing::link::nic::{Address, ByteCounter, Descriptor, Envelope, ONE, Work, ZERO};
 use lapwing::port::{Dma, Registers, Window};

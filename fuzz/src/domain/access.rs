@@ -3,7 +3,7 @@
 use lapwing::bat::{Access, Key};
 use lapwing::domain::{Endpoint, Task};
 use lapwing::link::Link;
-use lapwing::{Error, Refusal};
+use lapwing::{Error, Refusal, Returned};
 
 use super::image::Effect;
 use super::model::Model;
@@ -64,7 +64,7 @@ impl<L: Link> Node<'_, L> {
                     self.domain.bind_region(key, self.books.counter).unwrap();
                 }
             }
-            Err((error, _)) => assert_eq!(error, Error::Exhausted),
+            Err(Returned { error, .. }) => assert_eq!(error, Error::Exhausted),
         }
     }
 

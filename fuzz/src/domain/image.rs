@@ -1,6 +1,6 @@
 //! What a region holds, as far as that can be known.
 
-use lapwing::link::Update;
+use lapwing::bat::Update;
 
 #[derive(Clone, Copy)]
 pub enum Effect {

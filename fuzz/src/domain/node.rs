@@ -17,7 +17,7 @@ const WORK: usize = 8;
 pub struct Lane {
     pub endpoint: Option<Endpoint>,
     pub paused: bool,
-    /// `try_recv` may have begun a message, which only it can finish.
+    /// `recv` may have begun a message, which only it can finish.
     pulling: bool,
     /// The length of a `try_send` that is to be tried again.
     pub refused: Option<u8>,
@@ -118,7 +118,7 @@ impl<'a, L: Link> Node<'a, L> {
             }
             Call::TryRecv(size) => {
                 let mut buffer = vec![0; buffers.len(size)];
-                match domain.try_recv(endpoint, &mut buffer) {
+                match domain.recv(endpoint, &mut buffer) {
                     Ok((tag, len)) => {
                         lane.pulling = false;
                         self.collect(model);

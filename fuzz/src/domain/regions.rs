@@ -4,9 +4,9 @@
 
 use std::collections::VecDeque;
 
+use lapwing::bat::Update;
 use lapwing::bat::{Access, Key};
 use lapwing::domain::Completion;
-use lapwing::link::Update;
 use lapwing::{Error, Refusal};
 
 use super::Bytes;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use arbitrary::Arbitrary;
 use lapwing::bat::Access;
+use lapwing::bat::{Atomic, Update};
 use lapwing::domain::Config;
-use lapwing::link::{Atomic, Update};
 use lapwing::scb;
 
 #[derive(Arbitrary, Clone, Copy, Debug)]

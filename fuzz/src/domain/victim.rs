@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::task::Waker;
 use std::time::Duration;
 
-use lapwing::Error;
 use lapwing::bat::{Access, Key, Remote};
 use lapwing::domain::{Completion, Counter, Endpoint, Event};
 use lapwing::link::Link;
+use lapwing::{Error, Returned};
 
 use super::{Aim, Buffers, Bytes, Call, Domain, Plan};
 use crate::noise;
@@ -70,10 +70,10 @@ impl<'a, L: Link> Victim<'a, L> {
             self.tasks.extend(result.ok().map(|()| (context, place)));
         };
         let mut give =
-            |size, is_mapped, call: &mut dyn FnMut(Bytes) -> Result<(), (Error, Bytes)>| {
+            |size, is_mapped, call: &mut dyn FnMut(Bytes) -> Result<(), Returned<Bytes>>| {
                 let buffer = self.buffers.copy(bytes(size), is_mapped);
                 let place = buffer.place();
-                tracked(call(buffer).map_err(|(error, _)| error), Some(place));
+                tracked(call(buffer).map_err(Into::into), Some(place));
             };
         match call {
             Call::TrySend(size) => _ = domain.try_send(to, 0, bytes(size)),
@@ -101,7 +101,7 @@ impl<'a, L: Link> Victim<'a, L> {
             }
             Call::Flush => _ = domain.flush(to).and_then(|mut flush| domain.flushed(&mut flush)),
             Call::FlushTracked => tracked(domain.flush_tracked(to, context), None),
-            Call::TryRecv(size) => _ = domain.try_recv(to, &mut bytes(size).to_vec()),
+            Call::TryRecv(size) => _ = domain.recv(to, &mut bytes(size).to_vec()),
             Call::Register(plan) => self.register(plan, plan.access()),
             Call::Deregister(pick) => self.deregister(pick.into()),
             Call::Pause => domain.pause(to).unwrap(),

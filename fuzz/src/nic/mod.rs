@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 
 use lapwing::link::Nic;
 use lapwing::link::nic::registers::{Context, Fifo};
-use lapwing::link::nic::{Address, AddressVector, Budget, Config, Geometry, Peer, Platform};
+use lapwing::link::nic::{Address, AddressVector, Budget, Config, Geometry, Lane, Platform};
 use lapwing::port::{Dma, OutOfRange, Register, Registers, Window};
 use lapwing_hosted::fake::{Behaviour, Board, Device, FakeNic, NicPort};
 
@@ -17,7 +17,7 @@ pub const NODES: usize = 3;
 /// A link that is alone on its node has this FIFO, as its receive context takes the first.
 pub const INJECTION: Fifo = Fifo::injection(1);
 
-pub type Link<'a, M> = Nic<Port<'a>, M, [Peer; 2]>;
+pub type Link<'a, M> = Nic<Port<'a>, M, [Lane; 2]>;
 
 /// What happens around a driver.
 pub trait Surroundings {
@@ -110,14 +110,14 @@ impl Rig {
     where
         M: lapwing::port::Buffer + std::ops::DerefMut,
     {
-        let mut addresses = AddressVector::new(self.geometry(), [Peer::new(), Peer::new()]);
+        let mut addresses = AddressVector::new(self.geometry(), [Lane::new(), Lane::new()]);
         for ahead in [1, 2] {
             addresses.insert(self.address((node + ahead) % NODES)).unwrap();
         }
         self.boots.update(|boots| boots + 1);
         let port = Port { inner: &self.ports[node], node, around };
         let link = Nic::new(port, memory, addresses, Self::config(self.boots.get()));
-        link.map_err(|(error, _)| error).unwrap()
+        link.unwrap()
     }
 }
 

@@ -50,7 +50,8 @@ impl<'a> Trio<'a> {
         let mut bases = [std::ptr::null(); NODES];
         let victims = std::array::from_fn(|node| {
             let memory = rig.ports[node].alloc(Rig::MEMORY + 2 * GUARD).unwrap();
-            bases[node] = memory.as_ptr();
+            // It is to reach the node's other buffers too, which are in the same mapping.
+            bases[node] = std::ptr::with_exposed_provenance(memory.as_ptr().addr());
             let domain =
                 storage[node].take(rig.link(node, around, Guarded(memory)), limits.config(1024));
             Victim::new(domain.unwrap(), Buffers::new(rig.ports[node].clone()))

@@ -16,7 +16,7 @@ pub fn scb_pool() -> Result<Pool<'static>, ConfigError> {
 #[inline(always)]
 pub fn cycle_scb(pool: &mut Pool<'_>, value: &[u8; 64]) -> Result<(), Error> {
     let mut scb = black_box(&mut *pool).alloc(value.len())?;
-    let payload = scb.payload_mut();
+    let payload = &mut scb[..];
     payload.copy_from_slice(value);
     black_box(payload.as_ptr());
     black_box(pool).release(scb);

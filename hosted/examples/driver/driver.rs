@@ -4,7 +4,7 @@ use lapwing::bat::{self, Access, Bat, ENTRY_SIZE, Entry, Key, Remote, Table};
 use lapwing::fifo::{Descriptor, Header, Injection, Reception, RegisterMap};
 use lapwing::port::{Area, Dma, OutOfRange, Registers};
 use lapwing::scb::{self, Anchor, Pool, Queue};
-use lapwing::{Error, Refusal, Violation};
+use lapwing::{ConfigError, Error, Refusal, Returned, Violation};
 
 use crate::spec::{CONTROL, Fault, Fifo, JOBS, Job, MAX_BLOCK, REPORTS, Report};
 
@@ -46,17 +46,17 @@ impl<P: Registers + Dma + Clone> Driver<P> {
         books: &'static mut Books,
         boots: u32,
     ) -> Result<Self, Error> {
-        let too_small = Error::BufferTooSmall { needed: MEMORY };
+        let too_small = ConfigError::TooSmall { needed: MEMORY };
         let (shared, arena) = memory.split_at_mut_checked(SHARED).ok_or(too_small)?;
         let mut area = Area::new(shared, &port)?;
         let (table, jobs) =
             (area.take_front(KEYS * ENTRY_SIZE)?, area.take_front(SLOTS * Job::SIZE)?);
         Ok(Self {
-            pool: Pool::new(&mut books.anchor, &mut books.scbs, arena, POOL).or(Err(too_small))?,
-            jobs: Injection::new(jobs, Map(port.clone(), JOBS), Queue::new()).or(Err(too_small))?,
-            reports: Reception::new(area, Map(port.clone(), REPORTS)).or(Err(too_small))?,
+            pool: Pool::new(&mut books.anchor, &mut books.scbs, arena, POOL)?,
+            jobs: Injection::new(jobs, Map(port.clone(), JOBS), Queue::new())?,
+            reports: Reception::new(area, Map(port.clone(), REPORTS))?,
             table: table.address(),
-            bat: Bat::new(&mut books.keys, Table::new(table), boots).or(Err(too_small))?,
+            bat: Bat::new(&mut books.keys, Table::new(table), boots)?,
             port,
             outputs: Default::default(),
             reported: 0,
@@ -81,7 +81,7 @@ impl<P: Registers + Dma + Clone> Driver<P> {
     pub(crate) fn register(
         &mut self,
         output: &'static mut [u8],
-    ) -> Result<Key, (Error, &'static mut [u8])> {
+    ) -> Result<Key, Returned<&'static mut [u8]>> {
         let (address, len) = (output.as_ptr().addr() as u64, output.len() as u64);
         let device = self.port.translate((&*output).into()).ok_or(Error::Unmapped);
         let entry = device.map(|device| Entry::new(address, Some(device), len, Access::WRITE));
@@ -90,7 +90,7 @@ impl<P: Registers + Dma + Clone> Driver<P> {
                 self.outputs[key.index()] = Some(output);
                 Ok(key)
             }
-            Err(error) => Err((error, output)),
+            Err(error) => Err(Returned { error, value: output }),
         }
     }
 
@@ -111,7 +111,7 @@ impl<P: Registers + Dma + Clone> Driver<P> {
         let source = self.port.address_of(&scb)?;
         let number = self.reported + self.outstanding() as u64;
         let job = Job { number, source, len: block.len() as u64, secret, to };
-        self.jobs.post(&job, scb).map_err(|(error, _scb)| error)
+        self.jobs.post(&job, scb).map_err(Into::into)
     }
 
     /// The checksum of the oldest outstanding job, or why the engine refused it.
@@ -122,7 +122,7 @@ impl<P: Registers + Dma + Clone> Driver<P> {
             return Err(Error::NotConnected);
         }
         self.jobs.ring()?;
-        let report = *self.reports.recv()?.header();
+        let report = *self.reports.recv_packet()?.header();
         self.reports.ring()?;
         if report.number != self.reported || self.outstanding() == 0 {
             return Err(Violation::Count.into());

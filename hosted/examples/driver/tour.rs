@@ -34,7 +34,7 @@ fn boot() -> Outcome<(Device<Engine>, Port, Driver<Port>)> {
 }
 
 fn output(port: &Port, driver: &mut Driver<Port>, len: usize) -> Outcome<Key> {
-    Ok(driver.register(port.alloc(len)?.leak()).map_err(|(error, _)| error)?)
+    Ok(driver.register(port.alloc(len)?.leak())?)
 }
 
 /// Nothing happens between steps, so a test can look at every state.

@@ -4,7 +4,7 @@
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering;
 
-use lapwing::link::Atomic;
+use lapwing::bat::Atomic;
 use lapwing::port::{Direct, OutOfRange, Register, Window};
 use lapwing::{ConfigError, Refusal};
 
@@ -112,7 +112,8 @@ impl View<'_> {
     /// Either view is shorter.
     pub fn copy_from(&self, source: &Self, len: usize) -> Result<(), OutOfRange> {
         let (from, to) = (source.pointer(len)?, self.pointer(len)?);
-        // SAFETY: both ranges are in mappings, and nothing here looks at the bytes.
+        // SAFETY: both ranges are in mappings, and nothing here looks at the bytes. By the rule of
+        // `Dma`, no reference to a buffer lives while a device is pointed at it.
         unsafe { from.copy_to(to, len) };
         Ok(())
     }
@@ -123,7 +124,7 @@ impl View<'_> {
     /// [`Refusal::Range`] or [`Refusal::Align`].
     pub fn apply(&self, atomic: Atomic) -> Result<u64, Refusal> {
         let word = self.pointer(atomic.size()).or(Err(Refusal::Range))?;
-        // SAFETY: the word is in the mapping, which is no Rust allocation.
+        // SAFETY: the word is in the mapping, which is no Rust value; and as above.
         unsafe { atomic.apply(word) }
     }
 

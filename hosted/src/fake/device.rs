@@ -27,9 +27,9 @@ pub trait Behaviour {
     /// none, in which case the device may sleep until a driver writes a register.
     fn step(&mut self, bus: Bus<'_>, node: u16) -> bool;
 
-    /// Puts the device in its first state. This is also called when it starts, perhaps under
-    /// drivers that are running.
-    fn reset(&mut self, _bus: Bus<'_>) {}
+    /// Puts the device in its first state, with no work left from before. This is also called when
+    /// it starts, perhaps under drivers that are running.
+    fn reset(&mut self, bus: Bus<'_>);
 
     /// Tells `node` of work that was not done, in a way that `random` picks.
     fn lie(&mut self, _bus: Bus<'_>, _node: u16, _random: u64) {}

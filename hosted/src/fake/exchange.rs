@@ -37,28 +37,29 @@ const FAILED: u32 = 4;
 /// A way for a post to go wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Fault {
+pub enum ExchangeFault {
     /// The post is refused with this error.
     Refuse(PostError),
     /// The post is accepted, and completes with [`PostError::Io`].
     Fail,
 }
 
-type Injector = Box<dyn FnMut(Target) -> Option<Fault> + Send>;
+type Injector = Box<dyn FnMut(Target) -> Option<ExchangeFault> + Send>;
 
 /// One node's port on a fake datagram device, for a [`Datagram`](lapwing::link::Datagram) link. The
 /// nodes may be in one process or in several.
 ///
 /// ```
 /// use lapwing::domain::{Config, Storage};
-/// use lapwing::link::{Datagram, Peer};
+/// use lapwing::link::Datagram;
+/// use lapwing::link::datagram::Lane;
 /// use lapwing_hosted::fake::FakeExchange;
 /// use lapwing_hosted::{Error, Mapping, Node};
 ///
 /// static STORAGE: [Storage; 2] = [Storage::new(), Storage::new()];
 /// let device = Mapping::memfd(FakeExchange::region_size(2))?;
 /// let start = |node: u16| {
-///     let link = Datagram::new(FakeExchange::new(device.clone(), 2, node)?, [Peer::new(1 - node)], 1)?;
+///     let link = Datagram::new(FakeExchange::new(device.clone(), 2, node)?, [Lane::new(1 - node)], 1)?;
 ///     let mut node = Node::new(STORAGE[usize::from(node)].take(link, Config::DEFAULT)?);
 ///     # node.set_timeout(Some(std::time::Duration::from_secs(60)));
 ///     node.create(0).map(|endpoint| (node, endpoint))
@@ -118,7 +119,7 @@ impl FakeExchange {
     }
 
     /// Has `injector` decide, for each later post of this node, whether it goes wrong.
-    pub fn inject(&self, injector: impl FnMut(Target) -> Option<Fault> + Send + 'static) {
+    pub fn inject(&self, injector: impl FnMut(Target) -> Option<ExchangeFault> + Send + 'static) {
         *self.injector.lock().unwrap_or_else(PoisonError::into_inner) = Box::new(injector);
     }
 
@@ -222,7 +223,7 @@ impl FakeExchange {
 impl Exchange for FakeExchange {
     fn post(&mut self, target: Target, datagram: &[u8; DATAGRAM_SIZE]) -> Result<(), PostError> {
         let fault = self.injector.get_mut().unwrap_or_else(PoisonError::into_inner)(target);
-        if let Some(Fault::Refuse(error)) = fault {
+        if let Some(ExchangeFault::Refuse(error)) = fault {
             return Err(error);
         }
         let posted = self.claim.exclusively(|| self.exchange(target, datagram, fault.is_some()));

@@ -11,7 +11,8 @@
 //! board through a [`Bus`], and a driver through a [`Port`].
 //!
 //! A fake device is trusted as far as a real one behind an IOMMU. It touches no memory but the
-//! board's. A driver that points it at a [`DmaBuffer`] which is being looked at breaks the rule of
+//! board's. But **a [`Bus`] plays the hardware, and is outside what the compiler checks**: a driver
+//! or a test that has it write to a [`DmaBuffer`] which is being looked at breaks the rule of
 //! [`Dma`](lapwing::port::Dma), and nothing here can stop that.
 
 mod board;
@@ -28,7 +29,7 @@ pub use board::Board;
 pub use buffer::DmaBuffer;
 pub use bus::{Bus, Unmapped, View};
 pub use device::{Behaviour, Device, Running};
-pub use exchange::{FakeExchange, Fault};
+pub use exchange::{ExchangeFault, FakeExchange};
 pub use faults::Faults;
 pub use nic::{FakeNic, NicLink, NicPort};
 pub use port::Port;

@@ -61,7 +61,7 @@ impl Port {
         let shares = process * (SHARES / processes)..(process + 1) * (SHARES / processes);
         let places = board::place(node, shares.start)..board::place(node, shares.end);
         let claim = board.claim(places)?.ok_or(Error::NodeTaken(node))?;
-        let page = |share: u16| usize::from(share) * board.memory() / PAGE / usize::from(SHARES);
+        let page = |share: u16| board.memory() / PAGE * usize::from(share) / usize::from(SHARES);
         let pages = page(shares.start)..page(shares.end);
         let (board, device) = (board.clone(), board.bell());
         let share = Share { board, node, pages: Pages::new(pages.clone()), shares, claim, device };

@@ -20,7 +20,7 @@
 //! let (to_b, to_a) = (a.create(0)?, b.create(0)?);
 //!
 //! a.send(to_b, 1, &[7; 2000])?;
-//! while b.try_recv(to_a, &mut [0; 2000]).is_err() {
+//! while b.recv(to_a, &mut [0; 2000]).is_err() {
 //!     let deadlines = [&mut a, &mut b].map(|domain| domain.poll(network.now(), Domain::hold));
 //!     if a.arm(std::task::Waker::noop()) && b.arm(std::task::Waker::noop()) {
 //!         network.advance(deadlines.into_iter().flatten().min());
@@ -33,15 +33,18 @@
 mod cache;
 mod conditions;
 mod state;
+#[cfg(feature = "embedded-io")]
+mod stream;
 
 use std::cell::RefCell;
-use std::convert::Infallible;
 use std::rc::Rc;
 use std::time::Duration;
 
 pub use cache::{Hazard, SimMemory, SimSide};
 pub use conditions::Conditions;
 use lapwing::port::Wire;
+#[cfg(feature = "embedded-io")]
+pub use stream::SimStream;
 
 use self::state::State;
 
@@ -75,12 +78,6 @@ impl Network {
     pub fn wire(&self, node: u16, mtu: usize) -> SimWire {
         self.0.borrow_mut().node(node).inbox.clear();
         SimWire { network: self.clone(), node, mtu }
-    }
-
-    /// Like [`wire`](Self::wire), for a line of bytes to `peer`. Each write fares as one packet
-    /// does.
-    pub fn stream(&self, node: u16, peer: u16) -> SimStream {
-        SimStream { wire: self.wire(node, 0), peer }
     }
 
     /// Changes what happens to later packets.
@@ -156,52 +153,5 @@ impl Wire for SimWire {
 
     fn arm(&mut self, wants_room: bool) -> bool {
         self.is_empty() && !(wants_room && self.is_ready())
-    }
-}
-
-/// One end of a line of bytes on a [`Network`], for a [`Serial`](lapwing::port::Serial) wire. A
-/// read when it is not ready gives no bytes.
-#[derive(Debug)]
-pub struct SimStream {
-    wire: SimWire,
-    peer: u16,
-}
-
-impl embedded_io::ErrorType for SimStream {
-    type Error = Infallible;
-}
-
-impl embedded_io::ReadReady for SimStream {
-    fn read_ready(&mut self) -> Result<bool, Infallible> {
-        Ok(!self.wire.is_empty())
-    }
-}
-
-impl embedded_io::Read for SimStream {
-    fn read(&mut self, buffer: &mut [u8]) -> Result<usize, Infallible> {
-        let mut state = self.wire.network.0.borrow_mut();
-        let inbox = &mut state.node(self.wire.node).inbox;
-        let Some((_, bytes)) = inbox.front_mut() else { return Ok(0) };
-        let len = bytes.len().min(buffer.len());
-        buffer[..len].copy_from_slice(bytes.drain(..len).as_slice());
-        inbox.pop_front_if(|(_, bytes)| bytes.is_empty());
-        Ok(len)
-    }
-}
-
-impl embedded_io::WriteReady for SimStream {
-    fn write_ready(&mut self) -> Result<bool, Infallible> {
-        Ok(self.wire.is_ready())
-    }
-}
-
-impl embedded_io::Write for SimStream {
-    fn write(&mut self, bytes: &[u8]) -> Result<usize, Infallible> {
-        self.wire.send(self.peer, bytes);
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> Result<(), Infallible> {
-        Ok(())
     }
 }

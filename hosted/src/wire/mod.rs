@@ -29,9 +29,11 @@
 
 mod batch;
 mod packets;
+#[cfg(feature = "embedded-io")]
 mod tty;
 mod udp;
 
 pub use packets::{Packets, WireLink};
+#[cfg(feature = "embedded-io")]
 pub use tty::{SerialWire, Tty};
 pub use udp::Udp;

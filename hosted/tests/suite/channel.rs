@@ -41,7 +41,7 @@ fn halves_move_messages_both_ways_in_every_kind_of_memory() {
             let receiver = thread::spawn(move || {
                 let mut buffer = [0; 256];
                 for n in 0..count {
-                    let (tag, len) = rx.recv_into(&mut buffer).unwrap();
+                    let (tag, len) = rx.recv(&mut buffer).unwrap();
                     assert_eq!((tag, &buffer[..len]), (n, &payload(n)[..]));
                 }
             });
@@ -76,7 +76,7 @@ fn each_wait_has_a_time_limit() {
     assert!(matches!(a.connect(), Err(Error::TimedOut)));
     let mut b = open(&mapping, Side::B);
     assert!((0..3).any(|_| a.get_mut().poll().and(b.get_mut().poll()).is_ok()));
-    assert!(matches!(a.recv().map(drop), Err(Error::TimedOut)));
+    assert!(matches!(a.recv_frame().map(drop), Err(Error::TimedOut)));
     assert!((0..2).all(|_| a.send(0, &[0; 248]).is_ok()));
     assert!(matches!(a.send(0, &[]), Err(Error::TimedOut)));
     assert!(matches!(a.flush(), Err(Error::TimedOut)));
@@ -88,7 +88,7 @@ fn calls_with_no_time_still_connect() {
     let [mut a, mut b] = [Side::A, Side::B].map(|side| open(&mapping, side));
     a.set_timeout(Some(Duration::ZERO));
     b.set_timeout(Some(Duration::ZERO));
-    assert!((0..5).any(|_| a.send(0, &[]).and(b.recv().map(drop)).is_ok()));
+    assert!((0..5).any(|_| a.send(0, &[]).and(b.recv_frame().map(drop)).is_ok()));
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn a_peer_that_neither_locks_nor_rings_is_heard_and_not_taken_for_dead() {
     let mut firmware =
         channel::Channel::new(mapping, NoDoorbell, Config::new(Side::B, LAYOUT)).unwrap();
     assert!((0..3).any(|_| host.get_mut().poll().and(firmware.poll()).is_ok()));
-    let waiting = thread::spawn(move || host.recv().map(|frame| frame.tag()));
+    let waiting = thread::spawn(move || host.recv_frame().map(|frame| frame.tag()));
     thread::sleep(Duration::from_millis(50));
     firmware.send(4, &[]).unwrap();
     assert_eq!(waiting.join().unwrap().unwrap(), 4);
@@ -114,12 +114,15 @@ fn a_dead_peer_is_reported_after_its_messages_and_a_new_one_connects() {
     assert!((0..3).any(|_| survivor.get_mut().poll().and(dead.poll()).is_ok()));
     dead.send(1, &[]).unwrap();
     std::mem::forget(dead);
-    assert_eq!(survivor.recv().unwrap().tag(), 1);
-    assert!(matches!(survivor.recv().map(drop), Err(Error::PeerDied)));
+    assert_eq!(survivor.recv_frame().unwrap().tag(), 1);
+    assert!(matches!(
+        survivor.recv_frame().map(drop),
+        Err(Error::Transport(lapwing::Error::Unreachable))
+    ));
 
     survivor.get_mut().reset();
     let successor = thread::spawn(move || open(&mapping, Side::B).send(2, &[]));
-    assert_eq!(survivor.recv().unwrap().tag(), 2);
+    assert_eq!(survivor.recv_frame().unwrap().tag(), 2);
     successor.join().unwrap().unwrap();
 }
 
@@ -135,5 +138,24 @@ fn a_trusted_mapping_lends_slices() {
     let mut reservation = a.reserve(100).unwrap();
     reservation.as_mut_slice()[..5].copy_from_slice(b"slice");
     reservation.commit(0, 5).unwrap();
-    assert_eq!(b.recv().unwrap().as_slice(), b"slice");
+    assert_eq!(b.recv_frame().unwrap().as_slice(), b"slice");
+}
+
+#[test]
+fn the_poll_interval_sets_how_often_a_side_looks_at_firmware() {
+    let mapping = region().with_poll_interval(Duration::MAX);
+    let mut host = open(&mapping, Side::A);
+    let config = Config::new(Side::B, LAYOUT);
+    let mut firmware = channel::Channel::new(mapping, NoDoorbell, config).unwrap();
+    assert!((0..3).any(|_| host.get_mut().poll().and(firmware.poll()).is_ok()));
+    let sleeps = || {
+        let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
+        let count = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
+        count.unwrap().trim().parse::<u32>().unwrap()
+    };
+    let before = sleeps();
+    host.set_timeout(Some(Duration::from_secs(1)));
+    assert!(matches!(host.recv(&mut []), Err(Error::TimedOut)));
+    // Doubling from 50 µs, a second has 15 sleeps; the default would make that 57.
+    assert!(sleeps() - before < 30);
 }

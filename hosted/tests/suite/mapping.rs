@@ -12,7 +12,7 @@ fn a_new_file_is_private_and_both_sides_get_the_same_memory() {
     let folder = tempfile::tempdir().unwrap();
     for round in 0..50 {
         let path = folder.path().join(round.to_string());
-        let open = || Mapping::open(&path, Range::default(), 8192).unwrap();
+        let open = || Mapping::open(&path, Range::whole(8192)).unwrap();
         let [first, second] = std::thread::scope(|scope| {
             [scope.spawn(open), scope.spawn(open)].map(|side| side.join().unwrap())
         });
@@ -27,7 +27,7 @@ fn a_file_that_holds_something_else_is_refused_untouched() {
     let file = tempfile::NamedTempFile::new().unwrap();
     for contents in [&b"x"[..], b"Dear all,\n", &[0; 40_000]] {
         fs::write(&file, contents).unwrap();
-        assert!(matches!(Mapping::open(&file, Range::default(), 8192), Err(Error::NotARegion)));
+        assert!(matches!(Mapping::open(&file, Range::whole(8192)), Err(Error::NotARegion)));
         assert_eq!(fs::read(&file).unwrap(), contents);
     }
 }
@@ -36,25 +36,25 @@ fn a_file_that_holds_something_else_is_refused_untouched() {
 fn a_vouched_range_is_used_whatever_it_holds_and_only_grows_the_file() {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, [9; 5000]).unwrap();
-    let inside = Mapping::open(&file, Range::new(100, 200), 8192).unwrap();
+    let inside = Mapping::open(&file, Range::new(100, 200)).unwrap();
     inside.write(0, &[1; 200]).unwrap();
     assert_eq!(inside.write(200, &[1]), Err(OutOfRange));
     assert_eq!(fs::read(&file).unwrap(), [&[9; 100][..], &[1; 200], &[9; 4700]].concat());
 
-    let across = Mapping::open(&file, Range::new(4996, 1004), 8192).unwrap();
+    let across = Mapping::open(&file, Range::new(4996, 1004)).unwrap();
     assert_eq!((across.load_acquire(0), across.load_acquire(4)), (Ok(0x0909_0909), Ok(0)));
     assert_eq!(file.as_file().metadata().unwrap().len(), 6000);
 }
 
 #[test]
 fn a_device_is_mapped_as_one_and_needs_a_size() {
-    let device = Mapping::open("/dev/zero", Range::new(0, 4096), 8192).unwrap();
+    let device = Mapping::open("/dev/zero", Range::new(0, 4096)).unwrap();
     assert!(device.bytes().is_none(), "device memory lends no slices");
     device.write(1, b"abcdef").unwrap();
     assert_eq!(device.load_acquire(4), Ok(u32::from_le_bytes(*b"def\0")));
     assert_eq!(device.load_acquire(4096), Err(OutOfRange));
     assert_eq!(
-        Mapping::open("/dev/zero", Range::default(), 8192).unwrap_err().to_string(),
+        Mapping::open("/dev/zero", Range::whole(8192)).unwrap_err().to_string(),
         "a device needs a size"
     );
 }

@@ -2,10 +2,10 @@
 //!
 //! Neither side waits: each tries a fixed number of times, and must be right so far.
 
-use lapwing::Error;
 use lapwing::arbiter::Bounded;
 use lapwing::fifo::{Descriptor, Header, Injection, Reception, RegisterMap};
 use lapwing::port::{Area, OutOfRange, Window};
+use lapwing::{Error, Returned};
 use loom::thread;
 
 use crate::model;
@@ -99,7 +99,7 @@ fn inject(flaw: Flaw) {
             buffers.write_word(posted as usize * 4, 1).unwrap();
             match fifo.post(&Id(!posted), posted) {
                 Ok(()) => posted += 1,
-                Err((error, _)) => assert_eq!(error, Error::WouldBlock),
+                Err(Returned { error, .. }) => assert_eq!(error, Error::WouldBlock),
             }
             fifo.ring().unwrap();
         }
@@ -134,7 +134,7 @@ fn receive(flaw: Flaw) {
         });
         let mut received = 0;
         let mut look = || {
-            match fifo.recv() {
+            match fifo.recv_packet() {
                 Ok(packet) => {
                     let mut payload = [[0; 4]; 2];
                     packet.read(0, payload.as_flattened_mut()).unwrap();

@@ -56,7 +56,7 @@ fn settle(mut step: impl FnMut() -> bool) {
 }
 
 fn tag(end: &mut impl Consume) -> Result<u32, Error> {
-    end.recv().map(|frame| frame.tag())
+    end.recv_frame().map(|frame| frame.tag())
 }
 
 /// Receives once on a side that may see only frames of the new epoch.

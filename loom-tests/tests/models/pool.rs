@@ -49,7 +49,7 @@ fn two_release_while_the_owner_allocates() {
         taken.extend(std::iter::from_fn(|| pool.alloc(64).ok()).take(3));
         let [first, second] = &taken[..] else { panic!("{} SCBs out of 2", taken.len()) };
         assert_ne!(first.index(), second.index());
-        assert_ne!(first.payload().as_ptr(), second.payload().as_ptr());
+        assert_ne!(first.as_ptr(), second.as_ptr());
     });
 }
 

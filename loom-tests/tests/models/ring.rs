@@ -36,7 +36,7 @@ fn race(lens: &'static [usize], batch: usize, [writer_flaw, reader_flaw]: [Flaw;
         let mut received = 0;
         let mut look = || {
             let mut buffer = [0; 8];
-            match rx.recv_into(&mut buffer) {
+            match rx.recv(&mut buffer) {
                 Ok((tag, len)) => {
                     received += 1;
                     assert_eq!(tag, received, "a wrong frame");

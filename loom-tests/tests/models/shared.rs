@@ -126,7 +126,7 @@ fn a_message_and_its_interrupt_race_the_driver_and_the_receiver() {
         let World { hub, endpoint, .. } = world;
         let receiver = Task::new(async move {
             let receive = hub.until(|domain| {
-                let result = domain.try_recv(endpoint, &mut []);
+                let result = domain.recv(endpoint, &mut []);
                 // Loom switches threads only at its own operations, and the lock is still held
                 // here.
                 thread::yield_now();
@@ -161,7 +161,7 @@ fn a_send_that_queues_and_its_flush_race_the_driver() {
         for tag in 0..5 {
             world.settle([&mut driver, &mut sender]);
             assert!(sender.future.is_some(), "an early flush");
-            assert_eq!(world.peer.recv().map(|frame| frame.tag()), Ok(tag), "a lost wake-up");
+            assert_eq!(world.peer.recv_frame().map(|frame| frame.tag()), Ok(tag), "a lost wake-up");
         }
         world.settle([&mut driver, &mut sender]);
         assert!(sender.future.is_none(), "a lost wake-up");
@@ -174,7 +174,7 @@ fn a_flush_that_begins_while_the_driver_sleeps_has_it_listen() {
         let (mut world, mut driver) = World::new();
         let World { hub, endpoint, .. } = world;
         hub.try_with(|domain| domain.try_send(endpoint, 0, &[])).unwrap().unwrap();
-        world.peer.recv().unwrap();
+        world.peer.recv_frame().unwrap();
         world.peer.acknowledge();
         hub.try_with(|domain| domain.try_send(endpoint, 1, &[])).unwrap().unwrap();
         world.settle([&mut driver]);
@@ -183,7 +183,7 @@ fn a_flush_that_begins_while_the_driver_sleeps_has_it_listen() {
         let (driver, flusher) = (driver.race(), flusher.race());
         let (mut driver, mut flusher) = (driver.join().unwrap(), flusher.join().unwrap());
         world.settle([&mut driver, &mut flusher]);
-        world.peer.recv().unwrap();
+        world.peer.recv_frame().unwrap();
         world.peer.acknowledge();
         world.settle([&mut driver, &mut flusher]);
         assert!(flusher.future.is_none(), "a lost wake-up");

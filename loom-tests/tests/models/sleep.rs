@@ -38,7 +38,7 @@ fn fill(a: &mut End) {
 }
 
 fn space(flaws: [Flaw; 2]) {
-    race(flaws, fill, |a| a.arm_send(0), |b| drop(b.recv().unwrap()));
+    race(flaws, fill, |a| a.arm_send(0), |b| drop(b.recv_frame().unwrap()));
 }
 
 const SOUND: [Flaw; 2] = [Flaw::None; 2];
@@ -55,7 +55,7 @@ fn a_writer_hears_of_space() {
 
 #[test]
 fn a_flush_hears_of_progress() {
-    race(SOUND, fill, |a| a.arm_flush(), |b| (0..4).for_each(|_| drop(b.recv().unwrap())));
+    race(SOUND, fill, |a| a.arm_flush(), |b| (0..4).for_each(|_| drop(b.recv_frame().unwrap())));
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn a_writer_that_needs_two_frames_gone_hears_of_the_second() {
         let (mut a, mut b) = rig.pair(SOUND);
         fill(&mut a);
         let reader = thread::spawn(move || {
-            (0..2).for_each(|_| drop(b.recv().unwrap()));
+            (0..2).for_each(|_| drop(b.recv_frame().unwrap()));
             b
         });
         let blocked = a.send(0, &[0; 8]).is_err();

@@ -124,7 +124,7 @@ impl lapwing_channel_config {
     /// # Safety
     /// The memory and the callbacks outlast the window and its copies.
     unsafe fn window(&self, layout: Layout) -> Result<Shared, lapwing_status> {
-        let base = pointer(self.memory.cast::<u32>())?;
+        let base = pointer(self.memory.cast::<u32>())?.as_ptr();
         span(self.memory, self.memory_size)?;
         // A cached window is invalidated when it is built, so it covers only the channel's lines.
         let line = layout.ring(Side::A).line() as usize;

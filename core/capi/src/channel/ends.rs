@@ -64,7 +64,7 @@ object!(Sending for Sender {
 object!(Receiving for Receiver {
     Receiver::poll() -> Result<Epoch, Error>;
     Receiver::reset();
-    Consume::recv_into(buffer: &mut [u8]) -> Result<(u32, usize), Error>;
+    Consume::recv(buffer: &mut [u8]) -> Result<(u32, usize), Error>;
     Consume::acknowledge();
     Consume::arm_recv() -> bool;
 });

@@ -152,8 +152,7 @@ pub unsafe extern "C" fn lapwing_channel_recv(
         let (channel, buffer, tag, len) = unsafe {
             (handle::open(channel)?, bytes_mut(buffer, capacity)?, Out::new(tag)?, Out::new(len)?)
         };
-        channel
-            .with(|ends| Ok(received(on!(ends, Receiver(end) => end.recv_into(buffer)), tag, len)?))
+        channel.with(|ends| Ok(received(on!(ends, Receiver(end) => end.recv(buffer)), tag, len)?))
     })
 }
 

@@ -4,7 +4,6 @@ use core::ffi::c_void;
 use core::ops::{Deref, DerefMut};
 use core::ptr::NonNull;
 
-use lapwing::Error;
 use lapwing::port::StableDeref;
 
 use crate::argument::span;
@@ -39,16 +38,11 @@ impl Deref for Lent {
 
 impl DerefMut for Lent {
     fn deref_mut(&mut self) -> &mut [u8] {
-        // SAFETY: `new` was promised this. The calls that take constant data do not ask for
-        // `DerefMut`, so the core cannot come here with that.
+        // SAFETY: `new` was promised this for a buffer to be filled. Registering also comes here,
+        // perhaps with constant data, but only takes the address.
         unsafe { self.bytes.as_mut() }
     }
 }
 
 // SAFETY: the bytes do not move with the pointer.
 unsafe impl StableDeref for Lent {}
-
-/// The error of a call that hands its buffer back, which C still has.
-pub(super) fn refusal((error, _): (Error, Lent)) -> Error {
-    error
-}

@@ -18,7 +18,7 @@ use crate::time;
 /// The channels, sizes and limits of a domain.
 ///
 /// Each queued send, lent buffer, put, get, flush, and completion not yet taken holds one SCB. A
-/// copy that is queued, or a message that `lapwing_endpoint_try_recv` joins from several frames,
+/// copy that is queued, or a message that `lapwing_endpoint_recv` joins from several frames,
 /// also needs an immediate area or a bounce buffer of its length.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]

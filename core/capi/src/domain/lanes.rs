@@ -6,7 +6,7 @@ use core::ptr::NonNull;
 
 use lapwing::Error;
 use lapwing::domain::Endpoint;
-use lapwing::link::Shm;
+use lapwing::link::{Lanes, Shm};
 
 use crate::argument::pointer;
 use crate::channel::config::{self, Channel, lapwing_channel_config};
@@ -52,6 +52,9 @@ impl AsMut<[Channel]> for Channels {
         unsafe { NonNull::slice_from_raw_parts(self.start, self.len).as_mut() }
     }
 }
+
+// SAFETY: it owns the channels, and their number is fixed once it is in a link.
+unsafe impl Lanes<Channel> for Channels {}
 
 impl Drop for Channels {
     fn drop(&mut self) {

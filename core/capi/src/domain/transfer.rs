@@ -2,7 +2,7 @@
 
 use core::ffi::c_void;
 
-use super::buffer::{Lent, refusal};
+use super::buffer::Lent;
 use super::event::number;
 use super::lapwing_domain;
 use crate::argument::{Out, bytes, bytes_mut};
@@ -70,7 +70,7 @@ pub unsafe extern "C" fn lapwing_endpoint_send_buffer(
         let (domain, data) = unsafe { (handle::open(domain)?, Lent::new(data, len)?) };
         let tag = narrow(tag)?;
         domain.on(lane, |domain, endpoint| {
-            domain.send_buffer(endpoint, tag, data, number(context)).map_err(refusal)
+            domain.send_buffer(endpoint, tag, data, number(context)).map_err(Error::from)
         })
     })
 }
@@ -80,7 +80,7 @@ pub unsafe extern "C" fn lapwing_endpoint_send_buffer(
 /// Returns `LAPWING_ERR_BUFFER_TOO_SMALL`, which sets `len` too; or `LAPWING_ERR_TOO_BIG` if the
 /// message exceeds both a frame and the pool's longest payload, and so needs a lent buffer.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn lapwing_endpoint_try_recv(
+pub unsafe extern "C" fn lapwing_endpoint_recv(
     domain: *mut lapwing_domain,
     lane: u32,
     buffer: *mut c_void,
@@ -93,7 +93,7 @@ pub unsafe extern "C" fn lapwing_endpoint_try_recv(
         let (domain, buffer, tag, len) = unsafe {
             (handle::open(domain)?, bytes_mut(buffer, capacity)?, Out::new(tag)?, Out::new(len)?)
         };
-        domain.on(lane, |domain, endpoint| received(domain.try_recv(endpoint, buffer), tag, len))
+        domain.on(lane, |domain, endpoint| received(domain.recv(endpoint, buffer), tag, len))
     })
 }
 
@@ -112,7 +112,7 @@ pub unsafe extern "C" fn lapwing_endpoint_lend(
         // SAFETY: the caller keeps the header's rules for pointers and lent buffers.
         let (domain, buffer) = unsafe { (handle::open(domain)?, Lent::new(buffer, capacity)?) };
         domain.on(lane, |domain, endpoint| {
-            domain.lend(endpoint, buffer, number(context)).map_err(refusal)
+            domain.lend(endpoint, buffer, number(context)).map_err(Error::from)
         })
     })
 }

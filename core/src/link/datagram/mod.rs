@@ -6,24 +6,24 @@
 //! empty datagram that frees the post, is also what confirms a frame.
 
 mod format;
-mod peer;
+mod lane;
 
-pub use peer::Peer;
+pub use lane::Lane;
 
 use self::format::{EMPTY, Envelope, MAX_FRAME};
-use self::peer::Post;
-use super::{Incoming, Label, Lanes, Link, Offload, Place, Source, Wants};
+use self::lane::Post;
+use super::{Frames, Incoming, Label, Lanes, Link, Offload, Place, Source, Wants};
 use crate::port::{Exchange, PostError, Posted, Target, copy_prefix};
 use crate::{Cause, ConfigError, Error};
 
-/// A link with a lane for each of its [`Peer`]s, which are in an array, a slice or a `Vec`.
+/// A link with a lane for each of its [`Lane`]s, which are in an array, a slice or a `Vec`.
 ///
 /// A frame holds 118 bytes, and a lane has one under way at a time. A device that is short of
 /// resources only delays a post, and the domain does not sleep meanwhile.
 /// One that fails a post ends that lane's epoch with
 /// [`Cause::Device`]. The hosted crate has a fake device, and an example.
 #[derive(Debug)]
-pub struct Datagram<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]> = [Peer; 1]> {
+pub struct Datagram<X: Exchange, S: Lanes<Lane> = [Lane; 1]> {
     device: X,
     peers: S,
     incarnation: u32,
@@ -32,7 +32,7 @@ pub struct Datagram<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]> = [Peer; 1]> {
     full: bool,
 }
 
-impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Datagram<X, S> {
+impl<X: Exchange, S: Lanes<Lane>> Datagram<X, S> {
     /// A link on a `device` that has no posts. `incarnation` must differ from this node's earlier
     /// ones: a random number, or a boot counter that starts at 1.
     ///
@@ -51,7 +51,7 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Datagram<X, S> {
         &self.device
     }
 
-    fn peer(&mut self, lane: usize) -> Result<&mut Peer, Error> {
+    fn peer(&mut self, lane: usize) -> Result<&mut Lane, Error> {
         self.peers.as_mut().get_mut(lane).ok_or(Error::OutOfRange)
     }
 
@@ -108,11 +108,11 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Datagram<X, S> {
     }
 }
 
-impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Link for Datagram<X, S> {}
+impl<X: Exchange, S: Lanes<Lane>> Link for Datagram<X, S> {}
 
-impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Offload for Datagram<X, S> {}
+impl<X: Exchange, S: Lanes<Lane>> Offload for Datagram<X, S> {}
 
-impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Lanes for Datagram<X, S> {
+impl<X: Exchange, S: Lanes<Lane>> Frames for Datagram<X, S> {
     fn lanes(&self) -> usize {
         self.peers.as_ref().len()
     }
@@ -142,7 +142,7 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Lanes for Datagram<X, S> {
     }
 
     fn reset(&mut self, lane: usize) -> u64 {
-        let confirmed = self.peer(lane).map_or(0, Peer::reset);
+        let confirmed = self.peer(lane).map_or(0, Lane::reset);
         self.tend(lane);
         confirmed
     }
@@ -234,7 +234,7 @@ impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Lanes for Datagram<X, S> {
     }
 }
 
-impl<X: Exchange, S: AsRef<[Peer]> + AsMut<[Peer]>> Drop for Datagram<X, S> {
+impl<X: Exchange, S: Lanes<Lane>> Drop for Datagram<X, S> {
     fn drop(&mut self) {
         // A peer whose wildcard is up gets its last credit at once.
         self.progress(0);

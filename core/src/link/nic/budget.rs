@@ -1,7 +1,9 @@
 //! The contexts that one process has open.
 
 use core::fmt;
+use core::sync::atomic::Ordering::Relaxed;
 
+use portable_atomic::AtomicUsize;
 use spin::mutex::SpinMutex;
 
 use super::address::MAX_FIFOS;
@@ -29,6 +31,8 @@ pub struct Budget {
     address: Address,
     /// The process's first injection FIFO.
     first: u16,
+    /// Its contexts carry this, so that those of another budget cannot free a FIFO that is in use.
+    id: usize,
     open: SpinMutex<Open>,
 }
 
@@ -54,12 +58,15 @@ impl Set {
 /// A transmit context: the right to two injection FIFOs.
 #[derive(Debug, PartialEq, Eq)]
 #[must_use = "it stays open until it is given back to its budget"]
-pub struct Transmit([u16; 2]);
+pub struct Transmit {
+    injection: [u16; 2],
+    budget: usize,
+}
 
 impl Transmit {
     /// The numbers of its FIFOs.
     pub fn injection(&self) -> [u16; 2] {
-        self.0
+        self.injection
     }
 }
 
@@ -69,6 +76,7 @@ impl Transmit {
 pub struct Receive {
     address: Address,
     injection: u16,
+    budget: usize,
 }
 
 impl Receive {
@@ -94,9 +102,10 @@ impl Budget {
     /// # Errors
     /// [`Error::OutOfRange`] if there is no such process.
     pub fn new(geometry: Geometry, node: u32, process: u16) -> Result<Self, Error> {
-        let address = geometry.address(node, process)?;
+        static BUDGETS: AtomicUsize = AtomicUsize::new(0);
+        let (address, id) = (geometry.address(node, process)?, BUDGETS.fetch_add(1, Relaxed));
         let first = process * geometry.injection_share();
-        Ok(Self { geometry, address, first, open: SpinMutex::default() })
+        Ok(Self { geometry, address, first, id, open: SpinMutex::default() })
     }
 
     /// The fabric.
@@ -125,7 +134,8 @@ impl Budget {
             return Err(Error::Exhausted);
         }
         open.transmit += 1;
-        Ok(Transmit([self.take_injection(&mut open)?, self.take_injection(&mut open)?]))
+        let injection = [self.take_injection(&mut open)?, self.take_injection(&mut open)?];
+        Ok(Transmit { injection, budget: self.id })
     }
 
     /// Opens the receive context that [`rx_addr`](Geometry::rx_addr) calls `index`.
@@ -141,20 +151,23 @@ impl Budget {
             return Err(Error::InUse);
         }
         open.receive += 1;
-        Ok(Receive { address, injection: self.take_injection(&mut open)? })
+        Ok(Receive { address, injection: self.take_injection(&mut open)?, budget: self.id })
     }
 
-    /// Gives back a context of this budget, whose FIFOs have stopped.
-    pub fn close_transmit(&self, Transmit(fifos): Transmit) {
-        let mut open = self.open.lock();
-        let was_open = fifos.map(|fifo| open.injection.set(fifo, false)) == [true; 2];
-        open.transmit = open.transmit.saturating_sub(was_open.into());
+    /// Gives back a context whose FIFOs have stopped. One of another budget is ignored.
+    pub fn close_transmit(&self, context: Transmit) {
+        if context.budget == self.id {
+            let mut open = self.open.lock();
+            context.injection.into_iter().for_each(|fifo| _ = open.injection.set(fifo, false));
+            open.transmit -= 1;
+        }
     }
 
-    /// Gives back a context of this budget, whose FIFOs have stopped.
+    /// Gives back a context whose FIFOs have stopped. One of another budget is ignored.
     pub fn close_receive(&self, context: Receive) {
-        let mut open = self.open.lock();
-        if open.reception.set(context.reception(), false) {
+        if context.budget == self.id {
+            let mut open = self.open.lock();
+            open.reception.set(context.reception(), false);
             open.injection.set(context.injection, false);
             open.receive -= 1;
         }

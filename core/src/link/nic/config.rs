@@ -1,6 +1,6 @@
 //! The settings of a NIC link, and where they put things in its memory.
 
-use super::peer::WINDOW;
+use super::lane::WINDOW;
 use super::{ByteCounter, Descriptor, Header, MAX_PAYLOAD};
 use crate::bat::ENTRY_SIZE;
 use crate::fifo::{Descriptor as _, Header as _};

@@ -3,10 +3,10 @@
 use static_assertions::const_assert_eq;
 
 use super::Address;
+use crate::bat::Update;
 use crate::bat::{Key, Remote};
 use crate::bytes::{Reader, Writer};
 use crate::fifo;
-use crate::link::Update;
 use crate::port::{OutOfRange, Window};
 use crate::{Error, Refusal, Violation};
 

@@ -1,15 +1,16 @@
 //! The frames of a NIC link.
 
 use super::config::LANE_SIZE;
-use super::peer::Fetch;
+use super::lane::Fetch;
 use super::registers::Events;
-use super::{Header, MAX_PAYLOAD, Nic, Peer, Peers, Platform};
+use super::{Header, Lane, MAX_PAYLOAD, Nic, Platform};
 use crate::Error;
 use crate::fifo::Header as _;
-use crate::link::{Incoming, Label, Lanes, Place, Source, Wants};
+use crate::link::Lanes;
+use crate::link::{Frames, Incoming, Label, Place, Source, Wants};
 use crate::port::Window;
 
-impl<P: Platform, M, S: Peers> Lanes for Nic<P, M, S> {
+impl<P: Platform, M, S: Lanes<Lane>> Frames for Nic<P, M, S> {
     #[inline]
     fn lanes(&self) -> usize {
         self.addresses.peers().len()
@@ -48,7 +49,7 @@ impl<P: Platform, M, S: Peers> Lanes for Nic<P, M, S> {
     }
 
     fn reset(&mut self, lane: usize) -> u64 {
-        let confirmed = self.addresses.peer(lane).map_or(0, Peer::reset);
+        let confirmed = self.addresses.peer(lane).map_or(0, Lane::reset);
         self.sweep(lane);
         self.tend(lane);
         confirmed
@@ -163,7 +164,8 @@ impl<P: Platform, M, S: Peers> Lanes for Nic<P, M, S> {
         let has_happened = self.has_news
             || ((self.was_full || self.is_due) && !self.driver.is_full())
             || self.driver.has_faulted()
-            || self.driver.reception.recv().map(|packet| packet.leave()) != Err(Error::WouldBlock)
+            || self.driver.reception.recv_packet().map(|packet| packet.leave())
+                != Err(Error::WouldBlock)
             || (self.watches_writes && self.driver.writes.load_acquire(0) != Ok(self.writes))
             || (events.contains(Events::FINISHED) && self.reap());
         !has_happened

@@ -23,29 +23,29 @@ mod config;
 mod driver;
 mod format;
 mod geometry;
+mod lane;
 mod lanes;
 mod offload;
-mod peer;
 mod progress;
 pub mod registers;
 mod vector;
 
 use core::fmt;
+use core::mem::ManuallyDrop;
 use core::ops::DerefMut;
-use core::ptr::NonNull;
 
 pub use address::{Address, Name};
 pub use budget::{Budget, Receive, Transmit};
 pub use config::Config;
 pub use format::{ByteCounter, Descriptor, Envelope, Header, MAX_PAYLOAD, ONE, Work, ZERO};
 pub use geometry::{Fifos, Geometry};
-pub use peer::Peer;
-pub use vector::{AddressVector, Peers};
+pub use lane::Lane;
+pub use vector::AddressVector;
 
 use self::driver::Driver;
-use super::{Link, Offload};
-use crate::Error;
-use crate::port::{Buffer, Dma, Memory, Registers, Window};
+use super::{Lanes, Link, Offload};
+use crate::port::{Buffer, Dma, Loan, Memory, Registers, Window};
+use crate::{ConfigError, Error, Returned};
 
 type Area = crate::port::Area<Memory>;
 
@@ -103,7 +103,7 @@ unsafe impl<P: Platform> Platform for &P {
 /// ends its epoch with [`Cause::Device`](crate::Cause::Device), and the link starts it again.
 ///
 /// If the device does not stop when the link is dropped, the memory and the contexts are leaked.
-pub struct Nic<P: Platform, M = &'static mut [u8], S: Peers = [Peer; 1]> {
+pub struct Nic<P: Platform, M = &'static mut [u8], S: Lanes<Lane> = [Lane; 1]> {
     driver: Driver<P>,
     addresses: AddressVector<S>,
     /// The frames and the stage of each lane.
@@ -111,7 +111,7 @@ pub struct Nic<P: Platform, M = &'static mut [u8], S: Peers = [Peer; 1]> {
     config: Config,
     address: Address,
     /// What the device may use, until it is known to have stopped.
-    lent: Option<(M, Contexts)>,
+    lent: Option<(Loan<M>, Contexts)>,
     /// The lane of the last packet, which the next is likely to share.
     recent: usize,
     /// A lane may owe its peer a packet.
@@ -126,26 +126,27 @@ pub struct Nic<P: Platform, M = &'static mut [u8], S: Peers = [Peer; 1]> {
     watches_writes: bool,
 }
 
-impl<P: Platform + Clone, M: Buffer + DerefMut, S: Peers> Nic<P, M, S> {
+impl<P: Platform + Clone, M: Buffer + DerefMut, S: Lanes<Lane>> Nic<P, M, S> {
     /// A link in `memory`, which holds [`Config::memory_size`] bytes.
     ///
     /// # Errors
-    /// [`Error::BufferTooSmall`] or [`Error::Unmapped`] for the memory; [`Error::TooBig`] if the
+    /// [`ConfigError::TooSmall`] or [`Error::Unmapped`] for the memory; [`Error::TooBig`] if the
     /// regions and 32 for each lane exceed 65,536; or those of [`Budget::open_receive`]. The memory
     /// comes back.
     pub fn new(
         platform: P,
-        mut memory: M,
+        memory: M,
         mut addresses: AddressVector<S>,
         config: Config,
-    ) -> Result<Self, (Error, M)> {
-        let (bytes, count) = (NonNull::from(&mut *memory), addresses.peers().len());
-        // SAFETY: a buffer's bytes stay put. This one is not looked at again, and is dropped only
-        // once the device has stopped. The link writes to it only through `&mut self`.
+    ) -> Result<Self, Returned<M>> {
+        let ((memory, bytes), count) = (Loan::new(memory), addresses.peers().len());
+        // SAFETY: a buffer's bytes stay put. This one is not looked at again, and is given up
+        // only before the device has started or once it has stopped. The link writes to it only
+        // through `&mut self`.
         let area = unsafe { Area::from_raw(bytes, &platform) };
         let (driver, lanes, contexts) = match Self::open(&platform, area, &config, count) {
             Ok(parts) => parts,
-            Err(error) => return Err((error, memory)),
+            Err(error) => return Err(Returned { error, value: memory.end() }),
         };
         for (peer, lane) in addresses.peers_mut().iter_mut().zip(0_u32..) {
             // Ids differ between lanes, as an address may move from one to another.
@@ -183,7 +184,7 @@ impl<P: Platform + Clone, M: Buffer + DerefMut, S: Peers> Nic<P, M, S> {
         }
         // The area has lost the word that an odd address cuts in two.
         if area.size() < needed - 4 {
-            return Err(Error::BufferTooSmall { needed });
+            return Err(ConfigError::TooSmall { needed }.into());
         }
         let receive = budget.open_receive(config.context)?;
         let contexts = match budget.open_transmit() {
@@ -210,7 +211,7 @@ fn give_back(budget: &Budget, (transmit, receive): Contexts) {
     budget.close_receive(receive);
 }
 
-impl<P: Platform, M, S: Peers> Nic<P, M, S> {
+impl<P: Platform, M, S: Lanes<Lane>> Nic<P, M, S> {
     /// The platform.
     pub fn platform(&self) -> &P {
         self.driver.platform()
@@ -256,18 +257,21 @@ impl<P: Platform, M, S: Peers> Nic<P, M, S> {
     }
 }
 
-impl<P: Platform, M, S: Peers> Link for Nic<P, M, S> {}
+impl<P: Platform, M, S: Lanes<Lane>> Link for Nic<P, M, S> {}
 
-impl<P: Platform, M, S: Peers> Drop for Nic<P, M, S> {
+impl<P: Platform, M, S: Lanes<Lane>> Drop for Nic<P, M, S> {
     fn drop(&mut self) {
-        match (self.shut(), self.lent.take()) {
-            (true, Some((_memory, contexts))) => give_back(self.platform().budget(), contexts),
-            (_, lent) => core::mem::forget(lent),
+        // It is leaked too if the platform panics.
+        let lent = ManuallyDrop::new(self.lent.take());
+        if self.shut()
+            && let Some((_memory, contexts)) = ManuallyDrop::into_inner(lent)
+        {
+            give_back(self.platform().budget(), contexts);
         }
     }
 }
 
-impl<P: Platform, M, S: Peers> fmt::Debug for Nic<P, M, S> {
+impl<P: Platform, M, S: Lanes<Lane>> fmt::Debug for Nic<P, M, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Nic").field("address", &self.address).finish_non_exhaustive()
     }

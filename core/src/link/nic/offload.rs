@@ -4,14 +4,15 @@ use core::ptr::NonNull;
 
 use super::config::{LANE_SIZE, STAGE};
 use super::driver::{Local, Purpose};
-use super::peer::{Fetch, Fetched, WINDOW};
-use super::{MAX_PAYLOAD, Nic, ONE, Peers, Platform, Work, ZERO};
+use super::lane::{Fetch, Fetched, WINDOW};
+use super::{Lane, MAX_PAYLOAD, Nic, ONE, Platform, Work, ZERO};
 use crate::bat::{Access, Entry, Key, Mirror, Remote};
-use crate::link::{Label, Lanes, Offload, Place, Transfer};
+use crate::link::Lanes;
+use crate::link::{Frames, Label, Offload, Place, Transfer};
 use crate::port::Window;
 use crate::{Error, Refusal};
 
-impl<P: Platform, M, S: Peers> Nic<P, M, S> {
+impl<P: Platform, M, S: Lanes<Lane>> Nic<P, M, S> {
     fn local(&self, memory: NonNull<[u8]>) -> Result<Local, Error> {
         Ok((self.translate(memory).ok_or(Error::Unmapped)?, memory.len()))
     }
@@ -37,7 +38,7 @@ impl<P: Platform, M, S: Peers> Nic<P, M, S> {
     }
 }
 
-impl<P: Platform, M, S: Peers> Offload for Nic<P, M, S> {
+impl<P: Platform, M, S: Lanes<Lane>> Offload for Nic<P, M, S> {
     const HAS_DEVICE: bool = true;
 
     fn regions(&self) -> usize {

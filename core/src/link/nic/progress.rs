@@ -5,10 +5,11 @@
 
 use super::config::LANE_SIZE;
 use super::driver::{Local, Purpose, Ticket};
-use super::peer::{CLOSE, Fetch, WINDOW};
-use super::{MAX_PAYLOAD, Nic, ONE, Peers, Platform, Work};
+use super::lane::{CLOSE, Fetch, WINDOW};
+use super::{Lane, MAX_PAYLOAD, Nic, ONE, Platform, Work};
 use crate::bat::Mirror;
 use crate::link::Label;
+use crate::link::Lanes;
 use crate::port::Window;
 use crate::{Cause, Error};
 
@@ -17,7 +18,7 @@ const PACKETS: usize = 64;
 /// The local bytes of a packet that has none.
 const NOTHING: Local = (ONE, 0);
 
-impl<P: Platform, M, S: Peers> Nic<P, M, S> {
+impl<P: Platform, M, S: Lanes<Lane>> Nic<P, M, S> {
     pub(super) fn run(&mut self) {
         self.was_full = false;
         self.receive(PACKETS);
@@ -49,7 +50,7 @@ impl<P: Platform, M, S: Peers> Nic<P, M, S> {
 
     fn sort(&mut self, most: usize) -> Result<(), Error> {
         for _ in 0..most {
-            let packet = match self.driver.reception.recv() {
+            let packet = match self.driver.reception.recv_packet() {
                 Err(Error::WouldBlock) => break,
                 packet => packet?,
             };

@@ -2,31 +2,20 @@
 
 use core::num::NonZeroU32;
 
-use super::{Address, Geometry, Name, Peer};
+use super::{Address, Geometry, Lane, Name};
 use crate::Error;
-
-/// [`Peer`]s in an array, a slice or, with the `alloc` feature, a `Vec`. It is sealed, as they
-/// record which memory a device has been given.
-#[expect(private_bounds, reason = "the supertrait seals this one")]
-pub trait Peers: AsRef<[Peer]> + AsMut<[Peer]> + Sealed {}
-
-trait Sealed {}
-impl<const N: usize> Sealed for [Peer; N] {}
-impl Sealed for &mut [Peer] {}
-#[cfg(feature = "alloc")]
-impl Sealed for alloc::vec::Vec<Peer> {}
-impl<S: AsRef<[Peer]> + AsMut<[Peer]> + Sealed> Peers for S {}
+use crate::link::Lanes;
 
 /// The addresses of a link's lanes.
 ///
 /// An address gets the first free lane. Each call takes a step for each lane.
 ///
 /// ```
-/// use lapwing::link::nic::{AddressVector, Fifos, Geometry, Peer};
+/// use lapwing::link::nic::{AddressVector, Fifos, Geometry, Lane};
 ///
 /// let fifos = Fifos { count: 8, reserved: 0 };
 /// let geometry = Geometry::new([2; 5], 32, fifos, fifos)?.with_processes(2)?;
-/// let mut vector = AddressVector::new(geometry, [const { Peer::new() }; 4]);
+/// let mut vector = AddressVector::new(geometry, [const { Lane::new() }; 4]);
 /// assert_eq!(vector.insert_name("1.1.1.1.1.0")?, 0);
 /// vector.insert_symmetric("0.0.0.0.1.1", 3)?;
 /// assert_eq!(geometry.name(vector.lookup(2)?)?.to_string(), "0.0.0.1.0.0");
@@ -34,15 +23,15 @@ impl<S: AsRef<[Peer]> + AsMut<[Peer]> + Sealed> Peers for S {}
 /// # Ok::<(), lapwing::Error>(())
 /// ```
 #[derive(Debug)]
-pub struct AddressVector<S = [Peer; 1]> {
+pub struct AddressVector<S = [Lane; 1]> {
     geometry: Geometry,
     peers: S,
 }
 
-impl<S: Peers> AddressVector<S> {
+impl<S: Lanes<Lane>> AddressVector<S> {
     /// An empty vector, with a lane for each of `peers`.
     pub fn new(geometry: Geometry, mut peers: S) -> Self {
-        peers.as_mut().fill_with(Peer::new);
+        peers.as_mut().fill_with(Lane::new);
         Self { geometry, peers }
     }
 
@@ -123,16 +112,16 @@ impl<S: Peers> AddressVector<S> {
     }
 
     #[inline]
-    pub(super) fn peers(&self) -> &[Peer] {
+    pub(super) fn peers(&self) -> &[Lane] {
         self.peers.as_ref()
     }
 
-    pub(super) fn peers_mut(&mut self) -> &mut [Peer] {
+    pub(super) fn peers_mut(&mut self) -> &mut [Lane] {
         self.peers.as_mut()
     }
 
     #[inline]
-    pub(super) fn peer(&mut self, lane: usize) -> Result<&mut Peer, Error> {
+    pub(super) fn peer(&mut self, lane: usize) -> Result<&mut Lane, Error> {
         self.peers.as_mut().get_mut(lane).ok_or(Error::OutOfRange)
     }
 }

@@ -3,12 +3,12 @@
 use super::flow::Flow;
 use super::format::{Flags, OVERHEAD};
 use super::timer::NEVER;
-use super::{Lane, Lanes, PACKETS, Reliable};
+use super::{Lane, PACKETS, Reliable};
 use crate::Error;
-use crate::link::{self, Incoming, Label, Place, Source, Wants};
+use crate::link::{self, Incoming, Label, Lanes, Place, Source, Wants};
 use crate::port::{Wire, copy_prefix};
 
-impl<'a, X: Wire, S: Lanes<'a>> Reliable<'a, X, S> {
+impl<'a, X: Wire, S: Lanes<Lane<'a>>> Reliable<'a, X, S> {
     #[inline]
     fn lane(&mut self, lane: usize) -> Result<&mut Lane<'a>, Error> {
         self.lanes.as_mut().get_mut(lane).ok_or(Error::OutOfRange)
@@ -20,7 +20,7 @@ impl<'a, X: Wire, S: Lanes<'a>> Reliable<'a, X, S> {
     }
 }
 
-impl<'a, X: Wire, S: Lanes<'a>> link::Lanes for Reliable<'a, X, S> {
+impl<'a, X: Wire, S: Lanes<Lane<'a>>> link::Frames for Reliable<'a, X, S> {
     #[inline]
     fn lanes(&self) -> usize {
         self.lanes.as_ref().len()

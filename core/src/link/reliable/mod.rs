@@ -43,7 +43,7 @@
 //!
 //! a.send(to_b, 1, &[7; 1000])?;
 //! let (mut now, mut buffer) = (Duration::ZERO, [0; 1000]);
-//! while b.try_recv(to_a, &mut buffer).is_err() {
+//! while b.recv(to_a, &mut buffer).is_err() {
 //!     now += Duration::from_millis(1);
 //!     a.poll(now, Domain::hold);
 //!     b.poll(now, Domain::hold);
@@ -71,7 +71,7 @@ pub use lane::Lane;
 use self::config::MAX_WINDOW;
 use self::format::OVERHEAD;
 use self::outlet::Outlet;
-use super::{Editable, Link, Offload};
+use super::{Editable, Lanes, Link, Offload};
 use crate::ConfigError;
 use crate::port::Wire;
 use crate::scb::{Pool, Scb};
@@ -83,17 +83,12 @@ const PACKETS: usize = 64;
 /// With no more lanes than this, all count as used. For an array that leaves no code.
 const FEW: usize = 8;
 
-/// The [`Lane`]s of a link: an array, a slice or a `Vec`.
-pub trait Lanes<'a>: AsRef<[Lane<'a>]> + AsMut<[Lane<'a>]> {}
-
-impl<'a, S: AsRef<[Lane<'a>]> + AsMut<[Lane<'a>]>> Lanes<'a> for S {}
-
 /// A link with a lane for each of its [`Lane`]s; see [the module](self).
 ///
 /// A frame holds 44 bytes less than the MTU. Dropping the link sends each peer one last packet, as
 /// far as the wire takes that at once; to be surer, [hang up](crate::domain::Domain::hang_up)
 /// first.
-pub struct Reliable<'a, X: Wire, S: Lanes<'a> = [Lane<'a>; 1]> {
+pub struct Reliable<'a, X: Wire, S: Lanes<Lane<'a>> = [Lane<'a>; 1]> {
     outlet: Outlet<'a, X>,
     lanes: S,
     /// No lane from this one on has been asked to connect, or has had a packet.
@@ -105,13 +100,12 @@ pub struct Reliable<'a, X: Wire, S: Lanes<'a> = [Lane<'a>; 1]> {
     is_busy: bool,
 }
 
-impl<'a, X: Wire, S: Lanes<'a>> Reliable<'a, X, S> {
+impl<'a, X: Wire, S: Lanes<Lane<'a>>> Reliable<'a, X, S> {
     /// A link that shares all of `pool` equally among its lanes; see [`Config::pool`].
     ///
     /// # Errors
     /// [`ConfigError::Mtu`]; [`ConfigError::Order`] unless the lanes ascend, by peer and then by
-    /// number; or [`ConfigError::TooSmall`] unless the pool has two SCBs for each lane and one
-    /// more, each with an immediate area of the MTU.
+    /// number; or [`ConfigError::TooFewScbs`] unless the pool has two for each lane and one more.
     pub fn new(
         wire: X,
         mut pool: Pool<'a>,
@@ -124,11 +118,11 @@ impl<'a, X: Wire, S: Lanes<'a>> Reliable<'a, X, S> {
             return Err(ConfigError::Order);
         }
         if pool.config().immediate() < mtu.into() {
-            return Err(ConfigError::TooSmall { needed: mtu.into() });
+            return Err(ConfigError::Mtu);
         }
         let share = pool.available().saturating_sub(1).checked_div(2 * count).unwrap_or(1);
         if share == 0 {
-            return Err(ConfigError::TooSmall { needed: 2 * count + 1 });
+            return Err(ConfigError::TooFewScbs { needed: 2 * count + 1 });
         }
         lanes.as_mut().iter_mut().for_each(|lane| lane.id = config.incarnation.max(1));
         let share = share.min(MAX_WINDOW.into()) as u8;
@@ -216,19 +210,19 @@ impl<'a, X: Wire, S: Lanes<'a>> Reliable<'a, X, S> {
     }
 }
 
-impl<'a, X: Wire, S: Lanes<'a>> Link for Reliable<'a, X, S> {}
+impl<'a, X: Wire, S: Lanes<Lane<'a>>> Link for Reliable<'a, X, S> {}
 
-impl<'a, X: Wire, S: Lanes<'a>> Editable for Reliable<'a, X, S> {}
+impl<'a, X: Wire, S: Lanes<Lane<'a>>> Editable for Reliable<'a, X, S> {}
 
-impl<'a, X: Wire, S: Lanes<'a>> Offload for Reliable<'a, X, S> {}
+impl<'a, X: Wire, S: Lanes<Lane<'a>>> Offload for Reliable<'a, X, S> {}
 
-impl<'a, X: Wire, S: Lanes<'a>> Drop for Reliable<'a, X, S> {
+impl<'a, X: Wire, S: Lanes<Lane<'a>>> Drop for Reliable<'a, X, S> {
     fn drop(&mut self) {
-        super::Lanes::hang_up(self);
+        super::Frames::hang_up(self);
     }
 }
 
-impl<'a, X: Wire, S: Lanes<'a>> fmt::Debug for Reliable<'a, X, S> {
+impl<'a, X: Wire, S: Lanes<Lane<'a>>> fmt::Debug for Reliable<'a, X, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Reliable").field("config", &self.outlet.config).finish_non_exhaustive()
     }

@@ -8,12 +8,12 @@ cfg_select! {
     small => {
         use tiny as copy;
     }
-    all(target_arch = "x86_64", target_feature = "sse2") => {
+    all(target_arch = "x86_64", target_pointer_width = "64", target_feature = "sse2") => {
         mod wide;
         mod x86_64;
         use {wide::copy, x86_64 as arch};
     }
-    all(target_arch = "aarch64", target_feature = "neon") => {
+    all(target_arch = "aarch64", target_pointer_width = "64", target_feature = "neon") => {
         mod aarch64;
         mod wide;
         use {aarch64 as arch, wide::copy};

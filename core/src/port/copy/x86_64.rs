@@ -64,7 +64,8 @@ pub(super) unsafe fn store<T: Copy>(to: *mut Unaligned<T>, from: *const Unaligne
 /// Asks for a line, to write it if `WRITE`.
 #[inline(always)]
 pub(super) fn prefetch<const WRITE: bool>(line: *const u8) {
-    // SAFETY: a prefetch changes nothing and never faults. Cores that lack `prefetchw` ignore it.
+    // SAFETY: a prefetch changes nothing and never faults. Every core since 2006 has
+    // `prefetchw`, or ignores it.
     unsafe {
         if WRITE {
             asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly, preserves_flags));

@@ -4,10 +4,10 @@ use std::iter::from_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
-use lapwing::arbiter::{Bounded, Fifo};
+use lapwing::arbiter::{Bounded, Queue};
 use lapwing::fifo::{Descriptor, Injection};
 use lapwing::port::{Area, Words};
-use lapwing::{ConfigError, Error};
+use lapwing::{ConfigError, Error, Returned};
 
 use super::{ADDRESS, BLOCK, Device, Map, area};
 use crate::support::Ram;
@@ -44,7 +44,7 @@ fn a_fifo_needs_two_slots_an_empty_queue_and_a_start() {
     assert_eq!(new(area(&ram), used).err(), Some(ConfigError::Taken));
 
     let mut fifo = new(area(&ram), Bounded::new()).unwrap();
-    assert_eq!(fifo.post(&Fill(1), 1), Err((Error::NotConnected, 1)));
+    assert_eq!(fifo.post(&Fill(1), 1), Err(Returned { error: Error::NotConnected, value: 1 }));
     assert_eq!((fifo.ring(), fifo.reclaim()), (Err(Error::NotConnected), Err(Error::NotConnected)));
     assert_eq!(device.accesses(), (0, 0));
 
@@ -68,8 +68,11 @@ fn a_frozen_device_blocks_no_post_and_finds_all_intact() {
     for id in 1..=10 {
         let result = fifo.post(&Fill(id), id);
         fifo.ring().unwrap();
-        let expected =
-            if id <= 3 { (Ok(()), (0, 1)) } else { (Err((Error::WouldBlock, id)), (1, 0)) };
+        let expected = if id <= 3 {
+            (Ok(()), (0, 1))
+        } else {
+            (Err(Returned { error: Error::WouldBlock, value: id }), (1, 0))
+        };
         assert_eq!((result, device.accesses()), expected);
     }
     assert_eq!(ram.bytes(), [[1; 8], [2; 8], [3; 8], [0; 8]].as_flattened());
@@ -130,10 +133,17 @@ fn a_refused_post_returns_its_owner_and_takes_no_slot() {
     let mut fifo = Injection::new(area(&ram), device.map(8), Bounded::<_, 1>::new()).unwrap();
     fifo.start().unwrap();
     for len in [4, 12] {
-        assert_eq!(fifo.post(&Bytes(len), 'a'), Err((Error::OutOfRange, 'a')));
+        assert_eq!(
+            fifo.post(&Bytes(len), 'a'),
+            Err(Returned { error: Error::OutOfRange, value: 'a' })
+        );
     }
     assert_eq!((ram.bytes(), fifo.post(&Bytes(8), 'b')), (vec![0; 32], Ok(())));
-    assert_eq!(fifo.post(&Bytes(8), 'c'), Err((Error::WouldBlock, 'c')), "the queue is full");
+    assert_eq!(
+        fifo.post(&Bytes(8), 'c'),
+        Err(Returned { error: Error::WouldBlock, value: 'c' }),
+        "the queue is full"
+    );
     assert_eq!((fifo.ring(), device.get(BLOCK.doorbell), fifo.outstanding()), (Ok(()), 1, 1));
 }
 

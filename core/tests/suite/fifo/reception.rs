@@ -50,7 +50,7 @@ fn deliver(ram: &Ram, device: &Device, len: usize, unit: usize) -> Vec<u8> {
 }
 
 fn recv<const UNIT: usize>(fifo: &mut Tested<'_, UNIT>) -> Result<Vec<u8>, Error> {
-    let packet = fifo.recv()?;
+    let packet = fifo.recv_packet()?;
     let mut payload = vec![0; packet.len()];
     packet.read(0, &mut payload)?;
     Ok([&packet.header().0[..], &payload].concat())
@@ -79,7 +79,7 @@ fn packets_and_headers_wrap_at_every_offset() {
         let mut fifo = started::<UNIT>(&ram, &device);
         for len in (HEADER..=MAX).flat_map(|len| [len; 13]) {
             let sent = deliver(&ram, &device, len, UNIT);
-            let packet = fifo.recv().unwrap();
+            let packet = fifo.recv_packet().unwrap();
             for offset in 0..=packet.len() {
                 let mut rest = vec![0; packet.len() - offset];
                 packet.read(offset, &mut rest).unwrap();
@@ -98,7 +98,7 @@ fn a_packet_gives_nothing_but_its_payload() {
     let (ram, device) = (Ram::new(SIZE), Device::default());
     let mut fifo: Tested<'_> = started(&ram, &device);
     deliver(&ram, &device, HEADER + 3, 4);
-    let packet = fifo.recv().unwrap();
+    let packet = fifo.recv_packet().unwrap();
     ram.poke(0, MAX as u32);
     assert_eq!((packet.len(), packet.header().packet_len()), (3, HEADER + 3));
     for (offset, len) in [(0, 4), (3, 1), (4, 0), (usize::MAX, 1)] {

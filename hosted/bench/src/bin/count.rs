@@ -61,7 +61,7 @@ fn ring(operation: &str, bytes: &mut [u8], count: usize) -> Result<()> {
     repeat(sends, &mut producer, |producer| producer.send(0, bytes))?;
     match operation {
         "send" => Ok(()),
-        "receive" => repeat(count, &mut consumer, |consumer| consumer.recv_into(bytes)),
+        "receive" => repeat(count, &mut consumer, |consumer| consumer.recv(bytes)),
         _ => bail!("a ring is counted at send or receive"),
     }
 }
@@ -72,12 +72,12 @@ fn endpoint(operation: &str, bytes: &mut [u8], count: usize) -> Result<()> {
         "send" => repeat(count, &mut a, |a| a.try_send(to_b, 0, &*bytes)),
         "receive" => {
             repeat(MOST, &mut a, |a| a.try_send(to_b, 0, &*bytes))?;
-            repeat(count, &mut b, |b| b.try_recv(to_a, bytes))
+            repeat(count, &mut b, |b| b.recv(to_a, bytes))
         }
         // Each flush has one message to confirm, which the peer has just taken.
         "flush" => (0..MOST).try_for_each(|turn| {
             a.try_send(to_b, 0, &*bytes)?;
-            b.try_recv(to_a, bytes)?;
+            b.recv(to_a, bytes)?;
             b.acknowledge(to_a);
             if turn < count {
                 let mut flush = a.flush(to_b)?;

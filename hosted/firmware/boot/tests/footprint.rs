@@ -17,7 +17,7 @@ fn boot(name: &str) -> (Process, Mapping, Folder) {
     qemu.args(["-object", "memory-backend-file,id=ram,size=16M,mem-path=ram,share=on"]);
     qemu.args(["-M", "mps2-an386,memory-backend=ram", "-serial", "pty", "-kernel"]);
     qemu.arg(image("thumbv7em-none-eabihf", name)).current_dir(folder.path(""));
-    let shared = Mapping::open(folder.path("ram"), Range::new(0, SHARED_SIZE), 0).unwrap();
+    let shared = Mapping::open(folder.path("ram"), Range::new(0, SHARED_SIZE)).unwrap();
     (Process::start(&mut qemu), shared, folder)
 }
 
@@ -46,7 +46,7 @@ fn the_channel_echoes() {
     for (tag, bytes) in messages() {
         let mut echo = [0; 64];
         channel.send(tag.into(), &bytes).unwrap();
-        let (echoed, len) = channel.recv_into(&mut echo).unwrap();
+        let (echoed, len) = channel.recv(&mut echo).unwrap();
         assert_eq!((echoed, &echo[..len]), (tag.into(), &bytes[..]));
     }
 }

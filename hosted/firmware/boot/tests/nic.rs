@@ -22,10 +22,6 @@ fn device(folder: &Folder) -> Process {
     device
 }
 
-fn cause<B>((error, _): (lapwing::Error, B)) -> Error {
-    error.into()
-}
-
 /// This side of the exchange.
 fn exchange(folder: &Folder) -> Result<(), Error> {
     let port = NicPort::new(&Board::open_at(folder.path("ram"), OFFSET)?, 1)?;
@@ -44,8 +40,8 @@ fn exchange(folder: &Folder) -> Result<(), Error> {
         Ok::<_, Error>(buffer)
     };
 
-    let readable = node.get_mut().register(payload()?, Access::READ).map_err(cause)?;
-    let writable = node.get_mut().register(port.alloc(LEN)?, Access::WRITE).map_err(cause)?;
+    let readable = node.get_mut().register(payload()?, Access::READ)?;
+    let writable = node.get_mut().register(port.alloc(LEN)?, Access::WRITE)?;
     let mut hello = [seed, readable.to_bits(), writable.to_bits()].map(u64::to_le_bytes);
     node.send(guest, HELLO, hello.as_flattened())?;
     assert_eq!(node.recv(guest, hello.as_flattened_mut())?, (HELLO, 24));
@@ -54,10 +50,10 @@ fn exchange(folder: &Folder) -> Result<(), Error> {
     assert!(source.is_mapped() && target.is_mapped(), "the accesses would go by frames");
 
     let domain = node.get_mut();
-    domain.lend(guest, port.alloc(LEN)?, 0).map_err(cause)?;
-    domain.get(guest, source.at(0), port.alloc(LEN)?, 0).map_err(cause)?;
-    domain.put_buffer(guest, target.at(0), payload()?, 0).map_err(cause)?;
-    domain.send_buffer(guest, PAYLOAD, payload()?, 0).map_err(cause)?;
+    domain.lend(guest, port.alloc(LEN)?, 0)?;
+    domain.get(guest, source.at(0), port.alloc(LEN)?, 0)?;
+    domain.put_buffer(guest, target.at(0), payload()?, 0)?;
+    domain.send_buffer(guest, PAYLOAD, payload()?, 0)?;
     let (mut got, mut received) = (None, None);
     for _ in 0..4 {
         let done = node.completion()?;
@@ -80,7 +76,7 @@ fn exchange(folder: &Folder) -> Result<(), Error> {
     }
 
     match node.recv(guest, &mut []) {
-        Err(Error::Channel(lapwing::Error::Closed)) => Ok(()),
+        Err(Error::Transport(lapwing::Error::Closed)) => Ok(()),
         other => panic!("the guest has not closed its link: {other:?}"),
     }
 }

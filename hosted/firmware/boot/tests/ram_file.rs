@@ -119,12 +119,12 @@ fn a_sender_whose_total_is_wrong_is_refused() -> Result<(), Error> {
     const END: u16 = 3;
     let (folder, storage) = (Folder::default(), <Storage>::new());
     let mut guest = folder.boot("ram-file");
-    let inbox = Mapping::open(folder.path("ram"), Range::new(INBOX, 64 << 10), 0)?;
+    let inbox = Mapping::open(folder.path("ram"), Range::new(INBOX, 64 << 10))?;
     let (mut node, to_guest) = Node::shm(&storage, inbox, Side::A)?;
     node.set_timeout(Some(LIMIT));
     node.send(to_guest, END, &1_u64.to_le_bytes())?;
     let answer = node.recv(to_guest, &mut []);
-    assert!(matches!(answer, Err(Error::Channel(lapwing::Error::Reset(_)))), "{answer:?}");
+    assert!(matches!(answer, Err(Error::Transport(lapwing::Error::Reset(_)))), "{answer:?}");
     assert_eq!(guest.says("cannot receive: "), "Protocol");
 
     drop(node);

@@ -4,7 +4,6 @@
 
 pub mod uart;
 
-use core::ptr::NonNull;
 use core::task::Waker;
 use core::time::Duration;
 
@@ -52,10 +51,10 @@ impl Doorbell for SendEvent {
 #[inline(always)]
 pub fn channel() -> Channel {
     unsafe extern "C" {
-        static mut _shared: u32;
+        static mut _shared: [u32; SHARED_SIZE / 4];
     }
     // SAFETY: `memory.x` keeps this range for the channel.
-    let window = unsafe { Memory::new(NonNull::new_unchecked(&raw mut _shared), SHARED_SIZE) };
+    let window = unsafe { Memory::new((&raw mut _shared).cast(), SHARED_SIZE) };
     let config = Config::new(Side::B, Layout::fit(SHARED_SIZE));
     let Ok(channel) = Channel::new(window, SendEvent, config) else { halt() };
     channel

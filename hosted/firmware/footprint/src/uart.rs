@@ -15,7 +15,7 @@ impl Uart {
 
     /// Starts it at 115,200 baud.
     pub fn start() -> Self {
-        // SAFETY: the registers are there, and nothing else uses them.
+        // SAFETY: the registers are there, and no access to them touches memory.
         unsafe {
             Self::DIVIDER.write_volatile(25_000_000 / 115_200);
             Self::CONTROL.write_volatile(0b11);

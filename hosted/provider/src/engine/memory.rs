@@ -42,7 +42,8 @@ impl Span {
 
     #[inline]
     fn bytes_mut(&mut self) -> &mut [u8] {
-        // SAFETY: the same.
+        // SAFETY: the same. Registering also comes here, perhaps with constant data, but only takes
+        // the address.
         unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
     }
 }

@@ -68,7 +68,7 @@ impl Regions {
         let Region { memory, access, .. } = &self.table[&key];
         let core = &mut endpoint.transport.core;
         core.register_at(Key::from_bits(key), memory.lend()?, *access)
-            .map_err(|(error, _)| error)?;
+            .map_err(lapwing::Error::from)?;
         self.connect_counters(key, endpoint)
     }
 

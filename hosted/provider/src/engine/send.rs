@@ -1,7 +1,7 @@
 //! Sending: the program's messages, and the provider's own.
 
-use lapwing::Error;
 use lapwing::domain::{Completion, Endpoint as Lane};
+use lapwing::{Error, Returned};
 
 use super::connect::{Connection, Route};
 use super::memory::Bytes;
@@ -205,11 +205,9 @@ impl Turn<'_> {
     fn try_post(&mut self, lane: Lane, outgoing: Outgoing) -> std::result::Result<(), Outgoing> {
         let Outgoing { tag, bytes, operation } = outgoing;
         let context = operation.map_or(NO_OPERATION, |id| id as u64);
-        self.core.send_buffer(lane, tag, bytes, context).map_err(|(_, bytes)| Outgoing {
-            tag,
-            bytes,
-            operation,
-        })
+        self.core
+            .send_buffer(lane, tag, bytes, context)
+            .map_err(|Returned { value: bytes, .. }| Outgoing { tag, bytes, operation })
     }
 
     #[cold]
@@ -271,6 +269,6 @@ fn is_sent(result: std::result::Result<(), Error>) -> Result<bool> {
 }
 
 /// Lapwing has no room, or the connection is ending.
-pub(super) fn later(queued: std::result::Result<(), (Error, Bytes)>) -> Result {
+pub(super) fn later(queued: std::result::Result<(), Returned<Bytes>>) -> Result {
     queued.or(Err(Errno::AGAIN))
 }

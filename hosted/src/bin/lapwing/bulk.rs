@@ -72,7 +72,7 @@ impl Bulk {
         }
         let mut part = Part { buffer: self.take(node)?, len: payload.len() };
         part.copy_from_slice(payload);
-        node.get_mut().send_buffer(endpoint, tag, part, 0).map_err(|(error, _)| error)?;
+        node.get_mut().send_buffer(endpoint, tag, part, 0)?;
         // Only a poll offers it to the peer, and the caller may not be back soon.
         node.poll(Domain::hold);
         Ok(())
@@ -90,7 +90,7 @@ impl Bulk {
                 return node.recv(endpoint, buffer);
             }
             let part = Part { buffer: self.take(node)?, len: buffer.len().min(self.size) };
-            node.get_mut().lend(endpoint, part, 0).map_err(|(error, _)| error)?;
+            node.get_mut().lend(endpoint, part, 0)?;
             self.is_lent = true;
         }
         loop {

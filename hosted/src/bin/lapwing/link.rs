@@ -18,6 +18,7 @@ use crate::number;
 pub(crate) const LAYOUT: Layout = Layout::new(2 << 20);
 
 const SHM: &str = "shm:FILE[,offset=N][,size=N]";
+const UIO: &str = "uio:DEVICE[,map=N]";
 const NIC: &str = "nic:FILE,node=N,peer=M[,offset=N]";
 const UDP: &str = "udp:LOCAL_IP:PORT,PEER_IP:PORT";
 const SERIAL: &str = "serial:DEVICE[,baud=N]";
@@ -26,6 +27,7 @@ const SERIAL: &str = "serial:DEVICE[,baud=N]";
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Link {
     Shm { path: PathBuf, range: Range },
+    Uio { path: PathBuf, map: u8 },
     Nic { path: PathBuf, offset: Option<u64>, node: u16, peer: u16 },
     Udp { local: SocketAddr, peer: SocketAddr },
     Serial { path: PathBuf, baud: u32 },
@@ -34,21 +36,27 @@ pub(crate) enum Link {
 impl Link {
     pub(crate) fn parse(text: OsString) -> Result<Self, String> {
         (after(&text, "shm:").map(Self::shm))
+            .or_else(|| after(&text, "uio:").map(Self::uio))
             .or_else(|| after(&text, "nic:").map(Self::nic))
             .or_else(|| after(&text, "udp:").map(Self::udp))
             .or_else(|| after(&text, "serial:").map(Self::serial))
-            .ok_or(format!("a link has the form {SHM}, {NIC}, {UDP} or {SERIAL}"))?
+            .ok_or(format!("a link has the form {SHM}, {UIO}, {NIC}, {UDP} or {SERIAL}"))?
     }
 
     fn shm(text: &[u8]) -> Result<Self, String> {
         let (path, [offset, size]) = split(text, ["offset", "size"], SHM)?;
-        let mut range = Range::default();
+        let mut range = Range::whole(LAYOUT.region_size());
         range.offset = offset.as_deref().map(number::size).transpose()?;
         range.size = size.as_deref().map(number::size).transpose()?;
         if range.size.is_some_and(|size| size < Layout::MIN_FIT) {
             return Err(format!("size must be at least {}", Layout::MIN_FIT));
         }
         Ok(Self::Shm { path, range })
+    }
+
+    fn uio(text: &[u8]) -> Result<Self, String> {
+        let (path, [map]) = split(text, ["map"], UIO)?;
+        Ok(Self::Uio { path, map: map.as_deref().map_or(Ok(0), number::whole)? })
     }
 
     fn nic(text: &[u8]) -> Result<Self, String> {
@@ -85,7 +93,10 @@ impl Link {
 
     /// Whether `file` is the link's own file.
     pub(crate) fn is(&self, file: &Metadata) -> bool {
-        let (Self::Shm { path, .. } | Self::Nic { path, .. } | Self::Serial { path, .. }) = self
+        let (Self::Shm { path, .. }
+        | Self::Uio { path, .. }
+        | Self::Nic { path, .. }
+        | Self::Serial { path, .. }) = self
         else {
             return false;
         };
@@ -170,10 +181,13 @@ mod tests {
     #[test]
     fn options_come_in_any_order_after_any_name() {
         let path = || PathBuf::from("a,b=c/d,e");
-        let shm = Ok(Link::Shm { path: path(), range: Range::new(4096, 1 << 20) });
+        let mut range = Range::new(4096, 1 << 20);
+        range.default_size = LAYOUT.region_size();
+        let shm = Ok(Link::Shm { path: path(), range });
         let nic = Ok(Link::Nic { path: path(), offset: None, node: 10, peer: 1 });
         assert_eq!(parse("shm:a,b=c/d,e,offset=4k,size=1M"), shm);
         assert_eq!(parse("shm:a,b=c/d,e,size=0x100000, offset=4096"), shm);
+        assert_eq!(parse("uio:a,b=c/d,e,map=1"), Ok(Link::Uio { path: path(), map: 1 }));
         assert_eq!(parse("nic:a,b=c/d,e,node=10,peer=1"), nic);
         assert_eq!(parse("NIC:a,b=c/d,e, Peer = 01, node=0xA"), nic);
     }
@@ -196,6 +210,7 @@ mod tests {
             ("shm:f,size=4k,size=8k", "given twice"),
             ("shm:f,size=12", "at least 1280"),
             ("shm:f,offset=x", "not a size"),
+            ("uio:d,map=x", "not a whole number"),
             ("nic:,node=0,peer=1", "file is missing"),
             ("nic:f", "node= is missing"),
             ("nic:f,node=0", "peer= is missing"),

@@ -9,26 +9,39 @@ mod number;
 mod perf;
 mod signal;
 mod transfer;
+mod uio;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// Move data through shared memory, UDP, a serial line or a fake NIC, measure it, and look inside.
 #[derive(Parser)]
 #[command(name = "lapwing", version, after_help = EXAMPLES)]
 enum Command {
     /// Send a file or standard input; succeeds once the receiver has stored it all
+    #[command(after_help = "Example:\n  tar c src | lapwing send shm:/dev/shm/link")]
     Send(transfer::SendArgs),
     /// Receive to a file or standard output; succeeds only on a whole transfer
+    #[command(after_help = "Example:\n  lapwing recv shm:/dev/shm/link --out src.tar")]
     Recv(transfer::RecvArgs),
     /// Measure latency, message rate, bandwidth, put and get against a second process
+    #[command(after_help = "Example:\n  lapwing perf --test latency --size 64 --json")]
     Perf(perf::Args),
     /// Decode a live region, a device or a RAM dump, without changing it
+    #[command(after_help = "Example:\n  lapwing inspect ram.bin --offset 0x10000")]
     Inspect(inspect::Args),
     /// Run a fake NIC, until it is interrupted
+    #[command(after_help = "Example:\n  lapwing nic /dev/shm/nic --nodes 2")]
     Nic(nic::Args),
+    /// Print the completions for a shell
+    #[command(after_help = "Example:\n  source <(lapwing completions bash)")]
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
     /// Another process of `perf`
     #[command(hide = true)]
     PerfChild(perf::ChildArgs),
@@ -59,6 +72,7 @@ fn main() -> ExitCode {
         Command::Perf(args) => perf::run(&args).or_else(ignore_closed_pipe),
         Command::Inspect(args) => inspect::run(&args).or_else(ignore_closed_pipe),
         Command::Nic(args) => nic::run(&args),
+        Command::Completions { shell } => complete(shell).or_else(ignore_closed_pipe),
         Command::PerfChild(args) => perf::serve(&args),
     };
     match result {
@@ -68,6 +82,16 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+fn complete(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    // The generators would offer hidden commands, and panic if they cannot write.
+    let (all, mut script) = (Command::command(), Vec::new());
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let mut command =
+        clap::Command::new("lapwing").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
+    clap_complete::generate(shell, &mut command, "lapwing", &mut script);
+    Ok(io::stdout().write_all(&script)?)
 }
 
 /// A report that `head` has cut short is no failure.

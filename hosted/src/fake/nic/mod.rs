@@ -52,11 +52,11 @@ const TURN: (usize, usize) = (64, 256 << 10);
 /// };
 /// let ((a_port, mut a, to_b), (b_port, mut b, to_a)) = (start(0)?, start(1)?);
 ///
-/// let key = b.get_mut().register(b_port.alloc(4096)?, Access::WRITE).map_err(|(error, _)| error)?;
+/// let key = b.get_mut().register(b_port.alloc(4096)?, Access::WRITE)?;
 /// let writer = std::thread::spawn(move || {
 ///     let mut bytes = a_port.alloc(1000)?;
 ///     bytes.fill(7);
-///     a.get_mut().put_buffer(to_b, key.at(96), bytes, 0).map_err(|(error, _)| error)?;
+///     a.get_mut().put_buffer(to_b, key.at(96), bytes, 0)?;
 ///     a.send(to_b, 1, b"written").and_then(|()| a.flush(to_b))
 /// });
 /// b.recv(to_a, &mut [0; 8])?;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use lapwing::fifo::RegisterMap;
 use lapwing::link::Nic;
 use lapwing::link::nic::registers::{Fifo, FifoMap};
-use lapwing::link::nic::{Address, AddressVector, Budget, Config, Geometry, Peer, Platform};
+use lapwing::link::nic::{Address, AddressVector, Budget, Config, Geometry, Lane, Platform};
 use lapwing::port::{Dma, OutOfRange, Registers};
 
 use crate::bell::Bell;
@@ -17,7 +17,7 @@ use crate::fake::{Board, DmaBuffer, Port};
 use crate::{Error, incarnation};
 
 /// A link on the fake NIC.
-pub type NicLink = Nic<NicPort, DmaBuffer, Vec<Peer>>;
+pub type NicLink = Nic<NicPort, DmaBuffer, Vec<Lane>>;
 
 /// The [`Platform`] of one process on a [`FakeNic`](super::FakeNic), which has an example.
 #[derive(Clone, Debug)]
@@ -81,7 +81,7 @@ impl NicPort {
         let (geometry, nodes): (_, Vec<u16>) =
             (self.budget.geometry(), nodes.into_iter().collect());
         let mut addresses =
-            AddressVector::new(geometry, nodes.iter().map(|_| Peer::new()).collect());
+            AddressVector::new(geometry, nodes.iter().map(|_| Lane::new()).collect());
         for node in nodes {
             let last = geometry.nodes() - 1;
             let missing =
@@ -97,11 +97,11 @@ impl NicPort {
     /// Those of [`alloc`](Self::alloc) and [`Nic::new`].
     pub fn link_with(
         &self,
-        addresses: AddressVector<Vec<Peer>>,
+        addresses: AddressVector<Vec<Lane>>,
         config: Config,
     ) -> Result<NicLink, Error> {
         let memory = self.alloc(config.memory_size(addresses.lanes()))?;
-        Nic::new(self.clone(), memory, addresses, config).map_err(|(error, _)| error.into())
+        Nic::new(self.clone(), memory, addresses, config).map_err(Into::into)
     }
 
     pub(crate) fn interrupt(&self, offset: usize) -> Bell {
@@ -115,7 +115,8 @@ impl AsRef<NicPort> for NicPort {
     }
 }
 
-// SAFETY: all is the one port's, and a device holds its claim for as long as it can be stepped.
+// SAFETY: all is the one port's, and a `Device` holds its claim for as long as it can be stepped.
+// A behaviour that is stepped without one is outside the guarantee, as the module says.
 unsafe impl Platform for NicPort {
     fn budget(&self) -> &Budget {
         &self.budget

@@ -32,7 +32,7 @@ use self::state::State;
 /// let mut producer = Producer::new(window.clone(), layout)?;
 /// let mut consumer = Consumer::new(device.clone(), layout)?;
 /// producer.send(7, b"hello")?;
-/// assert_eq!(consumer.recv_into(&mut [0; 8])?, (7, 5));
+/// assert_eq!(consumer.recv(&mut [0; 8])?, (7, 5));
 /// assert_eq!(memory.take_hazards(), []);
 ///
 /// // Two flags of your own, too close together.

@@ -128,7 +128,7 @@ impl World {
 
     fn recv<E: Consume>(&self, side: usize, end: &mut E, epoch: fn(&E) -> Option<Epoch>) -> bool {
         let mut buffer = [0; 128];
-        match end.recv_into(&mut buffer) {
+        match end.recv(&mut buffer) {
             Ok(_) if self.cores[side].has_crashed() => {}
             Ok((tag, len)) if buffer[..len] == payload(tag) => {
                 self.parties[side].received.borrow_mut().push((ids(side, epoch(end)), tag));

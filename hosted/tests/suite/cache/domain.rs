@@ -22,7 +22,7 @@ fn open(storage: &Storage<Vec<u8>>, port: Port, side: Side) -> Node<'_> {
     storage.take(Shm::new([channel]), Config::DEFAULT).unwrap()
 }
 
-fn refused<B>((error, _): (lapwing::Error, B)) -> String {
+fn refused<B>(lapwing::Returned { error, .. }: lapwing::Returned<B>) -> String {
     error.to_string()
 }
 

@@ -131,7 +131,7 @@ fn receive(run: &Rc<Run>) -> Outcome {
         match run.below(3) {
             0 => delivered += u32::from(deliver(&device, &cursors, &payload(delivered))),
             1 => fifo.ring().unwrap(),
-            _ => match fifo.recv() {
+            _ => match fifo.recv_packet() {
                 Ok(packet) => {
                     let mut bytes = vec![0; packet.len()];
                     packet.read(0, &mut bytes).unwrap();

@@ -27,7 +27,7 @@ fn pair(memory: &SimMemory) -> ([SimSide; 2], End, End) {
 
 fn recv(end: &mut End) -> Result<(u32, Vec<u8>), Error> {
     let mut buffer = [0; 128];
-    end.recv_into(&mut buffer).map(|(tag, len)| (tag, buffer[..len].to_vec()))
+    end.recv(&mut buffer).map(|(tag, len)| (tag, buffer[..len].to_vec()))
 }
 
 #[test]
@@ -39,7 +39,7 @@ fn a_late_write_back_by_the_receiver_leaves_reused_space_alone() {
     let message = |tag| noise(tag, LAYOUT.ring(Side::A).max_payload());
     (0..2).for_each(|tag| a.send(tag, &message(tag)).unwrap());
     for tag in 0..6 {
-        let (frame, mut bytes) = (b.recv().unwrap(), vec![0; message(tag).len()]);
+        let (frame, mut bytes) = (b.recv_frame().unwrap(), vec![0; message(tag).len()]);
         frame.read(0, &mut bytes).unwrap();
         assert_eq!((frame.tag(), bytes), (tag, message(tag)));
         assert_eq!(a.send(tag + 2, &message(tag + 2)), Err(Error::WouldBlock));

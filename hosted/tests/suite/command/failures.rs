@@ -172,7 +172,7 @@ fn a_sender_that_lies_gets_no_file_and_no_terminal_commands() {
         (5, b"\x1b[2J", "failed: \\u{1b}[2J"),
     ] {
         let scratch = Scratch::new();
-        let mapping = Mapping::open(scratch.path("link"), Range::default(), 4096).unwrap();
+        let mapping = Mapping::open(scratch.path("link"), Range::whole(4096)).unwrap();
         let mut liar = Channel::new(mapping, Config::new(Side::A, Layout::fit(4096))).unwrap();
         liar.set_timeout(Some(LIMIT));
         let receiver = scratch.start("recv shm:link --out out");

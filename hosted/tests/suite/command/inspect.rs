@@ -9,7 +9,7 @@ use super::support::{Scratch, noise};
 
 /// A live region with two messages waiting.
 fn live(scratch: &Scratch) -> [Channel; 2] {
-    let mapping = Mapping::open(scratch.path("link"), Range::default(), 3072).unwrap();
+    let mapping = Mapping::open(scratch.path("link"), Range::whole(3072)).unwrap();
     let [mut a, mut b] = [Side::A, Side::B]
         .map(|side| Channel::new(mapping.clone(), Config::new(side, Layout::new(1024))).unwrap());
     assert!((0..3).any(|_| a.get_mut().poll().and(b.get_mut().poll()).is_ok()));

@@ -3,9 +3,9 @@
 use std::task::Waker;
 use std::time::Duration;
 
+use lapwing::bat::Atomic;
 use lapwing::bat::{Access, Key};
 use lapwing::domain::{Counter, Task};
-use lapwing::link::Atomic;
 use lapwing::{Error, Refusal};
 
 use super::owner::{Owner, each_mix};
@@ -150,7 +150,7 @@ fn virtual_addresses_and_fixed_keys_name_the_same_bytes<F: Fabric>() {
         for (index, error) in [(2, Error::InUse), (4, Error::OutOfRange)] {
             let memory = F::buffer(b.domain.link(), &[7]);
             let refused = b.domain.register_at(Key::fixed(index), memory, ALL);
-            assert!(refused.is_err_and(|refused| refused.0 == error && *refused.1 == [7]));
+            assert!(refused.is_err_and(|refused| refused.error == error && *refused.value == [7]));
         }
         [address + 7, address - 1, 7]
             .into_iter()
@@ -163,7 +163,7 @@ fn virtual_addresses_and_fixed_keys_name_the_same_bytes<F: Fabric>() {
 
         (0..3).for_each(|_| _ = b.register(&[], ALL));
         let memory = b.buffer(&[]);
-        assert!(b.domain.register(memory, ALL).is_err_and(|full| full.0 == Error::Exhausted));
+        assert!(b.domain.register(memory, ALL).is_err_and(|full| full.error == Error::Exhausted));
     });
 }
 

@@ -6,9 +6,9 @@ use std::pin::pin;
 use std::task::{Context, Waker};
 
 use lapwing::Error;
+use lapwing::bat::Atomic;
 use lapwing::bat::{Access, Key};
 use lapwing::domain::{Shared, Task};
-use lapwing::link::Atomic;
 
 use super::owner::{Bytes, Owner, owners};
 use super::rig::{Nics, bytes, settle};
@@ -97,7 +97,7 @@ fn an_offer_is_withdrawn_before_its_buffer_comes_back() {
     let mut returned = a.completions().remove(0).buffer.unwrap();
     returned.fill(2);
     // It has not heard of the reset, and tries to get the message.
-    assert!(b.domain.try_recv(peer, &mut []).is_err());
+    assert!(b.domain.recv(peer, &mut []).is_err());
     let done = b.finish(&mut a, 1).remove(0);
     assert!(done.result.is_err() && !done.buffer.unwrap().contains(&2));
 }
@@ -106,7 +106,7 @@ fn an_offer_is_withdrawn_before_its_buffer_comes_back() {
 fn a_fixed_key_needs_memory_that_the_device_reaches() {
     let (_fabric, mut a, _) = owners::<Nics>([false; 2]);
     let refused = a.domain.register_at(Key::fixed(0), Bytes::Heap(vec![1]), Access::READ);
-    assert!(refused.is_err_and(|(error, buffer)| error == Error::Unmapped && *buffer == [1]));
+    assert!(refused.is_err_and(|back| back.error == Error::Unmapped && *back.value == [1]));
 }
 
 #[test]
@@ -201,4 +201,17 @@ fn a_barrier_holds_across_resets_and_a_peer_that_leaves() {
         (0..4).for_each(|_| a.step(&mut b));
         assert_eq!(a.domain.barrier(), Ok(()), "round {round}");
     }
+}
+
+#[test]
+fn a_platform_that_panics_while_its_device_runs_on_frees_no_region() {
+    let (fabric, mut a, _b) = owners::<Nics>([true; 2]);
+    let platform = a.domain.link().platform().clone();
+    let region = platform.as_ref().alloc(4096).unwrap();
+    let place = region.as_ptr();
+    a.domain.register(Bytes::Dma(region), Access::WRITE).unwrap();
+    fabric.is_frozen.set(true);
+    fabric.panics.set(true);
+    assert!(catch_unwind(AssertUnwindSafe(|| drop(a))).is_err());
+    assert_ne!(platform.as_ref().alloc(4096).unwrap().as_ptr(), place);
 }

@@ -39,7 +39,7 @@ fn one_slot_serves_one_peer_after_another() {
 #[test]
 fn a_stranger_on_udp_is_given_one_of_many_lanes() {
     const LANES: u16 = 12;
-    let packets = || &*Box::leak(Box::<Packets>::default());
+    let packets = || Box::leak(Box::<Packets>::default());
     let [hub, guest] = [(); 2].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap());
     let (at, from) = (hub.local_addr().unwrap(), guest.local_addr().unwrap());
     let (hub, guest) = (Udp::new(hub, &[], 200).unwrap(), Udp::new(guest, &[at], 200).unwrap());

@@ -7,13 +7,13 @@ use super::owner::each_mix;
 use super::rig::{Fabric, bytes, settle};
 
 on_every_link!(
-    a_long_message_reaches_a_handler_a_lent_buffer_or_try_recv,
+    a_long_message_reaches_a_handler_a_lent_buffer_or_recv,
     a_handler_can_lend_a_buffer_that_fits,
     long_messages_keep_their_order_in_both_directions,
     a_flush_follows_the_buffers_before_it,
 );
 
-fn a_long_message_reaches_a_handler_a_lent_buffer_or_try_recv<F: Fabric>() {
+fn a_long_message_reaches_a_handler_a_lent_buffer_or_recv<F: Fabric>() {
     each_mix::<F>(|_, peer, a, b| {
         for len in [513, 16 << 10, (16 << 10) + 1, 50_000] {
             a.send_buffer(1, &bytes(1, len));
@@ -34,7 +34,7 @@ fn a_long_message_reaches_a_handler_a_lent_buffer_or_try_recv<F: Fabric>() {
         b.domain.pause(peer).unwrap();
         a.send_buffer(3, &bytes(3, 2000));
         let mut buffer = [0; 2000];
-        while b.domain.try_recv(peer, &mut buffer) != Ok((3, 2000)) {
+        while b.domain.recv(peer, &mut buffer) != Ok((3, 2000)) {
             a.step(b);
             assert!(a.completions().is_empty());
         }

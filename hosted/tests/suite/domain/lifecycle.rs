@@ -82,7 +82,10 @@ fn destroying_purges_everything_and_leaves_a_stale_handle<F: Fabric>() {
         (a.domain.send(old, 0, b""), a.domain.flushed(&mut flush)),
         (Err(Error::Stale), Err(Error::Stale))
     );
-    assert_eq!(a.domain.send_buffer(old, 0, vec![6], 0), Err((Error::Stale, vec![6])));
+    assert_eq!(
+        a.domain.send_buffer(old, 0, vec![6], 0),
+        Err(lapwing::Returned { error: Error::Stale, value: vec![6] })
+    );
     a.domain.send(new, 7, b"new").unwrap();
     settle(&mut a, &mut b);
     assert_eq!(b.inbox.last(), Some(&(7, b"new".to_vec())));
@@ -114,8 +117,7 @@ fn a_reset_counts_messages_and_not_frames<F: Fabric>() {
         }
         let mut received = 0;
         for _ in 0..200 {
-            received +=
-                u64::from(received < taken && b.domain.try_recv(to_a, &mut [0; 2000]).is_ok());
+            received += u64::from(received < taken && b.domain.recv(to_a, &mut [0; 2000]).is_ok());
             a.poll();
             b.poll();
         }
@@ -180,9 +182,9 @@ fn a_paused_endpoint_cannot_miss_a_reset<F: Fabric>() {
     a.domain.reset(to_b).unwrap();
     a.domain.send(to_b, 1, b"").unwrap();
     settle(&mut a, &mut b);
-    assert_eq!(b.domain.try_recv(to_a, &mut []).map_err(cause), Err(Some(Cause::Peer)));
+    assert_eq!(b.domain.recv(to_a, &mut []).map_err(cause), Err(Some(Cause::Peer)));
     settle(&mut a, &mut b);
-    assert_eq!(b.domain.try_recv(to_a, &mut []), Ok((1, 0)));
+    assert_eq!(b.domain.recv(to_a, &mut []), Ok((1, 0)));
 }
 
 fn only_an_absent_or_silent_peer_is_unreachable<F: Fabric>() {

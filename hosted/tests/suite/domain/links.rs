@@ -2,14 +2,17 @@
 
 use std::task::Waker;
 
+use lapwing::bat::Atomic;
 use lapwing::bat::{Access, Key};
 use lapwing::channel::{self, Side};
 use lapwing::domain::Storage;
-use lapwing::link::{Atomic, Datagram, Packed, Packer, Peer, Shm};
+use lapwing::domain::{Packed, Packer};
+use lapwing::link::datagram::Lane;
+use lapwing::link::{Datagram, Shm};
 use lapwing::port::{DATAGRAM_SIZE, Exchange, NoDoorbell, PostError, Posted, Target};
 use lapwing::ring::Produce;
 use lapwing::{Cause, ConfigError, Error, Violation, scb};
-use lapwing_hosted::fake::{FakeExchange, Fault};
+use lapwing_hosted::fake::{ExchangeFault, FakeExchange};
 use lapwing_hosted::{Channel, Mapping};
 
 use super::rig::{
@@ -38,10 +41,13 @@ fn storage_that_is_too_small_is_refused() {
     let (storage, memory): (Storage, _) = (Storage::new(), SharedMemory::new(2));
     assert_eq!(
         storage.take(memory.open(0), CONFIG).err(),
-        Some(ConfigError::TooSmall { needed: 2 })
+        Some(ConfigError::TooFewLanes { needed: 2 })
     );
     let tiny = lapwing::domain::Config::new(scb::Config::new(2));
-    assert_eq!(storage.take(memory.open(1), tiny).err(), Some(ConfigError::TooSmall { needed: 3 }));
+    assert_eq!(
+        storage.take(memory.open(1), tiny).err(),
+        Some(ConfigError::TooFewScbs { needed: 3 })
+    );
 }
 
 #[test]
@@ -66,7 +72,7 @@ fn a_domain_without_regions_ends_the_epoch_of_a_peer_that_asks_for_an_access() {
 fn the_longest_message_crosses_a_ring_of_one_kibibyte() {
     let ((mut a, to_b), (mut b, _)) = pair::<SharedMemory>();
     // The pages of these are never written, so they take no memory.
-    let refused = a.domain.send_buffer(to_b, 0, vec![0; 1 << 32], 0).map_err(|refusal| refusal.0);
+    let refused = a.domain.send_buffer(to_b, 0, vec![0; 1 << 32], 0).map_err(Error::from);
     assert_eq!(refused, Err(Error::TooBig { len: 1 << 32, max: u32::MAX as usize }));
     a.domain.send_buffer(to_b, 0, vec![0; u32::MAX as usize], 0).unwrap();
     // All of it takes a minute without optimisation.
@@ -135,8 +141,8 @@ fn a_peer_that_has_closed_is_still_heard_to_the_end() {
         (a.completions()[0].result, a.domain.send(to_b, 0, b"")),
         (Err(Error::Closed), Err(Error::Closed))
     );
-    assert_eq!(a.domain.try_recv(to_b, &mut [0; 4]), Ok((1, 4)));
-    assert_eq!(a.domain.try_recv(to_b, &mut []), Err(Error::Closed));
+    assert_eq!(a.domain.recv(to_b, &mut [0; 4]), Ok((1, 4)));
+    assert_eq!(a.domain.recv(to_b, &mut []), Err(Error::Closed));
 }
 
 #[test]
@@ -146,7 +152,7 @@ fn a_device_that_is_short_of_resources_only_delays() {
         let mut posts = 0;
         party.domain.link().device().inject(move |_| {
             posts += 1;
-            (posts % 3 != 0).then_some(Fault::Refuse(PostError::Resource))
+            (posts % 3 != 0).then_some(ExchangeFault::Refuse(PostError::Resource))
         });
     }
     a.domain.send_tracked(to_b, 1, &bytes(1, 1000)[..], 0).unwrap();
@@ -158,7 +164,7 @@ fn a_device_that_is_short_of_resources_only_delays() {
 #[test]
 fn a_packer_runs_once_though_its_post_is_refused() {
     let ((mut a, to_b), (mut b, _)) = pair::<Datagrams>();
-    let mut refusals = [Fault::Refuse(PostError::Resource); 3].into_iter();
+    let mut refusals = [ExchangeFault::Refuse(PostError::Resource); 3].into_iter();
     a.domain.link().device().inject(move |_| refusals.next());
     let mut runs = 0;
     let packer = |to: &mut Packer<'_>| {
@@ -184,7 +190,7 @@ fn a_tracked_send_that_no_scb_holds_is_woken_by_room() {
 
 #[test]
 fn any_one_post_may_fail() {
-    for fault in [Fault::Fail, Fault::Refuse(PostError::Io)] {
+    for fault in [ExchangeFault::Fail, ExchangeFault::Refuse(PostError::Io)] {
         for (doomed, node) in (0..12).flat_map(|doomed| [(doomed, 0), (doomed, 1)]) {
             let ((mut a, to_b), (mut b, _)) = pair_on(&Datagrams::new(1), CONFIG);
             let mut posts = 0..;
@@ -243,7 +249,7 @@ fn the_device_prefers_a_bound_post_and_cancels_what_has_not_met() {
         [next(&mut a), next(&mut b)],
         [Some((Target::Node(1), Err(PostError::Cancelled))), None]
     );
-    assert_eq!(Datagram::new(a, [Peer::new(1), Peer::new(1)], 1).err(), Some(ConfigError::Order));
+    assert_eq!(Datagram::new(a, [Lane::new(1), Lane::new(1)], 1).err(), Some(ConfigError::Order));
 }
 
 #[test]
@@ -281,7 +287,7 @@ fn gets_finish_on_rings_of_two_requests_and_are_refused_on_smaller_ones() {
         party
             .domain
             .get(party.endpoints[0], Key::fixed(0).at(0), vec![9; 100], 0)
-            .map_err(|refused| refused.0)
+            .map_err(Error::from)
     };
     let [mut a, mut b] = parties(80);
     (0..10).for_each(|_| get(&mut a).and(get(&mut b)).unwrap());

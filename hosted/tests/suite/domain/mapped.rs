@@ -1,8 +1,9 @@
 //! Puts and gets on memory that both sides map.
 
+use lapwing::bat::Atomic;
 use lapwing::bat::{Access, Key};
 use lapwing::domain::{Domain, Endpoint, Mapped, Task};
-use lapwing::link::{Atomic, Link};
+use lapwing::link::Link;
 use lapwing::port::Window;
 use lapwing::{Error, Refusal};
 use lapwing_hosted::Mapping;

@@ -17,6 +17,8 @@ pub(super) struct Nics {
     pub(super) device: Rc<RefCell<Device<FakeNic>>>,
     pub(super) board: Board,
     pub(super) is_frozen: Rc<Cell<bool>>,
+    /// The next pause of a link panics.
+    pub(super) panics: Rc<Cell<bool>>,
     boots: Cell<u32>,
 }
 
@@ -25,6 +27,7 @@ pub(super) struct EagerPort {
     port: NicPort,
     device: Rc<RefCell<Device<FakeNic>>>,
     is_frozen: Rc<Cell<bool>>,
+    panics: Rc<Cell<bool>>,
     /// How many registers have been read, and written.
     pub(super) accesses: Rc<Cell<[usize; 2]>>,
 }
@@ -63,6 +66,7 @@ unsafe impl Platform for EagerPort {
     }
 
     fn pause(&self, _: u32) -> bool {
+        assert!(!self.panics.take(), "on purpose");
         false
     }
 }
@@ -77,7 +81,7 @@ impl Nics {
     pub(super) fn port(&self, node: usize) -> EagerPort {
         let port = NicPort::new(&self.board, node as u16).unwrap();
         let (device, is_frozen) = (self.device.clone(), self.is_frozen.clone());
-        EagerPort { port, device, is_frozen, accesses: Rc::default() }
+        EagerPort { port, device, is_frozen, panics: self.panics.clone(), accesses: Rc::default() }
     }
 
     pub(super) fn link(
@@ -87,7 +91,7 @@ impl Nics {
         context: u16,
     ) -> <Self as Fabric>::Link {
         self.boots.update(|boots| boots + 1);
-        let lanes = peers.iter().map(|_| nic::Peer::new()).collect();
+        let lanes = peers.iter().map(|_| nic::Lane::new()).collect();
         let mut addresses = AddressVector::new(port.budget().geometry(), lanes);
         peers.iter().for_each(|&peer| _ = addresses.insert(peer).unwrap());
         let config = nic::Config::new(self.boots.get()).with_context(context);
@@ -102,12 +106,12 @@ impl Nics {
 }
 
 impl Fabric for Nics {
-    type Link = Nic<EagerPort, DmaBuffer, Vec<nic::Peer>>;
+    type Link = Nic<EagerPort, DmaBuffer, Vec<nic::Lane>>;
 
     fn new(peers: usize) -> Self {
         let board = Board::memfd(peers as u16 + 1, 8 << 20).unwrap();
         let device = Rc::new(RefCell::new(Device::new(&board, FakeNic::new()).unwrap()));
-        Self { device, board, is_frozen: Rc::default(), boots: Cell::new(0) }
+        Self { device, board, is_frozen: Rc::default(), panics: Rc::default(), boots: Cell::new(0) }
     }
 
     fn open(&self, node: usize) -> Self::Link {

@@ -2,9 +2,9 @@
 
 use std::ops::{Deref, DerefMut};
 
+use lapwing::bat::Atomic;
 use lapwing::bat::{Access, Key, Remote};
 use lapwing::domain::{Completion, Config, Endpoint};
-use lapwing::link::Atomic;
 use lapwing::port::StableDeref;
 use lapwing_hosted::fake::DmaBuffer;
 

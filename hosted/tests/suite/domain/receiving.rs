@@ -97,24 +97,18 @@ fn a_paused_endpoint_holds_messages_until_they_are_pulled<F: Fabric>() {
     a.domain.send_buffer(to_b, 2, bytes(2, 3000), 0).unwrap();
     settle(&mut a, &mut b);
     assert_eq!(b.domain.peek(to_a).map(|next| (next.tag, next.total)), Ok((1, 2000)));
-    assert_eq!(
-        b.domain.try_recv(to_a, &mut [0; 1999]),
-        Err(Error::BufferTooSmall { needed: 2000 })
-    );
+    assert_eq!(b.domain.recv(to_a, &mut [0; 1999]), Err(Error::BufferTooSmall { needed: 2000 }));
 
     // Each try has a new buffer, as a future that is dropped and made again would.
     let received = (0..100).find_map(|_| {
         a.poll();
         b.poll();
         let mut buffer = vec![0; 2000];
-        b.domain.try_recv(to_a, &mut buffer).map(|message| (message, buffer)).ok()
+        b.domain.recv(to_a, &mut buffer).map(|message| (message, buffer)).ok()
     });
     assert!(received == Some(((1, 2000), bytes(1, 2000))));
     settle(&mut a, &mut b);
-    assert_eq!(
-        b.domain.try_recv(to_a, &mut [0; 3000]),
-        Err(Error::TooBig { len: 3000, max: 2048 })
-    );
+    assert_eq!(b.domain.recv(to_a, &mut [0; 3000]), Err(Error::TooBig { len: 3000, max: 2048 }));
     assert!(b.inbox.is_empty());
     b.domain.resume(to_a).unwrap();
     settle(&mut a, &mut b);
@@ -129,7 +123,7 @@ fn two_sides_with_full_queues_can_still_receive<F: Fabric>() {
             party.domain.pause(*endpoint).unwrap();
             while party.domain.send(*endpoint, 0, &[0; 2000]).is_ok() {}
             party.poll();
-            received += u32::from(party.domain.try_recv(*endpoint, &mut [0; 2000]).is_ok());
+            received += u32::from(party.domain.recv(*endpoint, &mut [0; 2000]).is_ok());
         }
     }
     assert!(received >= 20, "{received}");

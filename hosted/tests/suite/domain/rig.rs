@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use lapwing::channel::{self, Layout, Side};
 use lapwing::domain::{Completion, Config, Domain, Endpoint, Event, Storage};
-use lapwing::link::{Datagram, Link, Peer, Shm};
+use lapwing::link::datagram::Lane;
+use lapwing::link::{Datagram, Link, Shm};
 use lapwing::port::Buffer;
 use lapwing::scb;
 use lapwing_hosted::fake::FakeExchange;
@@ -69,7 +70,7 @@ pub(super) struct Datagrams {
 }
 
 impl Fabric for Datagrams {
-    type Link = Datagram<FakeExchange, Vec<Peer>>;
+    type Link = Datagram<FakeExchange, Vec<Lane>>;
 
     fn new(peers: usize) -> Self {
         let nodes = peers as u16 + 1;
@@ -84,7 +85,7 @@ impl Fabric for Datagrams {
         self.boots.update(|boots| boots + 1);
         let peers = if node == 0 { 1..self.nodes } else { 0..1 };
         let port = FakeExchange::new(self.device.clone(), self.nodes, node as u16).unwrap();
-        Datagram::new(port, peers.map(Peer::new).collect(), self.boots.get()).unwrap()
+        Datagram::new(port, peers.map(Lane::new).collect(), self.boots.get()).unwrap()
     }
 }
 

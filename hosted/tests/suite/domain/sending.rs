@@ -4,7 +4,7 @@ use std::num::NonZeroU16;
 
 use lapwing::Error;
 use lapwing::domain::{Event, Sent, Task};
-use lapwing::link::{Packed, Packer};
+use lapwing::domain::{Packed, Packer};
 
 use super::rig::{CONFIG, Fabric, Party, bytes, pair, settle};
 
@@ -119,7 +119,7 @@ fn a_flush_waits_for_a_stalled_peer_and_then_all_has_arrived<F: Fabric>() {
             (a.domain.flushed(&mut flush), a.completions().len()),
             (Err(Error::WouldBlock), 0)
         );
-        b.domain.try_recv(to_a, &mut [0; 60]).unwrap();
+        b.domain.recv(to_a, &mut [0; 60]).unwrap();
     }
     settle(&mut a, &mut b);
     assert_eq!((a.domain.flushed(&mut flush), a.completions().len()), (Ok(()), 1));

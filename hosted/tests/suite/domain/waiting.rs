@@ -53,7 +53,8 @@ where
 {
     let fabric = F::new(1);
     let ((a, to_b), (mut b, to_a)) = (node(&fabric, 0), node(&fabric, 1));
-    let (shared, _progress) = Progress::spawn(a.into_inner(), Domain::hold).unwrap();
+    let shared = Arc::new(Shared::<_, _>::new(a.into_inner()));
+    let _progress = Progress::spawn(shared.clone(), Domain::hold).unwrap();
     let len = |tag: u16| usize::from(tag) * 37 % 1500;
     thread::scope(|scope| {
         scope.spawn(|| {
@@ -135,7 +136,7 @@ fn a_node_times_out_and_notices_a_dead_peer() {
     }));
     a.set_timeout(Some(LIMIT));
     let lost = a.send(to_b, 0, b"").and_then(|()| a.flush(to_b));
-    assert!(matches!(lost, Err(Error::Channel(lapwing::Error::Unreachable))), "{lost:?}");
+    assert!(matches!(lost, Err(Error::Transport(lapwing::Error::Unreachable))), "{lost:?}");
 }
 
 #[test]
@@ -180,4 +181,41 @@ fn the_descriptor_is_readable_after_a_ring_and_only_then() {
     assert!(a.domain.arm(Waker::noop()) && !readable(Duration::from_millis(50)));
     b.domain.send(to_a, 0, b"").unwrap();
     assert!(readable(LIMIT));
+}
+
+#[test]
+fn each_task_gets_its_own_buffer_back_from_a_pool_that_is_too_small_for_all() {
+    let fabric = SharedMemory::new(1);
+    let ((a, to_b), (mut b, _)) = (node(&fabric, 0), node(&fabric, 1));
+    let key = b.get_mut().register(bytes(0, 256), lapwing::bat::Access::READ).unwrap();
+    let [a, b] = [a, b].map(|node| Arc::new(Shared::<_, _, 64>::new(node.into_inner())));
+    let _progress = [&a, &b].map(|shared| Progress::spawn(shared.clone(), Domain::hold).unwrap());
+    let fetch = async |task: u64| {
+        let get = |domain: &mut Domain<'_, _, _>, to| domain.get(to_b, key.at(task), to, task);
+        a.until_with(vec![0; task as usize], get).await.unwrap();
+        let done = a.completion_of(task).await.unwrap();
+        assert_eq!(done.buffer.unwrap(), bytes(0, 256)[task as usize..][..task as usize]);
+    };
+    let (fetch, tasks) = (&fetch, CONFIG.pool().scbs() as u64 + 8);
+    thread::scope(|scope| {
+        (1..tasks).for_each(|task| _ = scope.spawn(move || block_on(fetch(task))))
+    });
+
+    let send = |domain: &mut Domain<'_, _, _>, buffer| {
+        _ = domain.destroy(to_b, drop);
+        domain.send_buffer(to_b, 0, buffer, 0)
+    };
+    let returned = block_on(a.until_with(vec![7], send)).unwrap_err();
+    assert_eq!((returned.error, returned.value), (lapwing::Error::Stale, vec![7]));
+}
+
+#[test]
+fn taking_one_completion_leaves_the_others_in_order() {
+    let ((mut a, to_b), (mut b, _)) = pair::<SharedMemory>();
+    for (tag, context) in (0..).zip([1, 2, 3, 2]) {
+        a.domain.send_tracked(to_b, tag, b"", context).unwrap();
+    }
+    super::rig::settle(&mut a, &mut b);
+    assert_eq!([2, 9].map(|of| a.domain.completion_of(of).map(|done| done.tag)), [Some(1), None]);
+    assert_eq!(Vec::from_iter(a.completions().iter().map(|done| done.tag)), [0, 2, 3]);
 }

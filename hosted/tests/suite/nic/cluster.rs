@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lapwing::domain::{Config, Domain, Endpoint, Event, Message, Storage};
-use lapwing::link::nic::{self, Address, AddressVector, Peer, Platform};
+use lapwing::link::nic::{self, Address, AddressVector, Lane, Platform};
 use lapwing::{Error, scb};
 use lapwing_hosted::fake::{Device, DmaBuffer, FakeNic, NicLink, NicPort};
 
@@ -97,7 +97,7 @@ impl Cluster {
 
     /// Adds a party on a context of `port`, with an endpoint for each of `peers`.
     pub(super) fn join(&mut self, port: &NicPort, context: u16, peers: &[Address]) {
-        let lanes = peers.iter().map(|_| Peer::new()).collect();
+        let lanes = peers.iter().map(|_| Lane::new()).collect();
         let mut addresses = AddressVector::new(port.budget().geometry(), lanes);
         peers.iter().for_each(|&peer| _ = addresses.insert(peer).unwrap());
         self.boots += 1;

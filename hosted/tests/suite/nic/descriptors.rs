@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
+use lapwing::bat::Update;
 use lapwing::bat::{Access, Entry, Key, Mirror};
-use lapwing::link::Update;
 use lapwing::link::nic::registers::{Context, Events, Fault};
 use lapwing::link::nic::{ByteCounter, MAX_PAYLOAD, ONE, Work, ZERO};
 use lapwing::port::Window;

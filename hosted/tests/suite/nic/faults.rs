@@ -1,7 +1,7 @@
 //! A driver's mistake faults one FIFO, and nothing else.
 
+use lapwing::bat::Update;
 use lapwing::bat::{Access, Key};
-use lapwing::link::Update;
 use lapwing::link::nic::registers::{Context, Events, Fault};
 use lapwing::link::nic::{Address, Descriptor, MAX_PAYLOAD, ONE, Work, ZERO};
 use lapwing::port::Window;

@@ -33,6 +33,8 @@ fn the_node_is_held_and_mapped_while_the_device_lasts() {
 struct Mailbox(Sender<u32>);
 
 impl Behaviour for Mailbox {
+    fn reset(&mut self, _: Bus<'_>) {}
+
     fn step(&mut self, bus: Bus<'_>, node: u16) -> bool {
         let value = bus.registers(node).load_acquire(0).unwrap();
         if value != 0 {

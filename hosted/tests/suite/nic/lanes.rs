@@ -1,8 +1,8 @@
 //! The contexts that links take, and where their lanes lead.
 
 use lapwing::Error;
+use lapwing::bat::Atomic;
 use lapwing::bat::{Access, Key};
-use lapwing::link::Atomic;
 use lapwing::link::nic::{AddressVector, Config, Platform};
 use lapwing_hosted::fake::NicPort;
 
@@ -17,7 +17,7 @@ fn a_link_holds_its_contexts_until_it_is_dropped() {
         let addresses = AddressVector::new(port.budget().geometry(), Vec::new());
         port.link_with(addresses, Config::new(1).with_context(context)).map_err(|error| match error
         {
-            lapwing_hosted::Error::Channel(error) => error,
+            lapwing_hosted::Error::Transport(error) => error,
             error => panic!("{error}"),
         })
     };

@@ -7,10 +7,10 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Stdio};
 
 use lapwing::Error;
+use lapwing::bat::Atomic;
 use lapwing::bat::{Access, Key};
 use lapwing::domain::{Domain, Endpoint, Event};
-use lapwing::link::Atomic;
-use lapwing::link::nic::{AddressVector, Config, Peer, Platform};
+use lapwing::link::nic::{AddressVector, Config, Lane, Platform};
 use lapwing_hosted::Node;
 use lapwing_hosted::fake::{Board, NicPort};
 use rustix::process::{Signal, getpid, kill_process};
@@ -96,7 +96,7 @@ struct Tally {
 fn take_part(rank: usize, victim: Option<usize>) {
     let board = Board::from_fd(stdin().as_fd().try_clone_to_owned().unwrap()).unwrap();
     let port = NicPort::shared(&board, rank as u16 / 2, rank as u16 % 2, 2).unwrap();
-    let lanes = (0..RANKS).map(|_| Peer::new()).collect();
+    let lanes = (0..RANKS).map(|_| Lane::new()).collect();
     let mut addresses = AddressVector::new(port.budget().geometry(), lanes);
     addresses.insert_symmetric("0.0.0.0.0.0", RANKS).unwrap();
     let mut domain = domain(port.link_with(addresses, Config::new(1 + rank as u32)).unwrap());
@@ -168,7 +168,7 @@ fn take_part(rank: usize, victim: Option<usize>) {
 fn post(domain: &mut NicDomain, rank: usize, to: Endpoint, round: usize) -> Result<(), Error> {
     let [small, large] = [0, 1].map(|number| payload(rank, to.lane(), 2 * round + number));
     domain.send_tracked(to, 0, &small[..], 0)?;
-    domain.send_buffer(to, 0, buffer(domain, &large), 0).map_err(|(error, _)| error)?;
+    domain.send_buffer(to, 0, buffer(domain, &large), 0)?;
     domain.atomic(to, WORDS.at(8 + 8 * rank as u64), Atomic::add(1_u64), 0)?;
     domain.atomic(to, WORDS.at(0), Atomic::fetch_add(1_u64), 0)
 }

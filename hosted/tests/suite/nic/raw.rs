@@ -149,7 +149,7 @@ impl Raw {
     pub(super) fn packets(&mut self) -> Vec<(Address, Vec<u8>)> {
         let mut packets = Vec::new();
         loop {
-            let packet = match self.reception.recv() {
+            let packet = match self.reception.recv_packet() {
                 Err(Error::WouldBlock) => break,
                 packet => packet.unwrap(),
             };

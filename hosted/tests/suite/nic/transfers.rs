@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
+use lapwing::bat::Atomic;
 use lapwing::bat::{Access, Key};
 use lapwing::domain::Task;
-use lapwing::link::Atomic;
 use lapwing::{Cause, Error};
 use lapwing_hosted::fake::{Device, FakeNic, Faults};
 
@@ -102,7 +102,7 @@ fn begin(task: usize, Party { domain, endpoints, .. }: &mut Party) -> Result<(),
         2 => domain.get(to, SOURCE.at(context), bytes, context),
         _ => return domain.atomic(to, SUM.at(0), Atomic::add(1_u64), context),
     };
-    begun.map_err(|(error, _)| error)
+    begun.map_err(Into::into)
 }
 
 /// Checks that a task which has succeeded has had its effect.

@@ -30,7 +30,7 @@ fn send(seat: &Seat, job: Job, lanes: &Lanes) -> Result<Sample> {
         for done in 0..count {
             while begun < count.min(done + depth) {
                 let queued = domain.send_buffer(endpoint, 0, traffic.message(), 0);
-                queued.map_err(|(error, _)| error)?;
+                queued?;
                 begun += 1;
             }
             completion(&mut domain).result?;
@@ -46,7 +46,7 @@ fn receive(seat: &Seat, job: Job, lanes: &Lanes) -> Result<Sample> {
     domain.pause(endpoint)?;
     seat.time(job, |count| {
         for _ in 0..count {
-            domain.lend(endpoint, std::mem::take(&mut sink), 0).map_err(|(error, _)| error)?;
+            domain.lend(endpoint, std::mem::take(&mut sink), 0)?;
             let done = completion(&mut domain);
             done.result?;
             sink = done.buffer.context("the buffer did not come back")?;

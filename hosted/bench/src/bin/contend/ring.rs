@@ -18,7 +18,7 @@ impl Push for Producer<Memory> {
 impl Pop for Consumer<Memory> {
     #[inline(always)]
     fn try_pop(&mut self, sink: &mut [u8]) -> Option<usize> {
-        self.recv_into(sink).ok().map(|(_, len)| len)
+        self.recv(sink).ok().map(|(_, len)| len)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The parts of the board's SSE-200 subsystem that join its two cores.
 
-use core::ptr::{self, NonNull};
+use core::ptr;
 
 use cortex_m::interrupt::InterruptNumber;
 use lapwing::channel::Side;
@@ -32,8 +32,8 @@ lapwing::register_map! {
 // SAFETY: these are the registers of MHU 0, which reaches no memory.
 const MHU: Mmio = unsafe { Mmio::new(address(0x5000_3000), 2 * Mailbox::SIZE) };
 
-const fn address(address: usize) -> NonNull<u32> {
-    NonNull::new(ptr::with_exposed_provenance_mut(address)).unwrap()
+const fn address(address: usize) -> *mut u32 {
+    ptr::with_exposed_provenance_mut(address)
 }
 
 /// The interrupt of MHU 0, which has the same number on both cores.
@@ -95,7 +95,7 @@ impl Doorbell for Core {
 pub fn shared_memory() -> Memory {
     let (start, end) = (&raw mut __shared_start, &raw mut __shared_end);
     // SAFETY: the linker script sets this aligned RAM aside, and puts no Rust value in it.
-    unsafe { Memory::new(NonNull::new(start).unwrap(), end.addr() - start.addr()) }
+    unsafe { Memory::new(start, end.addr() - start.addr()) }
 }
 
 /// The vector table of core 1's image.

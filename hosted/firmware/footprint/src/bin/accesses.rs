@@ -18,7 +18,10 @@ fn main() -> ! {
 
     let link = Shm::new([footprint::channel()]);
     let Ok(mut domain) = STORAGE.take(link, Config::new(POOL)) else { halt() };
-    let Ok(_) = domain.register_at(Key::fixed(0), REGION_BUFFER, Access::READ | Access::WRITE) else { halt() };
+    let Ok(_) = domain.register_at(Key::fixed(0), REGION_BUFFER, Access::READ | Access::WRITE)
+    else {
+        halt()
+    };
     footprint::serve(&mut domain, BUFFER, |domain, message, bytes| {
         while domain.completion().is_some() {}
         domain.put(message.endpoint, Key::fixed(0).at(message.tag.into()), bytes, 0)

@@ -14,7 +14,7 @@ fn main() -> ! {
 
     let mut channel = footprint::channel();
     loop {
-        let Ok((tag, len)) = channel.recv_into(BUFFER) else {
+        let Ok((tag, len)) = channel.recv(BUFFER) else {
             if channel.arm_recv() {
                 cortex_m::asm::wfe();
             }

@@ -37,18 +37,18 @@ pub fn run(
         buffer
     };
 
-    let readable = domain.register(payload(alloc()?), Access::READ).map_err(cause)?;
-    let writable = domain.register(alloc()?, Access::WRITE).map_err(cause)?;
+    let readable = domain.register(payload(alloc()?), Access::READ)?;
+    let writable = domain.register(alloc()?, Access::WRITE)?;
     let mut hello = [seed, readable.to_bits(), writable.to_bits()].map(u64::to_le_bytes);
     domain.send(peer, HELLO, hello.as_flattened())?;
     expect(domain, peer, HELLO, hello.as_flattened_mut())?;
     let [their_seed, source, target] = hello.map(u64::from_le_bytes);
 
     // The domain owns each buffer until its completion, and the device moves all the bytes.
-    domain.lend(peer, alloc()?, 0).map_err(cause)?;
-    domain.get(peer, Key::from_bits(source).at(0), alloc()?, 0).map_err(cause)?;
-    domain.put_buffer(peer, Key::from_bits(target).at(0), payload(alloc()?), 0).map_err(cause)?;
-    domain.send_buffer(peer, PAYLOAD, payload(alloc()?), 0).map_err(cause)?;
+    domain.lend(peer, alloc()?, 0)?;
+    domain.get(peer, Key::from_bits(source).at(0), alloc()?, 0)?;
+    domain.put_buffer(peer, Key::from_bits(target).at(0), payload(alloc()?), 0)?;
+    domain.send_buffer(peer, PAYLOAD, payload(alloc()?), 0)?;
     let (mut got, mut received) = (None, None);
     for _ in 0..4 {
         let done = wait(domain, |domain| domain.completion().ok_or(Error::WouldBlock))?;
@@ -82,12 +82,7 @@ fn expect(
     tag: u16,
     buffer: &mut [u8],
 ) -> Result<(), Error> {
-    let message = wait(domain, |domain| domain.try_recv(peer, buffer))?;
+    let message = wait(domain, |domain| domain.recv(peer, buffer))?;
     assert_eq!(message, (tag, buffer.len()));
     Ok(())
-}
-
-/// Drops the buffer that a refused call hands back.
-fn cause<B>((error, _): (Error, B)) -> Error {
-    error
 }

@@ -16,7 +16,7 @@ mod exchange;
 mod platform;
 
 use lapwing::domain::{self, Storage};
-use lapwing::link::nic::{self, AddressVector, Nic, Peer, Platform};
+use lapwing::link::nic::{self, AddressVector, Lane, Nic, Platform};
 use semihosting::{println, process};
 use support::clock;
 
@@ -32,13 +32,13 @@ fn main() -> ! {
     let (node, dma) = unsafe { Node::take() }.expect("the device is running");
 
     let geometry = node.budget().geometry();
-    let mut addresses = AddressVector::new(geometry, [Peer::new()]);
+    let mut addresses = AddressVector::new(geometry, [Lane::new()]);
     let address = geometry.address(HOST_NODE, 0).expect("the device has two nodes");
     let lane = addresses.insert(address).expect("the vector is empty");
 
     let config = nic::Config::new(clock::incarnation());
     let (memory, buffers) = dma.split_at_mut(config.memory_size(addresses.lanes()));
-    let link = Nic::new(&node, memory, addresses, config).map_err(|(error, _)| error);
+    let link = Nic::new(&node, memory, addresses, config).map_err(Into::into);
     let link = link.expect("the device reaches the memory");
     let mut domain = STORAGE.take(link, domain::Config::DEFAULT).expect("the storage fits");
     let host = domain.create(lane).expect("the lane is free");

@@ -43,18 +43,15 @@ impl Node {
     /// No device is there with the sizes in `memory.x`, or it does not stop.
     ///
     /// # Safety
-    /// This is called once.
+    /// This is called once, and whoever gets the node points the device only at memory that has
+    /// been given up to it, as the drivers of `lapwing` do.
     pub unsafe fn take() -> Result<(Self, &'static mut [u8]), Error> {
         let (header, start) = (&raw mut _board_header, &raw mut _registers_start);
         let size = (&raw mut _registers_end).addr() - start.addr();
-        // SAFETY: both ranges are aligned RAM, not at address 0, that holds no Rust value. Only the
-        // drivers of `lapwing` give the device addresses.
-        let (header, registers) = unsafe {
-            (
-                Mmio::new(NonNull::new_unchecked(header), Header::SIZE),
-                Mmio::new(NonNull::new_unchecked(start), size),
-            )
-        };
+        // SAFETY: both ranges are aligned RAM, not at address 0, that holds no Rust value. The
+        // caller vouches for what the device is given.
+        let (header, registers) =
+            unsafe { (Mmio::new(header, Header::SIZE), Mmio::new(start, size)) };
         let (geometry, number) = Geometry::read(&registers)?;
         // On a board of another size, the memory may start elsewhere.
         if Header::at(0).pages.read(&header)? as usize != dma().len() / PAGE {

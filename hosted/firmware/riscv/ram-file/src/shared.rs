@@ -1,7 +1,5 @@
 //! The memory that `memory.x` sets aside for the host.
 
-use core::ptr::NonNull;
-
 use lapwing::port::Memory;
 
 unsafe extern "C" {
@@ -28,5 +26,5 @@ pub fn outbox() -> Memory {
 unsafe fn between(start: *mut u32, end: *mut u32) -> Memory {
     // SAFETY: the region is RAM, not at address 0, and holds no Rust value. It is coherent, as the
     // host's own processor runs this guest.
-    unsafe { Memory::new(NonNull::new_unchecked(start), end.addr() - start.addr()) }
+    unsafe { Memory::new(start, end.addr() - start.addr()) }
 }

@@ -87,7 +87,7 @@ pub fn send(domain: &mut Domain<'_, impl Link>, to: Endpoint, file: &[u8]) -> Re
     let mut buffer = [0; MAX_REASON];
     wait(domain, |domain| {
         // The endpoint connects again only once all that the last receiver left has been taken.
-        let _ = domain.try_recv(to, &mut buffer);
+        let _ = domain.recv(to, &mut buffer);
         domain.status(to).or(Err(Error::WouldBlock))
     })?;
 
@@ -109,7 +109,7 @@ fn next<'b>(
     from: Endpoint,
     buffer: &'b mut [u8],
 ) -> Result<(u16, &'b [u8]), Failure> {
-    match wait(domain, |domain| domain.try_recv(from, buffer)) {
+    match wait(domain, |domain| domain.recv(from, buffer)) {
         Ok((ABORT, _)) => Err(Failure::Aborted),
         Ok((tag, len)) => Ok((tag, &buffer[..len])),
         Err(Error::BufferTooSmall { .. } | Error::TooBig { .. }) => Err(refuse(domain, from)),

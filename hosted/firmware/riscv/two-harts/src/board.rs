@@ -1,7 +1,5 @@
 //! The two harts, their shared memory, and the CLINT that gives each a doorbell and a timer.
 
-use core::ptr::NonNull;
-
 use lapwing::channel::Side;
 use lapwing::port::{Doorbell, Memory};
 use riscv::asm::fence;
@@ -84,9 +82,12 @@ impl Doorbell for Hart {
 }
 
 /// Turns on this hart's interrupts, with its timer stopped. Hart 0 also lets hart 1 start.
-pub fn start(hart: Hart) {
+///
+/// # Safety
+/// The caller is in no critical section.
+pub unsafe fn start(hart: Hart) {
     stop_timer();
-    // SAFETY: no critical section relies on these two being masked.
+    // SAFETY: the caller vouches that nothing relies on these two being masked.
     unsafe {
         CLINT.enable();
         riscv::interrupt::enable();
@@ -130,5 +131,5 @@ pub fn shared_memory() -> Memory {
 
     let (start, end) = (&raw mut __shared_start, &raw mut __shared_end);
     // SAFETY: the linker script sets this aligned RAM aside, and puts no Rust value in it.
-    unsafe { Memory::new(NonNull::new(start).unwrap(), end.addr() - start.addr()) }
+    unsafe { Memory::new(start, end.addr() - start.addr()) }
 }

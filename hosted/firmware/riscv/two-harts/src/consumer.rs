@@ -13,7 +13,7 @@ use crate::{message, sleep};
 pub fn run(mut channel: Channel<Memory, Hart>) -> ! {
     let (mut buffer, mut intact) = ([0; message::MAX_LEN], 0);
     loop {
-        let payload = match sleep::until(&mut channel, |end| end.recv_into(&mut buffer)) {
+        let payload = match sleep::until(&mut channel, |end| end.recv(&mut buffer)) {
             Ok((_, len)) => &buffer[..len],
             Err(Error::Closed) => break,
             Err(error) => panic!("cannot receive: {error}"),

@@ -35,7 +35,8 @@ use crate::board::Hart;
 #[riscv_rt::entry]
 fn main() -> ! {
     let hart = Hart::current();
-    board::start(hart);
+    // SAFETY: nothing has begun a critical section.
+    unsafe { board::start(hart) };
 
     let memory = board::shared_memory();
     let config = Config::new(hart.side(), Layout::fit(memory.size()));

@@ -69,14 +69,14 @@ pub fn tick() {
     with_outbox(|outbox| {
         let Some(sender) = &mut outbox.sender else { return };
         while let Some(scb) = outbox.queue.front() {
-            match sender.send(0, scb.payload()) {
+            match sender.send(0, &scb[..]) {
                 Ok(()) => {
                     // This takes no lock, so it can interrupt the pool's owner at any point.
                     drop(outbox.queue.pop_front());
                     outbox.counts.released += 1;
                 }
                 Err(Error::WouldBlock) => {
-                    if sender.arm_send(scb.payload().len()) {
+                    if sender.arm_send(scb.len()) {
                         outbox.is_stalled = true;
                         outbox.counts.stalls += 1;
                         return;

@@ -29,14 +29,14 @@ pub fn run(channel: Channel<Memory, Hart>) -> ! {
     let mut pool = STORAGE.take(POOL).unwrap();
     for number in 0..MESSAGES {
         let mut scb = alloc(&mut pool, message::len(number));
-        let places = scb.payload_mut().iter_mut();
+        let places = scb.iter_mut();
         places.zip(message::bytes(number)).for_each(|(place, byte)| *place = byte);
         outbox::post(scb);
     }
     outbox::close();
 
     let mut sleeps = [0; 4];
-    let (intact, _) = sleep::until(&mut receiver, |end| end.recv_into(&mut sleeps)).unwrap();
+    let (intact, _) = sleep::until(&mut receiver, |end| end.recv(&mut sleeps)).unwrap();
     assert_eq!(intact, MESSAGES);
     assert_eq!(pool.available(), POOL.scbs(), "SCBs have been lost");
 
@@ -51,7 +51,7 @@ pub fn run(channel: Channel<Memory, Hart>) -> ! {
 
 /// Takes an SCB, sleeping while the pool is dry.
 fn alloc(pool: &mut Pool<'static>, len: usize) -> Scb<'static> {
-    let waker = REFILLED.waker();
+    let waker = lapwing::port::waker(|| REFILLED.raise());
     while pool.poll_available(&mut Context::from_waker(&waker), len).is_pending() {
         REFILLED.wait();
     }

@@ -1,9 +1,7 @@
 //! Sleeping until an interrupt handler says that there is something to see.
 
-use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32};
-use core::task::{RawWaker, RawWakerVTable, Waker};
 
 use lapwing::Error;
 use lapwing::ring::Consume;
@@ -44,20 +42,6 @@ impl Signal {
     /// How many waits have gone to sleep, and been ended by the flag.
     pub fn sleeps(&self) -> u32 {
         self.sleeps.load(Relaxed)
-    }
-
-    /// A waker that raises the flag.
-    pub fn waker(&'static self) -> Waker {
-        static VTABLE: RawWakerVTable =
-            RawWakerVTable::new(|data| RawWaker::new(data, &VTABLE), wake, wake, drop);
-
-        unsafe fn wake(data: *const ()) {
-            // SAFETY: every waker with this table holds a `&'static Signal`.
-            unsafe { &*data.cast::<Signal>() }.raise();
-        }
-
-        // SAFETY: the data is as `wake` expects, is `Sync`, and needs no count of its users.
-        unsafe { Waker::new(ptr::from_ref(self).cast(), &VTABLE) }
     }
 }
 

@@ -67,7 +67,7 @@ fn repeat<E: OneSided>(
             Kind::Put => domain.put_buffer(endpoint, key.at(0), buffer, 0),
             _ => domain.get(endpoint, key.at(0), buffer, 0),
         };
-        begun.map_err(|(error, _)| error)
+        begun.map_err(lapwing::Error::from)
     };
     let mut begun = buffers.len() as u64;
     buffers.drain(..).try_for_each(|buffer| begin(end, buffer))?;
@@ -87,7 +87,7 @@ fn expose(end: &mut impl OneSided, size: usize) -> Result<()> {
     let mut region = end.alloc(size)?;
     fill(&mut region, REGION);
     let key = end.parts().0.register(region, Access::READ | Access::WRITE);
-    let key = key.map_err(|(error, _)| error)?;
+    let key = key.map_err(lapwing::Error::from)?;
     end.send(0, &key.to_bits().to_le_bytes())?;
     let (seed, _) = end.recv(&mut [])?;
     let is_whole = holds(&end.deregister(key)?, seed.into());

@@ -60,7 +60,7 @@ impl End for Channel {
 
     #[inline(always)]
     fn recv(&mut self, buffer: &mut [u8]) -> Result<(u16, usize), Error> {
-        self.recv_into(buffer).map(|(tag, len)| (tag as u16, len))
+        self.recv(buffer).map(|(tag, len)| (tag as u16, len))
     }
 
     fn peer_is_gone(&mut self) -> bool {

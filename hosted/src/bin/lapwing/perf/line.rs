@@ -59,7 +59,7 @@ fn await_value(mapping: &Mapping, end: &mut impl End, at: usize, value: u32) -> 
             }
         }
         if end.peer_is_gone() {
-            return Err(Error::PeerDied.into());
+            return Err(Error::Transport(lapwing::Error::Unreachable).into());
         }
         std::thread::yield_now();
     }

@@ -94,9 +94,7 @@ pub(crate) fn serve(args: &ChildArgs) -> Result<()> {
     };
     // The leader reports the loss of a process, unless it is the one that is lost.
     match error.downcast_ref() {
-        Some(
-            Error::PeerDied | Error::Channel(lapwing::Error::Closed | lapwing::Error::Unreachable),
-        ) => Ok(()),
+        Some(Error::Transport(lapwing::Error::Closed | lapwing::Error::Unreachable)) => Ok(()),
         _ => Err(error),
     }
 }

@@ -26,7 +26,7 @@ impl<L: Carrier> Session<L> {
 
     /// Turns an error of the link into the cause, which the peer may have left among its messages.
     pub(super) fn explain(&mut self, error: Error) -> anyhow::Error {
-        if matches!(error, Error::Channel(Closed | Unreachable))
+        if matches!(error, Error::Transport(Closed | Unreachable))
             && let Some(reason) = self.find_reason()
         {
             return self.failed(&reason);
@@ -38,20 +38,22 @@ impl<L: Carrier> Session<L> {
         let (peer, is_there) = (self.peer(), !self.node.peer_is_gone(self.endpoint));
         let hint = self.hint();
         match (error, self.limits.timeout) {
-            (Error::Channel(Unreachable), Some(timeout)) if is_there => {
+            (Error::Transport(Unreachable), Some(timeout)) if is_there => {
                 anyhow!("timed out: the {peer} has been silent for {timeout:?}{hint}")
             }
-            (Error::Channel(Unreachable), _) if L::IS_WIRE => {
+            (Error::Transport(Unreachable), _) if L::IS_WIRE => {
                 anyhow!("the transfer was cut short: the {peer} has stopped answering{hint}")
             }
-            (Error::Channel(Unreachable), _) => {
+            (Error::Transport(Unreachable), _) => {
                 anyhow!("the transfer was cut short: the {peer} died")
             }
-            (Error::Channel(Closed), _) => {
+            (Error::Transport(Closed), _) => {
                 anyhow!("the transfer was cut short: the {peer} closed the link")
             }
-            (Error::Channel(error @ Reset(_)), _) => anyhow!("the transfer was cut short: {error}"),
-            (Error::Channel(error @ Mismatch(_)), _) if !L::IS_WIRE => {
+            (Error::Transport(error @ Reset(_)), _) => {
+                anyhow!("the transfer was cut short: {error}")
+            }
+            (Error::Transport(error @ Mismatch(_)), _) if !L::IS_WIRE => {
                 anyhow!("{error}; give both sides the same size=")
             }
             (error, _) => error.into(),
@@ -76,7 +78,7 @@ impl<L: Carrier> Session<L> {
         // No link holds more messages than its frames have bytes, whatever the peer goes on
         // writing.
         for _ in 0..buffer.len() {
-            if let (tag::ABORT, len) = domain.try_recv(self.endpoint, &mut buffer).ok()? {
+            if let (tag::ABORT, len) = domain.recv(self.endpoint, &mut buffer).ok()? {
                 return Some(buffer[..len].to_vec());
             }
         }

@@ -36,11 +36,13 @@ const BUFFER: usize = 256 << 10;
 
 #[derive(clap::Args)]
 struct LinkArgs {
-    /// shm:FILE[,offset=N][,size=N], nic:FILE,node=N,peer=M[,offset=N],
+    /// shm:FILE[,offset=N][,size=N], uio:DEVICE[,map=N], nic:FILE,node=N,peer=M[,offset=N],
     /// udp:LOCAL_IP:PORT,PEER_IP:PORT or serial:DEVICE[,baud=N]
     ///
     /// shm: shared memory. A file that does not exist is created. With offset= or size= the range
     /// is used whatever it holds. Sizes may be written as 4096, 0x1000, 4k or 4KiB.
+    ///
+    /// uio: shared memory in a map of a UIO device, by default its first.
     ///
     /// nic: from one node to another of the device that `lapwing nic FILE` runs. If that has
     /// an --offset, give the same.

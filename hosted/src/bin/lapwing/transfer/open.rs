@@ -29,7 +29,7 @@ pub(super) fn shm(
 ) -> Result<Session<Shm<Mapping, Futex>>> {
     let signals = Signals::catch()?;
     let open = || {
-        let mapping = Mapping::open(path, range, LAYOUT.region_size())?;
+        let mapping = Mapping::open(path, range)?;
         let layout = Layout::fit(mapping.size().min(LAYOUT.region_size()));
         Channel::new(mapping, Config::new(side, layout))
     };
@@ -43,6 +43,16 @@ pub(super) fn shm(
     };
     let channel = open().map_err(explain).with_context(|| cannot_use(path))?;
     Session::new(Shm::new([channel.into_inner()]), None, side, Limits::new(args.timeout), signals)
+}
+
+/// The same, on a map of a UIO device.
+pub(super) fn uio(
+    args: &LinkArgs,
+    side: Side,
+    path: &Path,
+    map: u8,
+) -> Result<Session<Shm<Mapping, Futex>>> {
+    shm(args, side, path, crate::uio::range(path, map).with_context(|| cannot_use(path))?)
 }
 
 /// Waits for the device, and takes `node` of it.

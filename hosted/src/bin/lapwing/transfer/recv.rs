@@ -36,6 +36,7 @@ pub(crate) fn recv(args: RecvArgs) -> Result<()> {
         Link::Shm { ref path, range } => {
             run(open::shm(args, Side::B, path, range)?, args, out, &bar)
         }
+        Link::Uio { ref path, map } => run(open::uio(args, Side::B, path, map)?, args, out, &bar),
         Link::Nic { ref path, offset, node, peer } => {
             run(open::nic(args, Side::B, path, offset, [node, peer], &bar)?, args, out, &bar)
         }

@@ -51,6 +51,7 @@ pub(crate) fn send(args: SendArgs) -> Result<()> {
         Link::Shm { ref path, range } => {
             run(open::shm(args, Side::A, path, range)?, args, input, &bar)
         }
+        Link::Uio { ref path, map } => run(open::uio(args, Side::A, path, map)?, args, input, &bar),
         Link::Nic { ref path, offset, node, peer } => {
             run(open::nic(args, Side::A, path, offset, [node, peer], &bar)?, args, input, &bar)
         }

@@ -85,8 +85,8 @@ impl<L: Carrier> Session<L> {
         loop {
             match self.node.connect(self.endpoint) {
                 // The peer may have come, spoken and gone.
-                Ok(()) | Err(Error::Channel(Closed)) => break,
-                Err(Error::Channel(Unreachable)) => {
+                Ok(()) | Err(Error::Transport(Closed)) => break,
+                Err(Error::Transport(Unreachable)) => {
                     let domain = self.node.get_mut();
                     if domain.peek(self.endpoint).is_ok() || domain.statistics().resets > 0 {
                         break;
@@ -154,7 +154,7 @@ impl<L: Carrier> Session<L> {
             .peek(endpoint)
             .map(|next| next.tag == tag::DATA && next.is_last() && next.total <= buffer.len());
         match fits
-            .and_then(|fits| if fits { domain.try_recv(endpoint, buffer) } else { Err(WouldBlock) })
+            .and_then(|fits| if fits { domain.recv(endpoint, buffer) } else { Err(WouldBlock) })
         {
             Ok((_, len)) => Ok(Some(len)),
             Err(WouldBlock) => Ok(None),
@@ -197,7 +197,7 @@ impl<L: Carrier> Session<L> {
         self.node.poll(Domain::hold);
         match (self.node.get_mut().peek(self.endpoint).map(|next| next.tag), self.side) {
             (Ok(tag::STORED), Side::A) => {
-                self.stored = self.node.get_mut().try_recv(self.endpoint, &mut []).is_ok();
+                self.stored = self.node.get_mut().recv(self.endpoint, &mut []).is_ok();
                 self.node.get_mut().acknowledge(self.endpoint);
                 ensure!(self.stored, "the receiver sent an unknown message");
                 return Ok(());

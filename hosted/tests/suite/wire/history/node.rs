@@ -4,9 +4,10 @@ use std::task::Waker;
 use std::time::Duration;
 
 use fastrand::Rng;
+use lapwing::bat::Atomic;
 use lapwing::bat::{Access, Key, Remote};
 use lapwing::domain::{self, Domain, Endpoint, Event, Storage, Task};
-use lapwing::link::{Atomic, reliable};
+use lapwing::link::reliable;
 use lapwing::port::{Serial, serial_buffer_size};
 use lapwing::{Error, scb};
 use lapwing_hosted::sim::Network;
@@ -127,7 +128,7 @@ impl<'a> Node<'a> {
                 0 if len <= frame => domain.try_send(to, tag, &bytes(id, len)[..]),
                 0 | 1 => domain.send(to, tag, &bytes(id, len)[..]).map(drop),
                 2 => domain.send_tracked(to, tag, &bytes(id, len)[..], context).map(drop),
-                _ => domain.send_buffer(to, tag, bytes(id, len), context).map_err(|error| error.0),
+                _ => domain.send_buffer(to, tag, bytes(id, len), context).map_err(Error::from),
             },
             (Task::Put, _) => {
                 len = len.min(SLOT);
@@ -135,7 +136,7 @@ impl<'a> Node<'a> {
             }
             (Task::Get, Some((put, written))) => {
                 len = written;
-                domain.get(to, slot(put), vec![0; len], context).map_err(|error| error.0)
+                domain.get(to, slot(put), vec![0; len], context).map_err(Error::from)
             }
             (Task::Get, None) => return,
             (Task::Atomic, _) => domain.atomic(to, slot(id), Atomic::fetch_add(1_u32), context),

@@ -67,7 +67,7 @@ impl Echo {
                 domain.send(self.peer, self.number, &self.buffer[..len])?;
                 (self.number, self.unsent) = (self.number + 1, None);
             }
-            let (tag, len) = domain.try_recv(self.peer, &mut self.buffer)?;
+            let (tag, len) = domain.recv(self.peer, &mut self.buffer)?;
             if tag == RESTART {
                 restart();
             }

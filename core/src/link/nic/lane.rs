@@ -20,7 +20,7 @@ pub(super) const CLOSE: Label = Label { kind: Label::KINDS + 2, tag: 1 };
 /// The state of one lane of a [`Nic`](super::Nic) link, for its
 /// [`AddressVector`](super::AddressVector).
 #[derive(Debug)]
-pub struct Peer {
+pub struct Lane {
     pub(super) address: Option<Address>,
     pub(super) has_endpoint: bool,
     pub(super) handshake: Handshake,
@@ -90,7 +90,7 @@ impl Epoch {
     }
 }
 
-impl Peer {
+impl Lane {
     /// A lane without an address.
     pub const fn new() -> Self {
         Self {
@@ -221,7 +221,7 @@ impl Peer {
     }
 }
 
-impl Default for Peer {
+impl Default for Lane {
     fn default() -> Self {
         Self::new()
     }

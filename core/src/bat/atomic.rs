@@ -9,7 +9,7 @@ use crate::Refusal;
 /// An atomic operation on a `u32` or a `u64`, which is in its owner's byte order. Additions wrap.
 ///
 /// ```
-/// use lapwing::link::Atomic;
+/// use lapwing::bat::Atomic;
 ///
 /// assert_eq!(Atomic::fetch_add(1_u32).size(), 4);
 /// assert_eq!(Atomic::compare_swap(0_u64, 7).size(), 8);
@@ -107,8 +107,8 @@ impl Atomic {
     ///
     /// # Safety
     /// `word` is valid for reads and writes of [`size`](Self::size) bytes, and no Rust reference
-    /// points to them. Any access that races with this one is an atomic of the same size, or is
-    /// made outside the program.
+    /// points to them. Any access that races with this one is made outside the program, or is an
+    /// atomic of the same size on a core that has such instructions.
     pub unsafe fn apply(self, word: NonNull<u8>) -> Result<u64, Refusal> {
         if !word.addr().get().is_multiple_of(self.size()) {
             return Err(Refusal::Align);

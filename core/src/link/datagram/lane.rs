@@ -8,7 +8,7 @@ use crate::{Cause, Error, Violation};
 
 /// The state of one lane of a [`Datagram`](super::Datagram) link.
 #[derive(Debug)]
-pub struct Peer {
+pub struct Lane {
     pub(super) node: u16,
     pub(super) handshake: Handshake,
     pub(super) post: Post,
@@ -33,7 +33,7 @@ pub(super) enum Post {
     Withdrawn,
 }
 
-impl Peer {
+impl Lane {
     /// A lane to `node`.
     pub const fn new(node: u16) -> Self {
         Self {
