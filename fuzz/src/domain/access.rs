@@ -110,13 +110,13 @@ impl<L: Link> Node<'_, L> {
             Call::Put(_, false) => {
                 let buffer = buffers.copy(bytes, aim.is_mapped);
                 place = Some(buffer.place());
-                domain.put_buffer(endpoint, remote, buffer, context).map_err(|(why, _)| why)?;
+                domain.put_buffer(endpoint, remote, buffer, context)?;
                 (Task::Put, Access::WRITE, Effect::Put(bytes))
             }
             _ => {
                 let buffer = buffers.zeroed(len, aim.is_mapped);
                 place = Some(buffer.place());
-                domain.get(endpoint, remote, buffer, context).map_err(|(why, _)| why)?;
+                domain.get(endpoint, remote, buffer, context)?;
                 (Task::Get, Access::READ, Effect::Get)
             }
         };

@@ -102,7 +102,7 @@ impl<'a, L: Link> Node<'a, L> {
             Call::SendBuffer { size, is_mapped } => {
                 let buffer = buffers.copy(bytes(size), is_mapped);
                 let place = buffer.place();
-                domain.send_buffer(endpoint, id, buffer, id.into()).map_err(|(why, _)| why)?;
+                domain.send_buffer(endpoint, id, buffer, id.into())?;
                 model.accept(end, id, place.len());
                 model.track(end, id, Task::Send, Some(place));
             }
@@ -133,7 +133,7 @@ impl<'a, L: Link> Node<'a, L> {
                 // Half of them hold nearly any message.
                 let buffer = buffers.zeroed(buffers.len(size | (size % 2 * 0xF0)), is_mapped);
                 let place = buffer.place();
-                domain.lend(endpoint, buffer, id.into()).map_err(|(why, _)| why)?;
+                domain.lend(endpoint, buffer, id.into())?;
                 model.track(end, id, Task::Receive, Some(place));
             }
             Call::Register(plan) => self.register(model, endpoint.lane(), plan),

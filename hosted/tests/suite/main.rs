@@ -5,7 +5,6 @@ mod channel;
 mod domain;
 mod mapping;
 mod nic;
-mod wire;
 
 #[cfg(feature = "cli")]
 mod command {

@@ -1,6 +1,6 @@
 //! Seeded histories of traffic and faults, checked against a model.
 //!
-//! `LAPWING_SEED=7 cargo test --test suite histories` replays one, and shows its steps if it fails.
+//! `LAPWING_SEED=7 cargo test --test wire histories` replays one, and shows its steps if it fails.
 //! `LAPWING_SEEDS` sets how many are run.
 
 mod model;

@@ -6,7 +6,7 @@ use lapwing::domain::{Completion, Task};
 use lapwing::{Cause, Error, Reset};
 
 use super::plan::{End, Plan};
-use crate::wire::bytes;
+use crate::bytes;
 
 /// A task that a domain has accepted. Its number is its tag, its context and the seed of its bytes.
 #[derive(Clone, Copy, Debug)]

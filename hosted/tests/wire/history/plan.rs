@@ -6,7 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use lapwing_hosted::sim::Conditions;
 
-use crate::wire::ms;
+use crate::ms;
 
 pub(super) const STEPS: usize = 100;
 /// How often nodes may start, in all.

@@ -10,7 +10,7 @@ use lapwing_hosted::sim::Network;
 use super::model::Model;
 use super::node::{Memory, Node, check_applied};
 use super::plan::{End, Plan};
-use crate::wire::ms;
+use crate::ms;
 
 /// The most that any wait may take, in virtual time and in rounds of polls.
 const PATIENCE: (Duration, usize) = (Duration::from_secs(20), 200_000);

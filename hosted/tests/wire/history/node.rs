@@ -14,8 +14,8 @@ use lapwing_hosted::sim::Network;
 use lapwing_hosted::wire::{Packets, WireLink};
 
 use super::model::{Job, Model};
-use crate::wire::tap::{Tap, Tapped};
-use crate::wire::{bytes, ms};
+use crate::tap::{Tap, Tapped};
+use crate::{bytes, ms};
 
 const POOL: scb::Config =
     scb::Config::new(64).with_immediate(64).with_buffers(13, 1024).with_page(64);
