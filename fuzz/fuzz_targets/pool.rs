@@ -105,7 +105,7 @@ libfuzzer_sys::fuzz_target!(|input: ([u8; 5], Vec<Step>)| {
                 let bytes = vec![len; usize::from(len) % (Scb::TINY + 1)];
                 let result = pool.alloc_tiny(&bytes);
                 assert_eq!(
-                    result.as_ref().map(Scb::payload).ok(),
+                    result.as_deref().ok(),
                     held.room(0).ok().map(|_| &bytes[..])
                 );
                 result.into_iter().for_each(|scb| held.add(scb, bytes.len()));

@@ -101,7 +101,8 @@ static_assertions::assert_impl_all!(Error: Send, Sync);
 #[doc = include_str!("../../README.md")]
 struct Readme;
 
-/// And that of the porting guide.
+/// And those of the manual.
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/porting.md")]
-struct Porting;
+#[doc = include_str!("../../docs/testing.md")]
+struct Manual;

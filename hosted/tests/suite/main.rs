@@ -11,6 +11,7 @@ mod command {
     mod board;
     mod device;
     mod failures;
+    mod help;
     mod inspect;
     mod nic;
     mod perf;
