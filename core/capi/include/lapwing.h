@@ -31,11 +31,14 @@
 // The library cannot check the following, and the behaviour is undefined without them:
 // - A pointer leads to as much memory as its type, its length or its `size` says. A handle leads to
 //   memory that can still be read, even once it is closed.
-// - Storage, shared memory, buffers and results do not overlap. No other thread or interrupt uses a
+// - Storage, shared memory, buffers and results do not overlap, and no region overlaps storage,
+//   shared memory, a result or the buffer of a recv or read. No other thread or interrupt uses a
 //   region, a result or a buffer to be filled, or writes to any buffer, during a call.
+// - With link-time optimisation across C and Rust, every byte that is sent has been initialised.
 // - A lent buffer stays valid and unchanged until its completion. One that is to be filled is not
 //   read, or lent again, before then. A region stays valid until it is deregistered.
-// - Storage is not initialised again, or reused after close, while a call on it is under way.
+// - Storage is not initialised again, or reused after close, while a call on it is under way,
+//   nor while one can begin on another core.
 // - Callbacks and their contexts stay valid until close. They return, without longjmp or throw.
 // - A handler's handle is used only by calls that end before the handler returns.
 
@@ -743,11 +746,11 @@ lapwing_status lapwing_endpoint_send_buffer(struct lapwing_domain *domain,
 // Returns `LAPWING_ERR_BUFFER_TOO_SMALL`, which sets `len` too; or `LAPWING_ERR_TOO_BIG` if the
 // message exceeds both a frame and the pool's longest payload, and so needs a lent buffer.
 lapwing_status lapwing_endpoint_recv(struct lapwing_domain *domain,
-                                         uint32_t lane,
-                                         void *buffer,
-                                         size_t capacity,
-                                         uint32_t *tag,
-                                         size_t *len);
+                                     uint32_t lane,
+                                     void *buffer,
+                                     size_t capacity,
+                                     uint32_t *tag,
+                                     size_t *len);
 
 // Lends `buffer` for the next message to begin on the endpoint, paused or not. Later polls fill
 // it, and its completion hands it back. If the message is longer, that says

@@ -175,22 +175,24 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
             let (tag, value) = (Refusal::encode(result.map(drop)), result.unwrap_or(0));
             send(wire::DONE, tag, &value.to_le_bytes()).map(|()| None)
         };
-        let mut is_answered = false;
         let rest = match reply {
             Reply::Done(result) => done(result)?,
             Reply::Data(range) => {
-                let span = self.regions.resolve(range.remote, range.len as usize, Access::READ);
-                is_answered = span.is_ok();
-                match span {
+                match self.regions.resolve(range.remote, range.len as usize, Access::READ) {
                     Ok(span) if range.len > 0 => {
                         let len = span.lend(most, |bytes| send(wire::DATA, 0, bytes))?;
+                        self.books.statistics.answered += u64::from(len == range.len as usize);
                         Some(range.after(len)).filter(|rest| rest.len > 0)
                     }
-                    span => done(span.map(|_| 0))?,
+                    span => {
+                        let outcome = span.map(|_| 0);
+                        done(outcome).inspect(|_| {
+                            self.books.statistics.answered += u64::from(outcome.is_ok())
+                        })?
+                    }
                 }
             }
         };
-        self.books.statistics.answered += u64::from(is_answered && rest.is_none());
         let replies = &mut outbound.replies;
         match (rest, replies.queue.front_mut()) {
             (Some(rest), Some(reply)) => *reply = Reply::Data(rest),

@@ -25,8 +25,8 @@ pub struct Slots<S> {
 
 /// Where a link keeps its channels.
 trait Table<W: Window, D: Doorbell> {
-    /// What a lane without a channel reports.
-    const MISSING: Error;
+    /// Whether a lane can be waiting for its channel.
+    const HAS_GAPS: bool;
 
     fn len(&self) -> usize;
     fn get(&self, lane: usize) -> Option<&Channel<W, D>>;
@@ -37,7 +37,7 @@ impl<W: Window, D: Doorbell, S> Table<W, D> for S
 where
     S: Lanes<Channel<W, D>>,
 {
-    const MISSING: Error = Error::OutOfRange;
+    const HAS_GAPS: bool = false;
 
     #[inline(always)]
     fn len(&self) -> usize {
@@ -59,7 +59,7 @@ impl<W: Window, D: Doorbell, S> Table<W, D> for Slots<S>
 where
     S: Lanes<Option<Channel<W, D>>>,
 {
-    const MISSING: Error = Error::NotConnected;
+    const HAS_GAPS: bool = true;
 
     #[inline(always)]
     fn len(&self) -> usize {
@@ -122,7 +122,11 @@ impl<W: Window, D: Doorbell, S: Lanes<Option<Channel<W, D>>>> Shm<W, D, Slots<S>
 impl<W: Window, D: Doorbell, S: Table<W, D>> Shm<W, D, S> {
     #[inline(always)]
     fn channel(&mut self, lane: usize) -> Result<&mut Channel<W, D>, Error> {
-        self.channels.get_mut(lane).ok_or(S::MISSING)
+        self.channels.get_mut(lane).ok_or(if S::HAS_GAPS {
+            Error::NotConnected
+        } else {
+            Error::OutOfRange
+        })
     }
 }
 

@@ -61,7 +61,7 @@ pub unsafe extern "C" fn lapwing_domain_register(
             if !domain.shared.has_regions {
                 return Err(LAPWING_ERR_EXHAUSTED.into());
             }
-            key.set(inner.register(memory, access).map_err(Error::from)?.to_bits());
+            key.set(inner.register(memory, access).map_err(lapwing::Error::from)?.to_bits());
             Ok(())
         })
     })
@@ -123,7 +123,7 @@ pub unsafe extern "C" fn lapwing_endpoint_put_buffer(
         let (domain, data) = unsafe { (handle::open(domain)?, Lent::new(data, len)?) };
         let to = Key::from_bits(key).at(offset);
         domain.on(lane, |domain, endpoint| {
-            domain.put_buffer(endpoint, to, data, number(context)).map_err(Error::from)
+            domain.put_buffer(endpoint, to, data, number(context)).map_err(lapwing::Error::from)
         })
     })
 }
@@ -145,7 +145,7 @@ pub unsafe extern "C" fn lapwing_endpoint_get(
         let (domain, buffer) = unsafe { (handle::open(domain)?, Lent::new(buffer, len)?) };
         let from = Key::from_bits(key).at(offset);
         domain.on(lane, |domain, endpoint| {
-            domain.get(endpoint, from, buffer, number(context)).map_err(Error::from)
+            domain.get(endpoint, from, buffer, number(context)).map_err(lapwing::Error::from)
         })
     })
 }

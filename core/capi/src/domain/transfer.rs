@@ -70,7 +70,7 @@ pub unsafe extern "C" fn lapwing_endpoint_send_buffer(
         let (domain, data) = unsafe { (handle::open(domain)?, Lent::new(data, len)?) };
         let tag = narrow(tag)?;
         domain.on(lane, |domain, endpoint| {
-            domain.send_buffer(endpoint, tag, data, number(context)).map_err(Error::from)
+            domain.send_buffer(endpoint, tag, data, number(context)).map_err(lapwing::Error::from)
         })
     })
 }
@@ -112,7 +112,7 @@ pub unsafe extern "C" fn lapwing_endpoint_lend(
         // SAFETY: the caller keeps the header's rules for pointers and lent buffers.
         let (domain, buffer) = unsafe { (handle::open(domain)?, Lent::new(buffer, capacity)?) };
         domain.on(lane, |domain, endpoint| {
-            domain.lend(endpoint, buffer, number(context)).map_err(Error::from)
+            domain.lend(endpoint, buffer, number(context)).map_err(lapwing::Error::from)
         })
     })
 }
