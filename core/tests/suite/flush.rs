@@ -151,3 +151,11 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_closure_is_a_completion() {
+    let (log, mut groups) = (Log::default(), groups::<_, 1>());
+    let mut chain = Chain::new(&mut groups).unwrap();
+    assert!(chain.flush_with(|outcome| log.borrow_mut().push((1, outcome))).is_ok());
+    assert_eq!(log.take(), [(1, Done)]);
+}

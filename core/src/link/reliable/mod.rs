@@ -61,6 +61,8 @@ mod outlet;
 mod path;
 mod receiver;
 mod sender;
+#[cfg(test)]
+mod tests;
 mod timer;
 
 use core::fmt;

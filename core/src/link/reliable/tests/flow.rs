@@ -1,0 +1,139 @@
+//! Probes, delayed ACKs, and giving up.
+
+use core::time::Duration;
+
+use super::super::Config;
+use super::super::flow::{Ending, Flow};
+use super::super::format::{Flags, HEADER, Header};
+use super::super::outlet::Outlet;
+use super::super::timer::NEVER;
+use super::{MTU, OWN, PEER, arrival, pool};
+use crate::link::Label;
+use crate::port::Wire;
+use crate::{Error, Violation};
+
+/// The first timeout, with the peer's delay of its ACKs.
+const TIMEOUT: u32 = 20_000 + 2000;
+const CONFIG: Config = Config::new(1).with_retries(2, Duration::from_secs(1));
+
+/// The flags of the last packet.
+struct Last(Option<Flags>);
+
+impl Wire for Last {
+    fn mtu(&self) -> usize {
+        MTU
+    }
+
+    fn send(&mut self, _: u16, packet: &[u8]) {
+        self.0 = Header::open(packet).map(|(header, _)| header.flags);
+    }
+
+    fn recv(&mut self, _: &mut [u8]) -> Option<(u16, usize)> {
+        None
+    }
+}
+
+struct Rig(Flow<'static>, Outlet<'static, Last>);
+
+impl Rig {
+    fn new() -> Self {
+        let (wire, pool, config, mtu) = (Last(None), pool(), CONFIG, MTU as u16);
+        let outlet = Outlet { wire, pool, config, mtu, share: 8, is_polling: true, packets: 0 };
+        Self(Flow::new(OWN, PEER, 8), outlet)
+    }
+
+    fn established() -> Self {
+        let mut rig = Self::new();
+        rig.hear(Flags::CONNECTED, 0, &[]).unwrap();
+        rig
+    }
+
+    /// A packet from a peer that has had `ack` packets, and as many stamps.
+    fn hear(&mut self, flags: Flags, ack: u16, tags: &[u8]) -> Result<(), Violation> {
+        let (mut packet, end) = arrival(&mut self.1.pool, tags);
+        let (echo, ack) = (ack, OWN.wrapping_add(ack.into()));
+        let header =
+            Header { flags, ack, echo, taken: ack, credit: 8, sequence: PEER, ..Header::default() };
+        self.0.receive(&header, end - HEADER, &mut packet, &mut self.1)
+    }
+
+    fn push(&mut self) {
+        self.0.sender.push(Label { kind: 0, tag: 0 }, &mut b"x", &mut self.1.pool, MTU).unwrap();
+    }
+
+    /// One poll. Returns whether a packet went, and asked; and the time until the next.
+    fn poll(&mut self, elapsed: u32) -> (Option<bool>, u32) {
+        self.0.sender.path.tick(elapsed);
+        self.0.expire(elapsed, &self.1);
+        if self.0.has_packet() {
+            self.0.send(0, &mut Header::default(), &mut self.1);
+        }
+        let asks = self.1.wire.0.take().map(|flags| flags.contains(Flags::ASK));
+        (asks, self.0.schedule(&CONFIG))
+    }
+}
+
+#[test]
+fn it_asks_until_the_peer_is_connected_too() {
+    let mut rig = Rig::new();
+    rig.hear(Flags::empty(), 0, &[]).unwrap();
+    assert_eq!([rig.poll(0), rig.poll(TIMEOUT)], [(None, TIMEOUT), (Some(true), 2 * TIMEOUT)]);
+    rig.hear(Flags::ASK, 0, &[1]).unwrap();
+    assert!(rig.0.receiver.peek().is_none(), "a greeting has no frames");
+    assert_eq!(rig.poll(0), (Some(true), 2 * TIMEOUT));
+    // The next timeout is the first of a connection.
+    rig.hear(Flags::CONNECTED, 0, &[]).unwrap();
+    rig.push();
+    assert_eq!(rig.poll(0), (Some(false), TIMEOUT));
+}
+
+#[test]
+fn an_ack_waits_for_data_to_ride_on_and_then_goes_alone() {
+    let mut rig = Rig::established();
+    assert_eq!((rig.0.is_scheduled(), rig.poll(0)), (true, (None, NEVER)));
+    rig.hear(Flags::CONNECTED, 0, &[1]).unwrap();
+    assert!(!rig.0.is_scheduled() && rig.0.receiver.peek().is_some());
+    assert_eq!([0, 500, 1499].map(|time| rig.poll(time)), [2000, 1500, 1].map(|left| (None, left)));
+    assert_eq!((rig.0.is_scheduled(), rig.poll(1)), (true, (Some(false), NEVER)));
+}
+
+#[test]
+fn silence_brings_probes_and_then_the_end() {
+    let mut rig = Rig::established();
+    rig.push();
+    assert_eq!((rig.0.is_scheduled(), rig.poll(0)), (false, (Some(false), TIMEOUT)));
+    assert_eq!((rig.0.is_scheduled(), rig.poll(TIMEOUT)), (true, (Some(true), 2 * TIMEOUT)));
+    // An answer without news starts the count again, but not the back-off.
+    rig.hear(Flags::CONNECTED, 0, &[]).unwrap();
+    let polls = [(); 2].map(|()| rig.poll(NEVER));
+    assert_eq!(polls, [(Some(true), 4 * TIMEOUT), (Some(true), 8 * TIMEOUT)]);
+    assert_eq!(rig.0.refusal(), Error::WouldBlock);
+    assert_eq!((rig.poll(NEVER), rig.0.refusal()), ((None, NEVER), Error::Unreachable));
+    rig.0.ending = Some(Ending::Closed);
+    assert_eq!(rig.0.refusal(), Error::Closed);
+}
+
+#[test]
+fn a_flush_asks_and_its_answer_sets_the_timeout() {
+    for (is_polling, timeout) in [(true, 3 * 5000 + 2000), (false, TIMEOUT)] {
+        let mut rig = Rig::established();
+        rig.1.is_polling = is_polling;
+        rig.push();
+        rig.poll(0);
+        rig.0.sender.flush();
+        assert_eq!([rig.poll(0), rig.poll(5000)], [(Some(true), TIMEOUT), (None, TIMEOUT - 5000)]);
+        rig.0.sender.path.measure(2);
+        rig.hear(Flags::CONNECTED, 1, &[]).unwrap();
+        rig.push();
+        assert_eq!(rig.poll(0), (Some(false), timeout));
+    }
+}
+
+#[test]
+fn a_body_that_is_not_whole_frames_is_a_violation() {
+    let mut rig = Rig::established();
+    let (mut packet, end) = arrival(&mut rig.1.pool, &[1]);
+    let header = Header { flags: Flags::CONNECTED, ack: OWN, taken: OWN, ..Header::default() };
+    let cut = rig.0.receive(&header, end - HEADER - 1, &mut packet, &mut rig.1);
+    assert_eq!(cut, Err(Violation::Length));
+}
