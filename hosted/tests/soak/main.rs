@@ -1,0 +1,101 @@
+//! Two processes talk on each link while either is killed at random, and restarted.
+//!
+//! Each side is this test binary, run again. `LAPWING_KILLS` sets the kills on each link, and
+//! `LAPWING_SEED` the choice of victims and delays; where a kill lands is up to the scheduler.
+
+mod audit;
+mod killer;
+mod ledger;
+mod side;
+mod traffic;
+
+use std::io::stdin;
+use std::net::UdpSocket;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
+
+use lapwing::channel::{self, Layout, Side};
+use lapwing::link::{Datagram, Shm, datagram, reliable};
+use lapwing_hosted::fake::{Board, Device, FakeExchange, FakeNic, NicPort};
+use lapwing_hosted::wire::{Packets, Tty, Udp};
+use lapwing_hosted::{Channel, Mapping, Range, incarnation};
+use rustix::pty::{self, OpenptFlags};
+
+use crate::killer::Killer;
+use crate::ledger::Ledger;
+
+/// For any one wait. It is reached only by a hang, however busy the machine is.
+const LIMIT: Duration = Duration::from_secs(60);
+/// The file of a link that has one, in the folder that both sides run in.
+const LINK: &str = "link";
+
+fn heap(len: usize) -> Vec<u8> {
+    vec![0; len]
+}
+
+/// A side's end of a wire. The test keeps it open, so what was under way at a kill is still there
+/// for the successor, and no other program can take a port.
+fn inherited() -> OwnedFd {
+    stdin().as_fd().try_clone_to_owned().unwrap()
+}
+
+#[test]
+fn shm() {
+    let Some(ledger) = Ledger::of_child() else { return Killer::new("shm").run() };
+    let mapping = Mapping::open(LINK, Range::whole(8192)).unwrap();
+    let config = channel::Config::new([Side::A, Side::B][ledger.side], Layout::fit(8192));
+    side::run(ledger, Shm::new([Channel::new(mapping, config).unwrap().into_inner()]), heap);
+}
+
+#[test]
+fn datagram() {
+    let Some(ledger) = Ledger::of_child() else { return Killer::new("datagram").run() };
+    let mapping = Mapping::open(LINK, Range::new(0, FakeExchange::region_size(2))).unwrap();
+    let node = ledger.side as u16;
+    let device = FakeExchange::new(mapping, 2, node).unwrap();
+    let link = Datagram::new(device, [datagram::Lane::new(1 - node)], incarnation());
+    side::run(ledger, link.unwrap(), heap);
+}
+
+#[test]
+fn nic() {
+    let Some(ledger) = Ledger::of_child() else {
+        let killer = Killer::new("nic");
+        let board = Board::create(killer.folder().join(LINK), 2, 2 << 20).unwrap();
+        let _device = Device::new(&board, FakeNic::new()).unwrap().spawn().unwrap();
+        return killer.run();
+    };
+    let node = ledger.side as u16;
+    let port = NicPort::new(&Board::open(LINK).unwrap(), node).unwrap();
+    side::run(ledger, port.link([1 - node]).unwrap(), |len| port.alloc(len).unwrap());
+}
+
+#[test]
+fn udp() {
+    let Some(ledger) = Ledger::of_child() else {
+        let sockets = [(); 2].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap());
+        let killer = Killer::new("udp");
+        let ports = sockets.each_ref().map(|socket| socket.local_addr().unwrap().port());
+        return killer.with_ports(ports).with_ends(sockets.map(OwnedFd::from)).run();
+    };
+    let peer = ([127, 0, 0, 1], ledger.peer(ledger::Word::Port) as u16).into();
+    let (wire, mut packets) = (Udp::new(inherited().into(), &[peer], Udp::MTU), Packets::new());
+    // The windows are short so that a link which leaks packets soon has none, and hangs.
+    let link = packets.link_with(wire.unwrap(), [(0, 0)], 8, reliable::Config::new(incarnation()));
+    side::run(ledger, link.unwrap(), heap);
+}
+
+#[test]
+fn serial() {
+    let Some(ledger) = Ledger::of_child() else {
+        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+        let master = pty::openpt(flags).unwrap();
+        pty::unlockpt(&master).unwrap();
+        let slave = pty::ioctl_tiocgptpeer(&master, flags).unwrap();
+        return Killer::new("serial").with_ends([master, slave]).run();
+    };
+    let wire = Tty::from_fd(inherited(), 115_200).and_then(|tty| tty.wire(Tty::MTU)).unwrap();
+    let mut packets = Packets::new();
+    let link = packets.link_with(wire, [(0, 0)], 4, reliable::Config::new(incarnation()));
+    side::run(ledger, link.unwrap(), heap);
+}
