@@ -199,6 +199,11 @@ impl FakeExchange {
             .ok_or(OutOfRange)?;
         self.mapping.write(own + OUTGOING, datagram)?;
         let Some((other, theirs)) = self.partner(target).filter(|_| !fails) else {
+            // A node whose wildcard is not up may be asleep on its completion, as whoever met that
+            // can be killed before ringing.
+            if let Target::Node(node) = target {
+                self.bell(node).ring();
+            }
             return self.set(self.node, own, if fails { FAILED } else { POSTED });
         };
         for (node, slot, partner, from) in
@@ -264,5 +269,22 @@ impl fmt::Debug for FakeExchange {
             .field("node", &self.node)
             .field("nodes", &self.nodes)
             .finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_post_wakes_a_node_whose_wildcard_was_met_by_one_that_died_before_ringing() {
+        let device = Mapping::memfd(FakeExchange::region_size(2)).unwrap();
+        let [mut sleeper, mut successor] =
+            [0, 1].map(|node| FakeExchange::new(device.clone(), 2, node).unwrap());
+        sleeper.post(Target::Wildcard, &[0; DATAGRAM_SIZE]).unwrap();
+        let rings = sleeper.interrupt().rings();
+        device.store_release(sleeper.slot(0, Target::Wildcard).unwrap() + STATE, MET).unwrap();
+        successor.post(Target::Node(0), &[1; DATAGRAM_SIZE]).unwrap();
+        assert_ne!(sleeper.interrupt().rings(), rings);
     }
 }
