@@ -145,10 +145,10 @@ impl Registers for Port {
     #[inline]
     fn store_release(&self, offset: usize, value: u32) -> Result<(), OutOfRange> {
         self.0.board.bus().registers(self.0.node).store_release(offset, value)?;
-        // A real device sees each write. This one may be asleep.
+        // A real device sees each write. This one may be asleep. Only it clears the flag: after a
+        // driver that did so and was killed before ringing, no other would ever ring.
         self.fence();
         if self.0.board.mapping.load_acquire(ASLEEP)? != 0 {
-            self.0.board.mapping.store_release(ASLEEP, 0)?;
             self.0.device.ring();
         }
         Ok(())
