@@ -35,6 +35,7 @@ pub enum Update {
     CompareSwap(u64),
 }
 
+#[cfg(feature = "cas")]
 impl Update {
     /// Its number on the wire, from 0 to 3, and the value that it expects.
     pub(crate) fn encode(self) -> (u8, u64) {
@@ -144,5 +145,18 @@ impl Atomic {
             apply!("32", u32, AtomicU32).into()
         };
         Ok(if self.update == Update::Add { 0 } else { old })
+    }
+}
+
+#[cfg(all(test, feature = "cas"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn updates_keep_their_numbers() {
+        let all = [Update::Add, Update::FetchAdd, Update::Swap, Update::CompareSwap(9)];
+        assert_eq!(all.map(Update::encode), [(0, 0), (1, 0), (2, 0), (3, 9)]);
+        assert_eq!([0, 1, 2, 3].map(|code| Update::decode(code, 9)), all.map(Some));
+        assert_eq!(Update::decode(4, 9), None);
     }
 }

@@ -42,6 +42,8 @@ mod pool;
 mod queue;
 mod returns;
 mod storage;
+#[cfg(test)]
+mod tests;
 
 pub use config::Config;
 pub use handle::{Placement, Scb, Slot};

@@ -1,8 +1,10 @@
 //! The base address table, and its copy in shared memory.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicU64;
 
-use lapwing::bat::{Access, Bat, ENTRY_SIZE, Entry, Key, Mirror, Slot, Table};
+use lapwing::bat::{Access, Atomic, Bat, ENTRY_SIZE, Entry, Key, Mirror, Slot, Table, Update};
 use lapwing::port::OutOfRange;
 use lapwing::{ConfigError, Error, Refusal};
 use proptest::prelude::*;
@@ -205,4 +207,49 @@ proptest! {
         }
         assert_eq!(std::iter::from_fn(|| bat.insert(PAGE).ok()).count(), 6 - model.len());
     }
+}
+
+#[test]
+fn a_revoked_slot_answers_only_to_its_own_key_and_a_drop_clears_the_rest() {
+    let (ram, mut slots) = (Ram::new(2 * ENTRY_SIZE), [Slot::new(); 2]);
+    let table = Table::new(ram.window());
+    let mut bat = Bat::new(&mut slots, table, 1).unwrap();
+    let [open, revoked] = [(); 2].map(|()| bat.insert(PAGE).unwrap());
+    bat.revoke(revoked).unwrap();
+    assert_eq!(bat.remove(Key::fixed(0)), Err(Refusal::Key.into()));
+    drop(bat);
+    assert_eq!(table.get(open), UNKNOWN);
+}
+
+#[test]
+fn each_write_of_an_entry_adds_two_to_its_own_sequence_number() {
+    let ram = Ram::new(2 * ENTRY_SIZE);
+    let mut table = Table::new(ram.window());
+    [0, 1, 1, 1].into_iter().for_each(|index| table.write(index, None).unwrap());
+    assert_eq!([ram.bytes()[0], ram.bytes()[ENTRY_SIZE]], [2, 6]);
+}
+
+#[test]
+fn an_atomic_changes_one_aligned_word_of_its_size() {
+    const HIGH: u64 = 1 << 40;
+    for (atomic, size, result, after) in [
+        (Atomic::add(HIGH), 8, 0, HIGH + 5),
+        (Atomic::fetch_add(u64::MAX), 8, 5, 4),
+        (Atomic::compare_swap(5, HIGH), 8, 5, HIGH),
+        (Atomic::compare_swap(6, HIGH), 8, 5, 5),
+        (Atomic::swap(7_u32), 4, 5, 7),
+    ] {
+        let word = AtomicU64::new(5);
+        let low = if cfg!(target_endian = "big") { 8 - size } else { 0 };
+        // SAFETY: the word is valid from there, and a misaligned place is not touched.
+        #[allow(unsafe_code)]
+        let [wrong, right] =
+            [1, low].map(|at| unsafe { atomic.apply(NonNull::from(&word).cast().add(at)) });
+        assert_eq!((wrong, right), (Err(Refusal::Align), Ok(result)));
+        assert_eq!((atomic.size(), word.into_inner()), (size, after));
+    }
+    assert_eq!(
+        [2, 4].map(|size| Atomic::new(Update::Swap, 7, size)),
+        [None, Some(Atomic::swap(7_u32))]
+    );
 }

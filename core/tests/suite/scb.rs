@@ -58,7 +58,7 @@ fn payloads_are_aligned_and_apart_in_an_arena_at_any_address() {
         let mut pool = Pool::new(&mut anchor, &mut slots, &mut memory[skew..], CONFIG).unwrap();
         let mut scbs = take_all(&mut pool, 1024);
         scbs.extend(take_all(&mut pool, 128));
-        assert_eq!(scbs.len(), 8);
+        assert!(scbs.iter().map(Scb::index).eq(0..8));
         assert_eq!(scbs[0].as_ptr().addr() % 4096, 0);
         for scb in &mut scbs {
             let index = scb.index() as u8;
@@ -105,6 +105,12 @@ fn an_ack_is_requested_below_half_of_either_resource() {
     assert_eq!(requests(0), [false, false, false, false, true, true, true, true]);
     assert_eq!(requests(500), [false, false, true, true]);
 
+    // Buffers that have been dropped count as free.
+    assert!((0..9).all(|_| !pool.alloc(500).unwrap().ack_requested()));
+    let large = Storage::<64, { 64 * 8 + 63 }>::new();
+    let mut pool = large.take(Config::new(64).with_buffers(8, 64).with_page(64)).unwrap();
+    assert!((0..9).all(|_| !pool.alloc(64).unwrap().ack_requested()));
+
     let single = Storage::<1, 0>::new();
     assert!(!single.take(Config::new(1)).unwrap().alloc(0).unwrap().ack_requested());
 }
@@ -128,6 +134,7 @@ fn a_buffer_can_be_attached_later() {
     let mut pool = storage.take(CONFIG).unwrap();
     let mut scb = pool.alloc_tiny(b"header").unwrap();
     assert_eq!(scb.placement(), Placement::Tiny);
+    pool.attach(&mut scb, 50).unwrap();
     pool.attach(&mut scb, 100).unwrap();
     assert_eq!((scb.placement(), &scb[..6]), (Placement::Immediate, &b"header"[..]));
 
@@ -270,4 +277,31 @@ fn a_storage_can_take_its_arena_from_elsewhere() {
     let scb = storage.take_with(&mut arena, config).unwrap().alloc(64).unwrap();
     assert!(range.contains(&scb.as_ptr()));
     assert_eq!(storage.take_with(&mut [], config).err(), Some(ConfigError::Taken));
+}
+
+#[test]
+fn the_arena_is_the_payloads_and_the_most_that_aligning_them_takes() {
+    assert_eq!(CONFIG.arena_size(), 8 * 128 + 4 * 1024 + 4095);
+    assert_eq!([0, 1].map(|size| Config::new(8).with_immediate(size).arena_size()), [0, 575]);
+}
+
+#[test]
+fn detaching_wakes_a_waiter_only_if_it_frees_a_buffer() {
+    let (storage, wakes) = (Standard::new(), Arc::<Wakes>::default());
+    let mut pool = storage.take(CONFIG).unwrap();
+    let (mut small, mut large) = (pool.alloc(1).unwrap(), take_all(&mut pool, 500));
+    assert_eq!(wakes.poll(&mut pool, 500), Poll::Pending);
+    let counts = [&mut small, &mut large[0]].map(|scb| (pool.detach(scb), wakes.take()).1);
+    assert_eq!(counts, [0, 1]);
+}
+
+#[test]
+fn a_queue_serves_an_arbiter_alike() {
+    use lapwing::arbiter;
+    let storage = Standard::new();
+    let (mut pool, mut queue) = (storage.take(CONFIG).unwrap(), Queue::new());
+    arbiter::Queue::push_back(&mut queue, pool.alloc_tiny(b"b").unwrap()).unwrap();
+    arbiter::Queue::push_front(&mut queue, pool.alloc_tiny(b"a").unwrap()).unwrap();
+    assert_eq!(arbiter::Queue::len(&queue), 2);
+    assert_eq!(arbiter::Queue::pop_front(&mut queue).as_deref(), Some(&b"a"[..]));
 }

@@ -80,6 +80,7 @@ fn packets_and_headers_wrap_at_every_offset() {
         for len in (HEADER..=MAX).flat_map(|len| [len; 13]) {
             let sent = deliver(&ram, &device, len, UNIT);
             let packet = fifo.recv_packet().unwrap();
+            assert_eq!(packet.is_empty(), len == HEADER);
             for offset in 0..=packet.len() {
                 let mut rest = vec![0; packet.len() - offset];
                 packet.read(offset, &mut rest).unwrap();
