@@ -1,6 +1,6 @@
 //! Counts of the things that have ended.
 
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use core::sync::atomic::Ordering::{Acquire, Release};
 
 use crate::Error;
 use crate::sync::{AtomicUsize, const_new};
@@ -44,12 +44,12 @@ impl Counter {
 
     /// Adds to the two counts. That wakes nobody.
     pub fn add(&self, succeeded: usize, failed: usize) {
-        self.failed.fetch_add(failed, AcqRel);
-        self.succeeded.fetch_add(succeeded, AcqRel);
+        self.failed.fetch_add(failed, Release);
+        self.succeeded.fetch_add(succeeded, Release);
     }
 
     pub(super) fn add_one(&self, has_succeeded: bool) {
-        (if has_succeeded { &self.succeeded } else { &self.failed }).fetch_add(1, AcqRel);
+        (if has_succeeded { &self.succeeded } else { &self.failed }).fetch_add(1, Release);
     }
 
     /// Sets the two counts. That wakes nobody.
