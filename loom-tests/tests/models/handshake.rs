@@ -1,11 +1,14 @@
 //! However starts and restarts interleave, the sides connect and no old frame crosses an epoch.
 
 use std::mem::forget;
+use std::rc::Rc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use lapwing::Error;
-use lapwing::channel::{Channel, Config, Layout, Side};
-use lapwing::port::Window;
+use lapwing::channel::{Channel, Config, Layout, Side, Snapshot};
+use lapwing::port::{Doorbell, Window};
 use lapwing::ring::{Consume, Produce};
+use loom::sync::atomic::AtomicBool;
 use loom::thread;
 
 use crate::model;
@@ -199,5 +202,47 @@ fn all_that_is_sent_before_a_close_comes_before_it() {
         let first = looks.into_iter().find(|look| *look != Err(Error::WouldBlock));
         assert!(matches!(first, None | Some(Ok(NEW))), "{looks:?}");
         closer.join().unwrap();
+    });
+}
+
+#[test]
+fn whoever_hears_the_doorbell_sees_the_step() {
+    /// A write that orders nothing itself.
+    #[derive(Clone)]
+    struct Mailbox(Rc<AtomicBool>);
+
+    impl Doorbell for Mailbox {
+        fn ring(&self) {
+            self.0.store(true, Relaxed);
+        }
+    }
+
+    model(3, || {
+        let (memory, rung) = (Rig::new(0).memory, Rc::new(AtomicBool::new(false)));
+        let (seen, mailbox) = (memory.clone(), Mailbox(rung.clone()));
+        let woken = thread::spawn(move || {
+            if rung.load(Acquire) {
+                let snapshot = Snapshot::read(&seen).unwrap();
+                assert!(snapshot.side(Side::A).is_some_and(|a| a.id != 0), "an early ring");
+            }
+        });
+        forget(Channel::new(memory, mailbox, Config::new(Side::A, LAYOUT)));
+        woken.join().unwrap();
+    });
+}
+
+#[test]
+fn a_snapshot_finds_no_frame_in_old_bytes() {
+    model(3, || {
+        let rig = Rig::new(0);
+        let (mut a, mut b) = rig.pair([Flaw::None; 2]);
+        let snapshot = Snapshot::read(&rig.memory).unwrap();
+        let onlooker = thread::spawn(move || {
+            let ring = snapshot.ring(&rig.memory, Side::A).unwrap().unwrap();
+            assert!(ring.frames(&rig.memory).all(|frame| frame.tag == NEW), "a wrong frame");
+        });
+        converse(&mut a, &mut b);
+        b.acknowledge();
+        onlooker.join().unwrap();
     });
 }

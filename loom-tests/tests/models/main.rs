@@ -1,4 +1,4 @@
-//! Loom models of the ring, handshake, sleep, pool, flush, FIFO, BAT and `Shared` code that ships.
+//! Loom models of the lock-free code that ships.
 //!
 //! A test marked `should_panic` runs a model on a window with one ordering taken out, to show that
 //! the model would notice.
@@ -7,10 +7,13 @@
 compile_error!("run these with `cargo loom`, and with RUSTFLAGS unset or holding `--cfg loom`");
 
 mod bat;
+mod domain;
 mod fifo;
 mod flush;
 mod handshake;
+mod nic;
 mod pool;
+mod port;
 mod ring;
 mod shared;
 mod sleep;

@@ -1,9 +1,11 @@
 //! No SCB has two owners, none is lost, and a waiter hears of each release.
 
 use std::sync::Arc;
-use std::task::Context;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Wake};
 
 use lapwing::scb::{Anchor, Config, Pool, Scb, Slot};
+use loom::sync::atomic::AtomicBool;
 use loom::thread::{self, JoinHandle};
 
 use crate::model;
@@ -91,5 +93,28 @@ fn the_waker_is_replaced_while_a_release_uses_it() {
         pool.release(buffered);
         join([thread]);
         assert!(new.is_set(), "a lost wake-up");
+    });
+}
+
+#[test]
+fn an_idle_pool_has_no_release_left_in_its_waker() {
+    struct Trace(AtomicBool);
+
+    impl Wake for Trace {
+        fn wake(self: Arc<Self>) {
+            self.0.store(true, Relaxed);
+        }
+    }
+
+    model(4, || {
+        let mut pool = pool(Config::new(1));
+        let (scb, trace) = (pool.alloc(0).unwrap(), Arc::new(Trace(AtomicBool::new(false))));
+        let waker = trace.clone().into();
+        assert!(pool.poll_available(&mut Context::from_waker(&waker), 0).is_pending());
+        let owner = thread::spawn(move || {
+            assert!(!pool.is_idle() || trace.0.load(Relaxed), "idle too early");
+        });
+        drop(scb);
+        join([owner]);
     });
 }

@@ -3,25 +3,21 @@
 //! Each model races them once, and then polls only tasks that have been woken. The channel's memory
 //! is not modelled here, as the other models cover it.
 
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, Wake};
 use std::time::Duration;
 
-use lapwing::channel::{self, Channel, Layout, Side};
-use lapwing::domain::{Config, Domain, Endpoint, Shared, Storage, Timer};
-use lapwing::link::Shm;
-use lapwing::port::{Region, Words};
+use lapwing::domain::{Domain, Endpoint, Shared, Timer};
 use lapwing::ring::{Consume, Produce};
-use lapwing::scb;
+use loom::sync::atomic::AtomicBool;
 use loom::thread::{self, JoinHandle};
 
+use crate::domain::{Link, Peer, connect, leak, model, spawn};
 use crate::window::{Bell, Flag};
 
-const LAYOUT: Layout = Layout::new(32).with_line(8);
-const POOL: scb::Config = scb::Config::new(3).with_immediate(8);
-
-type Hub = Shared<'static, Shm<Words<'static>, Bell>, &'static mut [u8], 1>;
+type Hub = Shared<'static, Link, &'static mut [u8], 1>;
 
 struct Frozen;
 
@@ -62,35 +58,20 @@ impl Task {
     }
 }
 
-/// A domain needs more stack than loom gives by default.
-fn spawn<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
-    thread::Builder::new().stack_size(1 << 15).spawn(body).unwrap()
-}
-
 struct World {
     hub: &'static Hub,
     endpoint: Endpoint,
-    peer: Channel<Words<'static>, Bell>,
+    peer: Peer,
     /// The hub's interrupt.
     bell: Bell,
 }
 
 impl World {
-    /// A connected hub whose driver has gone to sleep. Loom's threads are `'static`, so it is
-    /// leaked.
+    /// A connected hub whose driver has gone to sleep.
     fn new() -> (Self, Task) {
-        let region = Box::leak(Box::new(Region::<{ LAYOUT.region_size() }>::new())).window();
         let bell = Bell::default();
-        let boot =
-            |side, bell| Channel::new(region, bell, channel::Config::new(side, LAYOUT)).unwrap();
-        let storage: &Storage<_, 1, 3, { POOL.arena_size() }> = Box::leak(Box::default());
-        let mut domain =
-            storage.take(Shm::new([boot(Side::A, Bell::default())]), Config::new(POOL)).unwrap();
-        let (endpoint, mut peer) = (domain.create(0).unwrap(), boot(Side::B, bell.clone()));
-        for _ in 0..3 {
-            let _ = (domain.poll(Duration::ZERO, Domain::hold), peer.poll());
-        }
-        let hub: &Hub = Box::leak(Box::new(Shared::new(domain)));
+        let (domain, endpoint, peer) = connect(32, bell.clone());
+        let hub: &Hub = leak(Shared::new(domain));
         let mut driver = Task::new(async { match hub.drive(Frozen, Domain::hold).await {} });
         driver.poll();
         let world = Self { hub, endpoint, peer, bell };
@@ -113,10 +94,6 @@ impl World {
         }
         panic!("they never sleep");
     }
-}
-
-fn model(body: fn()) {
-    crate::model(3, move || spawn(body).join().unwrap());
 }
 
 #[test]
@@ -187,5 +164,52 @@ fn a_flush_that_begins_while_the_driver_sleeps_has_it_listen() {
         world.peer.acknowledge();
         world.settle([&mut driver, &mut flusher]);
         assert!(flusher.future.is_none(), "a lost wake-up");
+    });
+}
+
+#[test]
+fn a_signal_that_finds_the_waker_locked_is_seen_by_the_next_turn() {
+    /// Is dropped under the lock, and lets loom switch threads there.
+    struct Old;
+
+    impl Wake for Old {
+        fn wake(self: Arc<Self>) {}
+    }
+
+    impl Drop for Old {
+        fn drop(&mut self) {
+            thread::yield_now();
+        }
+    }
+
+    /// Each turn asks the time, so this records whether one saw the cause of the signal.
+    struct Watch(&'static AtomicBool, Arc<Flag>);
+
+    impl Timer for Watch {
+        fn now(&mut self) -> Duration {
+            if self.0.load(Relaxed) {
+                self.1.wake_by_ref();
+            }
+            Duration::ZERO
+        }
+
+        fn poll_until(&mut self, _: &mut Context<'_>, _: Duration) -> Poll<()> {
+            Poll::Pending
+        }
+    }
+
+    model(|| {
+        let (World { hub, .. }, _) = World::new();
+        let old = Arc::new(Old).into();
+        let _ = pin!(hub.drive(Frozen, Domain::hold)).poll(&mut Context::from_waker(&old));
+        drop(old);
+
+        let (cause, seen) = (leak(AtomicBool::new(false)), Arc::<Flag>::default());
+        let watch = Watch(cause, seen.clone());
+        let driver = Task::new(async { match hub.drive(watch, Domain::hold).await {} }).race();
+        thread::yield_now();
+        cause.store(true, Relaxed);
+        hub.signal();
+        assert!(driver.join().unwrap().woken.is_set() || seen.is_set(), "a lost wake-up");
     });
 }

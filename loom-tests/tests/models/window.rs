@@ -30,6 +30,10 @@ pub(crate) struct Model {
     flaw: Flaw,
 }
 
+// SAFETY: loom runs all the threads of a model on one, and switches only at its own operations.
+#[allow(unsafe_code)]
+unsafe impl Sync for Model {}
+
 impl Model {
     pub(crate) fn new(size: usize, fill: u32) -> Self {
         let words =
