@@ -255,3 +255,71 @@ fn a_sender_without_a_receiver_does_not_wait_for_a_handshake() {
     assert_eq!(tx.send(0, &[]), Err(Error::Closed));
     assert!(!tx.arm_send(0));
 }
+
+#[test]
+fn a_side_that_only_receives_hears_of_a_reset_in_the_midst_of_a_stream() {
+    let ram = Ram::new(SMALL.region_size());
+    let (mut a, mut b) = ram.pair();
+    a.send(1, &[]).unwrap();
+    assert!(b.poll().is_ok() && b.has_message());
+    assert_eq!((recv(&mut b), recv(&mut b)), (Ok((1, vec![])), Err(Error::WouldBlock)));
+    a.reset();
+    assert_eq!(reset(recv(&mut b)), (Cause::Peer, 0));
+}
+
+#[test]
+fn a_close_that_only_a_receive_has_seen_keeps_the_sender_awake() {
+    let ram = Ram::new(SMALL.region_size());
+    let (mut a, b) = ram.pair();
+    a.send(1, &[]).unwrap();
+    let (_sender, _) = b.split();
+    assert_eq!(recv(&mut a), Err(Error::WouldBlock));
+    assert!(!a.arm_flush());
+}
+
+#[test]
+fn a_side_never_takes_the_id_that_its_peer_has_acknowledged() {
+    for ack in [1, 1 << 31 | 1] {
+        let ram = Ram::new(SMALL.region_size());
+        ram.poke(at::BLOCK[1] + at::ID + 4, ack);
+        let _a = ram.boot(Side::A);
+        assert_eq!(ram.bytes()[at::ID], 2);
+    }
+}
+
+#[test]
+fn a_sender_joins_no_peer_that_has_no_id() {
+    let ram = Ram::new(SMALL.region_size());
+    let (a, _b) = ram.pair();
+    let (mut tx, _rx) = a.split();
+    ram.poke(at::BLOCK[1] + at::ID, 0);
+    assert_eq!((reset(tx.poll()).0, tx.poll()), (Cause::Peer, Err(Error::NotConnected)));
+}
+
+#[test]
+fn a_configuration_tells_what_it_was_given() {
+    let layout = Layout::asymmetric(256, 512).with_align(16);
+    let configs = [Config::new(Side::A, layout), Config::new(Side::B, layout).polling()];
+    let told = configs.map(|config| (config.side().doorbell_word(), config.sleeps()));
+    assert_eq!((told, layout.ring(Side::B).align()), ([(52, true), (180, false)], 16));
+    let checks =
+        [(256, 512), (100, 512), (256, 100)].map(|(a, b)| Layout::asymmetric(a, b).check());
+    assert_eq!(checks, [Ok(()), Err(ConfigError::RingSize), Err(ConfigError::RingSize)]);
+}
+
+#[cfg(feature = "cas")]
+#[test]
+fn a_domain_on_it_has_new_keys_at_each_start_and_sends_a_header_with_a_payload() {
+    use lapwing::domain::{self, Domain, Storage};
+    let (ram, storages) = (Ram::new(SMALL.region_size()), <[Storage; 2]>::default());
+    let keys = storages.each_ref().map(|storage| {
+        let (link, mut peer) = (lapwing::link::Shm::new([ram.boot(Side::A)]), ram.boot(Side::B));
+        let mut domain = storage.take(link, domain::Config::DEFAULT).unwrap();
+        let to = domain.create(0).unwrap();
+        (0..3).for_each(|_| _ = (domain.poll(Default::default(), Domain::hold), peer.poll()));
+        domain.try_send(to, 1, (&b"head"[..], &b"body"[..])).unwrap();
+        assert_eq!(recv(&mut peer), Ok((1, b"headbody".to_vec())));
+        domain.register(&mut [], lapwing::bat::Access::READ).unwrap()
+    });
+    assert_ne!(keys[0], keys[1]);
+}

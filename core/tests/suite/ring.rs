@@ -230,6 +230,54 @@ fn a_bad_layout_is_refused_with_its_cause() {
     assert_eq!(ram.bytes(), [0; 1024]);
 }
 
+#[test]
+fn progress_is_published_after_each_eighth_of_the_ring() {
+    let ram = Ram::new(KIB.region_size());
+    let (mut tx, mut rx) = ends(ram.window(), KIB);
+    assert_eq!(tx.send_batch([(0, &[0; 112][..]), (0, &[]), (0, &[0])]), Ok(3));
+    let taken = [(); 3].map(|()| {
+        let is_empty = rx.recv_frame().unwrap().is_empty();
+        (is_empty, tx.flush().map_or_else(|_| tx.confirmed(), |()| 3))
+    });
+    assert_eq!(taken, [(false, 0), (true, 2), (false, 2)]);
+}
+
+#[test]
+fn the_ends_of_a_bare_ring_sleep_only_with_nothing_to_do() {
+    let (ram, rings) = (Ram::new(KIB.region_size()), std::cell::Cell::new(0));
+    let bell = || rings.update(|count| count + 1);
+    let mut tx = Producer::with_doorbell(ram.window(), bell, KIB).unwrap();
+    let mut rx = Consumer::with_doorbell(ram.window(), bell, KIB).unwrap();
+    assert!(rx.arm_recv() && !tx.arm_flush());
+    tx.send(0, &[]).unwrap();
+    assert!(rings.take() == 1 && !rx.arm_recv() && tx.arm_flush());
+    recv(&mut rx).unwrap();
+    assert!(rx.arm_recv() && rings.take() == 1 && !tx.arm_flush());
+}
+
+#[test]
+fn a_layout_can_have_a_gibibyte_but_no_line_under_that_of_the_cache() {
+    #[derive(Clone)]
+    struct Hooks;
+
+    impl lapwing::port::Cache for Hooks {
+        fn line_size(&self) -> usize {
+            16
+        }
+        fn address(&self) -> usize {
+            0
+        }
+        fn clean(&self, _: usize, _: usize) {}
+        fn invalidate(&self, _: usize, _: usize) {}
+    }
+
+    let ram = Ram::new(2048);
+    let window = lapwing::port::Cached::new(ram.window(), Hooks).unwrap();
+    let errors = [8, 16].map(|line| Producer::new(window.clone(), KIB.with_line(line)).err());
+    assert_eq!(errors, [Some(ConfigError::CacheLine { size: 16 }), None]);
+    assert_eq!(Layout::new(1 << 30).check(), Ok(()));
+}
+
 proptest! {
     #![proptest_config(seeded())]
 

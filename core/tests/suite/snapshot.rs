@@ -79,3 +79,19 @@ fn damage_is_reported() {
     ram.poke(32, 7);
     assert_eq!(ring().err(), Some(ConfigError::Line));
 }
+
+#[test]
+fn a_full_ring_is_no_damage_but_frames_beyond_one_lap_are() {
+    let ram = Ram::new(SMALL.region_size());
+    let (mut a, _b) = ram.pair();
+    let walk = || {
+        let ring = Snapshot::read(&ram.window()).unwrap().ring(&ram.window(), Side::A);
+        ring.unwrap().map(|ring| (ring.fill, ring.violation)).unwrap()
+    };
+    assert_eq!(a.send_batch([(0, [0; 56]); 2]), Ok(2));
+    assert_eq!(walk(), (128, None));
+    ram.poke(at::RING[0] + at::CURSOR, 64);
+    ram.poke(at::RING[0] + at::FRAMES, 1 << 31 | 40);
+    ram.poke(at::RING[0] + at::FRAMES + 48, 1 << 31 | 40);
+    assert_eq!(walk(), (112, Some(Violation::Length)));
+}
