@@ -1,4 +1,4 @@
-//! Connecting, closing, resetting and splitting.
+//! Connecting, closing and resetting.
 
 use lapwing::channel::{Channel, Config, Layout, Side};
 use lapwing::port::NoDoorbell;
@@ -195,68 +195,6 @@ fn only_a_peer_that_sleeps_costs_a_fence() {
 }
 
 #[test]
-fn an_idle_sender_does_not_hold_up_a_new_epoch() {
-    let ram = Ram::new(SMALL.region_size());
-    let (a, b) = ram.pair();
-    let (mut tx, mut rx) = a.split();
-    let mut late = tx.reserve(3).unwrap();
-
-    std::mem::forget(b);
-    let mut b = ram.boot(Side::B);
-    assert_eq!(reset(rx.poll()), (Cause::Peer, 0));
-    assert!((0..3).any(|_| b.poll().and(rx.poll()).is_ok()));
-    b.send(1, b"new").unwrap();
-    assert_eq!(recv(&mut rx), Ok((1, b"new".to_vec())));
-
-    late.write(0, b"old").unwrap();
-    late.commit(0, 3).unwrap();
-    assert_eq!(recv(&mut b), Err(Error::WouldBlock));
-    assert_eq!(reset(tx.send(0, b"lost")), (Cause::Peer, 0));
-    tx.send(2, b"new").unwrap();
-    assert_eq!(recv(&mut b), Ok((2, b"new".to_vec())));
-}
-
-#[test]
-fn either_half_can_end_the_epoch_for_both() {
-    let ram = Ram::new(SMALL.region_size());
-    let (a, mut b) = ram.pair();
-    let (mut tx, mut rx) = a.split();
-    rx.reset();
-    assert_eq!(reset(tx.poll()), (Cause::Local, 0));
-    assert!((0..5).any(|_| b.poll().and(rx.poll()).and(tx.poll()).is_ok()));
-
-    ram.poke(at::RING[0] + at::COUNT, 5);
-    assert_eq!(reset(tx.flush()), (Cause::Violation(Violation::Count), 0));
-    assert_eq!(tx.send(0, &[]), Err(Error::NotConnected));
-    assert_eq!(reset(b.poll()), (Cause::Peer, 0));
-    assert_eq!(reset(rx.poll()), (Cause::Peer, 0));
-    assert!((0..5).any(|_| b.poll().and(rx.poll()).and(tx.send(4, &[])).is_ok()));
-    assert_eq!(recv(&mut b), Ok((4, vec![])));
-}
-
-#[test]
-fn each_direction_closes_alone() {
-    let ram = Ram::new(SMALL.region_size());
-    let (a, b) = ram.pair();
-    let ((a_tx, mut a_rx), (mut b_tx, mut b_rx)) = (a.split(), b.split());
-    drop(a_tx);
-    assert_eq!(b_rx.poll(), Err(Error::Closed));
-    drop(b_rx);
-    b_tx.send(1, &[]).unwrap();
-    assert_eq!(recv(&mut a_rx), Ok((1, vec![])));
-    drop(a_rx);
-    assert_eq!(b_tx.poll(), Err(Error::Closed));
-}
-
-#[test]
-fn a_sender_without_a_receiver_does_not_wait_for_a_handshake() {
-    let ram = Ram::new(SMALL.region_size());
-    let (mut tx, _) = ram.boot(Side::A).split();
-    assert_eq!(tx.send(0, &[]), Err(Error::Closed));
-    assert!(!tx.arm_send(0));
-}
-
-#[test]
 fn a_side_that_only_receives_hears_of_a_reset_in_the_midst_of_a_stream() {
     let ram = Ram::new(SMALL.region_size());
     let (mut a, mut b) = ram.pair();
@@ -268,32 +206,13 @@ fn a_side_that_only_receives_hears_of_a_reset_in_the_midst_of_a_stream() {
 }
 
 #[test]
-fn a_close_that_only_a_receive_has_seen_keeps_the_sender_awake() {
-    let ram = Ram::new(SMALL.region_size());
-    let (mut a, b) = ram.pair();
-    a.send(1, &[]).unwrap();
-    let (_sender, _) = b.split();
-    assert_eq!(recv(&mut a), Err(Error::WouldBlock));
-    assert!(!a.arm_flush());
-}
-
-#[test]
 fn a_side_never_takes_the_id_that_its_peer_has_acknowledged() {
     for ack in [1, 1 << 31 | 1] {
         let ram = Ram::new(SMALL.region_size());
-        ram.poke(at::BLOCK[1] + at::ID + 4, ack);
+        ram.poke(at::BLOCK[1] + at::ACK, ack);
         let _a = ram.boot(Side::A);
         assert_eq!(ram.bytes()[at::ID], 2);
     }
-}
-
-#[test]
-fn a_sender_joins_no_peer_that_has_no_id() {
-    let ram = Ram::new(SMALL.region_size());
-    let (a, _b) = ram.pair();
-    let (mut tx, _rx) = a.split();
-    ram.poke(at::BLOCK[1] + at::ID, 0);
-    assert_eq!((reset(tx.poll()).0, tx.poll()), (Cause::Peer, Err(Error::NotConnected)));
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod channel;
 mod fifo;
 #[cfg(feature = "cas")]
 mod flush;
+mod halves;
 mod layers;
 #[cfg(feature = "cas")]
 mod memory;

@@ -78,6 +78,8 @@ fn damage_is_reported() {
     assert_eq!(ring().unwrap().unwrap().violation, Some(Violation::Cursor));
     ram.poke(32, 7);
     assert_eq!(ring().err(), Some(ConfigError::Line));
+    ram.poke(at::VERSION, 2);
+    assert!(ring().unwrap().is_none(), "it cannot know a later format");
 }
 
 #[test]

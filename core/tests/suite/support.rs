@@ -17,7 +17,9 @@ pub(crate) mod at {
     pub(crate) const BLOCK: [usize; 2] = [0, 128];
     pub(crate) const VERSION: usize = 4;
     pub(crate) const ID: usize = 8;
+    pub(crate) const ACK: usize = 12;
     pub(crate) const REQUIRED: usize = 24;
+    pub(crate) const BOOT: usize = 56;
     /// The rings of `SMALL`.
     pub(crate) const RING: [usize; 2] = [256, 408];
     pub(crate) const CURSOR: usize = 16;
