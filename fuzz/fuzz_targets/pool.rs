@@ -104,10 +104,7 @@ libfuzzer_sys::fuzz_target!(|input: ([u8; 5], Vec<Step>)| {
             Step::Tiny(len) => {
                 let bytes = vec![len; usize::from(len) % (Scb::TINY + 1)];
                 let result = pool.alloc_tiny(&bytes);
-                assert_eq!(
-                    result.as_deref().ok(),
-                    held.room(0).ok().map(|_| &bytes[..])
-                );
+                assert_eq!(result.as_deref().ok(), held.room(0).ok().map(|_| &bytes[..]));
                 result.into_iter().for_each(|scb| held.add(scb, bytes.len()));
             }
             Step::Chain(count, len) => {

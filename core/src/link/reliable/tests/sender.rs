@@ -4,8 +4,8 @@ use super::super::format::{Flags, HEADER, Header, TRAILER};
 use super::super::sender::Sender;
 use super::std::vec::Vec;
 use super::{FULL, MTU, OWN, SCBS, pool};
-use crate::domain::Packed;
 use crate::link::Label;
+use crate::link::payload::Packed;
 use crate::scb::Pool;
 use crate::{Error, Violation};
 
@@ -68,7 +68,7 @@ impl Rig {
 #[test]
 fn frames_share_a_packet_as_far_as_they_fit() {
     let mut rig = Rig::new(9, 0);
-    assert!(rig.sender.is_confirmed() && !rig.sender.is_waiting());
+    assert!(rig.sender.is_confirmed() && !rig.sender.is_waiting() && rig.sender.end() == OWN);
     [10, FULL - 15, 10, FULL - 14].into_iter().for_each(|len| rig.push(len));
     assert_eq!((rig.sender.counts(), rig.sender.end()), ((4, 0), OWN.wrapping_add(3)));
     assert!(!rig.sender.is_confirmed() && rig.sender.is_waiting());

@@ -38,7 +38,7 @@ fn main() -> ! {
 
     let config = nic::Config::new(clock::incarnation());
     let (memory, buffers) = dma.split_at_mut(config.memory_size(addresses.lanes()));
-    let link = Nic::new(&node, memory, addresses, config).map_err(Into::into);
+    let link = Nic::new(&node, memory, addresses, config).map_err(lapwing::Error::from);
     let link = link.expect("the device reaches the memory");
     let mut domain = STORAGE.take(link, domain::Config::DEFAULT).expect("the storage fits");
     let host = domain.create(lane).expect("the lane is free");
