@@ -179,3 +179,16 @@ impl<'a, C: Completion> Open<'a, C> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_count_stops_short_of_the_flags() {
+        let mut groups = [Group::<fn(Outcome)>::new()];
+        let (_, mut open) = Open::first(&mut groups).unwrap();
+        open.state().store(BUSY | (COUNT - 1), Relaxed);
+        assert_eq!([(); 2].map(|()| open.share().is_some()), [true, false]);
+    }
+}

@@ -110,6 +110,8 @@ fn an_ack_is_requested_below_half_of_either_resource() {
     let large = Storage::<64, { 64 * 8 + 63 }>::new();
     let mut pool = large.take(Config::new(64).with_buffers(8, 64).with_page(64)).unwrap();
     assert!((0..9).all(|_| !pool.alloc(64).unwrap().ack_requested()));
+    drop(pool.alloc_chain(4, 64));
+    assert!(!pool.alloc(64).unwrap().ack_requested());
 
     let single = Storage::<1, 0>::new();
     assert!(!single.take(Config::new(1)).unwrap().alloc(0).unwrap().ack_requested());

@@ -239,7 +239,12 @@ fn an_owner_that_panics_when_dropped_frees_none_that_is_in_use() {
 fn a_head_at_the_very_end_is_a_lie_and_frees_nothing() {
     let (ram, device) = (Ram::new(4 * 8), Device::default());
     let mut fifo: Tested<'_, u8> = started(&ram, device.map(8));
-    (1..3).for_each(|id| fifo.post(&Fill(id), id).unwrap());
+    (1..4).for_each(|id| fifo.post(&Fill(id), id).unwrap());
+    fifo.ring().unwrap();
+    device.set(BLOCK.cursor, 3);
+    assert_eq!(from_fn(|| fifo.reclaim().ok()).count(), 3);
+    // The start, which is where the end leads, would be true.
+    (4..6).for_each(|id| fifo.post(&Fill(id), id).unwrap());
     fifo.ring().unwrap();
     device.set(BLOCK.cursor, 4);
     assert_eq!((fifo.reclaim(), fifo.outstanding()), (Err(lapwing::Violation::Cursor.into()), 2));
