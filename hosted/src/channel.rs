@@ -22,7 +22,8 @@ pub type Receiver<W = Mapping> = Blocking<channel::Receiver<W, Futex>>;
 ///
 /// A call spins for some tens of microseconds and then sleeps; a [polling](Config::polling) side
 /// yields instead. A peer that is firmware cannot ring a futex, and is looked at
-/// [at intervals](Mapping::with_poll_interval). [`get_mut`](Self::get_mut) has the calls that never wait.
+/// [at intervals](Mapping::with_poll_interval). [`get_mut`](Self::get_mut) has the calls that never
+/// wait.
 ///
 /// # Errors
 ///
@@ -41,8 +42,8 @@ impl<W: Window + Clone + Borrow<Mapping>> Channel<W> {
     /// [`Trusted`](lapwing::port::Trusted) one. The process id becomes the side's owner.
     ///
     /// # Errors
-    /// [`Error::SideTaken`] or a [`ConfigError`](lapwing::ConfigError), which leave the region untouched; or
-    /// [`Error::Io`] if the file cannot be opened again through `/proc` and locked.
+    /// [`Error::SideTaken`] or a [`ConfigError`](lapwing::ConfigError), which leave the region
+    /// untouched; or [`Error::Io`] if the file cannot be opened again through `/proc` and locked.
     pub fn new(window: W, config: Config) -> Result<Self, Error> {
         let bell = Futex::new(window.borrow(), config.side())?;
         let waiter = Waiter { timeout: None, doorbell: bell.clone(), burst: 0 };

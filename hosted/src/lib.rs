@@ -13,8 +13,8 @@
 //! A waiting side spins briefly and then sleeps on a futex. It notices a peer process that dies,
 //! and no second process can take its side.
 //!
-//! Two features are on by default. `embedded-io` adds serial devices and simulated lines, as streams
-//! of `embedded-io` 0.7. `cli` adds the `lapwing` command.
+//! Two features are on by default. `embedded-io` adds serial devices and simulated lines, as
+//! streams of `embedded-io` 0.7. `cli` adds the `lapwing` command.
 //!
 //! # A domain
 //!

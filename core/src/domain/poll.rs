@@ -76,7 +76,8 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
     }
 
     /// The quick part of a [`poll`](Self::poll), to spin on between polls: serves the queues, and
-    /// delivers at most one frame of one endpoint. Returns whether one was waiting, or any has gone.
+    /// delivers at most one frame of one endpoint. Returns whether one was waiting, or any has
+    /// gone.
     ///
     /// It needs no time, and costs a few loads while there is nothing to do. Only polls read a wire
     /// or a device, run timers, and notice that an idle peer has gone.
@@ -144,8 +145,8 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
             && engine.parts.wait.is_none_or(|wait| wait(&mut engine.books.pool, waker))
     }
 
-    /// Serves one lane, with one frame if it is to be brief. Returns whether it needs to be watched;
-    /// `None` if it has no endpoint, or the handler has destroyed that.
+    /// Serves one lane, with one frame if it is to be brief. Returns whether it needs to be
+    /// watched; `None` if it has no endpoint, or the handler has destroyed that.
     #[inline]
     fn visit(
         &mut self,

@@ -32,7 +32,8 @@ impl Mmio {
     ///
     /// # Safety
     /// For as long as the handle or a copy of it is used:
-    /// - `base` is aligned and not null, and the range is valid for volatile 32-bit accesses from any thread;
+    /// - `base` is aligned and not null, and the range is valid for volatile 32-bit accesses from
+    ///   any thread;
     /// - no Rust reference points into the range, and if it is part of a Rust allocation, accesses
     ///   to it do not race;
     /// - whoever gets the handle points the device only at memory that has been given up to it, as

@@ -4,8 +4,8 @@ use super::{Consumer, Entry};
 use crate::Error;
 use crate::port::{Doorbell, Window, check_range};
 
-/// A message in the ring, from [`Consume::recv_frame`](super::Consume::recv_frame). Dropping it frees its
-/// space.
+/// A message in the ring, from [`Consume::recv_frame`](super::Consume::recv_frame). Dropping it
+/// frees its space.
 ///
 /// The tag and length are private copies. The payload is still shared: a peer that lies can change
 /// it between two reads, so read each byte once and check the copy.

@@ -87,8 +87,8 @@ impl Offer {
 
     /// The answer to `self` as hints, if there is one.
     pub(super) fn answer(&self) -> Option<Self> {
-        // A key names a slot of a Lapwing table, so the provider must choose it. Offsets serve where
-        // the old basic mode would need virtual addresses.
+        // A key names a slot of a Lapwing table, so the provider must choose it. Offsets serve
+        // where the old basic mode would need virtual addresses.
         let has_keys = self.domain.mr_mode & FI_MR_PROV_KEY != 0;
         let available = if has_keys { CAPS } else { CAPS & !(FI_RMA | RMA_WAYS | FI_RMA_EVENT) };
         let caps = capabilities(self.caps, available)?;

@@ -230,7 +230,8 @@ impl Turn<'_> {
             (message.endpoint, message.total.checked_sub(HEADER)?, [0; HEADER]);
         read(self.core, copy, 0, &mut bytes).ok()?;
         let Header::Eager(envelope) = Header::decode(message.tag, bytes)? else {
-            // A fragment that is deferred would be taken twice, and these are too short to have any.
+            // A fragment that is deferred would be taken twice, and these are too short to have
+            // any.
             return self.take_other(
                 lane,
                 Header::decode(message.tag, bytes).filter(|_| copy.is_none())?,
