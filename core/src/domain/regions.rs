@@ -6,8 +6,7 @@ use core::ptr::{self, NonNull};
 
 use super::engine::Engine;
 use super::{Counter, Domain};
-use crate::bat::Atomic;
-use crate::bat::{Access, Bat, Entry, Key, Remote};
+use crate::bat::{Access, Atomic, Bat, Entry, Key, Remote};
 use crate::link::Link;
 use crate::port::{Buffer, Loan, check_range, copy};
 use crate::{Error, Refusal, Returned};

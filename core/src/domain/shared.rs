@@ -7,8 +7,7 @@ use core::task::{Context, Poll, Waker, ready};
 use core::time::Duration;
 
 use super::peer::State;
-use super::{Completion, Domain, Endpoint, Event, Sent};
-use crate::domain::Payload;
+use super::{Completion, Domain, Endpoint, Event, Payload, Sent};
 use crate::link::Link;
 use crate::port::Buffer;
 use crate::sync::{AtomicBool, Mutex, fence};

@@ -1,7 +1,6 @@
 //! How messages and accesses become frames. See `docs/formats.md`.
 
-use crate::bat::{Atomic, Update};
-use crate::bat::{Key, Remote};
+use crate::bat::{Atomic, Key, Remote, Update};
 use crate::bytes::{Reader, Writer};
 use crate::link::Label;
 

@@ -25,7 +25,8 @@ pub struct Slots<S> {
 
 /// Where a link keeps its channels.
 trait Table<W: Window, D: Doorbell> {
-    /// Whether a lane can be waiting for its channel.
+    /// Whether a lane can be waiting for its channel. A constant `Error` in its place would be
+    /// copied whole at each use, which costs 250 bytes of flash.
     const HAS_GAPS: bool;
 
     fn len(&self) -> usize;

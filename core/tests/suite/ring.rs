@@ -7,7 +7,7 @@ use lapwing::ring::{Consume, Consumer, Layout, Produce, Producer};
 use lapwing::{ConfigError, Error, Violation};
 use proptest::prelude::*;
 
-use crate::support::{LINE, Probe, Ram, at, noise, recv, seeded};
+use crate::support::{Coherent, LINE, Probe, Ram, at, noise, recv, seeded};
 
 const KIB: Layout = Layout::new(1024).with_line(LINE);
 
@@ -257,22 +257,8 @@ fn the_ends_of_a_bare_ring_sleep_only_with_nothing_to_do() {
 
 #[test]
 fn a_layout_can_have_a_gibibyte_but_no_line_under_that_of_the_cache() {
-    #[derive(Clone)]
-    struct Hooks;
-
-    impl lapwing::port::Cache for Hooks {
-        fn line_size(&self) -> usize {
-            16
-        }
-        fn address(&self) -> usize {
-            0
-        }
-        fn clean(&self, _: usize, _: usize) {}
-        fn invalidate(&self, _: usize, _: usize) {}
-    }
-
     let ram = Ram::new(2048);
-    let window = lapwing::port::Cached::new(ram.window(), Hooks).unwrap();
+    let window = lapwing::port::Cached::new(ram.window(), Coherent(16)).unwrap();
     let errors = [8, 16].map(|line| Producer::new(window.clone(), KIB.with_line(line)).err());
     assert_eq!(errors, [Some(ConfigError::CacheLine { size: 16 }), None]);
     assert_eq!(Layout::new(1 << 30).check(), Ok(()));

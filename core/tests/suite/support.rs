@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::atomic::AtomicU32;
 
 use lapwing::channel::{Channel, Config, Layout, Side};
-use lapwing::port::{Doorbell, NoDoorbell, OutOfRange, Window, Words};
+use lapwing::port::{Cache, Doorbell, NoDoorbell, OutOfRange, Window, Words};
 use lapwing::ring::Consume;
 use lapwing::{Cause, Error};
 use proptest::test_runner::{self, RngSeed};
@@ -112,6 +112,24 @@ pub(crate) fn reset<T: std::fmt::Debug>(result: Result<T, Error>) -> (Cause, u64
         Err(Error::Reset(reset)) => (reset.cause, reset.confirmed),
         other => panic!("expected a reset, got {other:?}"),
     }
+}
+
+/// The hooks of a cache with lines of this size, which needs no maintenance.
+#[derive(Clone)]
+pub(crate) struct Coherent(pub(crate) usize);
+
+impl Cache for Coherent {
+    fn line_size(&self) -> usize {
+        self.0
+    }
+
+    fn address(&self) -> usize {
+        0
+    }
+
+    fn clean(&self, _: usize, _: usize) {}
+
+    fn invalidate(&self, _: usize, _: usize) {}
 }
 
 type LoadHook<'a> = Box<dyn FnMut(usize) + 'a>;

@@ -14,9 +14,11 @@ use lapwing::Error;
 use lapwing::bat::Atomic;
 use lapwing::channel::{Channel, Config, Layout, Side};
 use lapwing::port::{
-    Area, Cache, Cached, Direct, Memory, NoDoorbell, OutOfRange, Region, Trusted, Window,
+    Area, Cached, Direct, Memory, NoDoorbell, OutOfRange, Region, Trusted, Window,
 };
 use lapwing::ring::Produce;
+
+use crate::support::Coherent;
 
 use crate::support::recv;
 
@@ -191,23 +193,6 @@ fn hand_over(publish: impl FnOnce() + Send, is_published: impl FnMut() -> bool) 
     assert_eq!(byte, [7]);
 }
 
-/// The hooks of a cache that is coherent.
-struct Coherent;
-
-impl Cache for Coherent {
-    fn line_size(&self) -> usize {
-        64
-    }
-
-    fn address(&self) -> usize {
-        0
-    }
-
-    fn clean(&self, _: usize, _: usize) {}
-
-    fn invalidate(&self, _: usize, _: usize) {}
-}
-
 /// Each window on normal memory, and each wrapper.
 fn windows() -> [Box<dyn Window + Sync>; 5] {
     let words = || Box::leak(Box::<Region<SIZE>>::default()).window();
@@ -215,7 +200,7 @@ fn windows() -> [Box<dyn Window + Sync>; 5] {
         Box::new(memory()),
         Box::new(words()),
         Box::new(Area::from_window(words(), 0)),
-        Box::new(Cached::new(words(), Coherent).unwrap()),
+        Box::new(Cached::new(words(), Coherent(64)).unwrap()),
         // SAFETY: nothing borrows a slice of it.
         Box::new(unsafe { Trusted::new(words()) }.unwrap()),
     ]

@@ -4,8 +4,7 @@
 //! the target is a [`Refusal`], which goes in the byte counter.
 
 use lapwing::Refusal;
-use lapwing::bat::Atomic;
-use lapwing::bat::{Access, ENTRY_SIZE, Remote, Table};
+use lapwing::bat::{Access, Atomic, ENTRY_SIZE, Remote, Table};
 use lapwing::fifo::Header as _;
 use lapwing::link::nic::registers::{Context, Events, Fault, Fifo};
 use lapwing::link::nic::{ByteCounter, Descriptor, Header, MAX_PAYLOAD, ONE, Work, ZERO};

@@ -3,8 +3,7 @@
 use std::task::Waker;
 use std::time::Duration;
 
-use lapwing::bat::Atomic;
-use lapwing::bat::{Access, Key};
+use lapwing::bat::{Access, Atomic, Key};
 use lapwing::domain::{Counter, Task};
 use lapwing::{Error, Refusal};
 

@@ -6,8 +6,7 @@ use std::pin::pin;
 use std::task::{Context, Waker};
 
 use lapwing::Error;
-use lapwing::bat::Atomic;
-use lapwing::bat::{Access, Key};
+use lapwing::bat::{Access, Atomic, Key};
 use lapwing::domain::{Shared, Task};
 
 use super::owner::{Bytes, Owner, owners};

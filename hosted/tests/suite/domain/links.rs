@@ -2,8 +2,7 @@
 
 use std::task::Waker;
 
-use lapwing::bat::Atomic;
-use lapwing::bat::{Access, Key};
+use lapwing::bat::{Access, Atomic, Key};
 use lapwing::channel::{self, Side};
 use lapwing::domain::Storage;
 use lapwing::domain::{Packed, Packer};

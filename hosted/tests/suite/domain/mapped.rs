@@ -1,7 +1,6 @@
 //! Puts and gets on memory that both sides map.
 
-use lapwing::bat::Atomic;
-use lapwing::bat::{Access, Key};
+use lapwing::bat::{Access, Atomic, Key};
 use lapwing::domain::{Domain, Endpoint, Mapped, Task};
 use lapwing::link::Link;
 use lapwing::port::Window;

@@ -2,8 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use lapwing::bat::Atomic;
-use lapwing::bat::{Access, Key, Remote};
+use lapwing::bat::{Access, Atomic, Key, Remote};
 use lapwing::domain::{Completion, Config, Endpoint};
 use lapwing::port::StableDeref;
 use lapwing_hosted::fake::DmaBuffer;

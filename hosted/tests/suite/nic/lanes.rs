@@ -1,8 +1,7 @@
 //! The contexts that links take, and where their lanes lead.
 
 use lapwing::Error;
-use lapwing::bat::Atomic;
-use lapwing::bat::{Access, Key};
+use lapwing::bat::{Access, Atomic, Key};
 use lapwing::link::nic::{AddressVector, Config, Platform};
 use lapwing_hosted::fake::NicPort;
 

@@ -7,8 +7,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Stdio};
 
 use lapwing::Error;
-use lapwing::bat::Atomic;
-use lapwing::bat::{Access, Key};
+use lapwing::bat::{Access, Atomic, Key};
 use lapwing::domain::{Domain, Endpoint, Event};
 use lapwing::link::nic::{AddressVector, Config, Lane, Platform};
 use lapwing_hosted::Node;

@@ -2,8 +2,7 @@
 
 use std::collections::VecDeque;
 
-use lapwing::bat::Atomic;
-use lapwing::bat::{Access, Key};
+use lapwing::bat::{Access, Atomic, Key};
 use lapwing::domain::Task;
 use lapwing::{Cause, Error};
 use lapwing_hosted::fake::{Device, FakeNic, Faults};

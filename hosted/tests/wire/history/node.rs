@@ -4,8 +4,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use fastrand::Rng;
-use lapwing::bat::Atomic;
-use lapwing::bat::{Access, Key, Remote};
+use lapwing::bat::{Access, Atomic, Key, Remote};
 use lapwing::domain::{self, Domain, Endpoint, Event, Storage, Task};
 use lapwing::link::reliable;
 use lapwing::port::{Serial, serial_buffer_size};
