@@ -56,6 +56,21 @@ pub enum Error {
     BadName,
     /// A part could not be built.
     Config(ConfigError),
+    /// The device or path under the link is faulty. Calls fail until a peer connects.
+    Link(Fault),
+}
+
+/// A fault of the device or path under a link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum Fault {
+    /// The wire echoes this side's own packets, and no peer has answered.
+    Echo,
+    /// The device has hung up, as a USB serial adapter does when it is unplugged.
+    HungUp,
+    /// The path delivers short packets and drops long ones. Both sides need a smaller MTU.
+    Mtu,
 }
 
 /// The error of a call that had been given something to keep, and hands that back.
@@ -303,9 +318,20 @@ impl fmt::Display for Error {
             Self::Unmapped => f.write_str("the device cannot reach the memory"),
             Self::Exhausted => f.write_str("the table is full, or the budget is spent"),
             Self::Config(error) => error.fmt(f),
+            Self::Link(fault) => fault.fmt(f),
             Self::Reset(reset) => reset.cause.fmt(f),
             Self::Violation(violation) => Cause::Violation(*violation).fmt(f),
         }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Echo => "the line echoes what this side sends, and no peer answers",
+            Self::HungUp => "the device hung up",
+            Self::Mtu => "the path drops long packets, so both sides need a smaller MTU",
+        })
     }
 }
 

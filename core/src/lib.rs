@@ -78,7 +78,9 @@ mod sync;
 #[cfg(feature = "cas")]
 mod time;
 
-pub use error::{Cause, ConfigError, Error, Field, Mismatch, Refusal, Reset, Returned, Violation};
+pub use error::{
+    Cause, ConfigError, Error, Fault, Field, Mismatch, Refusal, Reset, Returned, Violation,
+};
 
 // The derives require the same of all that these contain.
 #[cfg(feature = "defmt")]

@@ -197,7 +197,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
     /// Acts on an error of the link. Those that are about one call change nothing.
     #[cold]
     pub(super) fn trouble(&mut self, peer: &mut Peer<'a>, error: &Error, sending: bool) {
-        if !(sending && matches!(error, Error::Closed | Error::Unreachable)) {
+        if !(sending && matches!(error, Error::Closed | Error::Unreachable | Error::Link(_))) {
             return self.end(peer, error, Scope::All);
         }
         // What the peer has sent stays to be received. But the last things that it did may have
@@ -220,7 +220,9 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
             _ if scope == Scope::Sending => self.link.counts(lane).1,
             Error::Reset(reset) => reset.confirmed,
             Error::Mismatch(_) => 0,
-            Error::Closed | Error::Unreachable | Error::Violation(_) => self.link.reset(lane),
+            Error::Closed | Error::Unreachable | Error::Link(_) | Error::Violation(_) => {
+                self.link.reset(lane)
+            }
             _ => return,
         };
         self.confirm(peer, frames);

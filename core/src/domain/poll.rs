@@ -237,6 +237,8 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
             }
             (Err(Error::Mismatch(new)), Error::Mismatch(known))
                 if peer.state == State::Down && new == known => {}
+            (Err(Error::Link(new)), Error::Link(known))
+                if peer.state == State::Down && new == known => {}
             // The link had an epoch that this endpoint never used.
             (Err(Error::Reset(_)), _) => self.books.changed = true,
             (Err(error), _) => self.trouble(peer, error, false),

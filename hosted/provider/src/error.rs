@@ -102,7 +102,7 @@ impl From<Error> for Errno {
             Error::WouldBlock | Error::NotConnected => Self::AGAIN,
             Error::TooBig { .. } => Self::MSGSIZE,
             Error::Closed | Error::Reset(_) | Error::Cancelled => Self::CONNRESET,
-            Error::Unreachable => Self::HOSTUNREACH,
+            Error::Unreachable | Error::Link(_) => Self::HOSTUNREACH,
             Error::Mismatch(_) => Self::CONNABORTED,
             Error::Refused(_) => Self::ACCES,
             Error::Exhausted => Self::NOSPC,

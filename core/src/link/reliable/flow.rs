@@ -17,6 +17,8 @@ pub(super) struct Flow<'a> {
     pub(super) receiver: Receiver<'a>,
     /// Why the peer takes nothing more. What has come can still be received.
     pub(super) ending: Option<Ending>,
+    /// A new peer has asked to connect since the epoch's peer left.
+    pub(super) has_next_peer: bool,
     /// The peer is known to be connected too.
     is_established: bool,
     stamp: u16,
@@ -40,6 +42,7 @@ impl<'a> Flow<'a> {
             sender: Sender::new(id),
             receiver: Receiver::new(peer_id, share),
             ending: None,
+            has_next_peer: false,
             is_established: false,
             stamp: 0,
             probe: Timer::IDLE,

@@ -83,6 +83,24 @@ impl<'a> Lane<'a> {
         }
     }
 
+    /// Whether the lane holds frames that have not been transmitted once.
+    #[allow(dead_code)]
+    pub(crate) fn has_unsent(&self) -> bool {
+        self.flow.as_ref().is_some_and(|flow| flow.sender.has_unsent())
+    }
+
+    /// Whether every frame has reached the peer's link. Its program may not have taken them yet.
+    #[allow(dead_code)]
+    pub(crate) fn is_acknowledged(&self) -> bool {
+        self.flow.as_ref().is_none_or(|flow| flow.sender.is_acknowledged())
+    }
+
+    /// Whether a new peer waits to connect until the frames of an ended epoch have been read.
+    #[allow(dead_code)]
+    pub(crate) fn is_next_peer_waiting(&self) -> bool {
+        self.flow.as_ref().is_some_and(|flow| flow.has_next_peer && flow.receiver.peek().is_some())
+    }
+
     pub(super) fn has_news(&self) -> bool {
         self.ended.is_some()
     }
@@ -154,6 +172,16 @@ impl<'a> Lane<'a> {
         }
         let next = if self.flow.is_some() { next_id(self.id) } else { self.id };
         let (is_open, is_end) = (self.is_open(), header.flags.contains(Flags::END));
+        // The frames of a peer that has left stay readable. The next peer repeats its packets.
+        if let Some(flow) = self.flow.as_mut().filter(|flow| flow.ending.is_some())
+            && header.from != flow.peer_id
+            && (header.to == 0 || header.to == next)
+            && !is_end
+            && flow.receiver.peek().is_some()
+        {
+            flow.has_next_peer = true;
+            return;
+        }
         if (is_open || self.is_offered) && header.to == next && !is_end {
             if self.flow.is_some() {
                 self.fail(Cause::Peer);

@@ -76,6 +76,16 @@ impl<'a> Sender<'a> {
         self.next().wrapping_add(self.unsent() as u32)
     }
 
+    /// Whether any frame has yet to be transmitted for the first time.
+    pub(super) fn has_unsent(&self) -> bool {
+        self.unsent() > 0
+    }
+
+    /// Whether the peer's link has acknowledged every packet.
+    pub(super) fn is_acknowledged(&self) -> bool {
+        self.unacked.is_empty() && !self.has_unsent()
+    }
+
     fn unsent(&self) -> usize {
         self.pending.len() + usize::from(self.open.is_some())
     }
