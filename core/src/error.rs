@@ -254,6 +254,8 @@ pub enum ConfigError {
     },
     /// The memory starts within a word, or starts or ends within a line of a maintained cache.
     Misaligned,
+    /// The operating system refused to supply the random bytes that keys are made from.
+    NoRandomness,
 }
 
 impl From<OutOfRange> for Error {
@@ -403,6 +405,7 @@ impl fmt::Display for ConfigError {
             Self::TooSmall { needed } => return write!(f, "the memory must hold {needed} bytes"),
             Self::TooFewScbs { needed } => return write!(f, "the pool needs {needed} SCBs"),
             Self::TooFewLanes { needed } => return write!(f, "the storage needs {needed} lanes"),
+            Self::NoRandomness => "the system supplies no random bytes for keys",
             Self::TooFewKeys { needed } => {
                 return write!(f, "there must be room for {needed} keys");
             }

@@ -41,8 +41,9 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
         let geometry = ports[node].budget().geometry();
         let mut addresses = AddressVector::new(geometry, vec![Lane::new()]);
         addresses.insert(geometry.address(1 - node as u32, 0).unwrap()).unwrap();
-        // A fixed incarnation, so that an input always does the same.
-        let link = ports[node].link_with(addresses, nic::Config::new(1)).unwrap();
+        // A fixed incarnation and seed, so that an input always does the same.
+        let config = nic::Config::new(1).with_seed(lapwing::bat::Seed::new([1; 16]));
+        let link = ports[node].link_with(addresses, config).unwrap();
         storage[node].take(link, domain::Config::DEFAULT).unwrap()
     });
     let (to_b, _) = (a.create(0).unwrap(), b.create(0).unwrap());

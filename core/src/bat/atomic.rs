@@ -25,19 +25,19 @@ pub struct Atomic {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Update {
-    /// Adds it, and returns 0.
+    /// Adds the operand, and returns 0.
     Add,
-    /// Adds it, and returns the old value.
+    /// Adds the operand, and returns the old value.
     FetchAdd,
-    /// Stores it, and returns the old value.
+    /// Stores the operand, and returns the old value.
     Swap,
-    /// Stores it if the old value is this one, and returns the old value.
+    /// Stores the operand if the word has the given value, and returns the old value.
     CompareSwap(u64),
 }
 
 #[cfg(feature = "cas")]
 impl Update {
-    /// Its number on the wire, from 0 to 3, and the value that it expects.
+    /// Returns the update's number on the wire, from 0 to 3, and the value that it expects.
     pub(crate) fn encode(self) -> (u8, u64) {
         match self {
             Self::Add => (0, 0),
@@ -53,7 +53,7 @@ impl Update {
     }
 }
 
-/// `u32` or `u64`. It is sealed.
+/// The type of an atomic operation's word: `u32` or `u64`. This trait is sealed.
 #[expect(private_bounds, reason = "the supertrait seals this one")]
 pub trait Word: Into<u64> + Sealed {}
 
@@ -64,28 +64,28 @@ impl Sealed for u64 {}
 impl Word for u64 {}
 
 impl Atomic {
-    /// Adds `value`.
+    /// Adds `value` to the word.
     pub fn add(value: impl Word) -> Self {
         Self::of(Update::Add, value)
     }
 
-    /// Adds `value`, and returns the old one.
+    /// Adds `value` to the word, and returns its old value.
     pub fn fetch_add(value: impl Word) -> Self {
         Self::of(Update::FetchAdd, value)
     }
 
-    /// Stores `value`, and returns the old one.
+    /// Stores `value` in the word, and returns its old value.
     pub fn swap(value: impl Word) -> Self {
         Self::of(Update::Swap, value)
     }
 
-    /// Stores `value` if the old one is `expected`, and returns the old one.
+    /// Stores `value` if the word equals `expected`, and returns its old value.
     pub fn compare_swap<W: Word>(expected: W, value: W) -> Self {
         Self::of(Update::CompareSwap(expected.into()), value)
     }
 
-    /// An operation on a word of `size` bytes, unless that is neither 4 nor 8. A word of 4 ignores
-    /// the upper halves of the values.
+    /// Creates an operation on a word of `size` bytes, or returns `None` unless `size` is 4 or 8.
+    /// A 4-byte word ignores the upper halves of the values.
     pub fn new(update: Update, operand: u64, size: usize) -> Option<Self> {
         matches!(size, 4 | 8).then_some(Self { update, operand, is_wide: size == 8 })
     }
@@ -94,14 +94,22 @@ impl Atomic {
         Self { update, operand: operand.into(), is_wide: size_of::<W>() == 8 }
     }
 
-    /// The bytes of its word.
+    /// Returns the size in bytes of the operation's word.
     pub fn size(self) -> usize {
         if self.is_wide { 8 } else { 4 }
     }
 
-    /// Carries it out on `word`, as a domain or a fake device does, and returns its value.
+    /// Returns whether this processor has atomic instructions for the operation's word.
     ///
-    /// On a core without atomic instructions of that size, it is a load and then a store.
+    /// If it has not, a domain refuses the operation on memory that a device can also update, with
+    /// [`Refusal::Rights`].
+    pub fn is_native(self) -> bool {
+        cfg!(target_has_atomic = "64") || (cfg!(target_has_atomic = "32") && !self.is_wide)
+    }
+
+    /// Applies the operation to `word`, as a domain or a fake device does, and returns its result.
+    ///
+    /// Unless it [is native](Self::is_native), it is a load and then a store.
     ///
     /// # Errors
     /// [`Refusal::Align`].
@@ -109,14 +117,15 @@ impl Atomic {
     /// # Safety
     /// `word` is valid for reads and writes of [`size`](Self::size) bytes, and no Rust reference
     /// points to them. Any access that races with this one is made outside the program, or is an
-    /// atomic of the same size on a core that has such instructions.
+    /// atomic of the same size while this operation [is native](Self::is_native).
     pub unsafe fn apply(self, word: NonNull<u8>) -> Result<u64, Refusal> {
         if !word.addr().get().is_multiple_of(self.size()) {
             return Err(Refusal::Align);
         }
         macro_rules! apply {
             ($bits:literal, $int:ty, $atomic:ident) => {{
-                let (word, operand) = (word.cast::<$int>(), self.operand as $int);
+                let word = word.cast::<$int>();
+                let operand = self.operand as $int;
                 let new = |old: $int| match self.update {
                     Update::Add | Update::FetchAdd => Some(old.wrapping_add(operand)),
                     Update::Swap => Some(operand),

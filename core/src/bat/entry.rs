@@ -1,4 +1,4 @@
-//! One range of memory, and the check of an access to it.
+//! An entry of the table: one range of memory, and the check of an access to it.
 
 use crate::Refusal;
 
@@ -6,13 +6,13 @@ bitflags::bitflags! {
     /// What peers may do with the memory of an [`Entry`], and how they address it.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct Access: u16 {
-        /// They may get from it.
+        /// Peers may get from the memory.
         const READ = 1 << 0;
-        /// They may put to it.
+        /// Peers may put to the memory.
         const WRITE = 1 << 1;
-        /// They may apply atomic operations to it, which both read and write.
+        /// Peers may apply atomic operations, which both read and write.
         const ATOMIC = 1 << 2;
-        /// They name a place by its virtual address, and not by its offset.
+        /// Peers address the memory by virtual address, and not by offset.
         const VIRTUAL = 1 << 3;
     }
 }
@@ -21,18 +21,18 @@ bitflags::bitflags! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Entry {
-    /// The virtual address of its first byte.
+    /// The virtual address of the memory's first byte.
     pub address: u64,
-    /// The device's address for that byte, if it has one.
+    /// The device's address for the first byte, if a device can reach the memory.
     pub device: Option<u64>,
-    /// Its length in bytes.
+    /// The length of the memory in bytes.
     pub len: u64,
-    /// What is allowed.
+    /// What peers may do with the memory.
     pub access: Access,
 }
 
 impl Entry {
-    /// `len` bytes at the virtual `address`, and at `device` for the device.
+    /// Creates an entry for `len` bytes at the virtual `address`, and at `device` for the device.
     pub const fn new(address: u64, device: Option<u64>, len: u64, access: Access) -> Self {
         Self { address, device, len, access }
     }

@@ -1,8 +1,9 @@
 //! The base address table (BAT): which memory peers may use, and under what key.
 //!
-//! A [`Bat`] keeps its own books, and flushes each change to a [`Mirror`]: the copy that a device
-//! reads. [`Table`] is one in shared memory, and a driver can supply one in registers. Every call
-//! on a built table takes constant time.
+//! A [`Bat`] owns a private table of entries, and writes each change to a [`Mirror`]: the copy that
+//! a device reads. [`Table`] is a mirror in shared memory, and a driver can supply one in
+//! registers. The mirror holds exactly the entries that have not been revoked, and is never read
+//! back. Every call on a built table takes constant time.
 //!
 //! # Example
 //!
@@ -30,11 +31,14 @@
 
 mod atomic;
 mod entry;
+mod generator;
 mod key;
 mod table;
 
 pub use atomic::{Atomic, Update, Word};
 pub use entry::{Access, Entry};
+pub use generator::{HAS_RANDOMNESS, Seed};
+pub(crate) use generator::{KeyGenerator, Version};
 pub use key::{Key, Remote};
 pub use table::{ENTRY_SIZE, Table};
 
@@ -45,7 +49,7 @@ const MAX_SLOTS: usize = 1 << 16;
 
 /// A device's copy of a [`Bat`]. `()` is the mirror of a table that no device reads.
 pub trait Mirror {
-    /// How many slots it has.
+    /// Returns the number of slots in the mirror.
     fn capacity(&self) -> usize;
 
     /// Writes or clears a slot, so that no access which begins later sees the old entry, and none
@@ -66,7 +70,7 @@ impl Mirror for () {
     }
 }
 
-/// The books for one entry, which the caller lends to [`Bat::new`].
+/// Storage for one entry of a table, which the caller lends to [`Bat::new`].
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Slot {
     state: State,
@@ -87,26 +91,31 @@ enum State {
 }
 
 impl Slot {
-    /// An unused slot.
+    /// Creates an unused slot.
     pub const fn new() -> Self {
         Self { state: State::Unused, generation: 0 }
     }
 }
 
-/// A table of up to 65,536 entries; see [the module](self). Dropping it clears them in the mirror.
+/// A base address table, which maps up to 65,536 keys to memory; see [the module](self).
+///
+/// Dropping it clears its entries in the mirror.
 #[derive(Debug)]
 pub struct Bat<'a, M: Mirror = ()> {
     slots: &'a mut [Slot],
     mirror: M,
     incarnation: u32,
+    keys: KeyGenerator,
     /// The ends of the free list.
     first: Option<u16>,
     last: Option<u16>,
 }
 
 impl<'a, M: Mirror> Bat<'a, M> {
-    /// An empty table in `slots`. It clears all of `mirror`. `incarnation` must differ from that of
-    /// earlier tables whose keys a peer may still hold: a random number, or a boot counter.
+    /// Creates an empty table in `slots`, and clears all of `mirror`.
+    ///
+    /// Without [randomness](HAS_RANDOMNESS) or a [seed](Self::with_seed), `incarnation` must differ
+    /// from that of earlier tables whose keys a peer may still hold. A boot counter will do.
     ///
     /// # Errors
     /// There are over 65,536 slots, or more than the mirror has.
@@ -119,7 +128,8 @@ impl<'a, M: Mirror> Bat<'a, M> {
             return Err(ConfigError::TooFewKeys { needed });
         }
         slots.fill(Slot::new());
-        let mut bat = Self { slots, mirror, incarnation, first: None, last: None };
+        let keys = KeyGenerator::new(None);
+        let mut bat = Self { slots, mirror, incarnation, keys, first: None, last: None };
         // An earlier table may have had more slots.
         for index in 0..bat.mirror.capacity().min(MAX_SLOTS) {
             bat.mirror.write(index, None).or(Err(ConfigError::TooFewKeys { needed }))?;
@@ -128,7 +138,15 @@ impl<'a, M: Mirror> Bat<'a, M> {
         Ok(bat)
     }
 
-    /// The device's copy.
+    /// Derives the table's keys from `seed`, so that peers cannot guess them on a platform without
+    /// [randomness](HAS_RANDOMNESS) of its own.
+    #[must_use]
+    pub fn with_seed(mut self, seed: Seed) -> Self {
+        self.keys = KeyGenerator::new(Some(seed));
+        self
+    }
+
+    /// Returns the device's copy of the table.
     pub fn mirror(&self) -> &M {
         &self.mirror
     }
@@ -137,14 +155,15 @@ impl<'a, M: Mirror> Bat<'a, M> {
     /// ones to [`insert_at`](Self::insert_at).
     ///
     /// # Errors
-    /// [`Error::Exhausted`] if the table is full, or [`Error::OutOfRange`] if the entry's range
-    /// overflows.
+    /// [`Error::Exhausted`] if the table is full; [`Error::OutOfRange`] if the entry's range
+    /// overflows; or [`ConfigError::NoRandomness`].
     pub fn insert(&mut self, entry: Entry) -> Result<Key, Error> {
         let index = self.first.ok_or(Error::Exhausted)?;
         let slot = self.slots.get_mut(usize::from(index)).filter(|_| entry.is_valid());
         let slot = slot.ok_or(Error::OutOfRange)?;
         slot.generation = slot.generation % Key::GENERATIONS + 1;
-        let key = Key::generate(index, slot.generation, self.incarnation, entry.device.is_some());
+        let version = Version { generation: slot.generation, incarnation: self.incarnation };
+        let key = self.keys.generate(index, entry.device.is_some(), version)?;
         self.insert_at(key, entry)
     }
 
@@ -164,7 +183,7 @@ impl<'a, M: Mirror> Bat<'a, M> {
         Ok(key)
     }
 
-    /// The entry of `key`.
+    /// Looks up the entry of `key`.
     ///
     /// # Errors
     /// [`Refusal::Key`].
@@ -259,7 +278,7 @@ mod tests {
             bat.slots[0].generation = generation.unwrap_or(bat.slots[0].generation);
             let key = bat.insert(entry).unwrap();
             bat.remove(key).unwrap();
-            key
+            Key::counted(0, true, bat.slots[0].generation, 0)
         };
         let keys = [None, Some(Key::GENERATIONS - 1), None].map(cycle);
         assert_eq!(keys.map(Key::to_bits), [0x1_0000, 0x7F_FFFF_0000, 0x1_0000]);

@@ -18,7 +18,7 @@ static_assertions::const_assert!(VALUES + 4 * 8 <= ENTRY_SIZE);
 const PRESENT: u32 = 1 << 31;
 const MAPPED: u32 = 1 << 30;
 
-/// The bytes that an entry of a [`Table`] takes.
+/// The size in bytes of one entry of a [`Table`].
 pub const ENTRY_SIZE: usize = 64;
 
 /// A [`Mirror`] in shared memory, with one writer. A device or another core reads it through a
@@ -29,12 +29,12 @@ pub const ENTRY_SIZE: usize = 64;
 pub struct Table<W>(W);
 
 impl<W: Window> Table<W> {
-    /// The table that fills `window`.
+    /// Creates a view of the table that fills `window`.
     pub const fn new(window: W) -> Self {
         Self(window)
     }
 
-    /// Reads a slot, once.
+    /// Reads a slot of the table, without retrying.
     ///
     /// # Errors
     /// [`Error::OutOfRange`], or [`Error::WouldBlock`] if it is being written. That lasts for ever
@@ -56,7 +56,7 @@ impl<W: Window> Table<W> {
         Ok((flags & PRESENT != 0).then_some((Key::from_bits(key), entry)))
     }
 
-    /// The entry of `key`.
+    /// Looks up the entry of `key`.
     ///
     /// # Errors
     /// [`Refusal::Key`], also while the entry is just coming or going.

@@ -104,6 +104,9 @@ impl<'a, B> Regions<'a, B> {
 
     pub(super) fn apply(&mut self, remote: Remote, atomic: Atomic) -> Result<u64, Refusal> {
         let span = self.resolve(remote, atomic.size(), Access::ATOMIC)?;
+        if span.is_mapped && !atomic.is_native() {
+            return Err(Refusal::Rights);
+        }
         // SAFETY: the word is within a region, which only a device can touch meanwhile.
         unsafe { atomic.apply(span.start) }.inspect(|_| span.count())
     }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
 
-use lapwing::bat::{Access, Atomic, Bat, ENTRY_SIZE, Entry, Key, Mirror, Slot, Table, Update};
+use lapwing::bat::{
+    Access, Atomic, Bat, ENTRY_SIZE, Entry, Key, Mirror, Seed, Slot, Table, Update,
+};
 use lapwing::port::OutOfRange;
 use lapwing::{ConfigError, Error, Refusal};
 use proptest::prelude::*;
@@ -12,6 +14,7 @@ use proptest::prelude::*;
 use crate::support::{Probe, Ram, seeded};
 
 const PAGE: Entry = Entry::new(0x7000_0000_1000, Some(0x1_0000_8000), 4096, Access::READ);
+const SEED: Seed = Seed::new([7; 16]);
 const UNKNOWN: Result<Entry, Refusal> = Err(Refusal::Key);
 
 #[test]
@@ -42,9 +45,9 @@ fn an_access_needs_all_of_its_rights() {
 
 #[test]
 fn an_entry_that_overflows_is_refused_and_uses_up_no_key() {
-    let first = Bat::new(&mut [Slot::new()], (), 1).unwrap().insert(PAGE);
+    let first = Bat::new(&mut [Slot::new()], (), 1).unwrap().with_seed(SEED).insert(PAGE);
     let mut slots = [Slot::new()];
-    let mut bat = Bat::new(&mut slots, (), 1).unwrap();
+    let mut bat = Bat::new(&mut slots, (), 1).unwrap().with_seed(SEED);
     for (address, device) in [(u64::MAX - 7, None), (0, Some(u64::MAX - 7))] {
         let entry = Entry::new(address, device, 8, Access::READ);
         assert_eq!(
@@ -75,6 +78,42 @@ fn a_stale_key_is_refused_even_after_a_restart() {
             stale.push(key);
         }
     }
+}
+
+/// Checks that each bit beyond the slot and the unmapped bit changes in about half of the steps
+/// from one key to the next. A right generator fails this less than once in 10¹² runs.
+fn assert_unpredictable(mut next_key: impl FnMut() -> Key) {
+    let keys = Vec::from_iter((0..1025).map(|_| next_key().to_bits()));
+    for bit in (16..64).filter(|&bit| bit != 39) {
+        let changes = keys.windows(2).filter(|pair| (pair[0] ^ pair[1]) >> bit & 1 == 1).count();
+        assert!((376..=648).contains(&changes), "bit {bit} changed {changes} times in 1,024");
+    }
+}
+
+#[test]
+fn one_key_of_a_table_says_nothing_about_the_next() {
+    let mut slots = vec![Slot::new(); 1025];
+    let mut bat = Bat::new(&mut slots, (), 1).unwrap();
+    assert_unpredictable(|| bat.insert(PAGE).and_then(|key| bat.remove(key).and(Ok(key))).unwrap());
+    assert_unpredictable(|| bat.insert(PAGE).unwrap());
+}
+
+#[test]
+fn a_host_makes_new_keys_after_a_restart_with_the_same_incarnation() {
+    assert_unpredictable(|| Bat::new(&mut [Slot::new()], (), 1).unwrap().insert(PAGE).unwrap());
+}
+
+#[test]
+fn keys_depend_on_a_supplied_seed_and_on_the_incarnation() {
+    let first_key = |seed: u128, incarnation| {
+        let mut slots = [Slot::new()];
+        let bat = Bat::new(&mut slots, (), incarnation).unwrap();
+        bat.with_seed(Seed::new(seed.to_le_bytes())).insert(PAGE).unwrap()
+    };
+    let mut numbers = 0..;
+    assert_unpredictable(|| first_key(numbers.next().unwrap(), 1));
+    assert_unpredictable(|| first_key(1, numbers.next().unwrap() as u32));
+    assert_eq!(format!("{SEED:?}"), "Seed(..)");
 }
 
 #[test]

@@ -83,7 +83,7 @@ fn impossible_sizes_are_refused() {
 }
 
 #[test]
-fn memory_that_forgets_repeats_its_keys_unless_it_is_given_an_incarnation() {
+fn a_host_does_not_repeat_its_keys_on_memory_that_was_wiped() {
     let key = |boots: Option<u32>| {
         let (ram, storage): (_, lapwing::domain::Storage) =
             (crate::support::Ram::new(1024), lapwing::domain::Storage::new());
@@ -92,6 +92,6 @@ fn memory_that_forgets_repeats_its_keys_unless_it_is_given_an_incarnation() {
         let mut domain = storage.take(link, lapwing::domain::Config::DEFAULT).unwrap();
         domain.register(&mut [], Access::READ).unwrap()
     };
-    assert_eq!(key(None), key(None));
+    assert_ne!(key(None), key(None));
     assert_ne!(key(Some(1)), key(Some(2)));
 }

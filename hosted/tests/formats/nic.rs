@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use lapwing::Refusal;
-use lapwing::bat::Atomic;
+use lapwing::bat::{Atomic, Key};
 use lapwing::channel::Side;
 use lapwing::link::nic::{AddressVector, Config, Lane, Platform};
 use lapwing_hosted::fake::{Board, Device, FakeNic, NicLink, NicPort, Port};
@@ -24,6 +24,18 @@ const SIZE: usize = 0x1000 + 2 * NODE;
 /// A driver may rely only on this register's being even between steps.
 const ACTIVITY: usize = 0x40;
 
+const KEY: Key = Key::from_bits(0xB2B3_B400_0001_0003);
+/// The key that A generated for the buffer of its long message.
+const RENDEZVOUS_KEY: [u8; 8] = 0xA2A3_A400_0001_0041_u64.to_le_bytes();
+/// What comes before the random bits of that key: the message's length, and the key's slot.
+const RENDEZVOUS_START: [u8; 6] = [0x58, 0x02, 0, 0, 0x41, 0];
+
+fn replace(bytes: &mut [u8], old: [u8; 8], new: [u8; 8]) {
+    if let Some(at) = bytes.windows(8).position(|window| window == old) {
+        bytes[at..at + 8].copy_from_slice(&new);
+    }
+}
+
 fn node(side: Side) -> Range<usize> {
     let start = 0x1000 + side as usize * NODE;
     start..start + NODE
@@ -33,13 +45,19 @@ struct Recorded {
     device: Device<FakeNic>,
     memory: Memory,
     side: Side,
+    /// A live A's random key, which stands for `RENDEZVOUS_KEY`. Version 1 only hands it back.
+    live_key: Option<[u8; 8]>,
     /// Its lock shows that the recorded side is alive.
     _port: Port,
 }
 
 impl Medium for Recorded {
     fn feed(&mut self, record: &Record) {
-        self.memory.feed(record);
+        let mut record = record.clone();
+        if let Some(live_key) = self.live_key {
+            replace(&mut record.bytes, RENDEZVOUS_KEY, live_key);
+        }
+        self.memory.feed(&record);
     }
 
     fn settle(&mut self) {
@@ -49,6 +67,15 @@ impl Medium for Recorded {
     fn drain(&mut self) -> Vec<Record> {
         let mut records = self.memory.drain();
         records.retain(|record| record.at != node(self.side).start + ACTIVITY);
+        for Record { bytes, .. } in &mut records {
+            if let Some(found) = bytes.windows(12).find(|it| it.starts_with(&RENDEZVOUS_START)) {
+                let live_key = found[4..].try_into().unwrap();
+                assert_ne!(live_key, RENDEZVOUS_KEY, "the key follows from the link's id");
+                assert!(Key::from_bits(u64::from_le_bytes(live_key)).is_mapped());
+                replace(bytes, live_key, RENDEZVOUS_KEY);
+                self.live_key = Some(live_key);
+            }
+        }
         records
     }
 }
@@ -85,9 +112,10 @@ fn talk(tape: &[Turn], script: &[Step], live: Side) {
     let (board, side) = (Board::open(board(&[]).path()).unwrap(), live.peer());
     let device = Device::new(&board, FakeNic::new()).unwrap();
     let _port = Port::new(&board, side as u16).unwrap();
-    let recorded = Recorded { device, memory: Memory::new(&board, node(side)), side, _port };
+    let memory = Memory::new(&board, node(side));
+    let recorded = Recorded { device, memory, side, live_key: None, _port };
     let port = NicPort::new(&board, live as u16).unwrap();
-    replay(tape, script, live, (recorded, link(&port, live)), |len| port.alloc(len).unwrap());
+    replay(tape, script, KEY, live, (recorded, link(&port, live)), |len| port.alloc(len).unwrap());
 }
 
 #[test]

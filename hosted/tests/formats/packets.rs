@@ -6,6 +6,7 @@ use std::convert::Infallible;
 use std::rc::Rc;
 use std::time::Duration;
 
+use lapwing::bat::Key;
 use lapwing::channel::Side;
 use lapwing::link::{Datagram, Link, datagram, reliable};
 use lapwing::port::{
@@ -153,6 +154,7 @@ fn serial(packets: &mut Packets, side: Side) -> (Port, impl Link) {
     (port, reliable(packets, wire.unwrap(), side))
 }
 
+const KEY: Key = Key::from_bits(0xB2B3_B480_0001_0003);
 const DATAGRAM: &[Step] = &[Send(5), Send(130), Put(6), Get(6), Reset, Send(0)];
 const WIRE: &[Step] = &[Send(5), Send(200), Put(6), Get(6), Reset, Send(0), Close];
 const SERIAL: &[Step] = &[Send(5), Send(300), Close];
@@ -160,20 +162,20 @@ const SERIAL: &[Step] = &[Send(5), Send(300), Close];
 #[test]
 fn either_side_exchanges_datagrams_with_version_1() {
     for side in SIDES {
-        replay(&load!("datagram"), DATAGRAM, side, datagram(side), heap);
+        replay(&load!("datagram"), DATAGRAM, KEY, side, datagram(side), heap);
     }
 }
 
 #[test]
 fn either_side_exchanges_packets_with_version_1_and_recovers_a_lost_one() {
     for side in SIDES {
-        replay(&load!("wire"), WIRE, side, wire(&mut Packets::new(), side), heap);
+        replay(&load!("wire"), WIRE, KEY, side, wire(&mut Packets::new(), side), heap);
     }
 }
 
 #[test]
 fn either_side_exchanges_a_serial_stream_with_version_1() {
     for side in SIDES {
-        replay(&load!("serial"), SERIAL, side, serial(&mut Packets::new(), side), heap);
+        replay(&load!("serial"), SERIAL, KEY, side, serial(&mut Packets::new(), side), heap);
     }
 }

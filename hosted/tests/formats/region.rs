@@ -1,7 +1,7 @@
 //! The region of a channel, with the frames of a domain in its rings.
 
 use lapwing::Refusal;
-use lapwing::bat::Atomic;
+use lapwing::bat::{Atomic, Key};
 use lapwing::channel::{Channel, Config, Layout, Side, Snapshot};
 use lapwing::link::{Link, Shm};
 use lapwing::port::{NoDoorbell, Window};
@@ -15,6 +15,8 @@ use crate::{SIDES, heap};
 
 /// The rings are small, so that they wrap and skip.
 const LAYOUT: Layout = Layout::asymmetric(160, 128).with_line(32);
+
+const KEY: Key = Key::from_bits(0x0000_0180_0001_0003);
 
 fn open(side: Side) -> (Memory, impl Link) {
     let mapping = Mapping::memfd(LAYOUT.region_size()).unwrap();
@@ -57,14 +59,14 @@ pub(crate) fn midway() -> NamedTempFile {
 #[test]
 fn either_side_exchanges_messages_with_version_1() {
     for side in SIDES {
-        replay(&load!("shm-messages"), MESSAGES, side, open(side), heap);
+        replay(&load!("shm-messages"), MESSAGES, KEY, side, open(side), heap);
     }
 }
 
 #[test]
 fn either_side_exchanges_accesses_with_version_1() {
     for side in SIDES {
-        replay(&load!("shm-accesses"), &accesses(), side, open(side), heap);
+        replay(&load!("shm-accesses"), &accesses(), KEY, side, open(side), heap);
     }
 }
 

@@ -78,15 +78,18 @@ struct Talker<'a, L: Link, B> {
 }
 
 /// Has `link` take the place of `side` in the conversation that `tape` has of `script`.
+///
+/// `key` is the one that B generated in the recording. A live B would generate a random one.
 pub(crate) fn replay<B: Buffer + DerefMut>(
     tape: &[Turn],
     script: &[Step],
+    key: Key,
     side: Side,
     (mut medium, link): (impl Medium, impl Link),
     alloc: impl Fn(usize) -> B,
 ) {
     let storage = Storage::new();
-    let mut live = Talker::new(&storage, link, side, script, &alloc);
+    let mut live = Talker::new(&storage, link, side, script, key, &alloc);
     for turn in tape {
         if turn.side == side {
             medium.settle();
@@ -106,6 +109,7 @@ impl<'a, L: Link, B: Buffer + DerefMut> Talker<'a, L, B> {
         link: L,
         side: Side,
         script: &'a [Step],
+        key: Key,
         alloc: &'a dyn Fn(usize) -> B,
     ) -> Self {
         let config = Config::DEFAULT.with_liveness(Duration::from_secs(60));
@@ -114,7 +118,7 @@ impl<'a, L: Link, B: Buffer + DerefMut> Talker<'a, L, B> {
         if side == Side::B {
             domain.register_at(Key::fixed(0), alloc(8), Access::READ).unwrap();
             let rights = Access::READ | Access::WRITE | Access::ATOMIC;
-            let key = domain.register(alloc(REGION), rights).unwrap();
+            domain.register_at(key, alloc(REGION), rights).unwrap();
             domain.send(endpoint, KEY_TAG, &key.to_bits().to_le_bytes()).unwrap();
         }
         let (domain, (begun, is_waiting, now, key, heard, partial)) =

@@ -2,7 +2,7 @@
 
 use super::lane::WINDOW;
 use super::{ByteCounter, Descriptor, Header, MAX_PAYLOAD};
-use crate::bat::ENTRY_SIZE;
+use crate::bat::{ENTRY_SIZE, Seed};
 use crate::fifo::{Descriptor as _, Header as _};
 
 /// The slots of the injection FIFO.
@@ -22,6 +22,7 @@ pub struct Config {
     pub(super) incarnation: u32,
     pub(super) context: u16,
     pub(super) regions: u16,
+    pub(super) seed: Option<Seed>,
 }
 
 impl Config {
@@ -30,7 +31,7 @@ impl Config {
     /// `incarnation` must differ from that of the context's earlier links: a random number, or a
     /// boot counter that starts at 1.
     pub const fn new(incarnation: u32) -> Self {
-        Self { incarnation, context: 0, regions: 64 }
+        Self { incarnation, context: 0, regions: 64, seed: None }
     }
 
     /// Uses the receive context that [`rx_addr`](super::Geometry::rx_addr) calls `index`.
@@ -43,6 +44,13 @@ impl Config {
     #[must_use]
     pub const fn with_regions(self, regions: u16) -> Self {
         Self { regions, ..self }
+    }
+
+    /// Derives the keys of long messages' buffers from `seed`, so that other nodes cannot guess them
+    /// on a platform without [randomness](crate::bat::HAS_RANDOMNESS) of its own.
+    #[must_use]
+    pub const fn with_seed(self, seed: Seed) -> Self {
+        Self { seed: Some(seed), ..self }
     }
 
     /// The bytes of DMA memory that a link of `lanes` lanes needs at any address: about 80 KiB, and

@@ -44,6 +44,7 @@ pub use vector::AddressVector;
 
 use self::driver::Driver;
 use super::{Lanes, Link, Offload};
+use crate::bat::KeyGenerator;
 use crate::port::{Buffer, Dma, Loan, Memory, Registers, Window};
 use crate::{ConfigError, Error, Returned};
 
@@ -109,6 +110,8 @@ pub struct Nic<P: Platform, M = &'static mut [u8], S: Lanes<Lane> = [Lane; 1]> {
     /// The frames and the stage of each lane.
     lanes: Area,
     config: Config,
+    /// Makes the keys of rendezvous buffers.
+    keys: KeyGenerator,
     address: Address,
     /// What the device may use, until it is known to have stopped.
     lent: Option<(Loan<M>, Contexts)>,
@@ -131,14 +134,18 @@ impl<P: Platform + Clone, M: Buffer + DerefMut, S: Lanes<Lane>> Nic<P, M, S> {
     ///
     /// # Errors
     /// [`ConfigError::TooSmall`] or [`Error::Unmapped`] for the memory; [`Error::TooBig`] if the
-    /// regions and 32 for each lane exceed 65,536; or those of [`Budget::open_receive`]. The memory
-    /// comes back.
+    /// regions and 32 for each lane exceed 65,536; [`ConfigError::NoRandomness`]; or those of
+    /// [`Budget::open_receive`]. The memory comes back.
     pub fn new(
         platform: P,
         memory: M,
         mut addresses: AddressVector<S>,
         config: Config,
     ) -> Result<Self, Returned<M>> {
+        let mut keys = KeyGenerator::new(config.seed);
+        if let Err(error) = keys.ensure_seeded() {
+            return Err(Returned { error: error.into(), value: memory });
+        }
         let ((memory, bytes), count) = (Loan::new(memory), addresses.peers().len());
         // SAFETY: a buffer's bytes stay put. This one is not looked at again, and is given up
         // only before the device has started or once it has stopped. The link writes to it only
@@ -158,6 +165,7 @@ impl<P: Platform + Clone, M: Buffer + DerefMut, S: Lanes<Lane>> Nic<P, M, S> {
             addresses,
             lanes,
             config,
+            keys,
             address: contexts.1.address(),
             lent: Some((memory, contexts)),
             recent: 0,

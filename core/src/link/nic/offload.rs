@@ -6,7 +6,7 @@ use super::config::{LANE_SIZE, STAGE};
 use super::driver::{Local, Purpose};
 use super::lane::{Fetch, Fetched, WINDOW};
 use super::{Lane, MAX_PAYLOAD, Nic, ONE, Platform, Work, ZERO};
-use crate::bat::{Access, Entry, Key, Mirror, Remote};
+use crate::bat::{Access, Entry, Key, Mirror, Remote, Version};
 use crate::link::Lanes;
 use crate::link::{Frames, Label, Offload, Place, Transfer};
 use crate::port::Window;
@@ -116,7 +116,8 @@ impl<P: Platform, M, S: Lanes<Lane>> Offload for Nic<P, M, S> {
         peer.offers |= 1 << slot;
         let index = self.offer_index(lane, slot);
         let generation = (number / WINDOW as u64) as u32 % Key::GENERATIONS + 1;
-        let key = Key::generate(index as u16, generation, id, true);
+        let key =
+            self.keys.generate(index as u16, true, Version { generation, incarnation: id })?;
         let entry = Entry::new(0, Some(device), len as u64, Access::READ);
         self.driver.table.write(index, Some((key, entry)))?;
         self.send(lane, label, &mut (head, &key.to_bits().to_le_bytes()[..]))
