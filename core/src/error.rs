@@ -71,6 +71,10 @@ pub enum Fault {
     HungUp,
     /// The path delivers short packets and drops long ones. Both sides need a smaller MTU.
     Mtu,
+    /// The file of a shared region has been removed or replaced, so no peer can find this side.
+    FileGone,
+    /// The file of a shared region has become shorter than the region.
+    FileShortened,
 }
 
 /// The error of a call that had been given something to keep, and hands that back.
@@ -333,6 +337,8 @@ impl fmt::Display for Fault {
             Self::Echo => "the line echoes what this side sends, and no peer answers",
             Self::HungUp => "the device hung up",
             Self::Mtu => "the path drops long packets, so both sides need a smaller MTU",
+            Self::FileGone => "the link's file was removed or replaced, so no peer can come",
+            Self::FileShortened => "the link's file was shortened",
         })
     }
 }

@@ -18,6 +18,10 @@ pub enum Error {
     /// Another handle, in this process or another, has that side of the region.
     #[error("side {0:?} of the region is in use")]
     SideTaken(Side),
+    /// Firmware was the last to use that side of the region, and has not closed it. Nothing was
+    /// changed. [`Mapping::with_takeover`](crate::Mapping::with_takeover) overrides this.
+    #[error("side {0:?} of the region belongs to firmware, which has not closed it")]
+    SideHeldByFirmware(Side),
     /// Another handle, in this process or another, has that node of a fake device, or that share of
     /// it.
     #[error("node {0} of the device is in use")]

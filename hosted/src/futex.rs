@@ -1,73 +1,178 @@
-//! A doorbell between processes.
+//! The doorbell of a hosted channel, and what it knows of the peer's process.
+//!
+//! A [`Futex`] owns the claim on its side. It takes the peer for dead only if it has seen that very
+//! peer hold its claim, as one in another kernel, or behind another device node, never appears to.
+//! The handshake has it look before the peer can connect, so it misses no local peer that did.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use lapwing::channel::Side;
+use lapwing::Fault;
+use lapwing::channel::{Side, SideSnapshot, Snapshot};
 use lapwing::port::Doorbell;
 
 use crate::bell::Bell;
+use crate::error::Error;
+use crate::fork::Origin;
 use crate::lock::Claim;
-use crate::{Error, Mapping};
+use crate::mapping::Mapping;
 
 /// The doorbell of a [`Channel`](crate::Channel): a futex in the ringing side's control block.
 ///
-/// It also holds the side against other processes, and can tell when the peer has died. Device
-/// memory has no futexes; there a ring does nothing, and the peer looks at intervals.
+/// It also keeps other processes off its side, and detects the death of a peer process in the same
+/// kernel. Device memory has no futexes; there a ring does nothing, and the peer polls.
+///
+/// # Forking
+///
+/// The side stays with the parent. A child may drop its copy, or outlive the parent, and the peer
+/// notices nothing of the child. A child that goes on using the channel after the parent has ended,
+/// as a daemon does, takes the side over.
 #[derive(Clone, Debug)]
-pub struct Futex(Arc<Bells>);
+pub struct Futex(Arc<Inner>);
 
 #[derive(Debug)]
-struct Bells {
-    own: Bell,
-    peer: Bell,
-    claim: Claim,
+struct Inner {
+    mapping: Mapping,
     side: Side,
+    own_bell: Bell,
+    peer_bell: Bell,
+    origin: Origin,
+    /// Whether the mapping's path led to its file when this side started. If not, the program has
+    /// removed the name on purpose, and shares the file in another way.
+    watches_path: bool,
+    state: Mutex<State>,
+}
+
+#[derive(Debug)]
+struct State {
+    claim: Claim,
+    /// The last peer that was seen to hold its claim.
+    local_peer: Option<PeerId>,
+}
+
+/// One run of a process on the peer's side.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct PeerId {
+    process: u32,
+    first_id: u32,
 }
 
 /// What is known of the other side.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Peer {
-    /// A process, which rings.
+    /// A process that holds its claim, and rings.
     Running,
-    /// A process that has ended.
+    /// A process that held its claim, and has ended or let go of its side.
     Gone,
-    /// Firmware, or nobody yet.
+    /// Firmware, a process whose claim cannot be seen from here, or nobody yet.
     Unknown,
 }
 
 impl Futex {
-    /// Claims `side`.
+    /// Claims `side`, without writing to the region.
     pub(crate) fn new(mapping: &Mapping, side: Side) -> Result<Self, Error> {
-        let claim =
-            Claim::take(mapping, side as u64..side as u64 + 1)?.ok_or(Error::SideTaken(side))?;
-        let [own, peer] = [side, side.peer()].map(|ringer| Bell::of(mapping.clone(), ringer));
-        Ok(Self(Arc::new(Bells { own, peer, claim, side })))
+        let claim = Claim::take_one(mapping, side as u64)?.ok_or(Error::SideTaken(side))?;
+        if !mapping.takes_over() && control_block(mapping, side).is_some_and(is_open_firmware) {
+            return Err(Error::SideHeldByFirmware(side));
+        }
+        let futex = Self(Arc::new(Inner {
+            mapping: mapping.clone(),
+            side,
+            own_bell: Bell::of(mapping.clone(), side),
+            peer_bell: Bell::of(mapping.clone(), side.peer()),
+            origin: Origin::new(),
+            watches_path: !mapping.has_lost_path(),
+            state: Mutex::new(State { claim, local_peer: None }),
+        }));
+        futex.peer()?;
+        Ok(futex)
     }
 
     /// The bell that wakes this side.
     pub(crate) fn peer_bell(&self) -> &Bell {
-        &self.0.peer
+        &self.0.peer_bell
     }
 
+    /// Tests the peer's claim.
     pub(crate) fn peer(&self) -> io::Result<Peer> {
-        Ok(if self.0.claim.is_taken(self.0.side.peer() as u64)? {
-            Peer::Running
-        } else if self.0.peer.owner().is_some_and(|owner| owner != 0) {
-            Peer::Gone
+        let mut state = self.state();
+        if self.0.origin.is_forked_copy() {
+            self.succeed_parent(&mut state)?;
+        }
+        // A process claims its side before it writes its block, so the block is read first.
+        let Some(peer) = self.peer_id() else { return Ok(Peer::Unknown) };
+        if state.claim.is_taken(self.0.side.peer() as u64)? {
+            state.local_peer = Some(peer);
+            Ok(Peer::Running)
+        } else if state.local_peer == Some(peer) {
+            Ok(Peer::Gone)
         } else {
-            Peer::Unknown
-        })
+            Ok(Peer::Unknown)
+        }
+    }
+
+    /// Claims the side for a forked child that is using it, once the parent has let go.
+    fn succeed_parent(&self, state: &mut State) -> io::Result<()> {
+        if let Some(claim) = Claim::take_one(&self.0.mapping, self.0.side as u64)? {
+            state.claim = claim;
+            self.0.origin.adopt();
+        }
+        Ok(())
+    }
+
+    /// The process that last started on the peer's side. `None` for firmware.
+    fn peer_id(&self) -> Option<PeerId> {
+        let block = control_block(&self.0.mapping, self.0.side.peer())?;
+        (block.owner != 0).then_some(PeerId { process: block.owner, first_id: block.first_id })
+    }
+
+    /// Whether a peer has the same file mapped, and so needs no path to it.
+    fn has_peer(&self) -> bool {
+        Snapshot::read(&self.0.mapping).is_ok_and(|region| region.is_connected())
+            || self.peer().is_ok_and(|peer| peer == Peer::Running)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Doorbell for Futex {
     #[inline(never)]
     fn ring(&self) {
-        self.0.own.ring();
+        self.0.own_bell.ring();
     }
 
     fn peer_is_gone(&self) -> Option<bool> {
         self.peer().ok().map(|peer| peer == Peer::Gone)
     }
+
+    #[cold]
+    fn on_new_peer(&self) {
+        // If the test fails, so does the next one, which can report that.
+        let _ = self.peer();
+    }
+
+    fn fault(&self) -> Option<Fault> {
+        if self.0.mapping.is_shortened() {
+            Some(Fault::FileShortened)
+        } else if self.0.watches_path && self.0.mapping.has_lost_path() && !self.has_peer() {
+            Some(Fault::FileGone)
+        } else {
+            None
+        }
+    }
+
+    fn is_forked_copy(&self) -> bool {
+        self.0.origin.is_forked_copy()
+    }
+}
+
+fn control_block(mapping: &Mapping, side: Side) -> Option<SideSnapshot> {
+    Snapshot::read(mapping).ok()?.side(side).copied()
+}
+
+/// Whether firmware has started on a side, and still has at least one half of it.
+fn is_open_firmware(block: SideSnapshot) -> bool {
+    block.id != 0 && block.owner == 0 && !(block.sender_closed && block.receiver_closed)
 }

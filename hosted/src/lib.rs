@@ -62,12 +62,15 @@ mod channel;
 mod error;
 pub mod fake;
 mod file;
+mod fork;
 mod futex;
 mod hosted_link;
 mod lock;
 mod mapping;
 mod node;
+mod path;
 mod progress;
+mod region_file;
 pub mod sim;
 mod wait;
 mod wait_set;
@@ -75,12 +78,12 @@ pub mod wire;
 
 pub use channel::{Blocking, Channel, Receiver, Sender};
 pub use error::Error;
-pub use file::Range;
 pub use futex::Futex;
 pub use hosted_link::HostedLink;
 pub use mapping::{Mapping, MemoryKind};
 pub use node::Node;
 pub use progress::{Events, Progress};
+pub use region_file::Range;
 pub use wait_set::WaitSet;
 
 /// A random incarnation, for a link that needs one that differs from its earlier ones.

@@ -1,21 +1,30 @@
 //! Shared memory, mapped from a descriptor.
+//!
+//! The clones of a [`Mapping`] together own one `mmap` and its file. The memory stays mapped while
+//! any of them lives, and every access is checked against its size.
 #![allow(unsafe_code)]
 
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::ptr::NonNull;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use lapwing::ConfigError;
 use lapwing::port::{Device, Direct, Memory, OutOfRange, Window};
 use memmap2::{MmapOptions, MmapRaw};
+use rustix::thread::futex;
 
-use crate::error::invalid;
-use crate::wait::NAPS;
-use crate::{Error, file};
+use crate::error::{Error, invalid};
+use crate::file::{self, Backing};
+
+/// The shortest and the default interval at which a side polls a peer that cannot ring.
+pub(crate) const MIN_POLL_INTERVAL: Duration = Duration::from_micros(50);
+pub(crate) const DEFAULT_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// How a mapping's memory must be accessed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +32,7 @@ use crate::{Error, file};
 pub enum MemoryKind {
     /// RAM that is coherent with the peer; see [`Memory`].
     Normal,
-    /// Uncached or on a device, as UIO and `/dev/mem` give it; see [`Device`].
+    /// Memory that is uncached or on a device, as UIO and `/dev/mem` give it; see [`Device`].
     Device,
     /// Device memory behind a bus that posts writes; see [`Device::with_read_back`].
     PostedDevice,
@@ -32,7 +41,7 @@ pub enum MemoryKind {
 /// A [`Window`] on memory that is shared with another process or a device.
 ///
 /// Clones share one mapping, which ends with the last of them. If anyone shortens a mapped file,
-/// the next access ends this process with `SIGBUS`: give a peer that is not trusted a
+/// an access past its new end kills this process with `SIGBUS`: give a peer that is not trusted a
 /// [`memfd`](Self::memfd), which cannot shrink.
 #[derive(Clone, Debug)]
 pub struct Mapping {
@@ -42,6 +51,7 @@ pub struct Mapping {
     device: Device,
     source: Arc<Source>,
     pub(crate) poll_interval: Duration,
+    takes_over: bool,
 }
 
 #[derive(Debug)]
@@ -49,6 +59,10 @@ struct Source {
     _map: MmapRaw,
     file: File,
     offset: u64,
+    /// The absolute path that the file was opened by, if any.
+    path: Option<PathBuf>,
+    /// Whether the kernel accepts futexes in the memory, once that has been tried.
+    has_futexes: OnceLock<bool>,
 }
 
 impl Mapping {
@@ -61,24 +75,41 @@ impl Mapping {
     pub fn memfd(size: usize) -> Result<Self, Error> {
         Self::check_range(0, size)?;
         let file = file::sealed(|file| file::allocate(file, 0, size))?;
-        Self::from_fd(file, 0, size, MemoryKind::Normal)
+        Self::map(file, 0, size, MemoryKind::Normal, None)
     }
 
-    /// Maps `size` bytes at `offset` of any descriptor that is open for reading and writing. It is
-    /// never resized, and its contents are not checked.
+    /// Maps `size` bytes at `offset` of a descriptor that is open for reading and writing.
+    ///
+    /// The file is never resized, and its contents are not checked. A regular file gets space for
+    /// any holes in the range. A dma-buf or a `memfd_secret` works too.
     ///
     /// The offset is a multiple of 4, and best a multiple of the line size. For UIO it is the page
     /// size times the number of the map.
     ///
     /// # Errors
-    /// The range is empty, misaligned or past the end of a regular file, or `mmap` refuses it.
+    /// The range is empty, misaligned or past the end of a regular file; there is no space for it;
+    /// or `mmap` refuses it.
     pub fn from_fd(
         fd: impl Into<OwnedFd>,
         offset: u64,
         size: usize,
         kind: MemoryKind,
     ) -> Result<Self, Error> {
-        let file = File::from(fd.into());
+        let mapping = Self::map(File::from(fd.into()), offset, size, kind, None)?;
+        if Backing::of(mapping.file())? == Backing::Storage {
+            mapping.allocate(0, size)?;
+        }
+        Ok(mapping)
+    }
+
+    /// Maps a range of `file`, which was opened by `path`, and leaves any holes in it.
+    pub(crate) fn map(
+        file: File,
+        offset: u64,
+        size: usize,
+        kind: MemoryKind,
+        path: Option<PathBuf>,
+    ) -> Result<Self, Error> {
         let end = Self::check_range(offset, size)?;
         let metadata = file.metadata()?;
         if metadata.is_file() && metadata.len() < end {
@@ -87,15 +118,56 @@ impl Mapping {
                 metadata.len()
             )));
         }
-        let map = MmapOptions::new().offset(offset).len(size).map_raw(&file)?;
-        Self::new(map, file, offset, kind)
+        let map = MmapOptions::new().offset(offset).len(size).map_raw(&file).map_err(|error| {
+            let message = format!("cannot map {size} bytes at offset {offset}: {error}");
+            io::Error::new(error.kind(), message)
+        })?;
+        Self::new(map, file, offset, kind, path)
     }
 
-    /// Sets the longest that a side sleeps between two looks at a peer that cannot ring, such as
-    /// firmware. It looks sooner while there is traffic. The default is 20 ms, and the least 50 µs.
+    /// Sets the longest sleep between two polls of a peer that cannot ring, such as firmware.
+    ///
+    /// A side polls sooner while there is traffic. The default is 20 ms, and the least 50 µs.
     #[must_use]
     pub fn with_poll_interval(self, interval: Duration) -> Self {
-        Self { poll_interval: interval.clamp(NAPS.0, Duration::from_secs(3600)), ..self }
+        Self { poll_interval: interval.clamp(MIN_POLL_INTERVAL, Duration::from_secs(3600)), ..self }
+    }
+
+    /// Lets a channel on this mapping take a side that firmware has left open.
+    ///
+    /// Without this, such a side gives [`Error::SideHeldByFirmware`]. Stop the firmware first: if it
+    /// still runs, two writers share the side.
+    #[must_use]
+    pub fn with_takeover(self) -> Self {
+        Self { takes_over: true, ..self }
+    }
+
+    pub(crate) fn takes_over(&self) -> bool {
+        self.takes_over
+    }
+
+    /// Whether the path that the file was opened by now leads to another file, or to none.
+    pub(crate) fn has_lost_path(&self) -> bool {
+        let (Some(path), Ok(own)) = (&self.source.path, self.file().metadata()) else {
+            return false;
+        };
+        match path.metadata() {
+            Ok(found) => found.dev() != own.dev() || found.ino() != own.ino(),
+            // Any other error, as after dropping privileges, says nothing about the file.
+            Err(error) => {
+                matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+            }
+        }
+    }
+
+    /// Whether the file now ends before the mapping does.
+    pub(crate) fn is_shortened(&self) -> bool {
+        let end = self.offset() + self.size() as u64;
+        self.file().metadata().is_ok_and(|file| file.is_file() && file.len() < end)
+    }
+
+    pub(crate) fn file(&self) -> &File {
+        &self.source.file
     }
 
     /// Returns the end of a range that can be mapped.
@@ -116,20 +188,23 @@ impl Mapping {
         file: File,
         offset: u64,
         kind: MemoryKind,
+        path: Option<PathBuf>,
     ) -> Result<Self, Error> {
         let base = map.as_mut_ptr().cast::<u32>();
         if base.is_null() || !base.is_aligned() {
             return Err(invalid("the mapping is misaligned"));
         }
-        let (normal, device) =
-            if kind == MemoryKind::Normal { (map.len(), 0) } else { (0, map.len()) };
+        let normal_size = if kind == MemoryKind::Normal { map.len() } else { 0 };
         // SAFETY: the windows stay private to this value, which keeps the map alive. The memory is
         // no Rust value, and only `futex_word` and `Trusted` refer into it.
-        let (normal, device) = unsafe { (Memory::new(base, normal), Device::new(base, device)) };
+        let normal = unsafe { Memory::new(base, normal_size) };
+        // SAFETY: as above.
+        let device = unsafe { Device::new(base, map.len() - normal_size) };
         let device =
             if kind == MemoryKind::PostedDevice { device.with_read_back() } else { device };
-        let source = Arc::new(Source { _map: map, file, offset });
-        Ok(Self { normal, device, source, poll_interval: NAPS.1 })
+        let source =
+            Arc::new(Source { _map: map, file, offset, path, has_futexes: OnceLock::new() });
+        Ok(Self { normal, device, source, poll_interval: DEFAULT_POLL_INTERVAL, takes_over: false })
     }
 
     /// Where the mapping starts in its file.
@@ -137,7 +212,7 @@ impl Mapping {
         self.source.offset
     }
 
-    /// Gives `len` bytes at `offset` room in the file.
+    /// Reserves space in the file for `len` bytes at `offset` of the mapping.
     pub(crate) fn allocate(&self, offset: usize, len: usize) -> io::Result<()> {
         file::allocate(&self.source.file, self.offset() + offset as u64, len)
     }
@@ -145,10 +220,15 @@ impl Mapping {
     /// The word at `offset`, if a futex can wait on it.
     pub(crate) fn futex_word(&self, offset: usize) -> Option<&AtomicU32> {
         let bytes = self.bytes()?;
+        if !offset.is_multiple_of(4) || offset >= bytes.len() {
+            return None;
+        }
         // SAFETY: the word is aligned, and lies in normal memory that lives as long as `self`. Like
         // all of that, it may change at any time.
-        (offset.is_multiple_of(4) && offset < bytes.len())
-            .then(|| unsafe { bytes.cast().byte_add(offset).as_ref() })
+        let word = unsafe { bytes.cast().byte_add(offset).as_ref() };
+        // The kernel refuses futexes in secret memory, and in most RAM that a driver has mapped.
+        let try_wake = || futex::wake(word, futex::Flags::empty(), 1).is_ok();
+        self.source.has_futexes.get_or_init(try_wake).then_some(word)
     }
 
     /// Repeats on the device window an access that the normal one refused.

@@ -157,8 +157,7 @@ impl Config {
 
     /// Shows the peer and debuggers a process id for this side. Firmware leaves it at 0.
     ///
-    /// A hosted peer expects a side that has one to be a process that locks its side of the region,
-    /// and takes it for dead if it does not.
+    /// A process refuses to take over a side that was left open with an owner of 0.
     #[must_use]
     pub const fn with_owner(self, owner: u32) -> Self {
         Self { owner, ..self }

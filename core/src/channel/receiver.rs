@@ -111,6 +111,7 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
         if is_new {
             self.consumer.publish();
             self.state = State::Seen;
+            self.consumer.end.doorbell.on_new_peer();
             self.signal(Word::Ack, peer_id);
         }
         let was_cut_off = is_new && was_connected;
@@ -211,6 +212,9 @@ impl<W: Window, D: Doorbell> Inlet<W, D> for Receiver<W, D> {
 
 impl<W: Window, D: Doorbell> Drop for Receiver<W, D> {
     fn drop(&mut self) {
+        if self.consumer.end.doorbell.is_forked_copy() {
+            return;
+        }
         // In `channel = Channel::new(..)`, the old one is dropped after the new one has started.
         if self.block().recall(Word::Boot) == self.own.boot {
             self.consumer.publish();

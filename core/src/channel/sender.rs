@@ -208,6 +208,9 @@ impl<W: Window, D: Doorbell> Outlet<W, D> for Sender<W, D> {
 
 impl<W: Window, D: Doorbell> Drop for Sender<W, D> {
     fn drop(&mut self) {
+        if self.producer.end.doorbell.is_forked_copy() {
+            return;
+        }
         if self.block().recall(Word::Boot) == self.boot {
             self.signal(Word::StreamTo, self.epoch.peer | CLOSED);
         }

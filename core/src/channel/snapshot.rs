@@ -37,6 +37,8 @@ pub struct SideSnapshot {
     pub version: u32,
     /// The side's id.
     pub id: u32,
+    /// The side's first id since it started, which a reset does not change.
+    pub first_id: u32,
     /// The last id that it saw from its peer.
     pub peer_id: u32,
     /// How far it has come in the handshake.
@@ -76,6 +78,7 @@ impl SideSnapshot {
         Some(Self {
             version: block.load(Word::Version),
             id: status.id & ID,
+            first_id: block.load(Word::Boot),
             peer_id: status.ack & ID,
             phase: match status.ack {
                 0 => Phase::Started,

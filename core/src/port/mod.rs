@@ -52,7 +52,7 @@ mod wordwise;
 
 use core::fmt;
 
-use crate::ConfigError;
+use crate::{ConfigError, Fault};
 
 #[doc(hidden)]
 pub use bitflags::bitflags;
@@ -203,6 +203,25 @@ pub trait Doorbell {
     /// Whether the peer has stopped, if the platform can tell. A domain asks ten times a second.
     fn peer_is_gone(&self) -> Option<bool> {
         None
+    }
+
+    /// Called when the handshake finds a new peer, before that peer can connect. A platform that
+    /// watches peers starts here, so that it misses none that stops straight away.
+    #[inline(always)]
+    fn on_new_peer(&self) {}
+
+    /// A fault of what backs the shared memory, such as a file that has been removed. A domain asks
+    /// ten times a second.
+    #[inline(always)]
+    fn fault(&self) -> Option<Fault> {
+        None
+    }
+
+    /// Whether this doorbell is the copy that a forked process has inherited. Dropping its channel
+    /// then leaves the original open.
+    #[inline(always)]
+    fn is_forked_copy(&self) -> bool {
+        false
     }
 }
 

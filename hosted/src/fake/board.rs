@@ -1,16 +1,16 @@
 //! The one mapping of a fake device. `docs/formats.md` has its layout.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use super::Bus;
 use super::shape::Shape;
 use crate::bell::Bell;
 use crate::error::invalid;
+use crate::file::Access;
 use crate::lock::Claim;
 use crate::{Error, Mapping, MemoryKind, file};
 
@@ -136,7 +136,7 @@ impl Board {
         if file.metadata()?.len().saturating_sub(offset) < shape.size() as u64 {
             return Err(Error::NoDevice);
         }
-        let mapping = Mapping::from_fd(file, offset, shape.size(), MemoryKind::Normal)?;
+        let mapping = Mapping::map(file, offset, shape.size(), MemoryKind::Normal, None)?;
         Ok(Self { mapping, shape, is_view: false })
     }
 
@@ -146,7 +146,7 @@ impl Board {
     /// # Errors
     /// [`Error::NoDevice`] if none starts there; [`Error::Io`] otherwise.
     pub fn inspect(path: impl AsRef<Path>, offset: u64) -> Result<Self, Error> {
-        let shape = Shape::read(&file::open(path.as_ref(), &mut OpenOptions::new())?, offset)?;
+        let shape = Shape::read(&file::open(path.as_ref(), Access::Read)?, offset)?;
         Ok(Self {
             mapping: Mapping::view(path.as_ref(), offset, shape.size())?,
             shape,
@@ -227,12 +227,12 @@ fn check_offset(offset: u64) -> Result<(), Error> {
 }
 
 fn create_file(path: &Path) -> Result<File, Error> {
-    let file = file::open(path, OpenOptions::new().write(true).create(true).mode(0o600))?;
+    let file = file::open(path, Access::Create)?;
     if file.metadata()?.is_file() { Ok(file) } else { Err(invalid("not a regular file")) }
 }
 
 fn open_file(path: &Path) -> Result<File, Error> {
-    match file::open(path, OpenOptions::new().write(true)) {
+    match file::open(path, Access::Write) {
         Err(Error::Io(error)) if error.kind() == io::ErrorKind::NotFound => Err(Error::NoDevice),
         file => file,
     }

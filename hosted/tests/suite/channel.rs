@@ -108,12 +108,14 @@ fn a_peer_that_neither_locks_nor_rings_is_heard_and_not_taken_for_dead() {
 fn a_dead_peer_is_reported_after_its_messages_and_a_new_one_connects() {
     let mapping = region();
     let mut survivor = open(&mapping, Side::A);
-    // What a killed process leaves: an owner in its block, and no lock.
+    // A killed process loses its lock, and leaves its block open.
+    let lock = open(&mapping, Side::B);
     let config = Config::new(Side::B, LAYOUT).with_owner(1);
     let mut dead = channel::Channel::new(mapping.clone(), NoDoorbell, config).unwrap();
     assert!((0..3).any(|_| survivor.get_mut().poll().and(dead.poll()).is_ok()));
     dead.send(1, &[]).unwrap();
     std::mem::forget(dead);
+    drop(lock);
     assert_eq!(survivor.recv_frame().unwrap().tag(), 1);
     assert!(matches!(
         survivor.recv_frame().map(drop),

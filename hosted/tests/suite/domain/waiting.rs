@@ -127,13 +127,15 @@ fn a_node_times_out_and_notices_a_dead_peer() {
     a.set_timeout(Some(Duration::from_millis(1)));
     assert!(matches!(a.connect(to_b), Err(Error::TimedOut)));
 
-    // What a killed process leaves: an owner in its block, and no lock.
+    // A killed process loses its lock, and leaves its block open.
     let config = channel::Config::new(Side::B, RING).with_owner(1);
+    let lock = lapwing_hosted::Channel::new(memory.0[0].clone(), config).unwrap();
     let mut dead = channel::Channel::new(memory.0[0].clone(), NoDoorbell, config).unwrap();
     assert!((0..5).any(|_| {
         a.poll(Domain::hold);
         dead.poll().is_ok()
     }));
+    drop(lock);
     a.set_timeout(Some(LIMIT));
     let lost = a.send(to_b, 0, b"").and_then(|()| a.flush(to_b));
     assert!(matches!(lost, Err(Error::Transport(lapwing::Error::Unreachable))), "{lost:?}");
