@@ -47,7 +47,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
         storage[node].take(link, domain::Config::DEFAULT).unwrap()
     });
     let (to_b, _) = (a.create(0).unwrap(), b.create(0).unwrap());
-    let key = b.register(ports[1].alloc(256).unwrap(), Access::WRITE).unwrap();
+    let key = b.register(lapwing_fuzz::dma_buffer(&ports[1], 256), Access::WRITE).unwrap();
     for &step in [Step::Deliver, Step::Receive].iter().cycle().take(8).chain(&input.traffic) {
         match step {
             Step::Send(len) => _ = a.send(to_b, 0, &payload(0, 2 * usize::from(len))[..]),

@@ -10,6 +10,14 @@ use arbitrary::{Arbitrary, Unstructured};
 use fastrand::Rng;
 use lapwing::port::{Window, Words};
 use lapwing::{channel, ring};
+use lapwing_hosted::fake::{DmaBuffer, NicPort};
+
+/// Allocates DMA memory on a node of the fake NIC.
+pub fn dma_buffer(port: &NicPort, len: usize) -> DmaBuffer {
+    // SAFETY: a fuzzer has one thread, and keeps no slice of a buffer while it steps the device or
+    // writes to the bus.
+    unsafe { port.alloc(len) }.unwrap()
+}
 
 /// Any valid layout that is small enough to wrap often.
 #[derive(Arbitrary, Clone, Copy, Debug)]

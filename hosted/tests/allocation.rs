@@ -116,7 +116,8 @@ fn nor_does_one_sided_access_on_a_nic() {
         );
         node.set_timeout(Some(Duration::from_secs(60)));
         let endpoint = node.create(0).unwrap();
-        (node, endpoint, port.alloc(5000).unwrap())
+        // SAFETY: only the NIC and its links use the board.
+        (node, endpoint, unsafe { port.alloc(5000) }.unwrap())
     });
     let mut kept = None;
     let count = allocations(|| {

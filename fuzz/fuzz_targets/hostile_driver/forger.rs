@@ -75,7 +75,7 @@ pub struct Forger<'a> {
 
 impl<'a> Forger<'a> {
     pub fn new(rig: &'a Rig, map: Map) -> Self {
-        Self { rig, map, memory: rig.ports[0].alloc(SCRATCH).unwrap() }
+        Self { rig, map, memory: lapwing_fuzz::dma_buffer(&rig.ports[0], SCRATCH) }
     }
 
     fn start(&self) -> u64 {

@@ -40,7 +40,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
     let (storage, counter) = (<[Storage; BOOTS]>::default(), Counter::new());
     let mut cluster = Cluster::new(&[3, 4, 5, 0, 1, 2], &device.sleeps, &step, &counter);
     let boot = |side: usize, count: usize| {
-        let link = rig.link(side, &device, rig.ports[side].alloc(Rig::MEMORY).unwrap());
+        let link = rig.link(side, &device, lapwing_fuzz::dma_buffer(&rig.ports[side], Rig::MEMORY));
         storage[count].take(link, input.limits[side].config(1024)).unwrap()
     };
     let buffers = |side: usize| Buffers::new(rig.ports[side].clone());

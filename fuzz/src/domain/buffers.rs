@@ -73,7 +73,10 @@ impl Buffers {
 
     pub fn zeroed(&self, len: usize, is_mapped: bool) -> Bytes {
         let port = self.port.as_ref().filter(|_| is_mapped);
-        port.map_or_else(|| Bytes::Heap(vec![0; len]), |port| Bytes::Dma(port.alloc(len).unwrap()))
+        port.map_or_else(
+            || Bytes::Heap(vec![0; len]),
+            |port| Bytes::Dma(crate::dma_buffer(port, len)),
+        )
     }
 
     pub fn copy(&self, bytes: &[u8], is_mapped: bool) -> Bytes {

@@ -49,7 +49,7 @@ impl<'a> Trio<'a> {
     ) -> Self {
         let mut bases = [std::ptr::null(); NODES];
         let victims = std::array::from_fn(|node| {
-            let memory = rig.ports[node].alloc(Rig::MEMORY + 2 * GUARD).unwrap();
+            let memory = crate::dma_buffer(&rig.ports[node], Rig::MEMORY + 2 * GUARD);
             // It is to reach the node's other buffers too, which are in the same mapping.
             bases[node] = std::ptr::with_exposed_provenance(memory.as_ptr().addr());
             let domain =

@@ -7,7 +7,7 @@
 
 // Only `tour` brings `std` in, so the compiler proves that the driver needs none.
 #![no_std]
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod device;
 mod driver;

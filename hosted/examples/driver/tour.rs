@@ -10,7 +10,7 @@ use std::vec::Vec;
 use lapwing::bat::Key;
 use lapwing::port::Dma;
 use lapwing::{Error, Refusal, Violation};
-use lapwing_hosted::fake::{Board, Device, Faults, Port};
+use lapwing_hosted::fake::{Board, Device, DmaBuffer, Faults, Port};
 
 use crate::device::Engine;
 use crate::driver::{self, Driver, POOL};
@@ -27,14 +27,20 @@ fn boot() -> Outcome<(Device<Engine>, Port, Driver<Port>)> {
     let board = Board::memfd(1, 1 << 20)?;
     let device = Device::new(&board, Engine)?;
     let port = Port::new(&board, 0)?;
-    let memory = port.alloc(driver::MEMORY)?.leak();
+    let memory = dma_memory(&port, driver::MEMORY)?.leak();
     let mut driver = Driver::new(port.clone(), memory, Box::leak(Box::default()), 1)?;
     driver.start()?;
     Ok((device, port, driver))
 }
 
+#[expect(unsafe_code)]
+fn dma_memory(port: &Port, len: usize) -> Outcome<DmaBuffer> {
+    // SAFETY: the driver keeps the rule of `Dma`, and the engine writes only where it is told to.
+    Ok(unsafe { port.alloc(len) }?)
+}
+
 fn output(port: &Port, driver: &mut Driver<Port>, len: usize) -> Outcome<Key> {
-    Ok(driver.register(port.alloc(len)?.leak())?)
+    Ok(driver.register(dma_memory(port, len)?.leak())?)
 }
 
 /// Nothing happens between steps, so a test can look at every state.
@@ -71,7 +77,7 @@ pub(crate) fn on_a_thread() -> Outcome {
 pub(crate) fn through_an_iommu_fault() -> Outcome {
     let (mut device, port, mut driver) = boot()?;
     let key = output(&port, &mut driver, MAX_BLOCK)?;
-    let freed = port.address_of(&port.alloc(4096)?)?;
+    let freed = port.address_of(&dma_memory(&port, 4096)?)?;
     CONTROL.table_low.write(&port, freed as u32)?;
     for _ in 0..3 {
         driver.submit(&[7; MAX_BLOCK], SECRET, key.at(0))?;

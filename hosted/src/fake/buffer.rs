@@ -61,7 +61,9 @@ unsafe impl Sync for DmaBuffer {}
 unsafe impl StableDeref for DmaBuffer {}
 
 impl DmaBuffer {
-    pub(super) fn new(port: &Port, len: usize) -> Result<Self, Error> {
+    /// # Safety
+    /// As for [`Port::alloc`].
+    pub(super) unsafe fn new(port: &Port, len: usize) -> Result<Self, Error> {
         let share = &*port.0;
         let taken =
             share.memory().and_then(|at| Some((at, share.pages.take(len.div_ceil(PAGE).max(1))?)));
@@ -71,10 +73,11 @@ impl DmaBuffer {
         })?;
         // SAFETY: the pages are within the node's memory.
         let bytes = NonNull::slice_from_raw_parts(unsafe { memory.add(pages.start * PAGE) }, len);
-        let mut buffer = Self { port: port.clone(), pages: pages.clone(), bytes };
+        let buffer = Self { port: port.clone(), pages: pages.clone(), bytes };
         let at = share.board.memory_at(share.node) + pages.start * PAGE;
         share.board.mapping.allocate(at, pages.len() * PAGE)?;
-        buffer.fill(0);
+        // SAFETY: the range is within the mapping, and no reference points into it yet.
+        unsafe { bytes.cast::<u8>().write_bytes(0, len) };
         share.map(pages, true);
         Ok(buffer)
     }
@@ -89,7 +92,8 @@ impl Deref for DmaBuffer {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        // SAFETY: the port's claim and its free list give these bytes to this buffer alone.
+        // SAFETY: the port's claim and its free list give these bytes to this buffer alone, and
+        // whoever allocated it has promised that nothing else touches them while they are borrowed.
         unsafe { self.bytes.as_ref() }
     }
 }

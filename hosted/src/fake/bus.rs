@@ -112,8 +112,8 @@ impl View<'_> {
     /// Either view is shorter.
     pub fn copy_from(&self, source: &Self, len: usize) -> Result<(), OutOfRange> {
         let (from, to) = (source.pointer(len)?, self.pointer(len)?);
-        // SAFETY: both ranges are in mappings, and nothing here looks at the bytes. By the rule of
-        // `Dma`, no reference to a buffer lives while a device is pointed at it.
+        // SAFETY: both ranges are in mappings, and nothing here looks at the bytes. Whoever
+        // allocated a buffer there has promised that it is not borrowed meanwhile.
         unsafe { from.copy_to(to, len) };
         Ok(())
     }

@@ -86,8 +86,18 @@ impl Port {
     ///
     /// # Errors
     /// The port has no free range that long, or the system no memory.
-    pub fn alloc(&self, len: usize) -> Result<DmaBuffer, Error> {
-        DmaBuffer::new(self, len)
+    ///
+    /// # Safety
+    /// While a slice of the buffer is in use, nothing else writes its bytes, and while a mutable
+    /// one is, nothing else reads them. That covers the device, a [`Bus`](super::Bus), and all who
+    /// have the board's file.
+    ///
+    /// It holds if the board is used only by its device and by drivers that keep the rule of
+    /// [`Dma`], as Lapwing's do, and the device touches only what it is pointed at, as
+    /// [`FakeNic`](super::FakeNic) does.
+    pub unsafe fn alloc(&self, len: usize) -> Result<DmaBuffer, Error> {
+        // SAFETY: the caller makes the same promise.
+        unsafe { DmaBuffer::new(self, len) }
     }
 
     /// Sleeps for up to `time`, unless the register at `offset` has been

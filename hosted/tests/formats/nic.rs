@@ -115,7 +115,10 @@ fn talk(tape: &[Turn], script: &[Step], live: Side) {
     let memory = Memory::new(&board, node(side));
     let recorded = Recorded { device, memory, side, live_key: None, _port };
     let port = NicPort::new(&board, live as u16).unwrap();
-    replay(tape, script, KEY, live, (recorded, link(&port, live)), |len| port.alloc(len).unwrap());
+    #[expect(unsafe_code)]
+    // SAFETY: the recorded driver writes only to its own node.
+    let alloc = |len| unsafe { port.alloc(len) }.unwrap();
+    replay(tape, script, KEY, live, (recorded, link(&port, live)), alloc);
 }
 
 #[test]

@@ -67,7 +67,10 @@ fn nic() {
     };
     let node = ledger.side as u16;
     let port = NicPort::new(&Board::open(LINK).unwrap(), node).unwrap();
-    side::run(ledger, port.link([1 - node]).unwrap(), |len| port.alloc(len).unwrap());
+    #[expect(unsafe_code)]
+    // SAFETY: only the NIC and its links use the board.
+    let alloc = |len| unsafe { port.alloc(len) }.unwrap();
+    side::run(ledger, port.link([1 - node]).unwrap(), alloc);
 }
 
 #[test]

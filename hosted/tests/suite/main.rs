@@ -2,6 +2,7 @@
 
 mod cache;
 mod channel;
+mod dma;
 mod domain;
 mod mapping;
 mod nic;

@@ -32,16 +32,18 @@ fn exchange(folder: &Folder) -> Result<(), Error> {
     node.set_timeout(Some(LIMIT));
     let guest = node.create(0)?;
 
+    // SAFETY: the guest writes only to its own node, and both sides run Lapwing's link.
+    let alloc = || unsafe { port.alloc(LEN) };
     let seed = fastrand::u64(..);
     let mut ours = Rng::with_seed(seed);
     let mut payload = || {
-        let mut buffer = port.alloc(LEN)?;
+        let mut buffer = alloc()?;
         buffer.fill_with(|| ours.u8(..));
         Ok::<_, Error>(buffer)
     };
 
     let readable = node.get_mut().register(payload()?, Access::READ)?;
-    let writable = node.get_mut().register(port.alloc(LEN)?, Access::WRITE)?;
+    let writable = node.get_mut().register(alloc()?, Access::WRITE)?;
     let mut hello = [seed, readable.to_bits(), writable.to_bits()].map(u64::to_le_bytes);
     node.send(guest, HELLO, hello.as_flattened())?;
     assert_eq!(node.recv(guest, hello.as_flattened_mut())?, (HELLO, 24));
@@ -50,8 +52,8 @@ fn exchange(folder: &Folder) -> Result<(), Error> {
     assert!(source.is_mapped() && target.is_mapped(), "the accesses would go by frames");
 
     let domain = node.get_mut();
-    domain.lend(guest, port.alloc(LEN)?, 0)?;
-    domain.get(guest, source.at(0), port.alloc(LEN)?, 0)?;
+    domain.lend(guest, alloc()?, 0)?;
+    domain.get(guest, source.at(0), alloc()?, 0)?;
     domain.put_buffer(guest, target.at(0), payload()?, 0)?;
     domain.send_buffer(guest, PAYLOAD, payload()?, 0)?;
     let (mut got, mut received) = (None, None);

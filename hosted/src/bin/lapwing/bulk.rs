@@ -50,7 +50,9 @@ pub(crate) struct Bulk {
 impl Bulk {
     /// Buffers for messages of up to `size` bytes.
     pub(crate) fn new(port: &NicPort, size: usize) -> Result<Self, Error> {
-        let spare = (0..BUFFERS).map(|_| port.alloc(size)).collect::<Result<_, _>>()?;
+        // SAFETY: only the NIC and its links use the board.
+        let alloc = |_| unsafe { port.alloc(size) };
+        let spare = (0..BUFFERS).map(alloc).collect::<Result<_, _>>()?;
         Ok(Self { spare, size, is_lent: false })
     }
 

@@ -52,9 +52,10 @@ const TURN: (usize, usize) = (64, 256 << 10);
 /// };
 /// let ((a_port, mut a, to_b), (b_port, mut b, to_a)) = (start(0)?, start(1)?);
 ///
-/// let key = b.get_mut().register(b_port.alloc(4096)?, Access::WRITE)?;
+/// // SAFETY: only the NIC and the two links use the board.
+/// let (region, mut bytes) = unsafe { (b_port.alloc(4096)?, a_port.alloc(1000)?) };
+/// let key = b.get_mut().register(region, Access::WRITE)?;
 /// let writer = std::thread::spawn(move || {
-///     let mut bytes = a_port.alloc(1000)?;
 ///     bytes.fill(7);
 ///     a.get_mut().put_buffer(to_b, key.at(96), bytes, 0)?;
 ///     a.send(to_b, 1, b"written").and_then(|()| a.flush(to_b))

@@ -68,8 +68,13 @@ impl NicPort {
     ///
     /// # Errors
     /// There is not enough.
-    pub fn alloc(&self, len: usize) -> Result<DmaBuffer, Error> {
-        self.port.alloc(len)
+    ///
+    /// # Safety
+    /// As for [`Port::alloc`]. It holds if the program only gives the buffer to a domain or a link,
+    /// and nobody writes to the board's registers, bus or file by hand.
+    pub unsafe fn alloc(&self, len: usize) -> Result<DmaBuffer, Error> {
+        // SAFETY: the caller makes the same promise.
+        unsafe { self.port.alloc(len) }
     }
 
     /// The simplest link: on the first receive context, with a random incarnation, and a lane to
@@ -100,7 +105,8 @@ impl NicPort {
         addresses: AddressVector<Vec<Lane>>,
         config: Config,
     ) -> Result<NicLink, Error> {
-        let memory = self.alloc(config.memory_size(addresses.lanes()))?;
+        // SAFETY: a link reaches its memory only through windows, and never lends it.
+        let memory = unsafe { self.alloc(config.memory_size(addresses.lanes())) }?;
         Nic::new(self.clone(), memory, addresses, config).map_err(Into::into)
     }
 
@@ -116,7 +122,8 @@ impl AsRef<NicPort> for NicPort {
 }
 
 // SAFETY: all is the one port's, and a `Device` holds its claim for as long as it can be stepped.
-// A behaviour that is stepped without one is outside the guarantee, as the module says.
+// A behaviour that is stepped without one reaches only the board, whose buffers come under the
+// promise made to `alloc`.
 unsafe impl Platform for NicPort {
     fn budget(&self) -> &Budget {
         &self.budget

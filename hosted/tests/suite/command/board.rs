@@ -10,6 +10,7 @@ use lapwing_hosted::fake::{Board, Device, DmaBuffer, FakeNic, NicPort};
 use serde_json::json;
 
 use super::support::{Scratch, noise};
+use crate::dma::dma_buffer;
 
 /// Runs `test` on a board where a packet waits for node 1, and a put and a send wait on node 0.
 fn with_traffic(test: impl FnOnce(&Scratch, &mut Device<FakeNic>, Key)) {
@@ -26,10 +27,10 @@ fn with_traffic(test: impl FnOnce(&Scratch, &mut Device<FakeNic>, Key)) {
         [&mut a, &mut b].into_iter().for_each(|node| node.poll(Domain::hold));
         device.step();
     }
-    let key = b.get_mut().register(ports[1].alloc(5000).unwrap(), Access::WRITE).unwrap();
+    let key = b.get_mut().register(dma_buffer(&ports[1], 5000), Access::WRITE).unwrap();
     a.get_mut().try_send(to_b, 7, b"\x1b[2J").unwrap();
     device.step();
-    a.get_mut().put_buffer(to_b, key.at(0x60), ports[0].alloc(1000).unwrap(), 0).unwrap();
+    a.get_mut().put_buffer(to_b, key.at(0x60), dma_buffer(&ports[0], 1000), 0).unwrap();
     a.get_mut().send(to_b, 8, &[0xAB; 100]).unwrap();
     a.poll(Domain::hold);
     test(&scratch, &mut device, key);

@@ -11,6 +11,7 @@ use lapwing::domain::{Shared, Task};
 
 use super::owner::{Bytes, Owner, owners};
 use super::rig::{Nics, bytes, settle};
+use crate::dma::dma_buffer;
 
 #[test]
 fn accesses_and_long_messages_need_no_poll_of_the_memorys_owner() {
@@ -120,7 +121,7 @@ fn a_dropped_future_and_a_forgotten_domain_free_nothing_in_flight() {
     std::mem::forget(shared);
 
     // This would get the buffer's page, had that been freed.
-    let next = port.as_ref().alloc(4096).unwrap();
+    let next = dma_buffer(port.as_ref(), 4096);
     fabric.thaw();
     assert!(*next == [0; 4096]);
 }
@@ -133,7 +134,7 @@ fn dropping_a_domain_stops_the_device_before_it_frees_a_buffer() {
     a.get(key.at(0), 4096);
     a.poll();
     drop(a);
-    let all = port.as_ref().alloc(fabric.board.memory()).unwrap();
+    let all = dma_buffer(port.as_ref(), fabric.board.memory());
     fabric.thaw();
     assert!(all.iter().all(|&byte| byte == 0));
 }
@@ -206,11 +207,11 @@ fn a_barrier_holds_across_resets_and_a_peer_that_leaves() {
 fn a_platform_that_panics_while_its_device_runs_on_frees_no_region() {
     let (fabric, mut a, _b) = owners::<Nics>([true; 2]);
     let platform = a.domain.link().platform().clone();
-    let region = platform.as_ref().alloc(4096).unwrap();
+    let region = dma_buffer(platform.as_ref(), 4096);
     let place = region.as_ptr();
     a.domain.register(Bytes::Dma(region), Access::WRITE).unwrap();
     fabric.is_frozen.set(true);
     fabric.panics.set(true);
     assert!(catch_unwind(AssertUnwindSafe(|| drop(a))).is_err());
-    assert_ne!(platform.as_ref().alloc(4096).unwrap().as_ptr(), place);
+    assert_ne!(dma_buffer(platform.as_ref(), 4096).as_ptr(), place);
 }

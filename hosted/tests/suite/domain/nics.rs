@@ -11,6 +11,7 @@ use lapwing_hosted::fake::{Board, Device, DmaBuffer, FakeNic, NicPort};
 
 use super::owner::Bytes;
 use super::rig::Fabric;
+use crate::dma::dma_buffer;
 
 /// A fake NIC that does all its work within each register write.
 pub(super) struct Nics {
@@ -95,7 +96,7 @@ impl Nics {
         let mut addresses = AddressVector::new(port.budget().geometry(), lanes);
         peers.iter().for_each(|&peer| _ = addresses.insert(peer).unwrap());
         let config = nic::Config::new(self.boots.get()).with_context(context);
-        let memory = port.port.alloc(config.memory_size(peers.len())).unwrap();
+        let memory = dma_buffer(&port.port, config.memory_size(peers.len()));
         Nic::new(port, memory, addresses, config).unwrap()
     }
 
@@ -121,7 +122,7 @@ impl Fabric for Nics {
     }
 
     fn buffer(link: &Self::Link, bytes: &[u8]) -> Bytes {
-        let mut buffer = link.platform().port.alloc(bytes.len()).unwrap();
+        let mut buffer = dma_buffer(&link.platform().port, bytes.len());
         buffer.copy_from_slice(bytes);
         Bytes::Dma(buffer)
     }

@@ -11,6 +11,7 @@ use lapwing_hosted::Error;
 use lapwing_hosted::fake::{Board, Device, FakeNic, NicPort, Port, Unmapped};
 
 use super::nic;
+use crate::dma::try_dma_buffer;
 
 const PAGE: usize = 4096;
 const MEMORY: usize = 8 * PAGE;
@@ -143,7 +144,7 @@ fn each_of_64_nodes_has_its_own_number_and_memory() {
         let port = Port::new(board, node).unwrap();
         let (geometry, number) = Geometry::read(&port).unwrap();
         assert_eq!((geometry.nodes(), number, port.node()), (64, node.into(), node));
-        let mut buffer = port.alloc(1).unwrap();
+        let mut buffer = try_dma_buffer(&port, 1).unwrap();
         buffer[0] = node as u8;
         buffer
     });
@@ -168,7 +169,7 @@ fn a_board_has_one_device_at_a_time() {
 #[test]
 fn a_node_is_taken_until_its_port_and_buffers_are_gone() {
     let board = Board::memfd(2, MEMORY).unwrap();
-    let buffer = Port::new(&board, 1).unwrap().alloc(1).unwrap();
+    let buffer = try_dma_buffer(&Port::new(&board, 1).unwrap(), 1).unwrap();
     assert!(matches!(Port::new(&board, 1), Err(Error::NodeTaken(1))));
     assert!(matches!(Port::shared(&board, 1, 7, 8), Err(Error::NodeTaken(1))));
     assert!(Port::new(&board, 0).is_ok());
@@ -182,9 +183,9 @@ fn processes_on_a_node_share_its_registers_and_divide_its_memory() {
     let ports = [0, 1, 2, 3].map(|process| Port::shared(&board, 0, process, 4).unwrap());
     ports[0].store_release(0, 77).unwrap();
     for (port, start) in ports.iter().zip((Board::MEMORY_ADDRESS..).step_by(MEMORY / 4)) {
-        let all = port.alloc(MEMORY / 4).unwrap();
+        let all = try_dma_buffer(&port, MEMORY / 4).unwrap();
         assert_eq!((port.address_of(&all), port.load_acquire(0)), (Ok(start), Ok(77)));
-        assert_eq!(kind(port.alloc(1)), Some(OutOfMemory));
+        assert_eq!(kind(try_dma_buffer(&port, 1)), Some(OutOfMemory));
     }
     assert!(matches!(Port::shared(&board, 0, 1, 2), Err(Error::NodeTaken(0))));
     for (process, processes) in [(0, 0), (4, 4), (0, 9)] {
@@ -213,22 +214,22 @@ fn any_number_of_processes_up_to_eight_each_get_a_link_and_see_who_has_gone() {
 fn freed_memory_joins_its_neighbours_in_any_order() {
     let port = Port::new(&Board::memfd(1, MEMORY).unwrap(), 0).unwrap();
     for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
-        let mut buffers = [0, 2 * PAGE + 1, 4 * PAGE].map(|len| port.alloc(len).ok());
-        assert_eq!(kind(port.alloc(0)), Some(OutOfMemory));
+        let mut buffers = [0, 2 * PAGE + 1, 4 * PAGE].map(|len| try_dma_buffer(&port, len).ok());
+        assert_eq!(kind(try_dma_buffer(&port, 0)), Some(OutOfMemory));
         for index in order {
-            assert_eq!(kind(port.alloc(MEMORY)), Some(OutOfMemory));
+            assert_eq!(kind(try_dma_buffer(&port, MEMORY)), Some(OutOfMemory));
             buffers[index].take().unwrap().fill(0xFF);
         }
-        assert_eq!(*port.alloc(MEMORY).unwrap(), [0; MEMORY]);
+        assert_eq!(*try_dma_buffer(&port, MEMORY).unwrap(), [0; MEMORY]);
     }
-    assert_eq!(kind(port.alloc(usize::MAX)), Some(OutOfMemory));
+    assert_eq!(kind(try_dma_buffer(&port, usize::MAX)), Some(OutOfMemory));
 }
 
 #[test]
 fn the_device_reaches_only_the_live_buffers_of_a_node() {
     let board = Board::memfd(2, MEMORY).unwrap();
     let port = Port::new(&board, 0).unwrap();
-    let buffer = port.alloc(PAGE).unwrap();
+    let buffer = try_dma_buffer(&port, PAGE).unwrap();
     let address = port.address_of(&buffer).unwrap();
     let reach = |node, address, len| board.bus().memory(node, address, len).map(|view| view.size());
     assert_eq!(reach(0, address, PAGE), Ok(PAGE));

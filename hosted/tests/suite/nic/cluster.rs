@@ -8,6 +8,8 @@ use lapwing::link::nic::{self, Address, AddressVector, Lane, Platform};
 use lapwing::{Error, scb};
 use lapwing_hosted::fake::{Device, DmaBuffer, FakeNic, NicLink, NicPort};
 
+use crate::dma::dma_buffer;
+
 pub(super) type NicDomain = Domain<'static, NicLink, DmaBuffer>;
 
 pub(super) fn domain(link: NicLink) -> NicDomain {
@@ -18,7 +20,7 @@ pub(super) fn domain(link: NicLink) -> NicDomain {
 
 /// A copy of `bytes` that the device can reach.
 pub(super) fn buffer(domain: &NicDomain, bytes: &[u8]) -> DmaBuffer {
-    let mut buffer = domain.link().platform().alloc(bytes.len()).unwrap();
+    let mut buffer = dma_buffer(domain.link().platform(), bytes.len());
     buffer.copy_from_slice(bytes);
     buffer
 }

@@ -16,6 +16,7 @@ use rustix::process::{Signal, getpid, kill_process};
 
 use super::cluster::{Fragments, NicDomain, buffer, domain};
 use super::{LIMIT, bytes, eventually, nic};
+use crate::dma::dma_buffer;
 
 /// Holds the rank of a child, whose standard input is the board.
 const RANK: &str = "LAPWING_TEST_RANK";
@@ -99,7 +100,7 @@ fn take_part(rank: usize, victim: Option<usize>) {
     let mut addresses = AddressVector::new(port.budget().geometry(), lanes);
     addresses.insert_symmetric("0.0.0.0.0.0", RANKS).unwrap();
     let mut domain = domain(port.link_with(addresses, Config::new(1 + rank as u32)).unwrap());
-    domain.register_at(Key::fixed(0), port.alloc(8 + 8 * RANKS).unwrap(), Access::ATOMIC).unwrap();
+    domain.register_at(Key::fixed(0), dma_buffer(&port, 8 + 8 * RANKS), Access::ATOMIC).unwrap();
     let endpoints: [_; RANKS] = std::array::from_fn(|lane| domain.create(lane).unwrap());
     let mut node = Node::new(domain);
     node.set_timeout(Some(LIMIT));

@@ -10,6 +10,7 @@ use lapwing::port::{Area, Dma, Window};
 use lapwing_hosted::fake::{Device, FakeNic, NicPort};
 
 use super::nic;
+use crate::dma::dma_buffer;
 
 /// The bytes of the reception FIFO, which has room for three of the longest packets.
 pub(super) const RECEPTION: usize = 2048;
@@ -54,7 +55,7 @@ pub(super) fn result(counter: &Area) -> Result<u64, Error> {
 
 impl Raw {
     pub(super) fn new(port: NicPort) -> Self {
-        let mut memory = Area::new(port.alloc(2 << 20).unwrap().leak(), &port).unwrap();
+        let mut memory = Area::new(dma_buffer(&port, 2 << 20).leak(), &port).unwrap();
         let mut take = |size| memory.take_front(size).unwrap();
         let budget = port.budget();
         let (transmit, receive) =
@@ -102,7 +103,7 @@ impl Raw {
 
     /// The address that a buffer had.
     pub(super) fn freed(&self) -> u64 {
-        self.port.address_of(&self.port.alloc(4096).unwrap()).unwrap()
+        self.port.address_of(&dma_buffer(&self.port, 4096)).unwrap()
     }
 
     /// Starts the first injection FIFO and the reception FIFO again, empty.

@@ -160,8 +160,10 @@ impl OneSided for NicEnd {
         (self.node.get_mut(), self.endpoint)
     }
 
+    #[expect(unsafe_code)]
     fn alloc(&self, len: usize) -> Result<Part, Error> {
-        self.port.alloc(len).map(Part::from)
+        // SAFETY: only the NIC and its links use the board.
+        unsafe { self.port.alloc(len) }.map(Part::from)
     }
 
     /// It never sleeps, as the device would have to leave its copying to wake it.
