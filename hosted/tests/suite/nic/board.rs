@@ -183,9 +183,9 @@ fn processes_on_a_node_share_its_registers_and_divide_its_memory() {
     let ports = [0, 1, 2, 3].map(|process| Port::shared(&board, 0, process, 4).unwrap());
     ports[0].store_release(0, 77).unwrap();
     for (port, start) in ports.iter().zip((Board::MEMORY_ADDRESS..).step_by(MEMORY / 4)) {
-        let all = try_dma_buffer(&port, MEMORY / 4).unwrap();
+        let all = try_dma_buffer(port, MEMORY / 4).unwrap();
         assert_eq!((port.address_of(&all), port.load_acquire(0)), (Ok(start), Ok(77)));
-        assert_eq!(kind(try_dma_buffer(&port, 1)), Some(OutOfMemory));
+        assert_eq!(kind(try_dma_buffer(port, 1)), Some(OutOfMemory));
     }
     assert!(matches!(Port::shared(&board, 0, 1, 2), Err(Error::NodeTaken(0))));
     for (process, processes) in [(0, 0), (4, 4), (0, 9)] {
