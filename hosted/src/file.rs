@@ -94,3 +94,17 @@ pub(crate) fn sealed(fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<F
     rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
     Ok(file)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_in_sysfs_is_no_ordinary_file() {
+        let backing = |path| Backing::of(&File::open(path).unwrap()).unwrap();
+        // Few test machines have a BAR that can be opened, and all of sysfs looks alike.
+        assert_eq!(backing("/sys/devices/system/cpu/online"), Backing::PciBar);
+        assert_eq!(backing("/dev/zero"), Backing::Device);
+        assert_eq!(backing(concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml")), Backing::Storage);
+    }
+}

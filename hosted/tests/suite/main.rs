@@ -6,12 +6,14 @@ mod dma;
 mod domain;
 mod mapping;
 mod nic;
+mod peer;
 
 #[cfg(feature = "cli")]
 mod command {
     mod board;
     mod device;
     mod failures;
+    mod files;
     mod help;
     mod inspect;
     mod nic;

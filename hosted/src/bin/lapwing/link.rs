@@ -1,4 +1,4 @@
-//! The LINK argument.
+//! Parsing the LINK argument, which names the file, device or addresses that a transfer uses.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::Metadata;
@@ -12,22 +12,22 @@ use lapwing::channel::Layout;
 use lapwing::link::reliable;
 use lapwing_hosted::{Error, Range};
 
-use crate::number;
+use crate::{number, uio};
 
 /// The layout of a new file. Larger rings are no faster, so a larger range is used only this far.
 pub(crate) const LAYOUT: Layout = Layout::new(2 << 20);
 
 const SHM: &str = "shm:FILE[,offset=N][,size=N]";
-const UIO: &str = "uio:DEVICE[,map=N]";
+const UIO: &str = "uio:DEVICE[,map=N][,size=N]";
 const NIC: &str = "nic:FILE,node=N,peer=M[,offset=N]";
 const UDP: &str = "udp:LOCAL_IP:PORT,PEER_IP:PORT";
 const SERIAL: &str = "serial:DEVICE[,baud=N]";
 
-/// Where a transfer goes.
+/// A parsed LINK argument.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Link {
     Shm { path: PathBuf, range: Range },
-    Uio { path: PathBuf, map: u8 },
+    Uio { path: PathBuf, map: uio::Map },
     Nic { path: PathBuf, offset: Option<u64>, node: u16, peer: u16 },
     Udp { local: SocketAddr, peer: SocketAddr },
     Serial { path: PathBuf, baud: u32 },
@@ -35,11 +35,11 @@ pub(crate) enum Link {
 
 impl Link {
     pub(crate) fn parse(text: OsString) -> Result<Self, String> {
-        (after(&text, "shm:").map(Self::shm))
-            .or_else(|| after(&text, "uio:").map(Self::uio))
-            .or_else(|| after(&text, "nic:").map(Self::nic))
-            .or_else(|| after(&text, "udp:").map(Self::udp))
-            .or_else(|| after(&text, "serial:").map(Self::serial))
+        (strip_scheme(&text, "shm:").map(Self::shm))
+            .or_else(|| strip_scheme(&text, "uio:").map(Self::uio))
+            .or_else(|| strip_scheme(&text, "nic:").map(Self::nic))
+            .or_else(|| strip_scheme(&text, "udp:").map(Self::udp))
+            .or_else(|| strip_scheme(&text, "serial:").map(Self::serial))
             .ok_or(format!("a link has the form {SHM}, {UIO}, {NIC}, {UDP} or {SERIAL}"))?
     }
 
@@ -47,16 +47,15 @@ impl Link {
         let (path, [offset, size]) = split(text, ["offset", "size"], SHM)?;
         let mut range = Range::whole(LAYOUT.region_size());
         range.offset = offset.as_deref().map(number::size).transpose()?;
-        range.size = size.as_deref().map(number::size).transpose()?;
-        if range.size.is_some_and(|size| size < Layout::MIN_FIT) {
-            return Err(format!("size must be at least {}", Layout::MIN_FIT));
-        }
+        range.size = size.as_deref().map(region_size).transpose()?;
         Ok(Self::Shm { path, range })
     }
 
     fn uio(text: &[u8]) -> Result<Self, String> {
-        let (path, [map]) = split(text, ["map"], UIO)?;
-        Ok(Self::Uio { path, map: map.as_deref().map_or(Ok(0), number::whole)? })
+        let (path, [map, size]) = split(text, ["map", "size"], UIO)?;
+        let index = map.as_deref().map_or(Ok(0), number::whole)?;
+        let size = size.as_deref().map(region_size).transpose()?;
+        Ok(Self::Uio { path, map: uio::Map { index, size } })
     }
 
     fn nic(text: &[u8]) -> Result<Self, String> {
@@ -65,7 +64,8 @@ impl Link {
         let number = |key: &str, value: Option<String>| {
             number::whole(&value.ok_or(format!("{key}= is missing; a link has the form {NIC}"))?)
         };
-        let (node, peer) = (number("node", node)?, number("peer", peer)?);
+        let node = number("node", node)?;
+        let peer = number("peer", peer)?;
         if node == peer {
             return Err(format!("node and peer are both {node}; each side needs its own node"));
         }
@@ -76,7 +76,8 @@ impl Link {
         let text = String::from_utf8_lossy(text);
         let (local, peer) = (text.split_once(','))
             .ok_or(format!("two addresses are needed; a link has the form {UDP}"))?;
-        let (local, peer) = (address(local)?, address(peer)?);
+        let local = address(local)?;
+        let peer = address(peer)?;
         if local.is_ipv4() != peer.is_ipv4() {
             return Err(format!("{local} and {peer} are of different IP versions"));
         }
@@ -104,6 +105,14 @@ impl Link {
     }
 }
 
+fn region_size(text: &str) -> Result<usize, String> {
+    let size = number::size(text)?;
+    if size < Layout::MIN_FIT {
+        return Err(format!("size must be at least {}", Layout::MIN_FIT));
+    }
+    Ok(size)
+}
+
 fn address(text: &str) -> Result<SocketAddr, String> {
     match text.trim().parse::<SocketAddr>() {
         Ok(address) if address.port() == 0 => Err(format!("{address} needs a port other than 0")),
@@ -114,10 +123,10 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     }
 }
 
-/// The file that a FILE argument means: the name that `send` and `recv` take works too.
+/// The path of a FILE argument, which may also be written as a `shm:` or `nic:` link.
 pub(crate) fn file(name: &Path) -> PathBuf {
     let text = name.as_os_str();
-    match (after(text, "shm:").or(after(text, "nic:")), Link::parse(text.into())) {
+    match (strip_scheme(text, "shm:").or(strip_scheme(text, "nic:")), Link::parse(text.into())) {
         _ if name.exists() => name.into(),
         (_, Ok(Link::Nic { path, offset: None, .. })) => path,
         (rest, _) => rest.map_or(text, OsStr::from_bytes).into(),
@@ -129,7 +138,7 @@ pub(crate) fn wire_config() -> reliable::Config {
     reliable::Config::new(lapwing_hosted::incarnation())
 }
 
-/// Words an error about the file of a device.
+/// Turns an error about the file of a fake device into a message for the user.
 pub(crate) fn explain_board(error: Error) -> anyhow::Error {
     match error {
         Error::NotARegion => {
@@ -139,7 +148,7 @@ pub(crate) fn explain_board(error: Error) -> anyhow::Error {
     }
 }
 
-fn after<'a>(text: &'a OsStr, scheme: &str) -> Option<&'a [u8]> {
+fn strip_scheme<'a>(text: &'a OsStr, scheme: &str) -> Option<&'a [u8]> {
     let (start, rest) = text.as_bytes().split_at_checked(scheme.len())?;
     start.eq_ignore_ascii_case(scheme.as_bytes()).then_some(rest)
 }
@@ -187,7 +196,9 @@ mod tests {
         let nic = Ok(Link::Nic { path: path(), offset: None, node: 10, peer: 1 });
         assert_eq!(parse("shm:a,b=c/d,e,offset=4k,size=1M"), shm);
         assert_eq!(parse("shm:a,b=c/d,e,size=0x100000, offset=4096"), shm);
-        assert_eq!(parse("uio:a,b=c/d,e,map=1"), Ok(Link::Uio { path: path(), map: 1 }));
+        let uio = |index, size| Ok(Link::Uio { path: path(), map: uio::Map { index, size } });
+        assert_eq!(parse("uio:a,b=c/d,e,map=1"), uio(1, None));
+        assert_eq!(parse("uio:a,b=c/d,e,size=3k"), uio(0, Some(3072)));
         assert_eq!(parse("nic:a,b=c/d,e,node=10,peer=1"), nic);
         assert_eq!(parse("NIC:a,b=c/d,e, Peer = 01, node=0xA"), nic);
     }
@@ -211,6 +222,7 @@ mod tests {
             ("shm:f,size=12", "at least 1280"),
             ("shm:f,offset=x", "not a size"),
             ("uio:d,map=x", "not a whole number"),
+            ("uio:d,size=12", "at least 1280"),
             ("nic:,node=0,peer=1", "file is missing"),
             ("nic:f", "node= is missing"),
             ("nic:f,node=0", "peer= is missing"),

@@ -2,11 +2,13 @@
 
 mod bulk;
 mod burst;
+mod bus_error;
 mod inspect;
 mod link;
 mod nic;
 mod number;
 mod perf;
+mod region;
 mod signal;
 mod transfer;
 mod uio;
@@ -66,6 +68,7 @@ Examples:
 No link is authenticated or encrypted.";
 
 fn main() -> ExitCode {
+    bus_error::catch();
     let result = match Command::parse() {
         Command::Send(args) => transfer::send(args),
         Command::Recv(args) => transfer::recv(args),

@@ -62,7 +62,7 @@ fn a_sender_that_stalls_at_the_end_still_learns_that_all_was_stored() {
 }
 
 #[test]
-fn a_vouched_range_of_any_contents_carries_it_and_the_rest_is_kept() {
+fn an_explicit_range_of_any_contents_carries_it_and_the_rest_is_kept() {
     let scratch = Scratch::new();
     let (ram, data) = (noise(20_000), noise(100_000));
     scratch.write("ram", &ram);

@@ -13,6 +13,7 @@ mod output;
 mod recv;
 mod send;
 mod session;
+mod staged;
 mod terminal;
 
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -36,13 +37,14 @@ const BUFFER: usize = 256 << 10;
 
 #[derive(clap::Args)]
 struct LinkArgs {
-    /// shm:FILE[,offset=N][,size=N], uio:DEVICE[,map=N], nic:FILE,node=N,peer=M[,offset=N],
-    /// udp:LOCAL_IP:PORT,PEER_IP:PORT or serial:DEVICE[,baud=N]
+    /// shm:FILE[,offset=N][,size=N], uio:DEVICE[,map=N][,size=N],
+    /// nic:FILE,node=N,peer=M[,offset=N], udp:LOCAL_IP:PORT,PEER_IP:PORT or serial:DEVICE[,baud=N]
     ///
     /// shm: shared memory. A file that does not exist is created. With offset= or size= the range
     /// is used whatever it holds. Sizes may be written as 4096, 0x1000, 4k or 4KiB.
     ///
-    /// uio: shared memory in a map of a UIO device, by default its first.
+    /// uio: shared memory in a map of a UIO device, by default its first. With size= only the
+    /// start of the map is used, to match the size that the firmware has.
     ///
     /// nic: from one node to another of the device that `lapwing nic FILE` runs. If that has
     /// an --offset, give the same.
@@ -61,6 +63,9 @@ struct LinkArgs {
     /// stops answering is given up after about 15 seconds.
     #[arg(long, value_name = "SECONDS", value_parser = number::seconds)]
     timeout: Option<Duration>,
+    /// On shm and uio, take a side that firmware has left open; stop the firmware first
+    #[arg(long)]
+    takeover: bool,
     /// The waits for the device and for the peer share one timeout, from here.
     #[arg(skip = Instant::now())]
     start: Instant,

@@ -3,22 +3,22 @@
 use std::net::{SocketAddr, UdpSocket};
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use indicatif::ProgressBar;
-use lapwing::channel::{Config, Layout, Side};
+use lapwing::channel::Side;
 use lapwing::link::Shm;
-use lapwing::port::{Window, Wire};
+use lapwing::port::Wire;
 use lapwing_hosted::fake::{Board, NicLink, NicPort};
 use lapwing_hosted::wire::{Packets, SerialWire, Tty, Udp, WireLink};
-use lapwing_hosted::{Channel, Error, Futex, Mapping, Range};
+use lapwing_hosted::{Error, Futex, Mapping, Range};
 
 use super::carrier::Carrier;
 use super::limits::Limits;
 use super::session::{Device, Session, TICK};
 use super::{BUFFER, LinkArgs};
 use crate::bulk::Bulk;
-use crate::link::{self, LAYOUT};
 use crate::signal::Signals;
+use crate::{link, region};
 
 /// Takes `side` of a region: A sends, and B receives.
 pub(super) fn shm(
@@ -28,20 +28,8 @@ pub(super) fn shm(
     range: Range,
 ) -> Result<Session<Shm<Mapping, Futex>>> {
     let signals = Signals::catch()?;
-    let open = || {
-        let mapping = Mapping::open(path, range)?;
-        let layout = Layout::fit(mapping.size().min(LAYOUT.region_size()));
-        Channel::new(mapping, Config::new(side, layout))
-    };
-    let explain = |error| match error {
-        Error::NotARegion => {
-            anyhow!("{error}, and was left alone; offset= or size= would overwrite it")
-        }
-        Error::SideTaken(Side::A) => anyhow!("the link is in use by another sender"),
-        Error::SideTaken(Side::B) => anyhow!("the link is in use by another receiver"),
-        error => error.into(),
-    };
-    let channel = open().map_err(explain).with_context(|| cannot_use(path))?;
+    let channel =
+        region::open(path, range, side, args.takeover).with_context(|| cannot_use(path))?;
     Session::new(Shm::new([channel.into_inner()]), None, side, Limits::new(args.timeout), signals)
 }
 
@@ -50,7 +38,7 @@ pub(super) fn uio(
     args: &LinkArgs,
     side: Side,
     path: &Path,
-    map: u8,
+    map: crate::uio::Map,
 ) -> Result<Session<Shm<Mapping, Futex>>> {
     shm(args, side, path, crate::uio::range(path, map).with_context(|| cannot_use(path))?)
 }

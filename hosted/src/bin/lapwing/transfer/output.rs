@@ -1,24 +1,26 @@
-//! Where `recv` puts the data.
+//! Where `recv` writes the data: standard output, a device or pipe, or a staged file.
+//!
+//! The output is checked before the transfer starts, and is never the link's own file.
 
-use std::fs::{self, File, Metadata, Permissions};
+use std::fs::{self, File, Metadata};
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use rustix::fs::{Access, PROC_SUPER_MAGIC};
-use tempfile::TempPath;
+use rustix::fs::{Mode, PROC_SUPER_MAGIC};
 
 use super::file::Patient;
+use super::staged::{Staged, folder};
 use super::terminal::Escaper;
 use crate::link::Link;
 
-/// An output that is known to be usable, as far as that can be told without blocking.
+/// An output that has passed every check that does not block.
 pub(super) struct Sink {
     target: Target,
-    /// The start of every error about it.
+    /// The start of every error message about the output.
     context: String,
 }
 
@@ -33,24 +35,15 @@ enum Target {
     Temporary(File),
 }
 
-/// A file under a temporary name. Dropping it removes the file.
-pub(super) struct Staged {
-    temporary: TempPath,
-    path: PathBuf,
-    context: String,
-}
-
 /// Prepares to write to `path`, or to standard output.
 pub(super) fn prepare(path: Option<PathBuf>, link: &Link) -> Result<(Sink, Option<Staged>)> {
     let name = path.as_ref().map_or("standard output".to_owned(), |path| format!("{path:?}"));
     let context = format!("cannot write {name}");
     let (target, staged) = choose(path, link).context(context.clone())?;
-    let staged =
-        staged.map(|(temporary, path)| Staged { temporary, path, context: context.clone() });
     Ok((Sink { target, context }, staged))
 }
 
-fn choose(path: Option<PathBuf>, link: &Link) -> Result<(Target, Option<(TempPath, PathBuf)>)> {
+fn choose(path: Option<PathBuf>, link: &Link) -> Result<(Target, Option<Staged>)> {
     // Not `Stdout`, whose line buffer would hold data back.
     let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     let existing = match path.as_ref().map_or_else(|| stdout.metadata(), fs::metadata) {
@@ -64,42 +57,39 @@ fn choose(path: Option<PathBuf>, link: &Link) -> Result<(Target, Option<(TempPat
     ensure!(!is_folder, "it is a directory");
 
     let is_special = existing.as_ref().is_some_and(|existing| !existing.is_file());
-    let Some(path) = follow_links(path.clone()).filter(|_| !is_special) else {
+    let Some(path) = follow_links(path.clone())?.filter(|_| !is_special) else {
         return Ok((Target::InPlace { path, append: !is_special }, None));
     };
-    if existing.is_some() {
-        // A rename would replace a file that its owner has protected.
-        rustix::fs::access(&path, Access::WRITE_OK).map_err(io::Error::from)?;
-    }
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".lapwing-").suffix(".part");
-    let mode = existing.as_ref().map(|existing| Permissions::from_mode(existing.mode() & 0o777));
-    // A new file gets what the umask leaves, and one that replaces another gets exactly its mode.
-    let mut options = File::options();
-    options.write(true).create_new(true).mode(mode.as_ref().map_or(0o666, Permissions::mode));
-    let temporary = builder.make_in(folder(&path), |name| options.open(name))?;
-    let (file, temporary) = temporary.into_parts();
-    mode.map_or(Ok(()), |mode| file.set_permissions(mode))?;
-    Ok((Target::Temporary(file), Some((temporary, path))))
+    let staged = Staged::new(path, existing.as_ref())?;
+    Ok((Target::Temporary(staged.file()?), Some(staged)))
 }
 
-/// The name that writing to `path` would reach, whether or not it exists. `None` if it leads to an
-/// open descriptor, as `/dev/stdout` does: renaming to that file's name would take it from its
-/// user.
-fn follow_links(mut path: PathBuf) -> Option<PathBuf> {
+/// The name that writing to `path` would reach, whether or not it exists.
+///
+/// Returns `None` if the path leads to an open descriptor, as `/dev/stdout` does: renaming to that
+/// file's name would take it from its user.
+fn follow_links(mut path: PathBuf) -> Result<Option<PathBuf>> {
     // A longer chain has already failed in `fs::metadata`.
     for _ in 0..40 {
         let Ok(target) = fs::read_link(&path) else { break };
         if rustix::fs::statfs(folder(&path)).is_ok_and(|system| system.f_type == PROC_SUPER_MAGIC) {
-            return None;
+            return Ok(None);
         }
+        ensure!(
+            !is_planted(&path)?,
+            "{path:?} is a symbolic link of another user in a public folder"
+        );
         path = folder(&path).join(target);
     }
-    Some(path)
+    Ok(Some(path))
 }
 
-fn folder(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+/// Whether a stranger has put the symbolic link at `path`, to aim the data at a file of their choice.
+fn is_planted(path: &Path) -> io::Result<bool> {
+    let owner = path.symlink_metadata()?.uid();
+    let mode = Mode::from_raw_mode(folder(path).metadata()?.mode());
+    let is_public = mode.intersects(Mode::SVTX | Mode::WOTH);
+    Ok(is_public && owner != 0 && owner != rustix::process::geteuid().as_raw())
 }
 
 impl Sink {
@@ -121,7 +111,7 @@ impl Sink {
 /// An open output.
 pub(super) struct Writer {
     file: Patient,
-    /// On a terminal, where bytes from the peer must not act as commands.
+    /// The filter for a terminal, where bytes from the peer must not act as commands.
     escaper: Option<Escaper>,
     sync: bool,
     context: String,
@@ -136,7 +126,7 @@ impl Writer {
         result.with_context(|| self.context.clone())
     }
 
-    /// Makes sure that all is stored, as some file systems report a full disk only now.
+    /// Makes sure that all the data is stored, as some file systems report a full disk only now.
     pub(super) fn finish(mut self) -> Result<()> {
         let result = match self.escaper {
             Some(escaper) => self.file.write_all(escaper.finish().as_bytes()),
@@ -144,18 +134,5 @@ impl Writer {
             None => Ok(()),
         };
         result.context(self.context)
-    }
-}
-
-impl Staged {
-    /// Gives the file its name.
-    pub(super) fn commit(self) -> Result<()> {
-        self.temporary
-            .persist(&self.path)
-            .map_err(|failure| failure.error)
-            .context(self.context)?;
-        // The data is whole under its name, even if the folder cannot be read or synced.
-        let _ = File::open(folder(&self.path)).and_then(|folder| folder.sync_all());
-        Ok(())
     }
 }

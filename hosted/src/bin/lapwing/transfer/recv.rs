@@ -66,7 +66,7 @@ fn run<L: Carrier>(
     let result = supervise(session, work);
     bar.finish_and_clear();
     // Until now this thread has kept the temporary file, to remove it even if the worker is stuck.
-    let commit = move |_: &Shared<L>| staged.map_or(Ok(()), output::Staged::commit);
+    let commit = move |_: &Shared<L>| staged.map_or(Ok(()), super::staged::Staged::commit);
     let (session, ()) = supervise(result?.0, commit)?;
     session.report_stored();
     Ok(())

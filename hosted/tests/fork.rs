@@ -1,0 +1,177 @@
+//! A forked child changes nothing for its parent's links.
+//!
+//! These tests have a process of their own, as a child keeps every other test's descriptors open.
+#![allow(unsafe_code)]
+
+use std::io::{Read, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::thread::{sleep, spawn};
+use std::time::{Duration, Instant};
+
+use lapwing::channel::{Config, Layout, Side};
+use lapwing::domain::{Endpoint, Storage};
+use lapwing_hosted::{Channel, Error, HostedLink, Mapping, Node};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+
+const LIMIT: Duration = Duration::from_secs(30);
+const SIZE: usize = 4096;
+
+/// A forked process, which is killed if the test ends first.
+struct Child(Option<Pid>);
+
+impl Child {
+    /// Forks. The child gets a copy of `value`, runs `body` on it and exits; the parent gets `value`
+    /// back.
+    fn with<T>(value: T, body: impl FnOnce(T)) -> (Self, T) {
+        // SAFETY: the child takes no lock that another test's thread may hold, and never returns.
+        let Some(pid) = Pid::from_raw(unsafe { libc::fork() }) else {
+            let failed = catch_unwind(AssertUnwindSafe(|| body(value))).is_err();
+            // SAFETY: it only ends the process.
+            unsafe { libc::_exit(failed.into()) }
+        };
+        (Self(Some(pid)), value)
+    }
+
+    fn succeeds(mut self) {
+        let start = Instant::now();
+        while start.elapsed() < LIMIT {
+            if let Some((_, status)) = waitpid(self.0, WaitOptions::NOHANG).unwrap() {
+                self.0 = None;
+                return assert_eq!(status.exit_status(), Some(0));
+            }
+            sleep(Duration::from_millis(2));
+        }
+        panic!("the child never ended");
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        if let Some(pid) = self.0 {
+            kill_process(pid, Signal::KILL).unwrap();
+            waitpid(Some(pid), WaitOptions::empty()).unwrap();
+        }
+    }
+}
+
+/// Has a child drop its copy of `value`.
+fn after_a_child_drops<T>(value: T) -> T {
+    let (child, value) = Child::with(value, drop);
+    child.succeeds();
+    value
+}
+
+fn channel(mapping: &Mapping, side: Side) -> Result<Channel, Error> {
+    let mut channel = Channel::new(mapping.clone(), Config::new(side, Layout::fit(SIZE)))?;
+    channel.set_timeout(Some(LIMIT));
+    Ok(channel)
+}
+
+/// Checks that two connected nodes carry on, in the same epoch, after a child drops one of them.
+fn check_nodes<L: HostedLink + Send + 'static>(
+    (mut a, to_b): (Node<'static, L>, Endpoint),
+    (mut b, to_a): (Node<'static, L>, Endpoint),
+) {
+    a.set_timeout(Some(LIMIT));
+    b.set_timeout(Some(LIMIT));
+    let echo = spawn(move || {
+        for _ in 0..2 {
+            let (tag, _) = b.recv(to_a, &mut []).unwrap();
+            b.send(to_a, tag, &[]).unwrap();
+        }
+        assert!(!b.peer_is_gone(to_a));
+        b.flush(to_a).ok();
+    });
+    for tag in 0..2 {
+        a.send(to_b, tag, &[]).unwrap();
+        assert_eq!(a.recv(to_b, &mut []).unwrap(), (tag, 0));
+        a = after_a_child_drops(a);
+    }
+    assert_eq!(a.get_mut().statistics().resets, 0);
+    a.close().ok();
+    echo.join().unwrap();
+}
+
+fn storage() -> &'static Storage {
+    Box::leak(Box::default())
+}
+
+#[test]
+fn a_child_that_drops_a_channel_neither_closes_nor_frees_its_side() {
+    let mapping = Mapping::memfd(SIZE).unwrap();
+    let [mut a, mut b] = [Side::A, Side::B].map(|side| channel(&mapping, side).unwrap());
+    assert!((0..3).any(|_| a.get_mut().poll().and(b.get_mut().poll()).is_ok()));
+    let mut a = after_a_child_drops(a);
+
+    assert!(!b.peer_is_gone().unwrap());
+    assert!(matches!(channel(&mapping, Side::A), Err(Error::SideTaken(Side::A))));
+    b.set_timeout(Some(Duration::ZERO));
+    assert!(matches!(b.recv(&mut []), Err(Error::TimedOut)));
+    b.send(1, &[]).unwrap();
+    assert_eq!(a.recv(&mut []).unwrap(), (1, 0));
+}
+
+#[test]
+fn a_child_that_drops_a_node_changes_nothing_on_shared_memory() {
+    let mapping = Mapping::memfd(SIZE).unwrap();
+    let node = |side| Node::shm(storage(), mapping.clone(), side).unwrap();
+    check_nodes(node(Side::A), node(Side::B));
+}
+
+#[test]
+fn a_death_is_seen_although_a_child_lives_on() {
+    let mapping = Mapping::memfd(SIZE).unwrap();
+    let mut survivor = channel(&mapping, Side::A).unwrap();
+    // The grandchild lives until the test closes this pipe.
+    let (lifeline, end) = std::io::pipe().unwrap();
+    let (parent, _end) = Child::with(end, |end| {
+        drop(end);
+        let (_idle, mut peer) = Child::with(channel(&mapping, Side::B).unwrap(), |_copy| {
+            _ = (&lifeline).read(&mut [0]);
+        });
+        peer.send(1, &[]).unwrap();
+        sleep(LIMIT);
+    });
+    assert_eq!(survivor.recv(&mut []).unwrap(), (1, 0));
+    drop(parent);
+    assert!(matches!(survivor.recv(&mut []), Err(Error::Transport(lapwing::Error::Unreachable))));
+    channel(&mapping, Side::B).unwrap();
+}
+
+#[test]
+fn a_peer_that_dies_as_soon_as_it_has_connected_is_noticed() {
+    let mapping = Mapping::memfd(SIZE).unwrap();
+    let mut survivor = channel(&mapping, Side::A).unwrap();
+    let (peer, ()) = Child::with((), |()| {
+        let mut peer = channel(&mapping, Side::B).unwrap();
+        peer.connect().unwrap();
+        std::mem::forget(peer);
+    });
+    // Only the handshake runs while the peer lives, and no wait.
+    let start = Instant::now();
+    while survivor.get_mut().poll().is_err() {
+        assert!(start.elapsed() < LIMIT);
+    }
+    peer.succeeds();
+    assert!(matches!(survivor.recv(&mut []), Err(Error::Transport(lapwing::Error::Unreachable))));
+}
+
+#[test]
+fn a_daemon_carries_on_with_the_channel_of_its_parent() {
+    let mapping = Mapping::memfd(SIZE).unwrap();
+    let (go, mut start) = std::io::pipe().unwrap();
+    let (parent, ()) = Child::with((), |()| {
+        std::mem::forget(Child::with(channel(&mapping, Side::B).unwrap(), |mut daemon| {
+            (&go).read_exact(&mut [0]).unwrap();
+            daemon.send(1, &[]).unwrap();
+            daemon.recv(&mut []).unwrap();
+        }));
+    });
+    parent.succeeds();
+    let mut client = channel(&mapping, Side::A).unwrap();
+    start.write_all(&[0]).unwrap();
+    assert_eq!(client.recv(&mut []).unwrap(), (1, 0));
+    assert!(matches!(channel(&mapping, Side::B), Err(Error::SideTaken(Side::B))));
+    client.send(2, &[]).unwrap();
+    assert!(matches!(client.recv(&mut []), Err(Error::Transport(lapwing::Error::Closed))));
+}
