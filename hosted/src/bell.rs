@@ -1,5 +1,7 @@
-//! A futex in shared memory. Each ring changes its word, so one that comes just before a sleep cuts
-//! that short.
+//! A futex in shared memory, used as a doorbell.
+//!
+//! Each ring changes the word, so a ring that comes just before a sleep cuts that sleep short. The
+//! value has no other meaning.
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
@@ -8,8 +10,9 @@ use lapwing::channel::{Side, Snapshot};
 use rustix::io::Errno;
 use rustix::thread::futex::{self, Flags, Timespec};
 
-use crate::Mapping;
+use crate::mapping::Mapping;
 
+/// A futex word in a mapping, which it keeps mapped.
 #[derive(Clone, Debug)]
 pub(crate) struct Bell {
     mapping: Mapping,
@@ -19,10 +22,12 @@ pub(crate) struct Bell {
 }
 
 impl Bell {
+    /// The bell at `offset` of `mapping`.
     pub(crate) fn at(mapping: Mapping, offset: usize) -> Self {
         Self { mapping, offset, ringer: None }
     }
 
+    /// The bell that one side of a channel rings.
     pub(crate) fn of(mapping: Mapping, ringer: Side) -> Self {
         Self { mapping, offset: ringer.doorbell_word(), ringer: Some(ringer) }
     }
@@ -37,12 +42,7 @@ impl Bell {
         Some(Snapshot::read(&self.mapping).ok()?.side(self.ringer?)?.owner)
     }
 
-    /// Whether it is a channel's, and so has an owner once that side has started.
-    pub(crate) fn has_ringer(&self) -> bool {
-        self.ringer.is_some()
-    }
-
-    /// The longest sleep if it cannot ring.
+    /// The longest sleep if its peer cannot ring.
     pub(crate) fn poll_interval(&self) -> Duration {
         self.mapping.poll_interval
     }
@@ -52,25 +52,33 @@ impl Bell {
         Some(self.word()?.load(Ordering::Acquire))
     }
 
+    /// Changes the word, and wakes all who sleep on it.
     pub(crate) fn ring(&self) {
-        self.word().into_iter().for_each(ring);
-    }
-
-    /// Sleeps for at most `time`, unless it has rung since `rings` was read.
-    pub(crate) fn sleep(&self, rings: Option<u32>, time: Duration) {
-        let timeout = Timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos().into() };
-        let wait = |(word, rings)| futex::wait(word, Flags::empty(), rings, Some(&timeout));
-        match self.word().zip(rings).map(wait) {
-            Some(Ok(()) | Err(Errno::AGAIN | Errno::INTR | Errno::TIMEDOUT)) => {}
-            // The kernel also refuses a futex in RAM that a driver has mapped.
-            None | Some(Err(_)) => std::thread::sleep(time),
+        if let Some(word) = self.word() {
+            word.fetch_add(1, Ordering::Release);
+            wake(word);
         }
     }
-}
 
-pub(crate) fn ring(word: &AtomicU32) {
-    word.fetch_add(1, Ordering::Release);
-    wake(word);
+    /// Wakes all who sleep on the word now, and leaves it unchanged.
+    pub(crate) fn wake(&self) {
+        self.word().into_iter().for_each(wake);
+    }
+
+    /// Sleeps for at most `time`, unless it has rung since `rings` was read. Returns whether it has
+    /// been woken. In memory that has no futexes it sleeps for at most the poll interval.
+    pub(crate) fn sleep(&self, rings: Option<u32>, time: Duration) -> bool {
+        let timeout = Timespec::try_from(time).ok();
+        let wait = |(word, rings)| futex::wait(word, Flags::empty(), rings, timeout.as_ref());
+        match self.word().zip(rings).map(wait) {
+            Some(Ok(()) | Err(Errno::AGAIN)) => true,
+            Some(Err(Errno::INTR | Errno::TIMEDOUT)) => false,
+            None | Some(Err(_)) => {
+                std::thread::sleep(time.min(self.poll_interval()));
+                false
+            }
+        }
+    }
 }
 
 /// Wakes all who sleep on `word`, which has been changed.

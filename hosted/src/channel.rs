@@ -1,15 +1,22 @@
 //! A channel whose calls wait.
+//!
+//! Each call tries the core's channel once, inline. Only if that fails does it enter a [`Wait`],
+//! which also watches for the peer's death.
 
 use std::borrow::Borrow;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
+use lapwing::Error::{NotConnected, Unreachable, WouldBlock};
 use lapwing::channel::{self, Config, Epoch};
-use lapwing::port::Window;
+use lapwing::port::{Doorbell, Window};
 use lapwing::ring::{Consume, Frame, Produce, Reservation};
 
 use crate::futex::Peer;
-use crate::wait::Waiter;
-use crate::{Error, Futex, Mapping};
+use crate::idle_receiver::{Handshake, IdleReceiver};
+use crate::wait::{SPINS, Wait, let_sender_lead, spin_until};
+use crate::wait_set::WATCH_INTERVAL;
+use crate::{Error, Futex, Mapping, Pause, WaitSet};
 
 /// One side of a channel on a [`Mapping`]; see [the crate](crate) for an example.
 pub type Channel<W = Mapping> = Blocking<channel::Channel<W, Futex>>;
@@ -25,16 +32,171 @@ pub type Receiver<W = Mapping> = Blocking<channel::Receiver<W, Futex>>;
 /// [at intervals](Mapping::with_poll_interval). [`get_mut`](Self::get_mut) has the calls that never
 /// wait.
 ///
+/// After any error, retrying any call lets a restarted or new peer connect.
+///
 /// # Errors
 ///
 /// | Error | Meaning |
 /// |---|---|
 /// | [`TimedOut`](Error::TimedOut) | The [time limit](Self::set_timeout) passed |
-/// | [`Transport`](Error::Transport) | An [error of the channel](channel#errors) other than "try later"; or [`Unreachable`](lapwing::Error::Unreachable) within about 100 ms of the end of the peer's process, until a new peer starts or this side resets |
+/// | [`Transport`](Error::Transport) | An [error of the channel](channel#errors) other than "try later"; or [`Unreachable`] within about 100 ms of the end of the peer's process, until a new peer starts or this side resets |
 #[derive(Debug)]
 pub struct Blocking<T> {
-    end: T,
+    end: End<T>,
     waiter: Waiter,
+    /// The messages asked for since the ring was last found empty.
+    burst: u64,
+}
+
+/// The core's channel or half. A receiving half is in `idle` whenever it is not in `held`.
+#[derive(Debug)]
+struct End<T> {
+    held: OnceLock<T>,
+    idle: Option<Arc<IdleReceiver<T>>>,
+}
+
+impl<T> End<T> {
+    fn take_idle(&self) -> T {
+        self.idle.as_ref().expect("only a receiving half is ever idle").take()
+    }
+
+    fn get(&self) -> &T {
+        self.held.get_or_init(|| self.take_idle())
+    }
+
+    #[inline(always)]
+    fn get_mut(&mut self) -> &mut T {
+        if self.held.get_mut().is_none() {
+            self.get();
+        }
+        self.held.get_mut().expect("it has just been put there")
+    }
+
+    /// Takes back an idle receiving half, unless that has a reset to report first.
+    #[inline(always)]
+    fn get_to_receive(&mut self) -> Result<&mut T, Error> {
+        if self.held.get_mut().is_none() {
+            self.take_to_receive()?;
+        }
+        Ok(self.get_mut())
+    }
+
+    #[inline(never)]
+    fn take_to_receive(&mut self) -> Result<(), Error> {
+        if let Some(idle) = &self.idle {
+            self.held = idle.take_to_receive()?.into();
+        }
+        Ok(())
+    }
+
+    /// Leaves a receiving half where its sender can reach it, unless it has more to read.
+    #[inline(always)]
+    fn finish_receiving(&mut self)
+    where
+        T: Consume,
+    {
+        if let Some(idle) = &self.idle
+            && self.held.get_mut().is_some_and(|end| !end.has_message())
+            && let Some(end) = self.held.take()
+        {
+            idle.put(end);
+        }
+    }
+}
+
+/// What a channel or half needs in order to wait.
+#[derive(Debug)]
+struct Waiter {
+    timeout: Option<Duration>,
+    doorbell: Futex,
+    set: WaitSet,
+    next_file_check: Duration,
+    /// For a sending half, the other half.
+    handshake: Option<Weak<dyn Handshake>>,
+}
+
+impl Waiter {
+    fn new(doorbell: Futex, timeout: Option<Duration>) -> Self {
+        let mut set = WaitSet::new();
+        set.insert(doorbell.source());
+        Self { timeout, doorbell, set, next_file_check: Duration::ZERO, handshake: None }
+    }
+
+    /// Repeats `attempt` on `end` until it needs no more waiting. `arm` prepares each sleep.
+    #[inline(always)]
+    fn until<T, R>(
+        &mut self,
+        end: &mut T,
+        mut attempt: impl FnMut(&mut T) -> Result<R, lapwing::Error>,
+        arm: impl FnMut(&mut T) -> bool,
+    ) -> Result<R, Error> {
+        // The loop stays out of line, or its registers would be spilled on the way to every
+        // message.
+        match attempt(end) {
+            Ok(value) => Ok(value),
+            Err(WouldBlock | NotConnected) => self.retry(end, false, attempt, arm),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// The slow part of a wait, whose caller may have done the spinning.
+    #[inline(never)]
+    fn retry<T, R>(
+        &mut self,
+        end: &mut T,
+        has_spun: bool,
+        mut attempt: impl FnMut(&mut T) -> Result<R, lapwing::Error>,
+        mut arm: impl FnMut(&mut T) -> bool,
+    ) -> Result<R, Error> {
+        let mut wait = Wait::new(self.timeout, Pause::Spin, 2);
+        if has_spun {
+            wait.skip_spinning();
+        }
+        let mut peer_was_gone = false;
+        loop {
+            let is_connected = match attempt(end) {
+                Ok(value) => return Ok(value),
+                Err(WouldBlock) if peer_was_gone => return Err(Unreachable.into()),
+                Err(WouldBlock) => true,
+                Err(NotConnected) => false,
+                Err(error) => return Err(error.into()),
+            };
+            let handshake = if is_connected { None } else { self.step_handshake()? };
+            if !wait.is_spinning() {
+                self.check_file(wait.now())?;
+                // One more attempt comes first, to find whatever the peer did before it went.
+                peer_was_gone = is_connected && self.doorbell.peer()? == Peer::Gone;
+                if peer_was_gone {
+                    continue;
+                }
+            }
+            let mut interval = WATCH_INTERVAL;
+            if !is_connected {
+                interval = interval.min(self.doorbell.peer_bell().poll_interval());
+            }
+            let deadline = Some(wait.now() + interval);
+            let may_sleep = |_: &_| arm(end) && handshake.is_none_or(|handshake| handshake.arm());
+            wait.pause(&mut self.set, deadline, may_sleep)?;
+        }
+    }
+
+    /// For a sending half, moves the other half's handshake on and returns that half.
+    fn step_handshake(&self) -> Result<Option<Arc<dyn Handshake>>, Error> {
+        let handshake = self.handshake.as_ref().and_then(Weak::upgrade);
+        handshake.as_ref().map_or(Ok(()), |handshake| handshake.step())?;
+        Ok(handshake)
+    }
+
+    /// Fails if the file under the channel has gone. It looks ten times a second at most.
+    fn check_file(&mut self, now: Duration) -> Result<(), Error> {
+        if now >= self.next_file_check {
+            if let Some(fault) = self.doorbell.fault() {
+                return Err(lapwing::Error::Link(fault).into());
+            }
+            self.next_file_check = now + WATCH_INTERVAL;
+        }
+        Ok(())
+    }
 }
 
 impl<W: Window + Clone + Borrow<Mapping>> Channel<W> {
@@ -46,9 +208,9 @@ impl<W: Window + Clone + Borrow<Mapping>> Channel<W> {
     /// untouched; or [`Error::Io`] if the file cannot be opened again through `/proc` and locked.
     pub fn new(window: W, config: Config) -> Result<Self, Error> {
         let bell = Futex::new(window.borrow(), config.side())?;
-        let waiter = Waiter { timeout: None, doorbell: bell.clone(), burst: 0 };
+        let waiter = Waiter::new(bell.clone(), None);
         let end = channel::Channel::new(window, bell, config.with_owner(std::process::id()))?;
-        Ok(Self { end, waiter })
+        Ok(Self { end: End { held: end.into(), idle: None }, waiter, burst: 0 })
     }
 
     /// Waits for the handshake, as every other call does when it has to.
@@ -56,16 +218,28 @@ impl<W: Window + Clone + Borrow<Mapping>> Channel<W> {
     /// # Errors
     /// See [`Blocking`](Blocking#errors).
     pub fn connect(&mut self) -> Result<Epoch, Error> {
-        self.waiter.until(&mut self.end, channel::Channel::poll, Consume::arm_recv)
+        self.waiter.until(self.end.get_mut(), channel::Channel::poll, Consume::arm_recv)
     }
 
-    /// Splits it for two threads; see [`channel::Channel::split`]. The side stays taken until both
-    /// halves are gone.
-    pub fn split(self) -> (Sender<W>, Receiver<W>) {
-        let (sender, receiver) = self.end.split();
+    /// Splits the channel for two threads; see [`channel::Channel::split`]. The side stays taken
+    /// until both halves are gone.
+    ///
+    /// The sender connects and reconnects even if the receiver is never called. It leaves that to
+    /// a receiver that has unread messages, or whose last call lent a frame or the half itself.
+    pub fn split(self) -> (Sender<W>, Receiver<W>)
+    where
+        W: Send + 'static,
+    {
+        let mut sending = Waiter::new(self.waiter.doorbell.clone(), self.waiter.timeout);
+        let receiving = Waiter::new(self.waiter.doorbell.clone(), self.waiter.timeout);
+        let (sender, receiver) = self.into_inner().split();
+        let idle = Arc::new(IdleReceiver::new(receiver));
+        sending.handshake = Some(Arc::downgrade(&idle) as Weak<_>);
+        let sender = End { held: sender.into(), idle: None };
+        let receiver = End { held: OnceLock::new(), idle: Some(idle) };
         (
-            Blocking { end: sender, waiter: self.waiter.clone() },
-            Blocking { end: receiver, waiter: self.waiter },
+            Blocking { end: sender, waiter: sending, burst: 0 },
+            Blocking { end: receiver, waiter: receiving, burst: 0 },
         )
     }
 }
@@ -84,19 +258,19 @@ impl<T> Blocking<T> {
         Ok(self.waiter.doorbell.peer()? == Peer::Gone)
     }
 
-    /// Gives up the waiting, to make a [link](lapwing::link::Shm) of it. The side stays taken.
-    pub fn into_inner(self) -> T {
-        self.end
+    /// Returns the core's channel or half, as for a [link](lapwing::link::Shm). The side stays taken.
+    pub fn into_inner(mut self) -> T {
+        self.end.held.take().unwrap_or_else(|| self.end.take_idle())
     }
 
-    /// The channel or half itself.
+    /// The core's channel or half.
     pub fn get_ref(&self) -> &T {
-        &self.end
+        self.end.get()
     }
 
-    /// The channel or half itself, whose calls never wait.
+    /// The core's channel or half, whose calls never wait.
     pub fn get_mut(&mut self) -> &mut T {
-        &mut self.end
+        self.end.get_mut()
     }
 }
 
@@ -108,7 +282,7 @@ impl<T: Produce> Blocking<T> {
     #[inline(always)]
     pub fn send(&mut self, tag: u32, payload: &[u8]) -> Result<(), Error> {
         self.waiter.until(
-            &mut self.end,
+            self.end.get_mut(),
             #[inline(always)]
             move |end| end.send(tag, payload),
             move |end| end.arm_send(payload.len()),
@@ -121,7 +295,7 @@ impl<T: Produce> Blocking<T> {
     /// See [`Blocking`](Blocking#errors).
     pub fn send_vectored(&mut self, tag: u32, parts: &[&[u8]]) -> Result<(), Error> {
         let arm = |end: &mut T| end.arm_send(parts.iter().map(|part| part.len()).sum());
-        self.waiter.until(&mut self.end, |end| end.send_vectored(tag, parts), arm)
+        self.waiter.until(self.end.get_mut(), |end| end.send_vectored(tag, parts), arm)
     }
 
     /// Waits for room, and [reserves](Produce::reserve) it.
@@ -134,11 +308,11 @@ impl<T: Produce> Blocking<T> {
         len: usize,
     ) -> Result<Reservation<'_, T::Window, T::Doorbell>, Error> {
         self.waiter.until(
-            &mut self.end,
+            self.end.get_mut(),
             |end| end.reserve(len).map(drop),
             |end| end.arm_send(len),
         )?;
-        Ok(self.end.reserve(len)?)
+        Ok(self.end.get_mut().reserve(len)?)
     }
 
     /// Waits until the peer has [taken](Produce::flush) every message sent.
@@ -146,7 +320,7 @@ impl<T: Produce> Blocking<T> {
     /// # Errors
     /// See [`Blocking`](Blocking#errors).
     pub fn flush(&mut self) -> Result<(), Error> {
-        self.waiter.until(&mut self.end, T::flush, |end| end.arm_flush())
+        self.waiter.until(self.end.get_mut(), T::flush, |end| end.arm_flush())
     }
 }
 
@@ -157,17 +331,53 @@ impl<T: Consume> Blocking<T> {
     /// See [`Blocking`](Blocking#errors). A peer that takes a message back causes `WouldBlock`.
     #[inline(always)]
     pub fn recv_frame(&mut self) -> Result<Frame<'_, T::Window, T::Doorbell>, Error> {
-        self.waiter.until_message(&mut self.end)?;
-        Ok(self.end.recv_frame()?)
+        Ok(self.until_message()?.recv_frame()?)
     }
 
     /// Waits for a message, [copies](Consume::recv) it, and returns its tag and length.
     ///
     /// # Errors
-    /// As for [`recv_frame`](Self::recv_frame).
+    /// As for [`recv_frame`](Self::recv_frame). After `BufferTooSmall` the message stays, for a
+    /// longer buffer or for [`discard`](Self::discard).
     #[inline(always)]
     pub fn recv(&mut self, buffer: &mut [u8]) -> Result<(u32, usize), Error> {
-        self.waiter.until_message(&mut self.end)?;
-        Ok(self.end.recv(buffer)?)
+        let received = self.until_message()?.recv(buffer);
+        self.end.finish_receiving();
+        Ok(received?)
+    }
+
+    /// Waits for a message, drops it, and returns its tag and length.
+    ///
+    /// # Errors
+    /// As for [`recv_frame`](Self::recv_frame).
+    pub fn discard(&mut self) -> Result<(u32, usize), Error> {
+        let dropped = self.recv_frame().map(|frame| (frame.tag(), frame.len()));
+        self.end.finish_receiving();
+        dropped
+    }
+
+    /// Waits until a message has come, and returns the end that has it.
+    #[inline(always)]
+    fn until_message(&mut self) -> Result<&mut T, Error> {
+        let end = self.end.get_to_receive()?;
+        self.burst += 1;
+        if !end.has_message() {
+            end.acknowledge();
+            let_sender_lead(std::mem::take(&mut self.burst));
+            if !spin_until(SPINS, || end.has_message()) {
+                self.sleep_until_message()?;
+            }
+        }
+        Ok(self.end.get_mut())
+    }
+
+    #[inline(never)]
+    fn sleep_until_message(&mut self) -> Result<(), Error> {
+        let look = |end: &mut T| end.recv_frame().map(Frame::leave);
+        let outcome = self.waiter.retry(self.end.get_mut(), true, look, Consume::arm_recv);
+        if outcome.is_err() {
+            self.end.finish_receiving();
+        }
+        outcome
     }
 }

@@ -5,7 +5,7 @@
 //! The handshake has it look before the peer can connect, so it misses no local peer that did.
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use lapwing::Fault;
 use lapwing::channel::{Side, SideSnapshot, Snapshot};
@@ -16,6 +16,7 @@ use crate::error::Error;
 use crate::fork::Origin;
 use crate::lock::Claim;
 use crate::mapping::Mapping;
+use crate::wake_source::{Ringer, WakeSource, WatchRinger};
 
 /// The doorbell of a [`Channel`](crate::Channel): a futex in the ringing side's control block.
 ///
@@ -41,6 +42,7 @@ struct Inner {
     /// removed the name on purpose, and shares the file in another way.
     watches_path: bool,
     state: Mutex<State>,
+    source: OnceLock<WakeSource>,
 }
 
 #[derive(Debug)]
@@ -83,6 +85,7 @@ impl Futex {
             origin: Origin::new(),
             watches_path: !mapping.has_lost_path(),
             state: Mutex::new(State { claim, local_peer: None }),
+            source: OnceLock::new(),
         }));
         futex.peer()?;
         Ok(futex)
@@ -91,6 +94,12 @@ impl Futex {
     /// The bell that wakes this side.
     pub(crate) fn peer_bell(&self) -> &Bell {
         &self.0.peer_bell
+    }
+
+    /// The peer's bell, for a wait set.
+    pub(crate) fn source(&self) -> &WakeSource {
+        let ringer = || Box::new(Arc::downgrade(&self.0));
+        self.0.source.get_or_init(|| WakeSource::bell(self.peer_bell().clone(), Some(ringer())))
     }
 
     /// Tests the peer's claim.
@@ -137,7 +146,23 @@ impl Futex {
     }
 }
 
+impl WatchRinger for Weak<Inner> {
+    fn ringer(&self) -> Ringer {
+        let Some(futex) = self.upgrade().map(Futex) else { return Ringer::Absent };
+        match futex.peer() {
+            Ok(Peer::Running) => Ringer::Process,
+            Ok(Peer::Gone) => Ringer::Absent,
+            _ if futex.peer_bell().owner().is_none() => Ringer::Absent,
+            _ => Ringer::Remote,
+        }
+    }
+}
+
 impl Doorbell for Futex {
+    fn wake_source(&self) -> Option<&dyn std::any::Any> {
+        Some(self)
+    }
+
     #[inline(never)]
     fn ring(&self) {
         self.0.own_bell.ring();

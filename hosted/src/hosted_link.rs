@@ -1,100 +1,120 @@
-//! What wakes a side, on each kind of link.
+//! How a host waits for each kind of link.
+//!
+//! The core knows nothing of descriptors or futexes. Its wires and doorbells pass a `&dyn Any`
+//! through, and this module finds the wake source in it.
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::any::Any;
 
-use lapwing::channel::Channel;
 use lapwing::link::nic::{self, Platform};
-use lapwing::link::{Datagram, Lanes, Link, Nic, Reliable, Shm, datagram, reliable};
-use lapwing::port::Window;
-use rustix::event::epoll::EventFlags;
+use lapwing::link::{ChannelTable, Datagram, Lanes, Link, Nic, Reliable, Shm, datagram, reliable};
+use lapwing::port::{Doorbell, Window, Wire};
 
-use crate::Futex;
-use crate::bell::Bell;
 use crate::fake::{FakeExchange, NicPort};
-use crate::wire::Udp;
+use crate::{Error, Futex, WakeSource};
 
-/// A link that a host can sleep on: [`Shm`] on hosted channels, [`Reliable`] on [`Udp`] or a
-/// `Tty`, [`Datagram`] on a [`FakeExchange`], [`Nic`] on a [`NicPort`], or a pair of such. It is
-/// sealed.
-#[expect(private_bounds, reason = "the supertrait seals this one")]
-pub trait HostedLink: Link + Wakes {}
+/// A link that a thread can sleep on, as [`Node`](crate::Node), [`Progress`](crate::Progress) and
+/// [`WaitSet`](crate::WaitSet) do.
+///
+/// It is implemented for [`Shm`] with any doorbell, [`Reliable`] on any wire, [`Datagram`] on a
+/// [`FakeExchange`], [`Nic`] on a [`NicPort`], and pairs of links. For a link of your own,
+/// `impl HostedLink for MyLink {}` is enough: it is then polled at intervals of up to 20 ms.
+pub trait HostedLink: Link {
+    /// What a waiting call does between its first few polls, before it sleeps.
+    const PAUSE: Pause = Pause::None;
 
-impl<L: Link + Wakes> HostedLink for L {}
+    /// Appends clones of the sources that signal work for this link.
+    ///
+    /// A node asks before each sleep, so the list may change while the link runs.
+    fn wake_sources(&self, sources: &mut Vec<WakeSource>) {
+        sources.push(WakeSource::default_interval());
+    }
 
-pub(crate) trait Wakes {
-    /// What a side does between two polls, before it sleeps.
-    const PAUSE: Pause;
-
-    fn sources<'a>(&'a self, sources: &mut Vec<Source<'a>>);
+    /// Turns an error of the domain into one with the host's details, such as a device's name.
+    fn explain(&self, error: lapwing::Error) -> Error {
+        error.into()
+    }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Pause {
+/// What a waiting call does between two polls of a link, before it goes to sleep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Pause {
+    /// It spins, because a poll only reads memory.
     Spin,
-    /// A poll is a system call, which is pause enough.
+    /// Nothing, because a poll is a system call, which is pause enough.
     None,
-    /// A third party moves the frames, and may need this core.
+    /// It yields, because a third party moves the frames and may need this core.
     Yield,
 }
 
-pub(crate) enum Source<'a> {
-    Bell(Bell),
-    Descriptor(BorrowedFd<'a>, EventFlags),
+/// The source in what a wire or a doorbell has passed through.
+fn source_in(handle: Option<&dyn Any>) -> Option<&WakeSource> {
+    let handle = handle?;
+    #[cfg(feature = "embedded-io")]
+    if let Some(tty) = handle.downcast_ref::<crate::wire::Tty>() {
+        return Some(tty.source());
+    }
+    handle.downcast_ref::<Futex>().map(Futex::source).or_else(|| handle.downcast_ref())
 }
 
-impl<W: Window, S: Lanes<Channel<W, Futex>>> Wakes for Shm<W, Futex, S> {
+impl<W: Window, D: Doorbell, S: ChannelTable<W, D>> HostedLink for Shm<W, D, S> {
     const PAUSE: Pause = Pause::Spin;
 
-    fn sources(&self, sources: &mut Vec<Source<'_>>) {
-        let bells = self.channels().iter().map(|channel| channel.doorbell().peer_bell().clone());
-        sources.extend(bells.map(Source::Bell));
+    fn wake_sources(&self, sources: &mut Vec<WakeSource>) {
+        for doorbell in self.doorbells() {
+            let source = source_in(doorbell.wake_source());
+            sources.push(source.cloned().unwrap_or_else(WakeSource::default_interval));
+        }
+        if S::HAS_GAPS {
+            sources.push(WakeSource::later());
+        }
     }
 }
 
-impl<S: Lanes<datagram::Lane>> Wakes for Datagram<FakeExchange, S> {
+impl<S: Lanes<datagram::Lane>> HostedLink for Datagram<FakeExchange, S> {
     const PAUSE: Pause = Pause::Spin;
 
-    fn sources(&self, sources: &mut Vec<Source<'_>>) {
-        sources.push(Source::Bell(self.device().interrupt()));
+    fn wake_sources(&self, sources: &mut Vec<WakeSource>) {
+        sources.push(self.device().wake_source());
     }
 }
 
-impl<P: Platform + AsRef<NicPort>, M, S: Lanes<nic::Lane>> Wakes for Nic<P, M, S> {
+impl<P: Platform + AsRef<NicPort>, M, S: Lanes<nic::Lane>> HostedLink for Nic<P, M, S> {
     const PAUSE: Pause = Pause::Yield;
 
-    fn sources(&self, sources: &mut Vec<Source<'_>>) {
-        let interrupt = self.context().interrupt.offset();
-        sources.push(Source::Bell(self.platform().as_ref().interrupt(interrupt)));
+    fn wake_sources(&self, sources: &mut Vec<WakeSource>) {
+        sources.push(self.platform().as_ref().wake_source(self.context().interrupt.offset()));
     }
 }
 
-impl<'l, S: Lanes<reliable::Lane<'l>>> Wakes for Reliable<'l, Udp, S> {
-    const PAUSE: Pause = Pause::None;
+impl<'l, X: Wire, S: Lanes<reliable::Lane<'l>>> HostedLink for Reliable<'l, X, S> {
+    fn wake_sources(&self, sources: &mut Vec<WakeSource>) {
+        let source = source_in(self.wire().wake_source());
+        if source.is_none() {
+            self.allow_timed_sleep();
+        }
+        sources.push(source.cloned().unwrap_or_else(WakeSource::default_interval));
+    }
 
-    fn sources<'a>(&'a self, sources: &mut Vec<Source<'a>>) {
-        sources.push(Source::Descriptor(self.wire().as_fd(), EventFlags::IN));
+    #[cfg(feature = "embedded-io")]
+    fn explain(&self, error: lapwing::Error) -> Error {
+        let tty = self.wire().wake_source().and_then(<dyn Any>::downcast_ref::<crate::wire::Tty>);
+        tty.and_then(|tty| tty.explain(error)).unwrap_or(Error::Transport(error))
     }
 }
 
-#[cfg(feature = "embedded-io")]
-impl<'l, B: AsMut<[u8]>, S: Lanes<reliable::Lane<'l>>> Wakes
-    for Reliable<'l, lapwing::port::Serial<crate::wire::Tty, B>, S>
-{
-    const PAUSE: Pause = Pause::None;
-
-    fn sources<'a>(&'a self, sources: &mut Vec<Source<'a>>) {
-        sources.push(Source::Descriptor(
-            self.wire().stream().as_fd(),
-            EventFlags::IN | EventFlags::OUT,
-        ));
-    }
-}
-
-impl<A: Wakes, B: Wakes> Wakes for (A, B) {
+impl<A: HostedLink, B: HostedLink> HostedLink for (A, B) {
     const PAUSE: Pause = if A::PAUSE as u8 > B::PAUSE as u8 { A::PAUSE } else { B::PAUSE };
 
-    fn sources<'a>(&'a self, sources: &mut Vec<Source<'a>>) {
-        self.0.sources(sources);
-        self.1.sources(sources);
+    fn wake_sources(&self, sources: &mut Vec<WakeSource>) {
+        self.0.wake_sources(sources);
+        self.1.wake_sources(sources);
+    }
+
+    fn explain(&self, error: lapwing::Error) -> Error {
+        match self.0.explain(error) {
+            Error::Transport(_) => self.1.explain(error),
+            detailed => detailed,
+        }
     }
 }

@@ -7,6 +7,7 @@
 //! | Several domains from one thread | [`WaitSet`] |
 //! | A bare channel, with calls that wait | [`Channel`] |
 //! | UDP or a serial device | [`wire`] |
+//! | A link, wire or doorbell of your own | [`HostedLink`] and [`WakeSource`] |
 //! | A bad network, or caches that are not coherent, to test on | [`sim`] |
 //! | A NIC, or a device of your own, to test on | [`fake`] |
 //!
@@ -57,14 +58,17 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+mod backoff;
 mod bell;
 mod channel;
+mod clock;
 mod error;
 pub mod fake;
 mod file;
 mod fork;
 mod futex;
 mod hosted_link;
+mod idle_receiver;
 mod lock;
 mod mapping;
 mod node;
@@ -74,17 +78,19 @@ mod region_file;
 pub mod sim;
 mod wait;
 mod wait_set;
+mod wake_source;
 pub mod wire;
 
 pub use channel::{Blocking, Channel, Receiver, Sender};
 pub use error::Error;
 pub use futex::Futex;
-pub use hosted_link::HostedLink;
+pub use hosted_link::{HostedLink, Pause};
 pub use mapping::{Mapping, MemoryKind};
 pub use node::Node;
 pub use progress::{Events, Progress};
 pub use region_file::Range;
 pub use wait_set::WaitSet;
+pub use wake_source::WakeSource;
 
 /// A random incarnation, for a link that needs one that differs from its earlier ones.
 pub fn incarnation() -> u32 {

@@ -22,9 +22,10 @@ use rustix::thread::futex;
 use crate::error::{Error, invalid};
 use crate::file::{self, Backing};
 
-/// The shortest and the default interval at which a side polls a peer that cannot ring.
+/// The shortest, the default and the longest interval at which a side polls a peer that cannot ring.
 pub(crate) const MIN_POLL_INTERVAL: Duration = Duration::from_micros(50);
 pub(crate) const DEFAULT_POLL_INTERVAL: Duration = Duration::from_millis(20);
+pub(crate) const MAX_POLL_INTERVAL: Duration = Duration::from_secs(3600);
 
 /// How a mapping's memory must be accessed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,7 +131,7 @@ impl Mapping {
     /// A side polls sooner while there is traffic. The default is 20 ms, and the least 50 µs.
     #[must_use]
     pub fn with_poll_interval(self, interval: Duration) -> Self {
-        Self { poll_interval: interval.clamp(MIN_POLL_INTERVAL, Duration::from_secs(3600)), ..self }
+        Self { poll_interval: interval.clamp(MIN_POLL_INTERVAL, MAX_POLL_INTERVAL), ..self }
     }
 
     /// Lets a channel on this mapping take a side that firmware has left open.

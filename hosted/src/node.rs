@@ -1,6 +1,5 @@
 //! A domain whose calls wait.
 
-use std::hint::spin_loop;
 use std::time::Duration;
 
 use lapwing::Error::{NotConnected, WouldBlock};
@@ -10,14 +9,9 @@ use lapwing::domain::{Completion, Config, Domain, Endpoint, Event, Storage};
 use lapwing::link::Shm;
 use lapwing::port::{Buffer, Window};
 
-use crate::hosted_link::Pause;
-use crate::wait::hold_off;
-use crate::wait_set::now;
-use crate::{Channel, Error, Futex, HostedLink, Mapping, WaitSet};
-
-/// Polls before the first sleep, and the spins between two: some tens of microseconds in all.
-const POLLS: u32 = 32;
-const SPINS: u32 = 32;
+use crate::clock::now;
+use crate::wait::{SPINS_PER_POLL, Wait, let_sender_lead, spin_until};
+use crate::{Channel, Error, Futex, HostedLink, Mapping, Pause, WaitSet};
 
 /// A [`Domain`] with calls that wait: they poll it, spin briefly, and then sleep. On a NIC they
 /// yield instead of spinning, as the fake device needs a core too.
@@ -78,7 +72,7 @@ impl<'a, L: HostedLink, B: Buffer> Node<'a, L, B> {
     /// Wraps `domain`.
     pub fn new(domain: Domain<'a, L, B>) -> Self {
         let mut set = WaitSet::new();
-        set.add(domain.link());
+        set.follow(domain.link());
         Self { domain, set, timeout: None, caught_up: 0, is_behind: false }
     }
 
@@ -143,7 +137,7 @@ impl<'a, L: HostedLink, B: Buffer> Node<'a, L, B> {
             lapwing::Error::TooBig { .. } => {
                 self.until(Domain::hold, |domain| domain.send(endpoint, tag, payload).map(drop))
             }
-            error => Err(error.into()),
+            error => Err(self.explain(error)),
         }
     }
 
@@ -159,7 +153,7 @@ impl<'a, L: HostedLink, B: Buffer> Node<'a, L, B> {
         match self.domain.recv(endpoint, buffer) {
             Ok(message) => Ok(message),
             Err(WouldBlock) => self.recv_slowly(endpoint, buffer),
-            Err(error) => Err(error.into()),
+            Err(error) => Err(self.explain(error)),
         }
     }
 
@@ -170,13 +164,10 @@ impl<'a, L: HostedLink, B: Buffer> Node<'a, L, B> {
         if !self.is_behind {
             self.domain.acknowledge(endpoint);
             let received = self.domain.statistics().received;
-            hold_off(received.wrapping_sub(std::mem::replace(&mut self.caught_up, received)));
-            for _ in 0..4 * SPINS {
-                spin_loop();
-                if self.domain.has_frame(endpoint) {
-                    break;
-                }
-            }
+            let_sender_lead(
+                received.wrapping_sub(std::mem::replace(&mut self.caught_up, received)),
+            );
+            spin_until(4 * SPINS_PER_POLL, || self.domain.has_frame(endpoint));
         }
     }
 
@@ -197,7 +188,7 @@ impl<'a, L: HostedLink, B: Buffer> Node<'a, L, B> {
     /// # Errors
     /// See [`Node`](Node#errors).
     pub fn flush(&mut self, endpoint: Endpoint) -> Result<(), Error> {
-        let mut flush = self.domain.flush(endpoint)?;
+        let mut flush = self.domain.flush(endpoint).map_err(|error| self.explain(error))?;
         self.until(Domain::hold, |domain| domain.flushed(&mut flush))
     }
 
@@ -253,31 +244,23 @@ impl<'a, L: HostedLink, B: Buffer> Node<'a, L, B> {
         mut handler: impl FnMut(&mut Domain<'a, L, B>, Event),
         mut attempt: impl FnMut(&mut Domain<'a, L, B>) -> Result<R, lapwing::Error>,
     ) -> Result<R, Error> {
-        let mut time = now();
-        let limit = self.timeout.and_then(|timeout| time.checked_add(timeout));
-        let mut polls = 0;
-        self.set.hurry();
+        let mut wait = Wait::new(self.timeout, L::PAUSE, SPINS_PER_POLL);
         loop {
-            let deadline = self.domain.poll(time, &mut handler);
+            let deadline = self.domain.poll(wait.now(), &mut handler);
             match attempt(&mut self.domain) {
                 Err(WouldBlock | NotConnected) => {}
-                result => return Ok(result?),
+                result => return result.map_err(|error| self.explain(error)),
             }
-            if limit.is_some_and(|limit| time >= limit) {
-                return Err(Error::TimedOut);
+            if !wait.is_spinning() {
+                self.set.follow(self.domain.link());
             }
-            if polls < POLLS {
-                polls += 1;
-                match L::PAUSE {
-                    Pause::Spin => (0..SPINS).for_each(|_| spin_loop()),
-                    Pause::None => {}
-                    Pause::Yield => std::thread::yield_now(),
-                }
-            } else {
-                self.set
-                    .wait(deadline.into_iter().chain(limit).min(), |waker| self.domain.arm(waker));
-            }
-            time = now();
+            wait.pause(&mut self.set, deadline, |waker| self.domain.arm(waker))?;
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn explain(&self, error: lapwing::Error) -> Error {
+        self.domain.link().explain(error)
     }
 }

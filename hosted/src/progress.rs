@@ -13,7 +13,9 @@ use std::time::Duration;
 use lapwing::domain::{Domain, Event, Shared, Timer};
 use lapwing::port::Buffer;
 
-use crate::wait_set::now;
+use crate::clock::now;
+use crate::fork::Origin;
+use crate::wait_set::Armed;
 use crate::{HostedLink, WaitSet};
 
 /// A thread that sleeps on a [`WaitSet`], and ends when this is dropped.
@@ -22,10 +24,11 @@ struct Worker {
     stop: Arc<AtomicBool>,
     waker: Waker,
     thread: Option<JoinHandle<()>>,
+    origin: Origin,
 }
 
 impl Worker {
-    /// `body` must return once its flag is set, and look at that after each `listen`.
+    /// `body` must return once its flag is set, and read that before each sleep.
     fn spawn(
         name: &str,
         set: WaitSet,
@@ -35,12 +38,16 @@ impl Worker {
         let flag = Arc::clone(&stop);
         let thread =
             std::thread::Builder::new().name(name.to_owned()).spawn(move || body(set, &flag))?;
-        Ok(Self { stop, waker, thread: Some(thread) })
+        Ok(Self { stop, waker, thread: Some(thread), origin: Origin::new() })
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
+        if self.origin.is_forked_copy() {
+            // The thread stayed with the parent.
+            return std::mem::forget(self.thread.take());
+        }
         self.stop.store(true, Ordering::Release);
         self.waker.wake_by_ref();
         // A panic in a handler has been printed already.
@@ -93,14 +100,12 @@ impl Progress {
         let _worker = Worker::spawn("lapwing-progress", set, move |mut set, stop| {
             let deadline = Cell::new(None);
             let mut driver = pin!(shared.drive(Alarm(&deadline), handler));
-            loop {
-                set.listen();
-                if stop.load(Ordering::Acquire) {
-                    return;
-                }
+            while !stop.load(Ordering::Acquire) {
                 // A driver with more to do wakes itself, which ends the sleep at once.
-                let _ = driver.as_mut().poll(&mut Context::from_waker(set.waker()));
-                set.sleep(deadline.take());
+                set.wait_with(|waker| {
+                    let _ = driver.as_mut().poll(&mut Context::from_waker(waker));
+                    Armed::Until(deadline.take())
+                });
             }
         })?;
         Ok(Self { _worker })
@@ -148,15 +153,13 @@ impl Events {
         rustix::io::ioctl_fionbio(&pipe, true)?;
         rustix::io::ioctl_fionbio(&writer, true)?;
         let _worker = Worker::spawn("lapwing-events", set, move |mut set, stop| {
-            loop {
-                // Listening first means that a ring after this write causes another.
-                set.listen();
-                if stop.load(Ordering::Acquire) {
-                    return;
-                }
-                // A full pipe is readable already.
-                let _ = writer.write(&[0]);
-                set.sleep(None);
+            while !stop.load(Ordering::Acquire) {
+                // The set is listening by then, so a ring after this write causes another.
+                set.wait(None, |_| {
+                    // A full pipe is readable already.
+                    let _ = writer.write(&[0]);
+                    true
+                });
             }
         })?;
         Ok(Self { _worker, pipe })

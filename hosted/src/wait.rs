@@ -1,153 +1,111 @@
-//! How a blocked call waits: it spins, then sleeps, and watches for the peer's death.
+//! How every blocking call waits: it spins briefly, then sleeps on a wait set, up to a time limit.
+//!
+//! A call makes its attempt, and [pauses](Wait::pause) before the next. It always makes one attempt
+//! after its time is up, so nothing that came in time is missed.
 
 use std::hint::spin_loop;
-use std::time::{Duration, Instant};
+use std::task::Waker;
+use std::time::Duration;
 
-use lapwing::Error::{NotConnected, WouldBlock};
-use lapwing::ring::{Consume, Frame};
+use crate::Error;
+use crate::clock::now;
+use crate::hosted_link::Pause;
+use crate::wait_set::{WaitSet, earliest};
 
-use crate::futex::Peer;
-use crate::{Error, Futex};
+/// The spins before the first sleep: some tens of microseconds, about what a sleep costs.
+pub(crate) const SPINS: u32 = 1024;
+/// The spins between two polls of a domain.
+pub(crate) const SPINS_PER_POLL: u32 = 32;
 
-/// Tries before the first system call: some tens of microseconds, about what a sleep costs.
-const SPINS: u32 = 1024;
-/// The longest sleep when the peer rings, which bounds how late its death is noticed.
-const WATCH: Duration = Duration::from_millis(100);
-/// A peer that cannot ring is looked at after the first of these, and then at doubling intervals
-/// up to the second, unless its mapping sets another. One that has yet to connect gets the longest.
-pub(crate) const NAPS: (Duration, Duration) =
-    (Duration::from_micros(50), Duration::from_millis(20));
+/// Spins until `is_ready`, at most `spins` times. Returns whether it is.
+#[inline(always)]
+pub(crate) fn spin_until(spins: u32, mut is_ready: impl FnMut() -> bool) -> bool {
+    for _ in 0..spins {
+        spin_loop();
+        if is_ready() {
+            return true;
+        }
+    }
+    false
+}
 
 /// Lets a stream get ahead again, after a receiver has caught up with it in a `burst` of messages.
 ///
-/// Right behind the sender, it would take each line away while that is still being written. A reply
-/// comes alone, so it is never delayed.
+/// Right behind the sender, it would take each cache line away while that is still being written.
+/// A reply comes alone, so it is never delayed.
 #[inline]
-pub(crate) fn hold_off(burst: u64) {
+pub(crate) fn let_sender_lead(burst: u64) {
     if burst > 1 {
-        (0..64).for_each(|_| spin_loop());
+        spin_until(64, || false);
     }
 }
 
-/// What one half needs in order to wait.
-#[derive(Clone, Debug)]
-pub(crate) struct Waiter {
-    pub(crate) timeout: Option<Duration>,
-    pub(crate) doorbell: Futex,
-    /// The messages asked for since the ring was last found empty.
-    pub(crate) burst: u64,
+/// The state of one blocking call.
+pub(crate) struct Wait {
+    /// The time when the last pause ended.
+    now: Duration,
+    limit: Option<Duration>,
+    pause: Pause,
+    /// How many spins an attempt and its pause count for.
+    spins_per_attempt: u32,
+    spins_left: u32,
 }
 
-impl Waiter {
-    /// Waits until a message has come.
-    #[inline(always)]
-    pub(crate) fn until_message(&mut self, end: &mut impl Consume) -> Result<(), Error> {
-        self.burst += 1;
-        if end.has_message() {
-            return Ok(());
-        }
-        end.acknowledge();
-        hold_off(std::mem::take(&mut self.burst));
-        for _ in 0..SPINS {
-            spin_loop();
-            if end.has_message() {
-                return Ok(());
-            }
-        }
-        // One spin is left, so that even a wait with no time looks after the connection.
-        self.retry(end, SPINS - 1, |end| end.recv_frame().map(Frame::leave), Consume::arm_recv)
+impl Wait {
+    /// Begins a wait of at most `timeout`.
+    #[inline]
+    pub(crate) fn new(timeout: Option<Duration>, pause: Pause, spins_per_attempt: u32) -> Self {
+        let now = now();
+        let limit = timeout.and_then(|timeout| now.checked_add(timeout));
+        Self { now, limit, pause, spins_per_attempt, spins_left: SPINS }
     }
 
-    /// Repeats `attempt` on `end` until it needs no more waiting. `arm` prepares each sleep.
-    #[inline(always)]
-    pub(crate) fn until<T, R>(
-        &self,
-        end: &mut T,
-        mut attempt: impl FnMut(&mut T) -> Result<R, lapwing::Error>,
-        arm: impl FnMut(&mut T) -> bool,
-    ) -> Result<R, Error> {
-        // The loop stays out of line, or its registers would be spilled on the way to every
-        // message.
-        match attempt(end) {
-            Ok(value) => Ok(value),
-            Err(WouldBlock | NotConnected) => self.retry(end, 0, attempt, arm),
-            Err(error) => Err(error.into()),
-        }
+    /// The time when the last pause ended.
+    #[inline]
+    pub(crate) fn now(&self) -> Duration {
+        self.now
     }
 
-    /// The rest of a wait that has had `spins` of its spins.
-    #[inline(never)]
-    fn retry<T, R>(
-        &self,
-        end: &mut T,
-        mut spins: u32,
-        mut attempt: impl FnMut(&mut T) -> Result<R, lapwing::Error>,
-        mut arm: impl FnMut(&mut T) -> bool,
-    ) -> Result<R, Error> {
-        let mut sleep = None;
-        let mut connected = false;
-        loop {
-            if spins < SPINS {
-                spins += 1;
-                spin_loop();
-            } else {
-                self.pause(&mut sleep, connected, &mut || arm(end))?;
-            }
-            connected = match attempt(end) {
-                Ok(value) => return Ok(value),
-                Err(WouldBlock) => true,
-                Err(NotConnected) => false,
-                Err(error) => return Err(error.into()),
-            };
-        }
+    /// Goes straight to sleeping, for a caller that has done its own spinning.
+    pub(crate) fn skip_spinning(&mut self) {
+        self.spins_left = 0;
     }
 
-    /// Gives up the core once, or ends the wait.
-    #[cold]
-    #[inline(never)]
-    fn pause(
-        &self,
-        sleep: &mut Option<Sleep>,
-        connected: bool,
-        arm: &mut dyn FnMut() -> bool,
+    /// Whether the next pause will be a short one: neither a sleep, nor the end of the wait.
+    #[inline]
+    pub(crate) fn is_spinning(&self) -> bool {
+        self.spins_left > 0 && !self.is_over()
+    }
+
+    #[inline]
+    fn is_over(&self) -> bool {
+        self.limit.is_some_and(|limit| self.now >= limit)
+    }
+
+    /// Passes the time between two attempts. A sleep lasts until `deadline` at most, and happens
+    /// only if `arm` agrees.
+    #[inline]
+    pub(crate) fn pause(
+        &mut self,
+        set: &mut WaitSet,
+        deadline: Option<Duration>,
+        arm: impl FnOnce(&Waker) -> bool,
     ) -> Result<(), Error> {
-        let longest = self.doorbell.peer_bell().poll_interval();
-        let sleep = sleep.get_or_insert_with(|| Sleep {
-            start: Instant::now(),
-            nap: if connected { NAPS.0 } else { longest },
-            peer_gone: false,
-        });
-        if connected && sleep.peer_gone {
-            return Err(Error::Transport(lapwing::Error::Unreachable));
-        }
-        let peer = self.doorbell.peer()?;
-        // One more attempt comes first, to find whatever the peer did before it went.
-        sleep.peer_gone = connected && peer == Peer::Gone;
-        if sleep.peer_gone {
-            return Ok(());
-        }
-        let left = self
-            .timeout
-            .map_or(Duration::MAX, |timeout| timeout.saturating_sub(sleep.start.elapsed()));
-        if left.is_zero() {
+        if self.is_over() {
             return Err(Error::TimedOut);
         }
-        let rings = self.doorbell.peer_bell().rings();
-        if !arm() {
-            std::thread::yield_now();
-        } else if peer == Peer::Running && rings.is_some() {
-            self.doorbell.peer_bell().sleep(rings, left.min(WATCH));
+        if self.spins_left == 0 {
+            set.wait(earliest(deadline, self.limit), arm);
         } else {
-            self.doorbell.peer_bell().sleep(rings, left.min(sleep.nap));
-            sleep.nap = (sleep.nap * 2).min(longest);
+            self.spins_left = self.spins_left.saturating_sub(self.spins_per_attempt);
+            set.expect_traffic();
+            match self.pause {
+                Pause::Spin => _ = spin_until(self.spins_per_attempt, || false),
+                Pause::None => {}
+                Pause::Yield => std::thread::yield_now(),
+            }
         }
+        self.now = now();
         Ok(())
     }
-}
-
-/// A wait that has outlasted its spinning.
-struct Sleep {
-    start: Instant,
-    nap: Duration,
-    peer_gone: bool,
 }

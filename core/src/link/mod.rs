@@ -27,7 +27,7 @@ pub(crate) use offload::{MAX_ACCESSES, Offload, Transfer};
 pub(crate) use payload::Source;
 #[doc(no_inline)]
 pub use reliable::Reliable;
-pub use shm::{Shm, Slots};
+pub use shm::{ChannelTable, Shm, Slots};
 
 use crate::Error;
 use crate::ring::Cursor;

@@ -23,18 +23,21 @@ pub struct Slots<S> {
     slots: S,
 }
 
-/// Where a link keeps its channels.
-trait Table<W: Window, D: Doorbell> {
-    /// Whether a lane can be waiting for its channel. A constant `Error` in its place would be
-    /// copied whole at each use, which costs 250 bytes of flash.
+/// The channels of an [`Shm`] link, by lane: any [`Lanes`] of channels, or [`Slots`].
+#[expect(clippy::len_without_is_empty, reason = "it is a bound, and not a collection to use")]
+pub trait ChannelTable<W: Window, D: Doorbell> {
+    /// Whether a lane can be waiting for its channel.
     const HAS_GAPS: bool;
 
+    /// The number of lanes.
     fn len(&self) -> usize;
+    /// The channel of a lane, if it has one.
     fn get(&self, lane: usize) -> Option<&Channel<W, D>>;
+    /// The channel of a lane, to use.
     fn get_mut(&mut self, lane: usize) -> Option<&mut Channel<W, D>>;
 }
 
-impl<W: Window, D: Doorbell, S> Table<W, D> for S
+impl<W: Window, D: Doorbell, S> ChannelTable<W, D> for S
 where
     S: Lanes<Channel<W, D>>,
 {
@@ -56,7 +59,7 @@ where
     }
 }
 
-impl<W: Window, D: Doorbell, S> Table<W, D> for Slots<S>
+impl<W: Window, D: Doorbell, S> ChannelTable<W, D> for Slots<S>
 where
     S: Lanes<Option<Channel<W, D>>>,
 {
@@ -119,8 +122,12 @@ impl<W: Window, D: Doorbell, S: Lanes<Option<Channel<W, D>>>> Shm<W, D, Slots<S>
     }
 }
 
-#[expect(private_bounds, reason = "the method is private too")]
-impl<W: Window, D: Doorbell, S: Table<W, D>> Shm<W, D, S> {
+impl<W: Window, D: Doorbell, S: ChannelTable<W, D>> Shm<W, D, S> {
+    /// The doorbell of each channel that the link has now.
+    pub fn doorbells(&self) -> impl Iterator<Item = &D> {
+        (0..self.channels.len()).filter_map(|lane| self.channels.get(lane)).map(Channel::doorbell)
+    }
+
     #[inline(always)]
     fn channel(&mut self, lane: usize) -> Result<&mut Channel<W, D>, Error> {
         self.channels.get_mut(lane).ok_or(if S::HAS_GAPS {
@@ -131,13 +138,13 @@ impl<W: Window, D: Doorbell, S: Table<W, D>> Shm<W, D, S> {
     }
 }
 
-impl<W: Window, D: Doorbell, S: Table<W, D>> Link for Shm<W, D, S> {}
+impl<W: Window, D: Doorbell, S: ChannelTable<W, D>> Link for Shm<W, D, S> {}
 
-impl<W: Window, D: Doorbell, S: Table<W, D>> Editable for Shm<W, D, S> {}
+impl<W: Window, D: Doorbell, S: ChannelTable<W, D>> Editable for Shm<W, D, S> {}
 
 impl<W: Window, D: Doorbell, S> Offload for Shm<W, D, S> {}
 
-impl<W: Window, D: Doorbell, S: Table<W, D>> Frames for Shm<W, D, S> {
+impl<W: Window, D: Doorbell, S: ChannelTable<W, D>> Frames for Shm<W, D, S> {
     #[inline]
     fn lanes(&self) -> usize {
         self.channels.len()

@@ -223,6 +223,12 @@ pub trait Doorbell {
     fn is_forked_copy(&self) -> bool {
         false
     }
+
+    /// What an operating system can sleep on until the peer rings: on Linux, a
+    /// `lapwing_hosted::WakeSource`. Without one, a host polls the channel at intervals.
+    fn wake_source(&self) -> Option<&dyn core::any::Any> {
+        None
+    }
 }
 
 impl<F: Fn()> Doorbell for F {

@@ -1,5 +1,6 @@
 //! Packets on a stream of bytes. `docs/formats.md` has the framing.
 
+use core::any::Any;
 use core::ops::Range;
 
 use cobs::{CobsEncoder, DecodeResult, DecoderState};
@@ -12,6 +13,8 @@ use crate::ConfigError;
 const CRC_SIZE: usize = 4;
 /// The most that one read takes from the stream.
 const CHUNK: usize = 64;
+
+type FindWakeSource<T> = fn(&T) -> Option<&dyn Any>;
 
 /// The bytes of buffer that a [`Serial`] wire with this MTU needs: a little over twice as many.
 pub const fn serial_buffer_size(mtu: usize) -> usize {
@@ -59,6 +62,7 @@ pub struct Serial<T, S> {
     unread: Range<usize>,
     decoder: DecoderState,
     decoded: usize,
+    wake_source: Option<FindWakeSource<T>>,
 }
 
 impl<T: Read + ReadReady + Write + WriteReady, S: AsMut<[u8]>> Serial<T, S> {
@@ -71,7 +75,23 @@ impl<T: Read + ReadReady + Write + WriteReady, S: AsMut<[u8]>> Serial<T, S> {
         if buffer.as_mut().len() < needed {
             return Err(ConfigError::TooSmall { needed });
         }
-        Ok(Self { stream, buffer, mtu, unsent: 0..0, chunk, unread: 0..0, decoder, decoded: 0 })
+        Ok(Self {
+            stream,
+            buffer,
+            mtu,
+            unsent: 0..0,
+            chunk,
+            unread: 0..0,
+            decoder,
+            decoded: 0,
+            wake_source: None,
+        })
+    }
+
+    /// Sets how to get the wire's [wake source](Wire::wake_source) from its stream.
+    #[must_use]
+    pub fn with_wake_source(self, find: fn(&T) -> Option<&dyn Any>) -> Self {
+        Self { wake_source: Some(find), ..self }
     }
 
     /// The stream.
@@ -167,6 +187,10 @@ impl<T: Read + ReadReady + Write + WriteReady, S: AsMut<[u8]>> Wire for Serial<T
 
     fn checksum(&self, _: &[u8]) -> Option<u32> {
         None
+    }
+
+    fn wake_source(&self) -> Option<&dyn Any> {
+        self.wake_source?(&self.stream)
     }
 
     fn arm(&mut self, wants_room: bool) -> bool {

@@ -1,5 +1,7 @@
 //! Something that carries packets, not always well.
 
+use core::any::Any;
+
 use crc::{CRC_32_ISO_HDLC, Crc, NoTable};
 
 /// The CRC-32 of Ethernet and zlib. It needs no table, and so little flash.
@@ -35,8 +37,14 @@ pub trait Wire {
 
     /// Asks for an interrupt when a packet comes, when it can send what it holds, or, if
     /// `wants_room`, when it is ready. Returns whether none of that has happened, so that the
-    /// caller may sleep. A wire without interrupts returns false.
-    fn arm(&mut self, _wants_room: bool) -> bool {
-        false
+    /// caller may sleep. By default only a wire with a [wake source](Self::wake_source) allows that.
+    fn arm(&mut self, wants_room: bool) -> bool {
+        !wants_room && self.wake_source().is_some()
+    }
+
+    /// What an operating system can sleep on until a packet comes: on Linux, a
+    /// `lapwing_hosted::WakeSource`. Without one, a host polls the wire at intervals.
+    fn wake_source(&self) -> Option<&dyn Any> {
+        None
     }
 }

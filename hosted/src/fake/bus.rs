@@ -66,8 +66,8 @@ impl<'a> Bus<'a> {
         let word = self.registers(node).at(offset, 4).ok();
         let Some(word) = word.and_then(|at| self.0.mapping.futex_word(at)) else { return };
         // A register is little-endian, so the processor's own addition will not do.
-        let count = u32::from_le(word.load(Ordering::Relaxed)).wrapping_add(1);
-        word.store(count.to_le(), Ordering::Release);
+        let add = |count| u32::from_le(count).wrapping_add(1).to_le();
+        word.update(Ordering::Release, Ordering::Relaxed, add);
         bell::wake(word);
     }
 }

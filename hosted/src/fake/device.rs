@@ -13,7 +13,7 @@ use super::{Board, Bus, Faults, Port};
 use crate::Error;
 use crate::bell::Bell;
 use crate::lock::Claim;
-use crate::wait::NAPS;
+use crate::mapping::{DEFAULT_POLL_INTERVAL, MIN_POLL_INTERVAL};
 
 /// Idle steps before a sleep. Each gives up the core, which a driver may need.
 const IDLE_STEPS: u32 = 256;
@@ -179,7 +179,7 @@ impl<B: Behaviour> Device<B> {
         if self.firmware.is_empty() {
             return Duration::from_secs(3600);
         }
-        NAPS.0.saturating_mul(2_u32.saturating_pow(count - 1)).min(NAPS.1)
+        MIN_POLL_INTERVAL.saturating_mul(2_u32.saturating_pow(count - 1)).min(DEFAULT_POLL_INTERVAL)
     }
 
     fn set(&self, word: usize, value: bool) {

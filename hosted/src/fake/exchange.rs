@@ -4,13 +4,14 @@
 //! file lock, which the kernel frees if that process is killed.
 
 use std::fmt;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use lapwing::port::{DATAGRAM_SIZE, Exchange, OutOfRange, PostError, Posted, Target, Window};
 
 use crate::bell::Bell;
 use crate::error::invalid;
 use crate::lock::Claim;
+use crate::wake_source::WakeSource;
 use crate::{Error, Mapping};
 
 /// The device's clock, which orders posts and completions. Each node then has a word that is its
@@ -78,6 +79,7 @@ pub struct FakeExchange {
     nodes: u16,
     node: u16,
     injector: Mutex<Injector>,
+    source: OnceLock<WakeSource>,
 }
 
 impl FakeExchange {
@@ -109,7 +111,14 @@ impl FakeExchange {
         }
         let claim = Claim::take(&mapping, node.into()..u64::from(node) + 1)?
             .ok_or(Error::NodeTaken(node))?;
-        let port = Self { mapping, claim, nodes, node, injector: Mutex::new(Box::new(|_| None)) };
+        let port = Self {
+            mapping,
+            claim,
+            nodes,
+            node,
+            injector: Mutex::new(Box::new(|_| None)),
+            source: OnceLock::new(),
+        };
         let clear = || {
             port.own_slots()
                 .try_for_each(|(_, slot)| port.mapping.store_release(slot + STATE, FREE))
@@ -123,8 +132,9 @@ impl FakeExchange {
         *self.injector.lock().unwrap_or_else(PoisonError::into_inner) = Box::new(injector);
     }
 
-    pub(crate) fn interrupt(&self) -> Bell {
-        self.bell(self.node)
+    /// This node's interrupt.
+    pub(crate) fn wake_source(&self) -> WakeSource {
+        self.source.get_or_init(|| WakeSource::bell(self.bell(self.node), None)).clone()
     }
 
     fn base(&self, node: u16) -> usize {
@@ -282,9 +292,9 @@ mod tests {
         let [mut sleeper, mut successor] =
             [0, 1].map(|node| FakeExchange::new(device.clone(), 2, node).unwrap());
         sleeper.post(Target::Wildcard, &[0; DATAGRAM_SIZE]).unwrap();
-        let rings = sleeper.interrupt().rings();
+        let rings = sleeper.bell(sleeper.node).rings();
         device.store_release(sleeper.slot(0, Target::Wildcard).unwrap() + STATE, MET).unwrap();
         successor.post(Target::Node(0), &[1; DATAGRAM_SIZE]).unwrap();
-        assert_ne!(sleeper.interrupt().rings(), rings);
+        assert_ne!(sleeper.bell(sleeper.node).rings(), rings);
     }
 }

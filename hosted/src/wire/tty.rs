@@ -12,6 +12,7 @@ use rustix::termios::{self, ControlModes, InputModes, OptionalActions};
 
 use crate::Error;
 use crate::error::invalid;
+use crate::wake_source::WakeSource;
 
 /// The wire on a [`Tty`].
 pub type SerialWire = Serial<Tty, Vec<u8>>;
@@ -29,7 +30,10 @@ pub type SerialWire = Serial<Tty, Vec<u8>>;
 /// # Ok::<(), lapwing_hosted::Error>(())
 /// ```
 #[derive(Debug)]
-pub struct Tty(BufReader<File>);
+pub struct Tty {
+    file: BufReader<File>,
+    source: WakeSource,
+}
 
 impl Tty {
     /// An MTU that spends about 92% of a line on payload, and 46 ms on a packet at 115,200 baud.
@@ -71,7 +75,7 @@ impl Tty {
             return Err(invalid(format!("the device cannot run at {baud} baud")));
         }
         rustix::io::ioctl_fionbio(&file, true).map_err(io::Error::from)?;
-        Ok(Self(BufReader::new(file)))
+        Ok(Self { source: WakeSource::readable_or_writable(&file)?, file: BufReader::new(file) })
     }
 
     /// The wire on it. The peer must use the same `mtu`.
@@ -80,7 +84,17 @@ impl Tty {
     /// The MTU is over 65,535.
     pub fn wire(self, mtu: usize) -> Result<SerialWire, Error> {
         u16::try_from(mtu).or(Err(lapwing::ConfigError::Mtu))?;
-        Ok(Serial::new(self, vec![0; serial_buffer_size(mtu)], mtu)?)
+        let wire = Serial::new(self, vec![0; serial_buffer_size(mtu)], mtu)?;
+        Ok(wire.with_wake_source(|tty| Some(tty)))
+    }
+
+    pub(crate) fn source(&self) -> &WakeSource {
+        &self.source
+    }
+
+    /// Describes `error` with this device's details, if it is about the device.
+    pub(crate) fn explain(&self, _error: lapwing::Error) -> Option<Error> {
+        None
     }
 }
 
@@ -96,13 +110,13 @@ impl embedded_io::ErrorType for Tty {
 impl embedded_io::ReadReady for Tty {
     fn read_ready(&mut self) -> Result<bool, Self::Error> {
         // A line that has hung up polls as readable for ever, so only bytes count.
-        Ok(self.0.fill_buf().is_ok_and(|bytes| !bytes.is_empty()))
+        Ok(self.file.fill_buf().is_ok_and(|bytes| !bytes.is_empty()))
     }
 }
 
 impl embedded_io::Read for Tty {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize, Self::Error> {
-        self.0.read(buffer).map_err(noise)
+        self.file.read(buffer).map_err(noise)
     }
 }
 
@@ -118,7 +132,7 @@ impl embedded_io::WriteReady for Tty {
 
 impl embedded_io::Write for Tty {
     fn write(&mut self, bytes: &[u8]) -> Result<usize, Self::Error> {
-        self.0.get_mut().write(bytes).map_err(noise)
+        self.file.get_mut().write(bytes).map_err(noise)
     }
 
     fn flush(&mut self) -> Result<(), Self::Error> {
@@ -128,6 +142,6 @@ impl embedded_io::Write for Tty {
 
 impl AsFd for Tty {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.get_ref().as_fd()
+        self.file.get_ref().as_fd()
     }
 }

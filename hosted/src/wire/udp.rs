@@ -12,6 +12,7 @@ use socket2::{SockAddr, SockRef};
 use super::batch::{self, Batch};
 use crate::Error;
 use crate::error::invalid;
+use crate::wake_source::WakeSource;
 
 /// The longest payload of a datagram over IPv4.
 const MAX_MTU: usize = 65_507;
@@ -26,6 +27,7 @@ const STRANGERS: usize = 32;
 #[derive(Debug)]
 pub struct Udp {
     socket: UdpSocket,
+    source: WakeSource,
     is_ipv4: bool,
     peers: Vec<Option<SockAddr>>,
     numbers: BTreeMap<SocketAddr, u16>,
@@ -73,6 +75,7 @@ impl Udp {
         socket.set_nonblocking(true)?;
         let mut wire = Self {
             is_ipv4: socket.local_addr()?.is_ipv4(),
+            source: WakeSource::readable(&socket)?,
             socket,
             peers: Vec::new(),
             numbers: BTreeMap::new(),
@@ -201,6 +204,10 @@ impl Wire for Udp {
     /// UDP's own checksum has only 16 bits, and is optional.
     fn checksum(&self, bytes: &[u8]) -> Option<u32> {
         Some(crc32fast::hash(bytes))
+    }
+
+    fn wake_source(&self) -> Option<&dyn std::any::Any> {
+        Some(&self.source)
     }
 
     fn arm(&mut self, wants_room: bool) -> bool {

@@ -178,6 +178,6 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> link::Frames for Reliable<'a, X, S> {
     fn arm_progress(&mut self) -> bool {
         let lanes = self.lanes.as_ref();
         let has_packet = lanes.iter().any(Lane::has_packet);
-        lanes.iter().all(Lane::is_scheduled) && self.outlet.wire.arm(has_packet)
+        lanes.iter().all(Lane::is_scheduled) && self.arm_wire(has_packet)
     }
 }

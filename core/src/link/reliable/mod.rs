@@ -66,6 +66,7 @@ mod tests;
 mod timer;
 
 use core::fmt;
+use core::sync::atomic::{AtomicBool, Ordering};
 
 pub use config::Config;
 pub use lane::Lane;
@@ -100,6 +101,10 @@ pub struct Reliable<'a, X: Wire, S: Lanes<Lane<'a>> = [Lane<'a>; 1]> {
     /// The lane whose turn it is, and whether the wire was not ready for it.
     turn: usize,
     is_busy: bool,
+    /// How many packets have been taken from the wire since the link was last armed.
+    arrivals: usize,
+    /// The caller wakes at intervals, and so needs no interrupt from the wire.
+    sleep_is_timed: AtomicBool,
 }
 
 impl<'a, X: Wire, S: Lanes<Lane<'a>>> Reliable<'a, X, S> {
@@ -129,7 +134,16 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Reliable<'a, X, S> {
         lanes.as_mut().iter_mut().for_each(|lane| lane.id = config.incarnation.max(1));
         let share = share.min(MAX_WINDOW.into()) as u8;
         let outlet = Outlet { wire, pool, config, mtu, share, is_polling: false, packets: 0 };
-        Ok(Self { outlet, lanes, unused: 0, arrival: None, turn: 0, is_busy: false })
+        Ok(Self {
+            outlet,
+            lanes,
+            unused: 0,
+            arrival: None,
+            turn: 0,
+            is_busy: false,
+            arrivals: 0,
+            sleep_is_timed: AtomicBool::new(false),
+        })
     }
 
     /// The wire.
@@ -140,6 +154,23 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Reliable<'a, X, S> {
     /// The wire, to add or remove peers.
     pub fn wire_mut(&mut self) -> &mut X {
         &mut self.outlet.wire
+    }
+
+    /// Lets [`Domain::arm`](crate::domain::Domain::arm) succeed although the wire has no interrupt,
+    /// for a caller that wakes at intervals to poll. It still fails once after each arrival, so
+    /// that the caller knows when to use short intervals.
+    pub fn allow_timed_sleep(&self) {
+        self.sleep_is_timed.store(true, Ordering::Relaxed);
+    }
+
+    /// Arms the wire. Returns whether the caller may sleep.
+    fn arm_wire(&mut self, wants_room: bool) -> bool {
+        let arrivals = core::mem::take(&mut self.arrivals);
+        if self.sleep_is_timed.load(Ordering::Relaxed) {
+            return arrivals == 0;
+        }
+        // A poll that took all that it may has left packets, for which no interrupt will come.
+        arrivals < PACKETS && self.outlet.wire.arm(wants_room)
     }
 
     /// The lanes that have been used, so that a poll spends nothing on those kept for later peers.
@@ -166,6 +197,7 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Reliable<'a, X, S> {
         }
         let packet = self.arrival.as_deref_mut()?;
         let (peer, len) = outlet.wire.recv(packet)?;
+        self.arrivals = self.arrivals.saturating_add(1);
         if let Some((header, body)) = packet.get(..len).and_then(|packet| outlet.open(packet))
             && let Ok(lane) = lanes.binary_search_by_key(&(peer, header.lane), |lane| lane.address)
             && header.from != 0

@@ -1,8 +1,9 @@
 //! A process's way to the fake NIC.
 #![allow(unsafe_code)]
 
+use std::collections::BTreeMap;
 use std::ptr::NonNull;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use lapwing::fifo::RegisterMap;
@@ -11,9 +12,9 @@ use lapwing::link::nic::registers::{Fifo, FifoMap};
 use lapwing::link::nic::{Address, AddressVector, Budget, Config, Geometry, Lane, Platform};
 use lapwing::port::{Dma, OutOfRange, Registers};
 
-use crate::bell::Bell;
 use crate::error::invalid;
 use crate::fake::{Board, DmaBuffer, Port};
+use crate::wake_source::WakeSource;
 use crate::{Error, incarnation};
 
 /// A link on the fake NIC.
@@ -24,6 +25,8 @@ pub type NicLink = Nic<NicPort, DmaBuffer, Vec<Lane>>;
 pub struct NicPort {
     port: Port,
     budget: Arc<Budget>,
+    /// The interrupts that have been asked for, by the offset of their register.
+    interrupts: Arc<Mutex<BTreeMap<usize, WakeSource>>>,
 }
 
 impl NicPort {
@@ -45,7 +48,11 @@ impl NicPort {
         let port = Port::shared(board, node, process, processes)?;
         let found = Geometry::read(&port).ok().filter(|_| !port.device_is_gone());
         let geometry = found.ok_or(Error::NoDevice)?.0.with_processes(processes)?;
-        let port = Self { port, budget: Arc::new(Budget::new(geometry, node.into(), process)?) };
+        let port = Self {
+            port,
+            budget: Arc::new(Budget::new(geometry, node.into(), process)?),
+            interrupts: Arc::default(),
+        };
 
         let share = |count: u16| process * (count / processes)..(process + 1) * (count / processes);
         let (injection, reception) = (geometry.injection(), geometry.reception());
@@ -110,8 +117,11 @@ impl NicPort {
         Nic::new(self.clone(), memory, addresses, config).map_err(Into::into)
     }
 
-    pub(crate) fn interrupt(&self, offset: usize) -> Bell {
-        self.port.interrupt(offset)
+    /// The interrupt whose register is at `offset`.
+    pub(crate) fn wake_source(&self, offset: usize) -> WakeSource {
+        let mut interrupts = self.interrupts.lock().unwrap_or_else(PoisonError::into_inner);
+        let new = || WakeSource::bell(self.port.interrupt(offset), None);
+        interrupts.entry(offset).or_insert_with(new).clone()
     }
 }
 
