@@ -32,7 +32,7 @@ enum Holder {
     /// An open file description of the claim's own, which has the lock on `slots`.
     Lock { file: PrivateFile, slots: Range<u64> },
     /// An abstract Unix socket that is bound to the slot's name.
-    Socket { _socket: PrivateFile },
+    Socket(PrivateFile),
 }
 
 impl Claim {
@@ -69,12 +69,19 @@ impl Claim {
         }
         let name = socket_name(mapping, slot)?;
         match PrivateFile::open(|| UnixDatagram::bind_addr(&name)) {
-            Ok(_socket) => {
-                Ok(Some(Self { mapping: mapping.clone(), holder: Holder::Socket { _socket } }))
+            Ok(socket) => {
+                Ok(Some(Self { mapping: mapping.clone(), holder: Holder::Socket(socket) }))
             }
             Err(error) if error.kind() == io::ErrorKind::AddrInUse => Ok(None),
             Err(error) => Err(error),
         }
+    }
+
+    /// Whether this process only inherited the claim, and so does not hold it.
+    #[inline]
+    pub(crate) fn is_forked_copy(&self) -> bool {
+        let (Holder::Lock { file, .. } | Holder::Socket(file)) = &self.holder;
+        file.get().is_none()
     }
 
     /// Whether any claim has `slot`.
@@ -84,7 +91,7 @@ impl Claim {
         }
         match self.holder {
             Holder::Lock { .. } => Ok(false),
-            Holder::Socket { .. } => is_bound(&self.mapping, slot),
+            Holder::Socket(_) => is_bound(&self.mapping, slot),
         }
     }
 

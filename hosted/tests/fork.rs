@@ -9,7 +9,9 @@ use std::thread::{sleep, spawn};
 use std::time::{Duration, Instant};
 
 use lapwing::channel::{Config, Layout, Side};
-use lapwing::domain::{Endpoint, Storage};
+use lapwing::domain::{self, Endpoint, Storage};
+use lapwing::link::{Datagram, datagram};
+use lapwing_hosted::fake::{Board, Device, FakeExchange, FakeNic, NicPort};
 use lapwing_hosted::{Channel, Error, HostedLink, Mapping, Node};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
@@ -96,6 +98,12 @@ fn storage() -> &'static Storage {
     Box::leak(Box::default())
 }
 
+fn node<L: HostedLink>(link: L) -> (Node<'static, L>, Endpoint) {
+    let mut node = Node::new(storage().take(link, domain::Config::DEFAULT).unwrap());
+    let endpoint = node.create(0).unwrap();
+    (node, endpoint)
+}
+
 #[test]
 fn a_child_that_drops_a_channel_neither_closes_nor_frees_its_side() {
     let mapping = Mapping::memfd(SIZE).unwrap();
@@ -116,6 +124,25 @@ fn a_child_that_drops_a_node_changes_nothing_on_shared_memory() {
     let mapping = Mapping::memfd(SIZE).unwrap();
     let node = |side| Node::shm(storage(), mapping.clone(), side).unwrap();
     check_nodes(node(Side::A), node(Side::B));
+}
+
+#[test]
+fn a_child_that_drops_a_node_or_the_device_changes_nothing_on_a_nic() {
+    let board = Board::memfd(2, 4 << 20).unwrap();
+    let _device =
+        after_a_child_drops(Device::new(&board, FakeNic::new()).unwrap().spawn().unwrap());
+    let link = |own, peer| NicPort::new(&board, own).unwrap().link([peer]).unwrap();
+    check_nodes(node(link(0, 1)), node(link(1, 0)));
+}
+
+#[test]
+fn a_child_that_drops_a_node_changes_nothing_on_a_datagram_device() {
+    let mapping = Mapping::memfd(FakeExchange::region_size(2)).unwrap();
+    let link = |own, peer| {
+        let device = FakeExchange::new(mapping.clone(), 2, own).unwrap();
+        Datagram::new(device, [datagram::Lane::new(peer)], lapwing_hosted::incarnation()).unwrap()
+    };
+    check_nodes(node(link(0, 1)), node(link(1, 0)));
 }
 
 #[test]

@@ -12,6 +12,7 @@ use super::board::{ASLEEP, DEVICE, RUNNING};
 use super::{Board, Bus, Faults, Port};
 use crate::Error;
 use crate::bell::Bell;
+use crate::fork::Origin;
 use crate::lock::Claim;
 use crate::mapping::{DEFAULT_POLL_INTERVAL, MIN_POLL_INTERVAL};
 
@@ -144,7 +145,7 @@ impl<B: Behaviour> Device<B> {
                 self.set(RUNNING, false);
                 self
             })?;
-        Ok(Running { stop, bell, thread: Some(thread) })
+        Ok(Running { stop, bell, thread: Some(thread), origin: Origin::new() })
     }
 
     fn run(&mut self, stop: &AtomicBool) {
@@ -194,6 +195,7 @@ pub struct Running<B> {
     stop: Arc<AtomicBool>,
     bell: Bell,
     thread: Option<JoinHandle<Device<B>>>,
+    origin: Origin,
 }
 
 impl<B> Running<B> {
@@ -215,6 +217,10 @@ impl<B> Running<B> {
 
 impl<B> Drop for Running<B> {
     fn drop(&mut self) {
+        if self.origin.is_forked_copy() {
+            // The thread exists only in the parent.
+            return std::mem::forget(self.thread.take());
+        }
         // A panic has been printed already.
         self.join();
     }

@@ -19,7 +19,8 @@ use crate::lock::Claim;
 /// One process's [`Registers`] and [`Dma`] on a node of a [`Board`].
 ///
 /// It holds its share of the node against other processes, until it, its clones and its buffers
-/// have all been dropped. `docs/driver.md` has an example.
+/// have all been dropped. A forked child's copy can write no register, so a child opens a port of
+/// its own. `docs/driver.md` has an example.
 #[derive(Clone, Debug)]
 pub struct Port(pub(super) Arc<Share>);
 
@@ -116,6 +117,12 @@ impl Port {
         self.0.board.mapping.load_acquire(RUNNING) == Ok(1) && !self.device_is_gone()
     }
 
+    /// Whether this process only inherited the port from its parent.
+    #[inline]
+    pub(super) fn is_forked_copy(&self) -> bool {
+        self.0.claim.is_forked_copy()
+    }
+
     /// Whether any port has that eighth of `node`.
     pub(super) fn is_taken(&self, node: u16, share: u16) -> Option<bool> {
         let is_own = node == self.0.node && self.0.shares.contains(&share);
@@ -131,6 +138,9 @@ impl Port {
 impl Share {
     /// Maps or unmaps `pages` in the IOMMU.
     pub(super) fn map(&self, pages: Range<usize>, is_mapped: bool) {
+        if self.claim.is_forked_copy() {
+            return;
+        }
         for page in pages {
             // Each page has a word.
             let word = self.board.iommu_at(self.node) + 4 * page;
@@ -154,6 +164,9 @@ impl Registers for Port {
 
     #[inline]
     fn store_release(&self, offset: usize, value: u32) -> Result<(), OutOfRange> {
+        if self.is_forked_copy() {
+            return Err(OutOfRange);
+        }
         self.0.board.bus().registers(self.0.node).store_release(offset, value)?;
         // A real device sees each write. This one may be asleep. Only it clears the flag: after a
         // driver that did so and was killed before ringing, no other would ever ring.

@@ -76,6 +76,12 @@ pub unsafe trait Platform: Registers + Dma {
     fn peer_is_gone(&self, _address: Address) -> Option<bool> {
         None
     }
+
+    /// Whether this platform is the copy that a forked process has inherited. Dropping its link
+    /// then leaves the original running.
+    fn is_forked_copy(&self) -> bool {
+        false
+    }
 }
 
 // SAFETY: it gives the answers of `P`.
@@ -94,6 +100,10 @@ unsafe impl<P: Platform> Platform for &P {
 
     fn peer_is_gone(&self, address: Address) -> Option<bool> {
         P::peer_is_gone(self, address)
+    }
+
+    fn is_forked_copy(&self) -> bool {
+        P::is_forked_copy(self)
     }
 }
 

@@ -166,6 +166,9 @@ impl<P: Platform, M, S: Lanes<Lane>> Offload for Nic<P, M, S> {
     }
 
     fn shut(&mut self) -> bool {
+        if self.platform().is_forked_copy() {
+            return false;
+        }
         if !core::mem::replace(&mut self.is_shut, true) {
             self.batch(false);
             self.say_goodbye();

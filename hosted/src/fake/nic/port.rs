@@ -157,6 +157,10 @@ unsafe impl Platform for NicPort {
         let (node, fifo) = self.budget.geometry().locate(address).ok()?;
         self.port.is_taken(node.try_into().ok()?, fifo).map(|is_taken| !is_taken)
     }
+
+    fn is_forked_copy(&self) -> bool {
+        self.port.is_forked_copy()
+    }
 }
 
 impl Registers for NicPort {
