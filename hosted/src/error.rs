@@ -1,11 +1,11 @@
-//! What can go wrong on a host.
+//! The error type of this crate.
 
 use std::io;
 
 use lapwing::channel::Side;
 use lapwing::{ConfigError, Returned};
 
-/// Why a mapping or a blocking call failed.
+/// An error from mapping memory, or from a call that waits.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -15,21 +15,21 @@ pub enum Error {
     /// The time limit passed. Nothing was sent or received.
     #[error("timed out")]
     TimedOut,
-    /// Another handle, in this process or another, has that side of the region.
+    /// Another handle, in this process or another, has the given side of the region.
     #[error("side {0:?} of the region is in use")]
     SideTaken(Side),
-    /// Firmware was the last to use that side of the region, and has not closed it. Nothing was
+    /// Firmware was the last to use the given side of the region, and has not closed it. Nothing was
     /// changed. [`Mapping::with_takeover`](crate::Mapping::with_takeover) overrides this.
     #[error("side {0:?} of the region belongs to firmware, which has not closed it")]
     SideHeldByFirmware(Side),
-    /// Another handle, in this process or another, has that node of a fake device, or that share of
-    /// it.
+    /// Another handle, in this process or another, has the given node of a fake device, or the same
+    /// share of it.
     #[error("node {0} of the device is in use")]
     NodeTaken(u16),
-    /// The board of a fake device already has one.
+    /// Another fake device is already running on the board.
     #[error("a device is running there already")]
     DeviceTaken,
-    /// No fake device of that kind is there, as yet.
+    /// The file holds no fake device, or none yet.
     #[error("no device is running there")]
     NoDevice,
     /// The file holds something other than the channel or board asked for. It was not changed.

@@ -1,4 +1,4 @@
-//! `lapwing inspect`.
+//! `lapwing inspect`, which decodes a channel or a fake NIC in a file and never writes to it.
 
 mod board;
 mod report;
@@ -16,7 +16,7 @@ use crate::{link, number};
 pub(crate) struct Args {
     /// A region or a device's file, or a dump that holds one
     file: PathBuf,
-    /// Where it starts in the file
+    /// Where the region or device starts in the file
     #[arg(long, value_name = "N", default_value = "0", value_parser = number::size::<u64>)]
     offset: u64,
     /// How many of the waiting frames to list for each ring or FIFO, up to 10000

@@ -1,4 +1,6 @@
-//! A region as text or JSON. The `inspect` fuzzer compiles this file too.
+//! The report on a channel's region, as text or JSON. The `inspect` fuzzer compiles this file too.
+//!
+//! The region may hold anything, and may change while it is read. Nothing is written to it.
 
 use std::io::{self, Write};
 
@@ -8,9 +10,10 @@ use lapwing::port::{OutOfRange, Window};
 use lapwing::ring::{self, Position, Waiting};
 use serde_json::{Value, json};
 
-/// How much of each payload is shown.
+/// How many bytes of each payload are shown.
 const PREVIEW: usize = 16;
 
+/// The control blocks of a channel, and the window to read its rings from.
 pub(crate) struct Report<W> {
     window: W,
     snapshot: Snapshot,
@@ -73,13 +76,13 @@ impl<W: Window> Report<W> {
     }
 
     fn print_ring(&self, out: &mut impl Write, ring: &ring::Snapshot, size: u32) -> io::Result<()> {
-        let place = |at: Position| format!("{} in lap {}", at.offset, u8::from(at.lap));
+        let cursor = |at: Position| format!("{} in lap {}", at.offset, u8::from(at.lap));
         writeln!(out, "{} frames waiting, fill {} of {size} bytes", ring.waiting, ring.fill)?;
         writeln!(
             out,
             "  cursors: consumer at {}, producer at {}",
-            place(ring.consumer),
-            place(ring.producer)
+            cursor(ring.consumer),
+            cursor(ring.producer)
         )?;
         for (frame, hex) in self.frames(ring) {
             let more = if frame.len > PREVIEW { "..." } else { "" };
@@ -111,14 +114,22 @@ impl<W: Window> Report<W> {
             Ok(ring) => ring,
             Err(state) => return json!({ "from": from, "state": state }),
         };
-        let place = |at: Position| json!({ "offset": at.offset, "lap": u8::from(at.lap) });
-        let frame = |(frame, hex): (Waiting, String)| json!({ "offset": frame.position.offset, "tag": frame.tag, "len": frame.len, "start_hex": hex });
+        let cursor = |at: Position| json!({ "offset": at.offset, "lap": u8::from(at.lap) });
+        let frame = |(frame, hex): (Waiting, String)| {
+            json!({
+                "offset": frame.position.offset,
+                "tag": frame.tag,
+                "len": frame.len,
+                "start_hex": hex,
+            })
+        };
+        let damage = ring.violation.map(|violation| format!("damaged: {violation}"));
         json!({
             "from": from,
-            "state": ring.violation.map_or("in use".to_owned(), |violation| format!("damaged: {violation}")),
+            "state": damage.as_deref().unwrap_or("in use"),
             "size": size,
-            "consumer": place(ring.consumer),
-            "producer": place(ring.producer),
+            "consumer": cursor(ring.consumer),
+            "producer": cursor(ring.producer),
             "fill": ring.fill,
             "waiting": ring.waiting,
             "frames": self.frames(&ring).map(frame).collect::<Value>(),
@@ -142,7 +153,8 @@ fn print_side(out: &mut impl Write, name: Side, side: &SideSnapshot) -> io::Resu
         (true, true) => ", closed",
     };
     let waits = if side.sleeps { "sleeps" } else { "polls" };
-    let (first, second) = (side.layout.ring(Side::A), side.layout.ring(Side::B));
+    let a_to_b = side.layout.ring(Side::A);
+    let b_to_a = side.layout.ring(Side::B);
     writeln!(
         out,
         "\nside {name:?}: id {}, peer id {}, {}{closed}",
@@ -154,15 +166,16 @@ fn print_side(out: &mut impl Write, name: Side, side: &SideSnapshot) -> io::Resu
     writeln!(
         out,
         "  layout: line {}, align {}, rings {} and {}",
-        first.line(),
-        first.align(),
-        first.size(),
-        second.size()
+        a_to_b.line(),
+        a_to_b.align(),
+        a_to_b.size(),
+        b_to_a.size()
     )
 }
 
 fn side_json(name: Side, side: &SideSnapshot) -> Value {
-    let (first, second) = (side.layout.ring(Side::A), side.layout.ring(Side::B));
+    let a_to_b = side.layout.ring(Side::A);
+    let b_to_a = side.layout.ring(Side::B);
     json!({
         "side": format!("{name:?}"),
         "version": side.version,
@@ -173,6 +186,11 @@ fn side_json(name: Side, side: &SideSnapshot) -> Value {
         "sleeps": side.sleeps,
         "sender_closed": side.sender_closed,
         "receiver_closed": side.receiver_closed,
-        "layout": { "line": first.line(), "align": first.align(), "a_to_b": first.size(), "b_to_a": second.size() },
+        "layout": {
+            "line": a_to_b.line(),
+            "align": a_to_b.align(),
+            "a_to_b": a_to_b.size(),
+            "b_to_a": b_to_a.size(),
+        },
     })
 }

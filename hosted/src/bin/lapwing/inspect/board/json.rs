@@ -1,18 +1,22 @@
-//! A board as JSON. Addresses and keys are strings, as many readers round a number of 64 bits.
+//! The report on a board as JSON.
+//!
+//! Addresses and keys are strings, as many readers round a number of 64 bits.
 
 use lapwing::bat::{Entry, Key};
 use lapwing::link::nic::Fifos;
 use serde_json::{Value, json};
 
-use super::fifo::{Fifo, Item};
-use super::{Bat, Node, Report, Trouble, rights};
+use super::model::{Bat, Fifo, Identity, Item, Node, ReadError, ReceiveContext, Report, rights};
 
 impl Report {
     pub(crate) fn json(&self) -> Value {
         let fifos = |fifos: Fifos| json!({ "count": fifos.count, "reserved": fifos.reserved });
-        let geometry = self.geometry.map(|(shape, geometry)| {
-            let (injection, reception) = (fifos(geometry.injection()), fifos(geometry.reception()));
-            json!({ "shape": shape, "injection": injection, "reception": reception })
+        let geometry = self.identity.map(|Identity { shape, geometry }| {
+            json!({
+                "shape": shape,
+                "injection": fifos(geometry.injection()),
+                "reception": fifos(geometry.reception()),
+            })
         });
         json!({
             "kind": "device",
@@ -23,14 +27,14 @@ impl Report {
     }
 }
 
-fn node((number, node): (usize, &Result<Node, Trouble>)) -> Value {
+fn node((number, node): (usize, &Result<Node, ReadError>)) -> Value {
     let Ok(Node { injection, contexts }) = node else {
         return json!({ "node": number, "trouble": node.as_ref().err() });
     };
-    let context = |(reception, table): &(Fifo, Bat)| {
+    let context = |context: &ReceiveContext| {
         json!({
-            "reception": fifo(reception),
-            "bat": bat(table),
+            "reception": fifo(&context.reception),
+            "bat": bat(&context.bat),
         })
     };
     json!({
@@ -52,24 +56,23 @@ fn fifo(fifo: &Fifo) -> Value {
         "tail": fifo.tail,
         "waiting": fifo.items.iter().map(item).collect::<Value>(),
         "unlisted_bytes": fifo.unlisted,
-        "trouble": fifo.trouble,
+        "trouble": fifo.error,
     })
 }
 
 fn item(item: &Item) -> Value {
-    let (address, place) = item.peer;
     json!({
         "offset": item.offset,
         "kind": item.kind,
         "len": item.len,
-        "peer": hex(address.to_bits().into()),
-        "node": place.map(|(node, _)| node),
-        "context": place.map(|(_, context)| context),
+        "peer": hex(item.peer.to_bits().into()),
+        "node": item.location.map(|location| location.node),
+        "context": item.location.map(|location| location.context),
         "local": item.local.map(hex),
         "key": item.remote.map(|remote| hex(remote.key.to_bits())),
         "remote": item.remote.map(|remote| hex(remote.address)),
         "envelope_hex": item.envelope,
-        "start_hex": item.start,
+        "start_hex": item.preview,
     })
 }
 
@@ -87,7 +90,7 @@ fn bat(bat: &Bat) -> Value {
         "address": hex(bat.address),
         "slots": bat.slots,
         "entries": bat.entries.iter().map(entry).collect::<Value>(),
-        "trouble": bat.trouble,
+        "trouble": bat.error,
     })
 }
 

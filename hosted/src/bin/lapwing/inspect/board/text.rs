@@ -1,14 +1,13 @@
-//! A board as text.
+//! The report on a board as text.
 
 use std::io::{self, Write};
 
-use super::fifo::{Fifo, Item};
-use super::{Bat, Report, rights};
+use super::model::{Bat, Fifo, Identity, Item, Location, ReceiveContext, Report, rights};
 
 impl Report {
     pub(crate) fn print(&self, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "device, {} nodes with {} bytes each", self.nodes.len(), self.memory)?;
-        if let Some((shape, geometry)) = self.geometry {
+        if let Some(Identity { shape, geometry }) = self.identity {
             writeln!(out, "  torus {}", shape.map(|size| size.to_string()).join(" x "))?;
             let kinds = [("injection", geometry.injection()), ("reception", geometry.reception())];
             for (kind, fifos) in kinds {
@@ -18,7 +17,7 @@ impl Report {
         writeln!(out)?;
         for (number, node) in self.nodes.iter().enumerate() {
             match node {
-                Err(trouble) => writeln!(out, "node {number}: {trouble}")?,
+                Err(error) => writeln!(out, "node {number}: {error}")?,
                 Ok(node) if node.injection.is_empty() && node.contexts.is_empty() => {
                     writeln!(out, "node {number}: idle")?
                 }
@@ -27,9 +26,9 @@ impl Report {
                     node.injection
                         .iter()
                         .try_for_each(|fifo| print_fifo(out, "injection", fifo))?;
-                    for (fifo, bat) in &node.contexts {
-                        print_fifo(out, "reception", fifo)?;
-                        print_bat(out, fifo.number, bat)?;
+                    for ReceiveContext { reception, bat } in &node.contexts {
+                        print_fifo(out, "reception", reception)?;
+                        print_bat(out, reception.number, bat)?;
                     }
                 }
             }
@@ -40,15 +39,16 @@ impl Report {
 
 fn print_fifo(out: &mut impl Write, kind: &str, fifo: &Fifo) -> io::Result<()> {
     let Fifo { number, start, end, head, tail, .. } = fifo;
-    let (faults, state) = (fifo.faults(), if fifo.is_running { "running" } else { "stopped" });
+    let faults = fifo.faults();
+    let state = if fifo.is_running { "running" } else { "stopped" };
     write!(out, "  {kind} FIFO {number}: {state}, ")?;
     if !faults.is_empty() {
         write!(out, "faulted ({}), ", faults.join(", "))?;
     }
     writeln!(out, "{start:#x} to {end:#x}, head {head}, tail {tail}")?;
     fifo.items.iter().try_for_each(|item| print_item(out, item))?;
-    match (fifo.trouble, fifo.unlisted) {
-        (Some(trouble), _) => writeln!(out, "    {trouble}"),
+    match (fifo.error, fifo.unlisted) {
+        (Some(error), _) => writeln!(out, "    {error}"),
         (None, 0) => Ok(()),
         (None, bytes) => writeln!(out, "    and {bytes} more bytes"),
     }
@@ -56,14 +56,14 @@ fn print_fifo(out: &mut impl Write, kind: &str, fifo: &Fifo) -> io::Result<()> {
 
 fn print_item(out: &mut impl Write, item: &Item) -> io::Result<()> {
     let Item { offset, kind, len, .. } = item;
-    let way = if matches!(*kind, "packet" | "get") { "from" } else { "to" };
-    write!(out, "    at {offset}: {kind} {way} ")?;
-    match item.peer {
-        (_, Some((node, context))) => write!(out, "node {node} context {context}")?,
-        (address, None) => write!(out, "the unknown address {:#x}", address.to_bits())?,
+    let direction = if matches!(*kind, "packet" | "get") { "from" } else { "to" };
+    write!(out, "    at {offset}: {kind} {direction} ")?;
+    match item.location {
+        Some(Location { node, context }) => write!(out, "node {node} context {context}")?,
+        None => write!(out, "the unknown address {:#x}", item.peer.to_bits())?,
     }
     write!(out, ", {len} bytes")?;
-    if let Some(start) = item.start.as_ref().filter(|start| !start.is_empty()) {
+    if let Some(start) = item.preview.as_ref().filter(|start| !start.is_empty()) {
         write!(out, " {start}{}", if start.len() / 2 < *len as usize { "..." } else { "" })?;
     }
     if let Some(local) = item.local {
@@ -91,5 +91,5 @@ fn print_bat(out: &mut impl Write, context: u16, bat: &Bat) -> io::Result<()> {
             rights(entry).join(", ")
         )?;
     }
-    bat.trouble.map_or(Ok(()), |trouble| writeln!(out, "    {trouble}"))
+    bat.error.map_or(Ok(()), |error| writeln!(out, "    {error}"))
 }
