@@ -2,7 +2,7 @@
 //!
 //! A [`Futex`] owns the claim on its side. It takes the peer for dead only if it has seen that very
 //! peer hold its claim, as one in another kernel, or behind another device node, never appears to.
-//! The handshake has it look before the peer can connect, so it misses no local peer that did.
+//! The handshake tests the claim before the peer can connect, so no local peer that did is missed.
 
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
@@ -26,8 +26,8 @@ use crate::wake_source::{Ringer, WakeSource, WatchRinger};
 /// # Forking
 ///
 /// The side stays with the parent. A child may drop its copy, or outlive the parent, and the peer
-/// notices nothing of the child. A child that goes on using the channel after the parent has ended,
-/// as a daemon does, takes the side over.
+/// notices nothing of the child. A child may instead go on using the channel, as a daemon does. The
+/// parent must then exit without using or dropping its own copy.
 #[derive(Clone, Debug)]
 pub struct Futex(Arc<Inner>);
 
@@ -105,7 +105,7 @@ impl Futex {
     /// Tests the peer's claim.
     pub(crate) fn peer(&self) -> io::Result<Peer> {
         let mut state = self.state();
-        if self.0.origin.is_forked_copy() {
+        if state.claim.is_forked_copy() {
             self.succeed_parent(&mut state)?;
         }
         // A process claims its side before it writes its block, so the block is read first.
@@ -165,6 +165,8 @@ impl Doorbell for Futex {
 
     #[inline(never)]
     fn ring(&self) {
+        // A child that has written to the region has left its parent's copy out of date.
+        self.0.origin.adopt();
         self.0.own_bell.ring();
     }
 

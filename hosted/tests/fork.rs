@@ -184,6 +184,16 @@ fn a_peer_that_dies_as_soon_as_it_has_connected_is_noticed() {
 }
 
 #[test]
+fn a_child_that_uses_a_channel_closes_it() {
+    let mapping = Mapping::memfd(SIZE).unwrap();
+    let [mut a, b] = [Side::A, Side::B].map(|side| channel(&mapping, side).unwrap());
+    let (child, _unused) = Child::with(b, |mut b| b.send(1, &[]).unwrap());
+    assert_eq!(a.recv(&mut []).unwrap(), (1, 0));
+    child.succeeds();
+    assert!(matches!(a.recv(&mut []), Err(Error::Transport(lapwing::Error::Closed))));
+}
+
+#[test]
 fn a_daemon_carries_on_with_the_channel_of_its_parent() {
     let mapping = Mapping::memfd(SIZE).unwrap();
     let (go, mut start) = std::io::pipe().unwrap();

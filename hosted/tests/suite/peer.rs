@@ -1,11 +1,12 @@
 //! Who holds each side of a region, and whether that peer lives.
 #![allow(unsafe_code)]
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::thread;
 use std::time::Duration;
 
+use lapwing::Fault;
 use lapwing::channel::{self, Config, Layout, Side};
 use lapwing::port::{NoDoorbell, Window};
 use lapwing::ring::Produce;
@@ -110,4 +111,41 @@ fn sides_are_claimed_in_memory_that_cannot_be_opened_again() {
     let map =
         || Mapping::from_fd(secret.try_clone().unwrap(), 0, SIZE, MemoryKind::Normal).unwrap();
     check_claims(&map(), &map());
+}
+
+fn fault<T>(result: Result<T, Error>) -> Option<Fault> {
+    match result {
+        Err(Error::Transport(lapwing::Error::Link(fault))) => Some(fault),
+        _ => None,
+    }
+}
+
+#[test]
+fn a_waiting_channel_names_a_file_that_is_removed_replaced_or_shortened() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("link");
+    let start = || open(&Mapping::open(&path, Range::new(0, SIZE)).unwrap(), Side::A).unwrap();
+
+    let mut side = start();
+    fs::remove_file(&path).unwrap();
+    assert_eq!(fault(side.connect()), Some(Fault::FileGone));
+    let mut successor = start();
+    assert_eq!(fault(side.recv(&mut [])), Some(Fault::FileGone));
+
+    File::options().write(true).open(&path).unwrap().set_len(SIZE as u64 - 4).unwrap();
+    assert_eq!(fault(successor.connect()), Some(Fault::FileShortened));
+}
+
+#[test]
+fn a_file_may_lose_its_name_before_the_sides_start_or_after_both_have() {
+    for is_early in [true, false] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mapping = Mapping::open(&file, Range::new(0, SIZE)).unwrap();
+        let name = (!is_early).then_some(file);
+        let mut a = open(&mapping, Side::A).unwrap();
+        let _b = (!is_early).then(|| open(&mapping, Side::B).unwrap());
+        drop(name);
+        a.set_timeout(Some(Duration::from_millis(300)));
+        assert!(matches!(a.connect(), Err(Error::TimedOut)));
+    }
 }

@@ -28,7 +28,8 @@ fn send_frames<L: HostedLink, B: Buffer>(
     tag: u16,
     bytes: &[u8],
 ) -> Result<usize, Error> {
-    let (frame, sent) = (node.get_mut().max_frame(endpoint), Cell::new(0));
+    let frame = node.get_mut().max_frame(endpoint);
+    let sent = Cell::new(0);
     let fill = |domain: &mut Domain<'_, L, B>, event: Event| {
         if !matches!(event, Event::Work { .. }) {
             return domain.hold(event);

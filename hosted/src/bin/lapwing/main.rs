@@ -89,7 +89,8 @@ fn main() -> ExitCode {
 
 fn complete(shell: clap_complete::Shell) -> anyhow::Result<()> {
     // The generators would offer hidden commands, and panic if they cannot write.
-    let (all, mut script) = (Command::command(), Vec::new());
+    let all = Command::command();
+    let mut script = Vec::new();
     let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
     let mut command =
         clap::Command::new("lapwing").version(env!("CARGO_PKG_VERSION")).subcommands(shown);

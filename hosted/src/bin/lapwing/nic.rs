@@ -1,4 +1,4 @@
-//! `lapwing nic`.
+//! `lapwing nic`, which runs a fake NIC in a file until it gets a stop signal.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -13,15 +13,15 @@ use crate::{link, number};
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
 pub(crate) struct Args {
-    /// The file for its registers and memory, best in /dev/shm; created if it does not exist
+    /// The file for the NIC's registers and memory, best in /dev/shm; created if it does not exist
     file: PathBuf,
-    /// How many nodes it has, from 1 to 64
+    /// How many nodes the NIC has, from 1 to 64
     #[arg(long, value_name = "N", value_parser = number::whole::<u16>)]
     nodes: u16,
     /// The DMA memory of each node, up to 1GiB
     #[arg(long, value_name = "BYTES", default_value = "16MiB", value_parser = number::size::<usize>)]
     memory: usize,
-    /// Where it starts in the file, a multiple of 4096; that range is used whatever it holds
+    /// Where the NIC starts in the file, a multiple of 4096; that range is used whatever it holds
     #[arg(long, value_name = "N", value_parser = number::size::<u64>)]
     offset: Option<u64>,
     /// Keep this node for firmware that has the file as RAM; may be repeated
@@ -34,7 +34,7 @@ pub(crate) struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Faults (a CHANCE is from 0 to 1, or a percentage)")]
 struct FaultArgs {
-    /// The seed that picks them
+    /// The seed for the random faults
     #[arg(long, value_name = "N", default_value = "0", value_parser = number::whole::<u64>)]
     seed: u64,
     /// After working for a node, do nothing for a while
@@ -65,7 +65,8 @@ impl FaultArgs {
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let (stop, path) = (Stop::catch()?, link::file(&args.file));
+    let stop = Stop::catch()?;
+    let path = link::file(&args.file);
     let start = || -> Result<_, Error> {
         let board = match args.offset {
             Some(offset) => Board::create_at(&path, offset, args.nodes, args.memory),
@@ -79,7 +80,8 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let (board, _device) = start()
         .map_err(link::explain_board)
         .with_context(|| format!("cannot run a device on {path:?}"))?;
-    let (last, memory) = (board.nodes() - 1, number::bytes(board.memory()));
+    let last = board.nodes() - 1;
+    let memory = number::bytes(board.memory());
     let ready = format!("lapwing: ready on {path:?}: nodes 0 to {last}, with {memory} each\n");
     // The nodes need the device even if nobody reads this.
     let _ = io::stderr().write_all(ready.as_bytes());

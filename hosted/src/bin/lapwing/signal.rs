@@ -10,7 +10,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::flag;
 use signal_hook::low_level::pipe;
 
-/// The last such signal, or 0.
+/// The number of the last stop signal that has come, or 0.
 pub(crate) struct Signals(Arc<AtomicUsize>);
 
 impl Signals {
@@ -34,7 +34,7 @@ impl Signals {
     }
 }
 
-/// A sleep that only such a signal ends.
+/// A sleep that only a stop signal ends.
 pub(crate) struct Stop(PipeReader);
 
 impl Stop {

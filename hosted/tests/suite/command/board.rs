@@ -14,7 +14,8 @@ use crate::dma::dma_buffer;
 
 /// Runs `test` on a board where a packet waits for node 1, and a put and a send wait on node 0.
 fn with_traffic(test: impl FnOnce(&Scratch, &mut Device<FakeNic>, Key)) {
-    let (scratch, storage) = (Scratch::new(), [(); 2].map(|()| Storage::<DmaBuffer>::new()));
+    let scratch = Scratch::new();
+    let storage = [(); 2].map(|()| Storage::<DmaBuffer>::new());
     let board = Board::create(scratch.path("link"), 3, 256 << 10).unwrap();
     let mut device = Device::new(&board, FakeNic::new()).unwrap();
     let ports = [0, 1].map(|node| NicPort::new(&board, node).unwrap());
@@ -22,7 +23,8 @@ fn with_traffic(test: impl FnOnce(&Scratch, &mut Device<FakeNic>, Key)) {
         let link = ports[node].link([1 - node as u16]).unwrap();
         Node::new(storage[node].take(link, Config::DEFAULT).unwrap())
     });
-    let (to_b, _) = (a.create(0).unwrap(), b.create(0).unwrap());
+    let to_b = a.create(0).unwrap();
+    b.create(0).unwrap();
     for _ in 0..8 {
         [&mut a, &mut b].into_iter().for_each(|node| node.poll(Domain::hold));
         device.step();
@@ -43,7 +45,8 @@ fn text(scratch: &Scratch, arguments: &str) -> String {
 #[test]
 fn it_shows_a_live_board_and_changes_nothing() {
     with_traffic(|scratch, device, key| {
-        let (before, report) = (scratch.read("link"), text(scratch, "link"));
+        let before = scratch.read("link");
+        let report = text(scratch, "link");
         for line in [
             "device, 3 nodes with 262144 bytes each",
             "torus 2 x 2 x 2 x 4 x 2",
@@ -70,8 +73,8 @@ fn it_shows_a_live_board_and_changes_nothing() {
 fn it_decodes_a_dump_at_an_offset_as_json() {
     with_traffic(|scratch, _, key| {
         scratch.write("dump", &[noise(1000), scratch.read("link")].concat());
-        let (report, key) =
-            (scratch.inspect("dump --offset 1000"), format!("{:#x}", key.to_bits()));
+        let report = scratch.inspect("dump --offset 1000");
+        let key = format!("{:#x}", key.to_bits());
         assert_eq!(report["geometry"]["reception"], json!({ "count": 9, "reserved": 1 }));
         let put = &report["nodes"][0]["injection"][0]["waiting"][0];
         assert!(put["kind"] == "put" && put["node"] == 1 && put["key"] == key, "{put}");
@@ -87,7 +90,8 @@ fn it_survives_any_registers() {
     with_traffic(|scratch, device, _| {
         let port = NicPort::new(device.board(), 2).unwrap();
         let fifo = Fifo::reception(Geometry::read(&port).unwrap().0.injection(), 0);
-        let (registers, context) = (device.board().bus().registers(1), Context::of(fifo));
+        let registers = device.board().bus().registers(1);
+        let context = Context::of(fifo);
         for (offset, value, expected) in [
             (fifo.cursor.offset(), 3, "damaged"),
             (fifo.end_high.offset(), u32::MAX, "damaged"),

@@ -97,7 +97,8 @@ fn mistakes_are_named_at_once_and_change_nothing() {
 
 #[test]
 fn freezes_and_delays_lose_nothing() {
-    let (scratch, data) = (Scratch::new(), noise(3 << 20));
+    let scratch = Scratch::new();
+    let data = noise(3 << 20);
     scratch.write("in", &data);
     let _device = scratch.device(" --seed 7 --freeze 20% --freeze-steps 20 --delay 0.5");
     let sender = scratch.start(&format!("send {FROM} in"));

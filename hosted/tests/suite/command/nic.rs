@@ -43,7 +43,8 @@ fn any_length_crosses_in_either_start_order() {
 
 #[test]
 fn both_sides_wait_for_a_device_that_is_new_or_has_been_killed() {
-    let (scratch, data) = (Scratch::new(), noise(1 << 20));
+    let scratch = Scratch::new();
+    let data = noise(1 << 20);
     scratch.write("in", &data);
     for _ in 0..2 {
         let sender = scratch.start("send nic:link,peer=0,node=2 in");

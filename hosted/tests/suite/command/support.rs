@@ -93,8 +93,8 @@ impl Scratch {
         arguments: &str,
         adjust: impl FnOnce(&mut Command) -> &mut Command,
     ) -> Process {
-        let (out, err) =
-            (tempfile::NamedTempFile::new().unwrap(), tempfile::NamedTempFile::new().unwrap());
+        let out = tempfile::NamedTempFile::new().unwrap();
+        let err = tempfile::NamedTempFile::new().unwrap();
         let mut command = Command::new(program);
         command.args(arguments.split(' ')).current_dir(&self.0).env("TERM", "xterm");
         command.stdin(Stdio::piped()).stdout(out.reopen().unwrap()).stderr(err.reopen().unwrap());
@@ -140,9 +140,10 @@ impl Scratch {
     pub(super) fn dawdle(&self, from: &str, to: &str, data: &[u8]) {
         let mut sender = self.start(&format!("send {from} --timeout 2"));
         let mut receiver = self.piped(&format!("{to} --timeout 2"));
-        let (mut input, mut output) =
-            (sender.child.stdin.take().unwrap(), receiver.child.stdout.take().unwrap());
-        let (pause, sent) = (|| std::thread::sleep(Duration::from_millis(2500)), data.to_vec());
+        let mut input = sender.child.stdin.take().unwrap();
+        let mut output = receiver.child.stdout.take().unwrap();
+        let pause = || std::thread::sleep(Duration::from_millis(2500));
+        let sent = data.to_vec();
         let writer = std::thread::spawn(move || {
             pause();
             input.write_all(&sent)

@@ -37,8 +37,8 @@ fn each_side_may_go_on_to_its_next_transfer_at_once() {
         let script = format!("for n in 1 2 3 4 5 6 7 8 9; do {step} || exit; done");
         scratch.start_with("sh", "-c", |command| command.args([&script, LAPWING]))
     };
-    let (senders, receivers) =
-        (repeat("printf $n | \"$0\" send shm:link"), repeat("\"$0\" recv shm:link"));
+    let senders = repeat("printf $n | \"$0\" send shm:link");
+    let receivers = repeat("\"$0\" recv shm:link");
     senders.succeeds();
     assert_eq!(receivers.succeeds(), b"123456789");
 }
@@ -64,7 +64,8 @@ fn a_sender_that_stalls_at_the_end_still_learns_that_all_was_stored() {
 #[test]
 fn an_explicit_range_of_any_contents_carries_it_and_the_rest_is_kept() {
     let scratch = Scratch::new();
-    let (ram, data) = (noise(20_000), noise(100_000));
+    let ram = noise(20_000);
+    let data = noise(100_000);
     scratch.write("ram", &ram);
     scratch.write("in", &data);
     let sender = scratch.start("send shm:ram,offset=0x1000,size=1280 in");
@@ -143,7 +144,8 @@ fn a_replaced_file_keeps_its_mode_and_the_links_to_it() {
 fn a_terminal_shows_progress_and_gets_no_commands_from_the_peer() {
     let scratch = Scratch::new();
     scratch.write("in", b"\x1b]0;title\x07caf\xc3\xa9\n");
-    let [(progress, stderr), (text, stdout)] = [terminal(), terminal()];
+    let (progress, stderr) = terminal();
+    let (text, stdout) = terminal();
     let sender = scratch.start_with(LAPWING, "send shm:link in", |command| command.stderr(stderr));
     scratch.start_with(LAPWING, "recv shm:link", |command| command.stdout(stdout)).succeeds();
     sender.succeeds();
