@@ -9,9 +9,9 @@ use super::{OutOfRange, Registers, barrier, word_index};
 ///
 /// | Target | Before a write | After a read |
 /// |---|---|---|
-/// | x86-64 | Compiler barrier | Compiler barrier |
+/// | x86 | Compiler barrier | Compiler barrier |
 /// | AArch64 | `dmb osh` | `dmb oshld` |
-/// | Cortex-M | `dmb sy` | `dmb sy` |
+/// | 32-bit Arm | `dsb sy` | `dsb sy` |
 /// | RISC-V | `fence iorw, o` | `fence i, iorw` |
 ///
 /// Each access is one instruction on one register. [`register_map!`](crate::register_map) has an
@@ -78,8 +78,8 @@ impl Registers for Mmio {
     }
 }
 
-// On AArch64 a volatile access may compile to a form with writeback, whose trap a hypervisor cannot
-// decode. On x86-64 it may be folded into an instruction that a hypervisor does not emulate.
+// On Arm a volatile access may compile to a form with writeback, whose trap a hypervisor cannot
+// decode. On x86 it may be folded into an instruction that a hypervisor does not emulate.
 
 /// Loads a word of a device with a plain load instruction.
 ///
@@ -94,7 +94,10 @@ pub(super) unsafe fn load(word: NonNull<u32>) -> u32 {
             all(target_arch = "aarch64", target_pointer_width = "64") => {
                 core::arch::asm!("ldr {:w}, [{}]", out(reg) value, in(reg) word.as_ptr(), options(nostack, preserves_flags));
             }
-            all(target_arch = "x86_64", target_pointer_width = "64") => {
+            target_arch = "arm" => {
+                core::arch::asm!("ldr {}, [{}]", out(reg) value, in(reg) word.as_ptr(), options(nostack, preserves_flags));
+            }
+            any(target_arch = "x86", all(target_arch = "x86_64", target_pointer_width = "64")) => {
                 core::arch::asm!("mov {:e}, [{}]", out(reg) value, in(reg) word.as_ptr(), options(nostack, preserves_flags));
             }
             _ => {
@@ -116,6 +119,9 @@ pub(super) unsafe fn store(word: NonNull<u32>, value: u32) {
         cfg_select! {
             all(target_arch = "aarch64", target_pointer_width = "64") => {
                 core::arch::asm!("str {:w}, [{}]", in(reg) value, in(reg) word.as_ptr(), options(nostack, preserves_flags));
+            }
+            target_arch = "arm" => {
+                core::arch::asm!("str {}, [{}]", in(reg) value, in(reg) word.as_ptr(), options(nostack, preserves_flags));
             }
             _ => {
                 volatile::VolatilePtr::new(word).write(value);
