@@ -1,17 +1,20 @@
-//! The contexts that one process has open.
+//! The transmit and receive contexts that one process has open.
+//!
+//! A [`Budget`] owns the counts of open contexts, and the sets of FIFOs that they hold. A context
+//! is counted before it takes its injection FIFOs and until it has freed them, so whoever has been
+//! counted finds enough of them free. Nothing here takes a lock.
 
 use core::fmt;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{AcqRel, Relaxed};
 
-use portable_atomic::AtomicUsize;
-use spin::mutex::SpinMutex;
+use portable_atomic::{AtomicU32, AtomicUsize};
 
 use super::address::MAX_FIFOS;
 use super::{Address, Geometry};
 use crate::Error;
 
 /// One process's share of its node's FIFOs, handed out as contexts within the limits of its
-/// [`Geometry`]. Its calls take a spin lock, so they are not for interrupts.
+/// [`Geometry`]. Any thread or interrupt may call it.
 ///
 /// ```
 /// use lapwing::Error;
@@ -33,25 +36,43 @@ pub struct Budget {
     first: u16,
     /// Its contexts carry this, so that those of another budget cannot free a FIFO that is in use.
     id: usize,
-    open: SpinMutex<Open>,
+    /// The bits of a [`Counts`].
+    counts: AtomicU32,
+    injection: FifoSet,
+    reception: FifoSet,
 }
 
-#[derive(Default)]
-struct Open {
+/// How many contexts of each kind are open. They change together, as each limits the other.
+#[derive(Clone, Copy)]
+struct Counts {
     transmit: u16,
     receive: u16,
-    injection: Set,
-    reception: Set,
 }
 
-#[derive(Default)]
-struct Set([u32; MAX_FIFOS as usize / 32]);
+impl Counts {
+    const ONE_TRANSMIT: u32 = 1;
+    const ONE_RECEIVE: u32 = 1 << 16;
 
-impl Set {
-    /// Returns whether that was a change.
-    fn set(&mut self, fifo: u16, is_taken: bool) -> bool {
-        let (word, bit) = (self.0.get_mut(usize::from(fifo / 32)), 1 << (fifo % 32));
-        word.filter(|word| (**word & bit != 0) != is_taken).map(|word| *word ^= bit).is_some()
+    fn from_bits(bits: u32) -> Self {
+        Self { transmit: bits as u16, receive: (bits >> 16) as u16 }
+    }
+}
+
+/// The numbers of the FIFOs that are in use.
+#[derive(Default)]
+struct FifoSet([AtomicU32; MAX_FIFOS as usize / 32]);
+
+impl FifoSet {
+    /// Returns false if `fifo` was in the set already.
+    fn insert(&self, fifo: u16) -> bool {
+        let bit = 1 << (fifo % 32);
+        self.0.get(usize::from(fifo / 32)).is_some_and(|word| word.fetch_or(bit, AcqRel) & bit == 0)
+    }
+
+    fn remove(&self, fifo: u16) {
+        if let Some(word) = self.0.get(usize::from(fifo / 32)) {
+            word.fetch_and(!(1 << (fifo % 32)), AcqRel);
+        }
     }
 }
 
@@ -64,7 +85,7 @@ pub struct Transmit {
 }
 
 impl Transmit {
-    /// The numbers of its FIFOs.
+    /// Returns the numbers of the context's injection FIFOs.
     pub fn injection(&self) -> [u16; 2] {
         self.injection
     }
@@ -80,48 +101,57 @@ pub struct Receive {
 }
 
 impl Receive {
-    /// Where others send to it.
+    /// Returns the address at which other nodes reach this context.
     pub fn address(&self) -> Address {
         self.address
     }
 
-    /// The number of its reception FIFO.
+    /// Returns the number of the context's reception FIFO.
     pub fn reception(&self) -> u16 {
         self.address.fifo()
     }
 
-    /// The number of its injection FIFO.
+    /// Returns the number of the context's injection FIFO.
     pub fn injection(&self) -> u16 {
         self.injection
     }
 }
 
 impl Budget {
-    /// The budget of `process` on `node`.
+    /// Creates the budget of `process` on `node`.
     ///
     /// # Errors
     /// [`Error::OutOfRange`] if there is no such process.
     pub fn new(geometry: Geometry, node: u32, process: u16) -> Result<Self, Error> {
         static BUDGETS: AtomicUsize = AtomicUsize::new(0);
-        let (address, id) = (geometry.address(node, process)?, BUDGETS.fetch_add(1, Relaxed));
+        let address = geometry.address(node, process)?;
+        let id = BUDGETS.fetch_add(1, Relaxed);
         let first = process * geometry.injection_share();
-        Ok(Self { geometry, address, first, id, open: SpinMutex::default() })
+        Ok(Self {
+            geometry,
+            address,
+            first,
+            id,
+            counts: AtomicU32::new(0),
+            injection: FifoSet::default(),
+            reception: FifoSet::default(),
+        })
     }
 
-    /// The fabric.
+    /// Returns the geometry of the fabric.
     pub fn geometry(&self) -> Geometry {
         self.geometry
     }
 
-    /// The address of the process.
+    /// Returns the address of the process.
     pub fn address(&self) -> Address {
         self.address
     }
 
-    /// How many transmit contexts, and how many receive contexts, are open.
+    /// Returns how many transmit contexts, and how many receive contexts, are open.
     pub fn counts(&self) -> (u16, u16) {
-        let open = self.open.lock();
-        (open.transmit, open.receive)
+        let counts = Counts::from_bits(self.counts.load(Relaxed));
+        (counts.transmit, counts.receive)
     }
 
     /// Opens a transmit context.
@@ -129,13 +159,10 @@ impl Budget {
     /// # Errors
     /// [`Error::Exhausted`].
     pub fn open_transmit(&self) -> Result<Transmit, Error> {
-        let mut open = self.open.lock();
-        if open.transmit >= self.geometry.tx_max(open.receive) {
-            return Err(Error::Exhausted);
-        }
-        open.transmit += 1;
-        let injection = [self.take_injection(&mut open)?, self.take_injection(&mut open)?];
-        Ok(Transmit { injection, budget: self.id })
+        self.count(Counts::ONE_TRANSMIT, |open| {
+            open.transmit < self.geometry.tx_max(open.receive)
+        })?;
+        Ok(Transmit { injection: [self.take_injection(), self.take_injection()], budget: self.id })
     }
 
     /// Opens the receive context that [`rx_addr`](Geometry::rx_addr) calls `index`.
@@ -143,40 +170,49 @@ impl Budget {
     /// # Errors
     /// [`Error::OutOfRange`], [`Error::Exhausted`] or [`Error::InUse`].
     pub fn open_receive(&self, index: u16) -> Result<Receive, Error> {
-        let (address, mut open) = (self.geometry.rx_addr(self.address, index)?, self.open.lock());
-        if open.receive >= self.geometry.rx_max(open.transmit) {
-            return Err(Error::Exhausted);
+        let address = self.geometry.rx_addr(self.address, index)?;
+        let has_room = |open: Counts| open.receive < self.geometry.rx_max(open.transmit);
+        if !self.reception.insert(address.fifo()) {
+            let open = Counts::from_bits(self.counts.load(Relaxed));
+            return Err(if has_room(open) { Error::InUse } else { Error::Exhausted });
         }
-        if !open.reception.set(address.fifo(), true) {
-            return Err(Error::InUse);
-        }
-        open.receive += 1;
-        Ok(Receive { address, injection: self.take_injection(&mut open)?, budget: self.id })
+        self.count(Counts::ONE_RECEIVE, has_room)
+            .inspect_err(|_| self.reception.remove(address.fifo()))?;
+        Ok(Receive { address, injection: self.take_injection(), budget: self.id })
     }
 
-    /// Gives back a context whose FIFOs have stopped. One of another budget is ignored.
+    /// Closes a transmit context whose FIFOs have stopped. One of another budget is ignored.
     pub fn close_transmit(&self, context: Transmit) {
         if context.budget == self.id {
-            let mut open = self.open.lock();
-            context.injection.into_iter().for_each(|fifo| _ = open.injection.set(fifo, false));
-            open.transmit -= 1;
+            context.injection.into_iter().for_each(|fifo| self.injection.remove(fifo));
+            self.counts.fetch_sub(Counts::ONE_TRANSMIT, AcqRel);
         }
     }
 
-    /// Gives back a context whose FIFOs have stopped. One of another budget is ignored.
+    /// Closes a receive context whose FIFOs have stopped. One of another budget is ignored.
     pub fn close_receive(&self, context: Receive) {
         if context.budget == self.id {
-            let mut open = self.open.lock();
-            open.reception.set(context.reception(), false);
-            open.injection.set(context.injection, false);
-            open.receive -= 1;
+            self.injection.remove(context.injection);
+            self.counts.fetch_sub(Counts::ONE_RECEIVE, AcqRel);
+            self.reception.remove(context.reception());
         }
     }
 
-    /// The limits leave one free for each context that they admit.
-    fn take_injection(&self, open: &mut Open) -> Result<u16, Error> {
-        let mut share = self.first..self.first + self.geometry.injection_share();
-        share.find(|&fifo| open.injection.set(fifo, true)).ok_or(Error::Exhausted)
+    /// Adds `one` context to the counts, if they have room for it.
+    fn count(&self, one: u32, has_room: impl Fn(Counts) -> bool) -> Result<(), Error> {
+        let add = |bits| has_room(Counts::from_bits(bits)).then(|| bits + one);
+        self.counts.fetch_update(AcqRel, Relaxed, add).map(drop).or(Err(Error::Exhausted))
+    }
+
+    /// Takes an injection FIFO for a context that has been counted.
+    fn take_injection(&self) -> u16 {
+        // One is always free. A pass misses it only if others have freed and taken one meanwhile.
+        loop {
+            let mut share = self.first..self.first + self.geometry.injection_share();
+            if let Some(fifo) = share.find(|&fifo| self.injection.insert(fifo)) {
+                return fifo;
+            }
+        }
     }
 }
 

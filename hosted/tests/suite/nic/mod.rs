@@ -2,6 +2,7 @@
 
 mod barrier;
 mod board;
+mod budget;
 mod cluster;
 mod descriptors;
 mod faults;
