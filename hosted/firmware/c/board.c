@@ -47,7 +47,7 @@ lapwing_channel_config board_init(void) {
 }
 
 void board_sleep(void) {
-    __asm__ volatile("wfi" : : : "memory");
+    __asm__ volatile("dsb; wfi" : : : "memory");
     // The bell is lowered before the caller looks at the channel, or a ring could be lost.
     MHU_CLEAR_CORE1 = 1;
     __asm__ volatile("dsb" : : : "memory");

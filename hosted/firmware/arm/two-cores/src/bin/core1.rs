@@ -43,6 +43,7 @@ fn main() -> ! {
         }
         // The waker is for SCBs that are dropped elsewhere, and none are.
         if domain.arm(Waker::noop()) {
+            cortex_m::asm::dsb();
             cortex_m::asm::wfi();
             Core::One.clear_doorbell();
             NVIC::unpend(DoorbellInterrupt);
