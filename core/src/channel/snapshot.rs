@@ -2,11 +2,11 @@
 
 use super::block::{self, Block, ID, READY, Status, VERSION, Word};
 use super::{Layout, MAGIC, Side};
-use crate::port::{OutOfRange, Window, check_range};
+use crate::port::{Observer, OutOfRange, Window, check_range};
 use crate::{ConfigError, ring};
 
-/// The control blocks of a live region or a dump. Reading one writes nothing, and survives any
-/// bytes.
+/// The control blocks of a live region or a dump. Taking a snapshot writes nothing, survives any
+/// bytes, and may interrupt either side.
 ///
 /// ```
 /// # use lapwing::{channel::*, port::*, ring::Produce};
@@ -70,7 +70,8 @@ pub enum Phase {
 
 impl SideSnapshot {
     fn read(window: &impl Window, side: Side) -> Option<Self> {
-        let block = Block::new(window, side);
+        let window = Observer(window);
+        let block = Block::new(&window, side);
         if block.load(Word::Magic) != u32::from_le_bytes(MAGIC) {
             return None;
         }
@@ -102,9 +103,10 @@ impl Snapshot {
     /// Reads both control blocks.
     ///
     /// # Errors
-    /// The window is too small to hold them.
+    /// The window is too small to hold them, or refuses [`load_any`](Window::load_any).
     pub fn read(window: &impl Window) -> Result<Self, OutOfRange> {
         check_range(0, Self::SIZE, window.size())?;
+        window.load_any(0)?;
         Ok(Self { a: SideSnapshot::read(window, Side::A), b: SideSnapshot::read(window, Side::B) })
     }
 

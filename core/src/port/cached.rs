@@ -30,6 +30,16 @@ pub trait Cache {
     /// It should discard a dirty line. A processor that can only write it back first may do that,
     /// if nothing but the window has written to the memory since the cache was enabled.
     fn invalidate(&self, offset: usize, len: usize);
+
+    /// Writes the dirty lines of the range to memory, and then drops all its lines.
+    ///
+    /// Only [`Window::load_any`] calls this. The default takes two steps, which is right under
+    /// interrupts. If a thread of this side can stop halfway through a write between those steps,
+    /// use the processor's combined operation, such as `DCCIMVAC` or `cbo.flush`.
+    fn clean_and_invalidate(&self, offset: usize, len: usize) {
+        self.clean(offset, len);
+        self.invalidate(offset, len);
+    }
 }
 
 /// A window that keeps a [`Cache`] in step with memory, for a peer that is not coherent with it.
@@ -80,8 +90,8 @@ pub trait Cache {
 ///
 /// - No line has two writers. Rings, channels and FIFOs keep to that, and refuse a layout or an
 ///   area that cannot. A side does not notice if something else overwrites its lines.
-/// - A [`Snapshot`](crate::channel::Snapshot) invalidates the lines of both sides. If it interrupts
-///   a write of its own side, or runs beside one, that write can be lost.
+/// - Lines that this side writes are read only with [`load_own`](Window::load_own) or
+///   [`load_any`](Window::load_any), as rings, channels and snapshots do.
 /// - Only the window is maintained, and not the buffers that descriptors in it point to.
 #[derive(Clone, Copy, Debug)]
 pub struct Cached<W, C> {
@@ -165,6 +175,12 @@ impl<W: Window, C: Cache> Window for Cached<W, C> {
     #[inline]
     fn load_own(&self, offset: usize) -> Result<u32, OutOfRange> {
         self.window.load_own(offset)
+    }
+
+    fn load_any(&self, offset: usize) -> Result<u32, OutOfRange> {
+        word_index(offset, self.size() / 4)?;
+        self.maintain(C::clean_and_invalidate, offset, 4);
+        self.window.load_acquire(offset)
     }
 
     #[inline]

@@ -178,6 +178,11 @@ impl<W: Window> Window for Area<W> {
     }
 
     #[inline]
+    fn load_any(&self, offset: usize) -> Result<u32, OutOfRange> {
+        self.window.load_any(self.at(offset, 4)?)
+    }
+
+    #[inline]
     fn line_size(&self) -> Result<usize, ConfigError> {
         let line = self.window.line_size()?;
         let is_whole = (self.start | self.size) & line.wrapping_sub(1) == 0;

@@ -41,6 +41,7 @@ mod exchange;
 mod loan;
 mod memory;
 mod mmio;
+mod observer;
 mod region;
 mod registers;
 #[cfg(feature = "embedded-io")]
@@ -64,6 +65,7 @@ pub use exchange::{DATAGRAM_SIZE, Exchange, PostError, Posted, Target};
 pub(crate) use loan::Loan;
 pub use memory::Memory;
 pub use mmio::Mmio;
+pub(crate) use observer::Observer;
 pub use region::{Region, Words};
 pub use registers::{ReadOnly, ReadWrite, Register, Registers, WriteOnly};
 #[cfg(feature = "embedded-io")]
@@ -123,6 +125,20 @@ pub trait Window {
     #[inline]
     fn load_own(&self, offset: usize) -> Result<u32, OutOfRange> {
         self.load_acquire(offset)
+    }
+
+    /// Loads a word from a line that either side may be writing, as a
+    /// [`Snapshot`](crate::channel::Snapshot) does.
+    ///
+    /// A window that maintains a cache must write that line back before it invalidates it, and a
+    /// wrapper around such a window must pass this call on.
+    ///
+    /// # Errors
+    /// The word is misaligned or outside the window; or the window has a
+    /// [line size](Self::line_size) and does not implement this.
+    #[inline]
+    fn load_any(&self, offset: usize) -> Result<u32, OutOfRange> {
+        if self.line_size() == Ok(1) { self.load_acquire(offset) } else { Err(OutOfRange) }
     }
 
     /// [`read`](Self::read) for one word, which a window can often do faster.

@@ -2,7 +2,7 @@
 
 use super::format::{Control, Cursor, Shape};
 use crate::Violation;
-use crate::port::{Placed, Window};
+use crate::port::{Observer, Placed, Window};
 
 /// A ring as a third party sees it, from [`channel::Snapshot`](crate::channel::Snapshot).
 ///
@@ -44,7 +44,7 @@ pub struct Waiting {
     pub tag: u32,
     /// The length of its payload.
     pub len: usize,
-    /// The window offset of its payload.
+    /// The window offset of its payload. On a cached window, read it with [`Window::load_any`].
     pub payload: usize,
 }
 
@@ -61,6 +61,7 @@ impl Position {
 impl Snapshot {
     /// Walks the ring for at most one lap.
     pub(crate) fn read(window: &impl Window, shape: Shape) -> Self {
+        let window = &Observer(window);
         let start = Cursor(window.acquire(shape.control(Control::Cursor)));
         let (mut at, mut fill, mut waiting) = (start, 0, 0);
         let violation = loop {
@@ -91,7 +92,7 @@ impl Snapshot {
     ) -> impl Iterator<Item = Waiting> + use<'a, W> {
         let (shape, mut at) = (self.shape, self.consumer.cursor());
         (0..self.waiting).map_while(move |_| {
-            let entry = shape.is_valid(at).then(|| shape.entry(window, at))?.ok()?;
+            let entry = shape.is_valid(at).then(|| shape.entry(&Observer(window), at))?.ok()?;
             at = entry.next;
             Some(Waiting {
                 position: Position::new(entry.at),

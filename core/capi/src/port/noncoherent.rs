@@ -82,6 +82,7 @@ impl Window for Shared {
         fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), OutOfRange>;
         fn fence(&self);
         fn load_own(&self, offset: usize) -> Result<u32, OutOfRange>;
+        fn load_any(&self, offset: usize) -> Result<u32, OutOfRange>;
         fn read_word(&self, offset: usize) -> Result<u32, OutOfRange>;
         fn write_word(&self, offset: usize, value: u32) -> Result<(), OutOfRange>;
         fn line_size(&self) -> Result<usize, ConfigError>;

@@ -6,4 +6,5 @@ mod fifo;
 mod lines;
 mod rig;
 mod sim;
+mod snapshot;
 mod window;
