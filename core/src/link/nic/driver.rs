@@ -30,6 +30,14 @@ pub(super) struct Ticket {
     pub(super) serial: u32,
 }
 
+/// A descriptor that the device has finished.
+pub(super) struct Finished {
+    pub(super) ticket: Ticket,
+    pub(super) result: Result<u64, Refusal>,
+    /// The key was refused only because the target's context was not running.
+    pub(super) target_was_stopped: bool,
+}
+
 /// The local bytes of a descriptor: the device's address for them, and their length.
 pub(super) type Local = (u64, usize);
 
@@ -194,16 +202,19 @@ impl<P: Platform> Driver<P> {
 
     /// Takes the oldest finished descriptor. An error other than `WouldBlock` is the device's lie.
     #[inline]
-    pub(super) fn reap(&mut self) -> Result<(Ticket, Result<u64, Refusal>), Error> {
+    pub(super) fn reap(&mut self) -> Result<Finished, Error> {
         let ticket = self.injection.reclaim()?;
-        let result = match ByteCounter(self.oldest * ByteCounter::SIZE).result(&self.counters) {
+        let counter = ByteCounter(self.oldest * ByteCounter::SIZE);
+        let result = match counter.result(&self.counters) {
             Ok(value) => Ok(value),
             Err(Error::Refused(refusal)) => Err(refusal),
             Err(_) => return Err(Violation::Cursor.into()),
         };
         (self.oldest, self.retired) = ((self.oldest + 1) % SLOTS, self.retired + 1);
         self.awaited -= usize::from(ticket.purpose != Purpose::Packet);
-        Ok((ticket, result))
+        let target_was_stopped =
+            result == Err(Refusal::Key) && counter.target_was_stopped(&self.counters);
+        Ok(Finished { ticket, result, target_was_stopped })
     }
 
     pub(super) fn begin_fence(&mut self) {

@@ -147,6 +147,8 @@ impl ByteCounter {
     const STATUS: usize = 4;
     const VALUE: usize = 8;
     const PENDING: u32 = u32::MAX;
+    /// The value that marks a refused key as a stopped target. Other refusals have 0.
+    const TARGET_STOPPED: u64 = 1;
 
     /// Sets it to `remaining` bytes of a descriptor that is not finished.
     ///
@@ -172,10 +174,35 @@ impl ByteCounter {
     /// # Errors
     /// It is not within `window`.
     pub fn finish(self, window: &impl Window, end: Result<u64, Refusal>) -> Result<(), OutOfRange> {
+        self.write_result(window, end.map(drop), end.unwrap_or(0))
+    }
+
+    /// Records that an access found its target context stopped, as the device does.
+    /// [`result`](Self::result) then gives [`Refusal::Key`].
+    ///
+    /// # Errors
+    /// The counter is not within `window`.
+    pub fn finish_stopped(self, window: &impl Window) -> Result<(), OutOfRange> {
+        self.write_result(window, Err(Refusal::Key), Self::TARGET_STOPPED)
+    }
+
+    fn write_result(
+        self,
+        window: &impl Window,
+        status: Result<(), Refusal>,
+        value: u64,
+    ) -> Result<(), OutOfRange> {
         self.remaining(window)?;
-        window.write(self.0 + Self::VALUE, &end.unwrap_or(0).to_le_bytes())?;
-        window.store_release(self.0 + Self::STATUS, Refusal::encode(end.map(drop)).into())?;
+        window.write(self.0 + Self::VALUE, &value.to_le_bytes())?;
+        window.store_release(self.0 + Self::STATUS, Refusal::encode(status).into())?;
         window.store_release(self.0, 0)
+    }
+
+    /// Returns whether a refused key was reported by [`finish_stopped`](Self::finish_stopped).
+    pub(super) fn target_was_stopped(self, window: &impl Window) -> bool {
+        let mut value = [0; 8];
+        window.read(self.0 + Self::VALUE, &mut value).is_ok()
+            && u64::from_le_bytes(value) == Self::TARGET_STOPPED
     }
 
     /// The value of an atomic operation, or 0 for other work.

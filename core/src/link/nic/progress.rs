@@ -4,10 +4,11 @@
 //! window of frames. A peer sends no more than that before it has a credit.
 
 use super::config::LANE_SIZE;
-use super::driver::{Local, Purpose, Ticket};
+use super::driver::{Finished, Local, Purpose, Ticket};
 use super::lane::{CLOSE, Fetch, WINDOW};
-use super::{Lane, MAX_PAYLOAD, Nic, ONE, Platform, Work};
+use super::{Header, Lane, MAX_PAYLOAD, Nic, ONE, Platform, Work};
 use crate::bat::Mirror;
+use crate::fifo::Header as _;
 use crate::link::Label;
 use crate::link::Lanes;
 use crate::port::Window;
@@ -80,7 +81,7 @@ impl<P: Platform, M, S: Lanes<Lane>> Nic<P, M, S> {
         let mut has_reaped = false;
         // Nothing is posted meanwhile, so this ends.
         while self.driver.is_running {
-            let (Ticket { purpose, lane, serial }, result) = match self.driver.reap() {
+            let Finished { ticket, result, target_was_stopped } = match self.driver.reap() {
                 Ok(finished) => finished,
                 Err(Error::WouldBlock) => return has_reaped,
                 Err(_) => {
@@ -88,17 +89,25 @@ impl<P: Platform, M, S: Lanes<Lane>> Nic<P, M, S> {
                     return true;
                 }
             };
-            (has_reaped, self.has_news) = (true, self.has_news || purpose != Purpose::Packet);
+            let Ticket { purpose, lane, serial } = ticket;
+            has_reaped = true;
+            self.has_news |= purpose != Purpose::Packet;
+            if target_was_stopped {
+                // A peer that has closed said so before it stopped.
+                self.receive(self.config.sizes(self.addresses.lanes()).reception / Header::UNIT);
+            }
             let peer = self.addresses.peer(lane.into()).ok().filter(|peer| peer.serial == serial);
             let Some(peer) = peer else { continue };
             match (purpose, peer.epoch.fetch) {
                 // The domain posts no more than there is room for.
-                (Purpose::Access, _) => _ = peer.epoch.results.push_back(result),
+                (Purpose::Access, _) if !target_was_stopped || peer.epoch.is_closed => {
+                    _ = peer.epoch.results.push_back(result)
+                }
                 (Purpose::Fetch, Fetch::Pending(fetched)) if result.is_ok() => {
                     peer.epoch.fetch = Fetch::Done(fetched);
                 }
-                (Purpose::Fetch, _) => {
-                    // The peer has withdrawn its offer, which it does when it ends the epoch.
+                (Purpose::Access | Purpose::Fetch, _) => {
+                    // A peer stops its context, or revokes a buffer, only as it ends the epoch.
                     peer.fail(Cause::Peer);
                     self.is_due = true;
                     self.sweep(lane.into());

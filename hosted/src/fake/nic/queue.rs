@@ -1,10 +1,12 @@
 //! A FIFO from the device's side.
+//!
+//! A [`Queue`] is a checked copy of the FIFO's registers: both cursors are whole units within it.
 
 use lapwing::link::nic::registers::{Fault, Fifo};
 use lapwing::port::Window;
 
-use super::Node;
-use crate::fake::View;
+use super::node::Node;
+use crate::fake::bus::View;
 
 /// A checked copy of a FIFO's registers.
 pub(super) struct Queue<'a> {
@@ -12,9 +14,10 @@ pub(super) struct Queue<'a> {
     fifo: Fifo,
     start: u64,
     size: usize,
-    /// The device's cursor, and the driver's.
-    pub(super) cursor: usize,
-    pub(super) doorbell: usize,
+    /// The device's cursor.
+    cursor: usize,
+    /// The driver's cursor.
+    doorbell: usize,
 }
 
 impl<'a> Queue<'a> {
@@ -22,13 +25,18 @@ impl<'a> Queue<'a> {
         let start = node.address([fifo.start_low, fifo.start_high]);
         let size = node.address([fifo.end_low, fifo.end_high]).checked_sub(start);
         let size = size.filter(|&size| size <= 1 << 30).ok_or(Fault::LAYOUT)? as usize;
-        let [cursor, doorbell] = [fifo.cursor, fifo.doorbell].map(|at| node.get(at) as usize);
+        let cursor = node.get(fifo.cursor) as usize;
+        let doorbell = node.get(fifo.doorbell) as usize;
         let is_valid = cursor.max(doorbell) < size
             && [size, cursor, doorbell].iter().all(|offset| offset.is_multiple_of(unit));
         is_valid.then_some(Self { node, fifo, start, size, cursor, doorbell }).ok_or(Fault::LAYOUT)
     }
 
-    /// The bytes from the device's cursor up to the driver's, or all if they are equal.
+    pub(super) fn is_empty(&self) -> bool {
+        self.cursor == self.doorbell
+    }
+
+    /// Returns the bytes from the device's cursor up to the driver's, or all if they are equal.
     pub(super) fn room(&self) -> usize {
         self.size - (self.cursor + self.size - self.doorbell) % self.size
     }
@@ -54,6 +62,6 @@ impl<'a> Queue<'a> {
     }
 
     fn view(&self, at: usize, len: usize) -> Result<View<'a>, Fault> {
-        self.node.bus.memory(self.node.number, self.start + at as u64, len).or(Err(Fault::UNMAPPED))
+        self.node.memory(self.start + at as u64, len).or(Err(Fault::UNMAPPED))
     }
 }

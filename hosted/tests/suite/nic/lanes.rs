@@ -1,11 +1,12 @@
 //! The contexts that links take, and where their lanes lead.
 
-use lapwing::Error;
 use lapwing::bat::{Access, Atomic, Key};
+use lapwing::link::nic::registers::{Fault, Fifo};
 use lapwing::link::nic::{AddressVector, Config, Platform};
+use lapwing::{Cause, Error};
 use lapwing_hosted::fake::NicPort;
 
-use super::cluster::{Cluster, buffer};
+use super::cluster::{Cluster, Party, buffer};
 use super::{bytes, nic};
 
 #[test]
@@ -94,6 +95,32 @@ fn a_live_domain_moves_a_lane_to_another_peer_and_leaves_the_rest_alone() {
     assert_eq!([1, 2, 3].map(|node| cluster.parties[node].inbox.len()), [0, 1, 1]);
     assert_eq!(cluster.parties[2].ends, []);
     assert!(matches!(cluster.parties[1].ends[..], [Error::Reset(_)]));
+}
+
+#[test]
+fn an_access_to_a_target_that_is_recovering_ends_the_epoch_and_does_not_blame_the_key() {
+    let mut cluster = Cluster::mesh(2);
+    let target = &mut cluster.parties[1].domain;
+    let key = target.register(buffer(target, &[0]), Access::WRITE).unwrap();
+    let reception = Fifo::reception(target.link().platform().budget().geometry().injection(), 0);
+    cluster.device().board().bus().registers(1).set(reception.fault, Fault::OVERFLOW);
+
+    let put = |cluster: &mut Cluster| {
+        let Party { domain, endpoints, .. } = &mut cluster.parties[0];
+        domain.put(endpoints[0], key.at(0), &[7], 0).unwrap();
+        cluster.settle();
+        cluster.parties[0].domain.completion().unwrap().result
+    };
+    // The target does not poll meanwhile, so only the device can report its state.
+    let target = cluster.parties.pop().unwrap();
+    let result = put(&mut cluster);
+    assert!(matches!(result, Err(Error::Reset(reset)) if reset.cause == Cause::Peer), "{result:?}");
+
+    cluster.parties.push(target);
+    cluster.connect();
+    cluster.settle();
+    assert_eq!(put(&mut cluster), Ok(()));
+    assert_eq!(*cluster.parties[1].domain.deregister(key).unwrap(), [7]);
 }
 
 #[test]
