@@ -4,7 +4,7 @@ use core::any::Any;
 use core::ops::Range;
 
 use cobs::{CobsEncoder, DecodeResult, DecoderState};
-use embedded_io::{Read, ReadReady, Write, WriteReady};
+use embedded_io::{Error, ErrorKind, Read, ReadReady, Write, WriteReady};
 
 use super::wire::CRC;
 use super::{Wire, copy_prefix};
@@ -25,7 +25,8 @@ pub const fn serial_buffer_size(mtu: usize) -> usize {
 /// A [`Wire`] to one peer, number 0, over a UART or any other `embedded-io` stream.
 ///
 /// It drops damaged packets, finds the next one after any noise, and never waits for the rest of
-/// one. An error of the stream counts as noise. The stream must not buffer writes until a flush. To
+/// one. A read error of the kind `BrokenPipe` or `NotConnected` is a hang-up, until a later call
+/// succeeds; any other error counts as noise. The stream must not buffer writes until a flush. To
 /// sleep, have it interrupt when it becomes ready to read or to write.
 ///
 /// ```
@@ -62,6 +63,7 @@ pub struct Serial<T, S> {
     unread: Range<usize>,
     decoder: DecoderState,
     decoded: usize,
+    is_hung_up: bool,
     wake_source: Option<FindWakeSource<T>>,
 }
 
@@ -71,7 +73,7 @@ impl<T: Read + ReadReady + Write + WriteReady, S: AsMut<[u8]>> Serial<T, S> {
     /// # Errors
     /// `buffer` is smaller than [`serial_buffer_size`].
     pub fn new(stream: T, mut buffer: S, mtu: usize) -> Result<Self, ConfigError> {
-        let (needed, chunk, decoder) = (serial_buffer_size(mtu), [0; CHUNK], DecoderState::Idle);
+        let needed = serial_buffer_size(mtu);
         if buffer.as_mut().len() < needed {
             return Err(ConfigError::TooSmall { needed });
         }
@@ -80,9 +82,10 @@ impl<T: Read + ReadReady + Write + WriteReady, S: AsMut<[u8]>> Serial<T, S> {
             buffer,
             mtu,
             unsent: 0..0,
-            chunk,
+            chunk: [0; CHUNK],
             unread: 0..0,
-            decoder,
+            decoder: DecoderState::Idle,
+            is_hung_up: false,
             decoded: 0,
             wake_source: None,
         })
@@ -106,8 +109,14 @@ impl<T: Read + ReadReady + Write + WriteReady, S: AsMut<[u8]>> Serial<T, S> {
 
     /// Whether a byte is there. A stream that has ended may call itself ready for ever.
     fn has_byte(&mut self) -> bool {
-        if self.unread.is_empty() && self.stream.read_ready().unwrap_or(false) {
-            self.unread = 0..self.stream.read(&mut self.chunk).unwrap_or(0).min(CHUNK);
+        if self.unread.is_empty() {
+            let read = match self.stream.read_ready() {
+                Ok(true) => self.stream.read(&mut self.chunk),
+                other => other.map(|_| 0),
+            };
+            let read = read.map_err(|error| error.kind());
+            self.is_hung_up = matches!(read, Err(ErrorKind::BrokenPipe | ErrorKind::NotConnected));
+            self.unread = 0..read.unwrap_or(0).min(CHUNK);
         }
         !self.unread.is_empty()
     }
@@ -193,8 +202,13 @@ impl<T: Read + ReadReady + Write + WriteReady, S: AsMut<[u8]>> Wire for Serial<T
         self.wake_source?(&self.stream)
     }
 
+    fn is_hung_up(&self) -> bool {
+        self.is_hung_up
+    }
+
     fn arm(&mut self, wants_room: bool) -> bool {
         let has_room = self.is_ready() && wants_room;
-        !has_room && !self.has_byte()
+        let was_hung_up = self.is_hung_up;
+        !has_room && !self.has_byte() && self.is_hung_up == was_hung_up
     }
 }

@@ -35,6 +35,25 @@ pub trait Wire {
         Some(CRC.checksum(bytes))
     }
 
+    /// Whether the device has hung up. While it has, the link reports
+    /// [`Fault::HungUp`](crate::Fault::HungUp).
+    fn is_hung_up(&self) -> bool {
+        false
+    }
+
+    /// Whether the wire implements [`recv_undeliverable`](Self::recv_undeliverable).
+    fn returns_undeliverable(&self) -> bool {
+        false
+    }
+
+    /// Copies the start of a packet that came back because its peer does not exist, as in an ICMP
+    /// "port unreachable". Returns the peer that it was for, and the length copied.
+    ///
+    /// Hold such a packet back until `recv` has given all that arrived before it.
+    fn recv_undeliverable(&mut self, _buffer: &mut [u8]) -> Option<(u16, usize)> {
+        None
+    }
+
     /// Asks for an interrupt when a packet comes, when it can send what it holds, or, if
     /// `wants_room`, when it is ready. Returns whether none of that has happened, so that the
     /// caller may sleep. By default only a wire with a [wake source](Self::wake_source) allows that.

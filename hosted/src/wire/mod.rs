@@ -28,7 +28,10 @@
 //! ```
 
 mod batch;
+#[cfg(feature = "embedded-io")]
+mod exclusive;
 mod packets;
+mod socket;
 #[cfg(feature = "embedded-io")]
 mod tty;
 mod udp;

@@ -1,10 +1,17 @@
 //! The memory of a reliable link, on the heap.
 
+use std::time::Duration;
+
 use lapwing::link::reliable::{Config, Lane, Reliable};
 use lapwing::port::Wire;
 use lapwing::scb::{Anchor, Pool, Slot};
 
 use crate::{Error, incarnation};
+
+/// The unanswered probes after which a peer is given up, and the time between two: five minutes.
+const RETRIES: u16 = 600;
+const LONGEST_BACKOFF: Duration = Duration::from_millis(500);
+const PEER_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
 /// A reliable link that [`Packets`] has built.
 pub type WireLink<'a, X> = Reliable<'a, X, Vec<Lane<'a>>>;
@@ -26,6 +33,10 @@ impl Packets {
     /// A link with the longest window and a random incarnation. Each of its `lanes`, of at most
     /// 511, is a peer on the wire and a number, and they ascend.
     ///
+    /// A peer that is busy is not taken for dead. The link gives up on a peer when the device hangs
+    /// up, the peer restarts, or its UDP port is closed; or else once it has left packets
+    /// unanswered for five minutes.
+    ///
     /// # Errors
     /// As for [`link_with`](Self::link_with).
     pub fn link<X: Wire>(
@@ -33,7 +44,10 @@ impl Packets {
         wire: X,
         lanes: impl IntoIterator<Item = (u16, u8)>,
     ) -> Result<WireLink<'_, X>, Error> {
-        self.link_with(wire, lanes, 64, Config::new(incarnation()))
+        let config = Config::new(incarnation())
+            .with_retries(RETRIES, LONGEST_BACKOFF)
+            .with_peer_checks(PEER_CHECK_INTERVAL);
+        self.link_with(wire, lanes, 64, config)
     }
 
     /// A link whose lanes each have a `window` of packets in each direction.

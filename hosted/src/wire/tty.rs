@@ -1,17 +1,22 @@
 //! A serial device as a wire.
 
+use std::ffi::OsString;
 use std::fs::{File, TryLockError};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use lapwing::Fault;
 use lapwing::port::{Serial, serial_buffer_size};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::termios::{self, ControlModes, InputModes, OptionalActions};
 
+use super::exclusive;
 use crate::Error;
 use crate::error::invalid;
+use crate::fork::Origin;
 use crate::wake_source::WakeSource;
 
 /// The wire on a [`Tty`].
@@ -19,8 +24,11 @@ pub type SerialWire = Serial<Tty, Vec<u8>>;
 
 /// A serial device or pseudo-terminal, as a stream that never waits.
 ///
-/// It is set to raw bytes, 8N1 and no flow control, and stays so afterwards: a line that echoed
-/// would send the peer its own packets.
+/// It is set to raw bytes, 8N1 and no flow control, and stays so afterwards. Until it is dropped,
+/// the device is in exclusive mode (`TIOCEXCL`), in which only root can open it.
+///
+/// When the device hangs up, the link reports [`Fault::HungUp`]. A [`Node`](crate::Node) turns that
+/// into an [`Error::Io`] of the kind `BrokenPipe`, which names the device.
 ///
 /// ```no_run
 /// use lapwing_hosted::wire::{Packets, Tty};
@@ -33,24 +41,42 @@ pub type SerialWire = Serial<Tty, Vec<u8>>;
 pub struct Tty {
     file: BufReader<File>,
     source: WakeSource,
+    path: PathBuf,
+    origin: Origin,
+    /// This value put the device in exclusive mode, and so must end that.
+    is_exclusive: bool,
 }
 
 impl Tty {
     /// An MTU that spends about 92% of a line on payload, and 46 ms on a packet at 115,200 baud.
     pub const MTU: usize = 512;
 
-    /// Opens the device at `path`, and holds it against others that lock it.
+    /// Opens the device at `path`, and locks it with `flock`.
     ///
     /// # Errors
-    /// It cannot be opened, is in use, or as for [`from_fd`](Self::from_fd).
+    /// It cannot be opened; another program has locked it or has it in exclusive mode, and it is
+    /// left untouched; or as for [`from_fd`](Self::from_fd).
     pub fn open(path: impl AsRef<Path>, baud: u32) -> Result<Self, Error> {
         let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
-        let file = File::options().read(true).write(true).custom_flags(flags).open(path)?;
+        let in_use = |message: &str| io::Error::new(io::ErrorKind::ResourceBusy, message);
+        let exclusive_message = "it is in use: a program has put it in exclusive mode";
+        let file = match File::options().read(true).write(true).custom_flags(flags).open(&path) {
+            Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
+                Err(in_use(exclusive_message))
+            }
+            result => result,
+        }?;
         file.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => io::Error::new(io::ErrorKind::ResourceBusy, "it is in use"),
+            TryLockError::WouldBlock => in_use("it is in use"),
             TryLockError::Error(error) => error,
         })?;
-        Self::from_fd(file, baud)
+        // The kernel lets root open a device in exclusive mode.
+        if exclusive::is_set(file.as_fd()) && !exclusive::clear_if_abandoned(file.as_fd()) {
+            return Err(in_use(exclusive_message).into());
+        }
+        let mut tty = Self::from_fd(file, baud)?;
+        tty.path = path.as_ref().into();
+        Ok(tty)
     }
 
     /// Sets up a terminal that is open for reading and writing.
@@ -75,7 +101,19 @@ impl Tty {
             return Err(invalid(format!("the device cannot run at {baud} baud")));
         }
         rustix::io::ioctl_fionbio(&file, true).map_err(io::Error::from)?;
-        Ok(Self { source: WakeSource::readable_or_writable(&file)?, file: BufReader::new(file) })
+        let name = termios::ttyname(&file, Vec::new()).unwrap_or_default();
+        Ok(Self {
+            source: WakeSource::readable_or_writable(&file)?,
+            path: OsString::from_vec(name.into_bytes()).into(),
+            origin: Origin::new(),
+            is_exclusive: exclusive::set(file.as_fd())?,
+            file: BufReader::new(file),
+        })
+    }
+
+    /// The path of the device, for messages. It is empty if the system does not know it.
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// The wire on it. The peer must use the same `mtu`.
@@ -93,12 +131,30 @@ impl Tty {
     }
 
     /// Describes `error` with this device's details, if it is about the device.
-    pub(crate) fn explain(&self, _error: lapwing::Error) -> Option<Error> {
-        None
+    pub(crate) fn explain(&self, error: lapwing::Error) -> Option<Error> {
+        (error == lapwing::Error::Link(Fault::HungUp)).then(|| {
+            let message = format!("the device {:?} hung up", self.path);
+            io::Error::new(io::ErrorKind::BrokenPipe, message).into()
+        })
+    }
+
+    /// Which of `events` the device has now, and whether it has hung up.
+    fn poll(&self, events: PollFlags) -> Result<PollFlags, embedded_io::ErrorKind> {
+        let mut fds = [PollFd::new(self, events)];
+        rustix::event::poll(&mut fds, Some(&Timespec::default())).map_err(noise)?;
+        Ok(fds[0].revents())
     }
 }
 
-/// The wire treats every error alike, and `io::Error` would tie this type to a feature.
+impl Drop for Tty {
+    fn drop(&mut self) {
+        if self.is_exclusive && !self.origin.is_forked_copy() {
+            exclusive::clear(self.as_fd());
+        }
+    }
+}
+
+/// An error that the wire treats as noise. `io::Error` would tie this type to a feature.
 fn noise(_: impl std::error::Error) -> embedded_io::ErrorKind {
     embedded_io::ErrorKind::Other
 }
@@ -109,8 +165,16 @@ impl embedded_io::ErrorType for Tty {
 
 impl embedded_io::ReadReady for Tty {
     fn read_ready(&mut self) -> Result<bool, Self::Error> {
+        self.origin.adopt();
         // A line that has hung up polls as readable for ever, so only bytes count.
-        Ok(self.file.fill_buf().is_ok_and(|bytes| !bytes.is_empty()))
+        match self.file.fill_buf().map(<[u8]>::len) {
+            Ok(1..) => Ok(true),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(false),
+            _ if self.poll(PollFlags::empty())?.contains(PollFlags::HUP) => {
+                Err(embedded_io::ErrorKind::BrokenPipe)
+            }
+            _ => Ok(false),
+        }
     }
 }
 
@@ -124,14 +188,16 @@ impl embedded_io::WriteReady for Tty {
     /// A serial driver polls as writable only while it holds under 256 bytes, which keeps the queue
     /// short.
     fn write_ready(&mut self) -> Result<bool, Self::Error> {
-        let mut fds = [PollFd::new(self, PollFlags::OUT)];
-        rustix::event::poll(&mut fds, Some(&Timespec::default())).map_err(noise)?;
-        Ok(fds[0].revents().contains(PollFlags::OUT))
+        Ok(self.poll(PollFlags::OUT)?.contains(PollFlags::OUT))
     }
 }
 
 impl embedded_io::Write for Tty {
     fn write(&mut self, bytes: &[u8]) -> Result<usize, Self::Error> {
+        // A forked child that only drops its copy must not tell the peer that the link has closed.
+        if self.origin.is_forked_copy() {
+            return Ok(bytes.len());
+        }
         self.file.get_mut().write(bytes).map_err(noise)
     }
 

@@ -1,6 +1,8 @@
 //! The reliable link, and the wires below it.
 
+mod devices;
 mod ending;
+mod faults;
 mod handshake;
 mod history;
 mod pace;

@@ -37,6 +37,17 @@ impl Packet {
         self.word(12)
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.1.len()
+    }
+
+    /// Changes the stamp that it echoes.
+    pub(super) fn set_echo(&mut self, echo: u16) {
+        self.1[2..4].copy_from_slice(&echo.to_le_bytes());
+        let (checked, crc) = self.1.split_last_chunk_mut().unwrap();
+        *crc = crc32fast::hash(checked).to_le_bytes();
+    }
+
     pub(super) fn is_nak(&self) -> bool {
         self.1[24] & 4 != 0
     }
@@ -198,6 +209,18 @@ impl Pair {
     /// Sends a packet that `a`, as node 0, or `b` has made.
     pub(super) fn replay(&mut self, node: u16, packet: &Packet) {
         self.wires[usize::from(node)].send(1 - node, &packet.1);
+    }
+
+    /// Gives node 0 or 1 a copy of each packet that it sends and `is_echoed` picks.
+    pub(super) fn echo(&mut self, node: u16, mut is_echoed: impl FnMut(&[u8]) -> bool + 'static) {
+        let mut peer = self.network.wire(1 - node, MTU);
+        let sender = if node == 0 { &self.a } else { &self.b };
+        sender.tap.filter(move |packet| {
+            if is_echoed(packet) {
+                peer.send(node, packet);
+            }
+            true
+        });
     }
 
     /// Runs until `is_done`, or for `time`. Returns whether it was done.

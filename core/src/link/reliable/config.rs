@@ -18,13 +18,20 @@ pub struct Config {
     /// In microseconds.
     pub(super) ack_delay: u32,
     pub(super) longest_backoff: u32,
+    pub(super) peer_check_interval: Option<u32>,
 }
 
 impl Config {
     /// `incarnation` must differ from that of this side's earlier links: a random number, or a boot
     /// counter that starts at 1.
     pub const fn new(incarnation: u32) -> Self {
-        Self { incarnation, retries: 32, ack_delay: 2000, longest_backoff: 500_000 }
+        Self {
+            incarnation,
+            retries: 32,
+            ack_delay: 2000,
+            longest_backoff: 500_000,
+            peer_check_interval: None,
+        }
     }
 
     /// The pool for `lanes` lanes that each have a `window` of packets in each direction, on a wire
@@ -50,6 +57,17 @@ impl Config {
     #[must_use]
     pub const fn with_ack_delay(self, delay: Duration) -> Self {
         Self { ack_delay: short(delay), ..self }
+    }
+
+    /// Reports a connected peer as [unreachable](crate::Error::Unreachable) as soon as a packet to
+    /// it [comes back undeliverable](crate::port::Wire::recv_undeliverable), and sends each peer a
+    /// packet every `interval` to find that out. The peer need not answer.
+    ///
+    /// This is off by default, and does nothing on a wire that returns no packets.
+    #[must_use]
+    pub const fn with_peer_checks(self, interval: Duration) -> Self {
+        let interval = short(interval);
+        Self { peer_check_interval: Some(if interval == 0 { 1 } else { interval }), ..self }
     }
 }
 

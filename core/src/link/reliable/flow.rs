@@ -1,14 +1,17 @@
 //! One epoch of a lane: both directions, and their timers.
 
-use super::Config;
 use super::format::{self, Flags, HEADER, Header};
 use super::outlet::Outlet;
 use super::receiver::Receiver;
-use super::sender::Sender;
+use super::sender::{MAX_LOSSES, Sender};
 use super::timer::{NEVER, Timer};
 use crate::port::Wire;
 use crate::scb::Scb;
-use crate::{Error, Violation};
+use crate::{Error, Fault, Violation};
+
+/// The most microseconds between two probes while the peer answers them and a packet keeps getting
+/// lost. A path that drops long packets is then found in about two seconds.
+const RETRANSMIT_BACKOFF: u32 = 100_000;
 
 #[derive(Debug)]
 pub(super) struct Flow<'a> {
@@ -21,18 +24,22 @@ pub(super) struct Flow<'a> {
     pub(super) has_next_peer: bool,
     /// The peer is known to be connected too.
     is_established: bool,
+    wants_rtt_sample: bool,
     stamp: u16,
     /// A timeout sends no frames, only a probe, whose answer shows what is missing. So one that is
     /// too short costs little.
     probe: Timer,
     /// The time until an ACK that has found no packet to ride on goes alone.
     ack_in: Option<u32>,
+    /// The time until a packet is sent to check that the peer still exists.
+    check_in: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Ending {
     Closed,
     Unreachable,
+    Fault(Fault),
 }
 
 impl<'a> Flow<'a> {
@@ -44,10 +51,17 @@ impl<'a> Flow<'a> {
             ending: None,
             has_next_peer: false,
             is_established: false,
+            wants_rtt_sample: false,
             stamp: 0,
             probe: Timer::IDLE,
             ack_in: None,
+            check_in: None,
         }
+    }
+
+    /// Makes the next packet ask for an answer, which measures the round trip.
+    pub(super) fn request_rtt_sample(&mut self) {
+        self.wants_rtt_sample = true;
     }
 
     /// The error for a call that cannot be done now.
@@ -57,6 +71,7 @@ impl<'a> Flow<'a> {
             None => Error::WouldBlock,
             Some(Ending::Closed) => Error::Closed,
             Some(Ending::Unreachable) => Error::Unreachable,
+            Some(Ending::Fault(fault)) => Error::Link(fault),
         }
     }
 
@@ -81,6 +96,12 @@ impl<'a> Flow<'a> {
             let body = arrival.as_ref().and_then(|packet| packet.get(HEADER..HEADER + len));
             body.filter(|body| format::is_frames(body)).ok_or(Violation::Length)?;
             self.receiver.accept(header.sequence, HEADER + len, arrival);
+        } else if is_connected && header.flags.contains(Flags::ASK) {
+            self.receiver.on_probe(header);
+        }
+        // The receiver counts too, for a sender that never gives up.
+        if self.sender.exceeds_path_mtu() || self.receiver.fruitless_probes() > MAX_LOSSES {
+            self.ending = Some(Ending::Fault(Fault::Mtu));
         }
         Ok(())
     }
@@ -93,22 +114,22 @@ impl<'a> Flow<'a> {
                 self.ending.get_or_insert(Ending::Unreachable);
             }
         }
-        match self.ack_in {
-            Some(left) if left > elapsed => self.ack_in = Some(left - elapsed),
-            Some(_) => {
-                self.ack_in = None;
-                self.receiver.hurry();
-            }
-            None => {}
+        let is_ack_due = count_down(&mut self.ack_in, elapsed);
+        let is_check_due = count_down(&mut self.check_in, elapsed);
+        if is_ack_due || is_check_due {
+            self.receiver.hurry();
         }
     }
 
     /// Starts the timers that are needed, stops the others, and returns the time until the first
     /// runs out.
-    pub(super) fn schedule(&mut self, config: &Config) -> u32 {
+    pub(super) fn schedule(&mut self, outlet: &Outlet<'a, impl Wire>) -> u32 {
+        let config = &outlet.config;
+        let interval = outlet.peer_check_interval().filter(|_| self.ending.is_none());
+        self.check_in = interval.map(|interval| self.check_in.unwrap_or(interval));
         let [probes, acks] = self.needs_timers();
         self.ack_in = acks.then(|| self.ack_in.unwrap_or(config.ack_delay));
-        let ack_in = self.ack_in.unwrap_or(NEVER);
+        let ack_in = self.ack_in.unwrap_or(NEVER).min(self.check_in.unwrap_or(NEVER));
         if !probes {
             self.probe = Timer::IDLE;
             // No timeout would say so.
@@ -116,7 +137,11 @@ impl<'a> Flow<'a> {
             return ack_in;
         }
         let timeout = self.sender.path.timeout().saturating_add(config.ack_delay);
-        self.probe.run(timeout, config).min(ack_in)
+        let mut longest_backoff = config.longest_backoff;
+        if self.sender.is_retransmitting() && self.probe.unanswered <= 1 {
+            longest_backoff = longest_backoff.min(RETRANSMIT_BACKOFF);
+        }
+        self.probe.run(timeout, longest_backoff).min(ack_in)
     }
 
     fn needs_timers(&self) -> [bool; 2] {
@@ -150,7 +175,9 @@ impl<'a> Flow<'a> {
         self.stamp = self.stamp.wrapping_add(1);
         (header.to, header.stamp, header.flags) = (self.peer_id, self.stamp, Flags::CONNECTED);
         self.receiver.tell(header);
-        if core::mem::take(&mut self.probe.is_due) || !self.is_established {
+        let is_probe = core::mem::take(&mut self.probe.is_due);
+        let wants_rtt_sample = core::mem::take(&mut self.wants_rtt_sample);
+        if is_probe || wants_rtt_sample || !self.is_established {
             header.flags |= Flags::ASK;
         }
         match self.sender.pick(outlet.share, header) {
@@ -162,4 +189,10 @@ impl<'a> Flow<'a> {
         }
         self.ack_in = None;
     }
+}
+
+/// Advances a countdown, if it is running. Returns whether it has just run out, which stops it.
+fn count_down(left: &mut Option<u32>, elapsed: u32) -> bool {
+    *left = left.map(|left| left.saturating_sub(elapsed));
+    left.take_if(|left| *left == 0).is_some()
 }

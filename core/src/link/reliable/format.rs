@@ -6,6 +6,7 @@ use crate::link::Label;
 use crate::{Field, Mismatch};
 
 pub(super) const HEADER: usize = 27;
+const FLAGS_OFFSET: usize = 24;
 /// What may follow the body: the packets held, and the CRC.
 const HELD: usize = 8;
 pub(super) const CRC: usize = 4;
@@ -28,6 +29,8 @@ bitflags::bitflags! {
         const END = 1 << 3;
         /// With `END`: it has closed, and will not connect again.
         const CLOSED = 1 << 4;
+        /// With `END`: the epoch ended because the path drops long packets.
+        const MTU_FAULT = 1 << 5;
     }
 }
 
@@ -86,6 +89,12 @@ impl Header {
             Self { flags, lane, from, to, sequence, ack, credit, taken, stamp, echo, held },
             body,
         ))
+    }
+
+    /// Reads the header alone, from the start of a packet. Its `held` is not known.
+    pub(super) fn of_truncated(mut start: [u8; HEADER]) -> Option<Self> {
+        start[FLAGS_OFFSET] &= !Flags::GAP.bits();
+        Self::open(&start).map(|(header, _)| header)
     }
 
     /// The stamp that a packet was last sealed with.

@@ -4,8 +4,10 @@
 //! id that it would use next, and changes nothing until a packet names that. So no old packet,
 //! however late or often it comes, can end an epoch that both sides are in. At worst a late answer
 //! begins one that the peer then refuses.
+//!
+//! The two ids of an epoch always differ, so a lane knows its own packets on a wire that echoes.
 
-use super::Config;
+use super::echo::{Action, EchoDetector, mix};
 use super::flow::{Ending, Flow};
 use super::format::{self, Flags, Header};
 use super::outlet::Outlet;
@@ -14,7 +16,7 @@ use super::timer::{NEVER, Timer};
 use crate::link::handshake::next_id;
 use crate::port::Wire;
 use crate::scb::Scb;
-use crate::{Cause, Error, Field, Mismatch, Reset};
+use crate::{Cause, Error, Fault, Field, Mismatch, Reset};
 
 /// How often the end of an epoch is sent again while the peer does not answer.
 const LINGER: u16 = 8;
@@ -34,6 +36,9 @@ pub struct Lane<'a> {
     /// The end of an epoch until it has been reported, and the frames sent in that epoch.
     ended: Option<(Reset, u64)>,
     pub(super) mismatch: Option<Mismatch>,
+    /// Why no epoch can begin, as far as the lane knows.
+    fault: Option<Fault>,
+    echo: EchoDetector,
     opening: Timer,
     /// The packet that ended the last epoch; and, until the peer has answered, when to repeat it
     /// and the timeout of that epoch.
@@ -55,6 +60,8 @@ impl<'a> Lane<'a> {
             flow: None,
             ended: None,
             mismatch: None,
+            fault: None,
+            echo: EchoDetector::default(),
             opening: Timer::DUE,
             farewell: Header::default(),
             linger: None,
@@ -65,10 +72,15 @@ impl<'a> Lane<'a> {
     /// Reports an end once, and otherwise whether the lane is connected.
     #[inline]
     pub(super) fn status(&mut self) -> Result<&mut Flow<'a>, Error> {
-        match (self.ended.take(), &mut self.flow, self.mismatch) {
-            (Some((reset, _)), ..) => Err(Error::Reset(reset)),
-            (None, Some(flow), _) => Ok(flow),
-            (None, None, Some(mismatch)) => Err(Error::Mismatch(mismatch)),
+        if let Some((reset, _)) = self.ended.take() {
+            return Err(Error::Reset(reset));
+        }
+        match (&mut self.flow, self.fault, self.mismatch) {
+            (Some(flow), ..) => Ok(flow),
+            (None, Some(fault @ Fault::HungUp), _) | (None, Some(fault), None) => {
+                Err(Error::Link(fault))
+            }
+            (None, _, Some(mismatch)) => Err(Error::Mismatch(mismatch)),
             (None, None, None) => Err(Error::NotConnected),
         }
     }
@@ -105,6 +117,10 @@ impl<'a> Lane<'a> {
         self.ended.is_some()
     }
 
+    pub(super) fn has_echo(&self) -> bool {
+        self.echo.has_echo()
+    }
+
     pub(super) fn is_lingering(&self) -> bool {
         self.linger.is_some()
     }
@@ -121,15 +137,20 @@ impl<'a> Lane<'a> {
         self.is_offered &= self.flow.as_ref().is_some_and(|flow| flow.ending.is_some());
         if let Some(flow) = &self.flow {
             let (sequence, taken) = (flow.sender.end(), flow.receiver.taken);
-            let flags = flags | Flags::CONNECTED | Flags::END;
+            let is_mtu_fault = flow.ending == Some(Ending::Fault(Fault::Mtu));
+            let mut flags = flags | Flags::CONNECTED | Flags::END;
+            flags.set(Flags::MTU_FAULT, is_mtu_fault);
             self.farewell = Header { flags, sequence, taken, ..self.header(flow.peer_id) };
-            self.linger = flow.ending.is_none().then(|| (Timer::DUE, flow.sender.path.timeout()));
+            let is_peer_there = flow.ending.is_none() || is_mtu_fault;
+            self.linger = is_peer_there.then(|| (Timer::DUE, flow.sender.path.timeout()));
         }
         self.flow = None;
         (self.id, self.opening, self.ended) = (next_id(self.id), Timer::DUE, None);
         // An offer is void now, but a peer that has left lingers until its end is answered.
         self.answer.take_if(|answer| !answer.flags.contains(Flags::END));
         self.is_wanted = false;
+        self.fault = None;
+        self.echo.restart();
         confirmed
     }
 
@@ -172,6 +193,13 @@ impl<'a> Lane<'a> {
         }
         let next = if self.flow.is_some() { next_id(self.id) } else { self.id };
         let (is_open, is_end) = (self.is_open(), header.flags.contains(Flags::END));
+        if self.is_own(header, next) {
+            return;
+        }
+        let is_collision = header.from == next && (header.to == 0 || header.to == next) && !is_end;
+        if is_collision {
+            return self.on_collision(outlet.entropy);
+        }
         // The frames of a peer that has left stay readable. The next peer repeats its packets.
         if let Some(flow) = self.flow.as_mut().filter(|flow| flow.ending.is_some())
             && header.from != flow.peer_id
@@ -186,8 +214,14 @@ impl<'a> Lane<'a> {
             if self.flow.is_some() {
                 self.fail(Cause::Peer);
             }
-            (self.flow, self.mismatch, self.is_offered) =
-                (Some(Flow::new(self.id, header.from, outlet.share)), None, false);
+            let flow = self.flow.insert(Flow::new(self.id, header.from, outlet.share));
+            // Two sides that start together each ask in the handshake. After a collision, one does.
+            if self.echo.has_collided() {
+                flow.request_rtt_sample();
+            }
+            self.mismatch = None;
+            self.is_offered = false;
+            self.fault = None;
         }
         let is_current =
             |flow: &&mut Flow<'a>| flow.peer_id == header.from && flow.ending.is_none();
@@ -202,7 +236,10 @@ impl<'a> Lane<'a> {
             Some(flow) if header.to == self.id => {
                 // A count that cannot be true is left out, as the epoch is over anyway.
                 let _ = flow.sender.confirm(header.taken);
-                if header.flags.contains(Flags::CLOSED) && header.sequence == flow.receiver.expected
+                if header.flags.contains(Flags::MTU_FAULT) {
+                    flow.ending = Some(Ending::Fault(Fault::Mtu));
+                } else if header.flags.contains(Flags::CLOSED)
+                    && header.sequence == flow.receiver.expected
                 {
                     flow.ending = Some(Ending::Closed);
                 } else {
@@ -217,8 +254,77 @@ impl<'a> Lane<'a> {
                     Header { from, sequence: from, ack, taken: ack, credit, ..self.header(ack) };
                 self.answer = Some(Header { flags: Flags::ASK, ..offer });
                 self.is_offered = true;
+                self.echo.restart();
+                self.fault = None;
+                self.mismatch = None;
             }
             _ => {}
+        }
+    }
+
+    /// Whether this lane sent the packet, in this epoch, the last one, or an offer of its `next` id.
+    fn is_own(&self, header: &Header, next: u32) -> bool {
+        let ids = (header.from, header.to);
+        if let Some(flow) = &self.flow {
+            if ids == (flow.peer_id, self.id) {
+                return false;
+            }
+            if ids == (self.id, flow.peer_id) {
+                // A peer that restarted with this side's id may be taking up an offer.
+                return !(self.is_offered && header.to == next);
+            }
+        }
+        if header.flags.contains(Flags::CONNECTED) {
+            let may_be_echo = self.is_lingering() || self.echo.has_collided();
+            may_be_echo && ids == (self.farewell.from, self.farewell.to)
+        } else {
+            header.from == next && header.to != 0 && header.to != next
+        }
+    }
+
+    /// Acts on an opening, or its answer, from the very id that this lane would use next.
+    fn on_collision(&mut self, entropy: u32) {
+        if let Some(flow) = &mut self.flow {
+            // If the peer has left the epoch, it refuses this packet, which ends the epoch here.
+            return flow.receiver.hurry();
+        }
+        if !self.is_opening() {
+            return;
+        }
+        match self.echo.on_collision(self.address.0, self.is_offered) {
+            Action::Ignore => return,
+            Action::ChangeId => {}
+            Action::ReportEcho => self.fault = Some(Fault::Echo),
+        }
+        // The core has no random numbers. Two sides differ in their timing, or in their memory.
+        let place = core::ptr::from_ref(self).addr() as u32;
+        self.id = mix(mix(self.id, entropy), place).max(1);
+        self.is_offered = false;
+        self.opening.is_due = true;
+    }
+
+    /// Notes whether the wire's device has hung up.
+    pub(super) fn set_hung_up(&mut self, is_hung_up: bool) {
+        if !is_hung_up {
+            self.fault.take_if(|fault| *fault == Fault::HungUp);
+            return;
+        }
+        self.fault = Some(Fault::HungUp);
+        self.linger = None;
+        if let Some(flow) = &mut self.flow {
+            flow.ending.get_or_insert(Ending::Fault(Fault::HungUp));
+        }
+    }
+
+    /// Acts on a packet of this lane that came back because the peer does not exist. Its ids show
+    /// which epoch that is true of.
+    pub(super) fn on_undeliverable(&mut self, header: &Header) {
+        let ids = (header.from, header.to);
+        if let Some(flow) = self.flow.as_mut().filter(|flow| ids == (self.id, flow.peer_id)) {
+            flow.ending.get_or_insert(Ending::Unreachable);
+        }
+        if ids == (self.farewell.from, self.farewell.to) {
+            self.linger = None;
         }
     }
 
@@ -249,10 +355,11 @@ impl<'a> Lane<'a> {
     }
 
     /// Starts the timers that are needed, and returns the time until the first runs out.
-    pub(super) fn schedule(&mut self, config: &Config) -> u32 {
-        let opening = self.is_opening().then(|| self.opening.run(Path::new().timeout(), config));
-        let linger = self.linger.as_mut().map(|(timer, timeout)| timer.run(*timeout, config));
-        let flow = self.flow.as_mut().map_or(NEVER, |flow| flow.schedule(config));
+    pub(super) fn schedule(&mut self, outlet: &Outlet<'a, impl Wire>) -> u32 {
+        let backoff = outlet.config.longest_backoff;
+        let opening = self.is_opening().then(|| self.opening.run(Path::new().timeout(), backoff));
+        let linger = self.linger.as_mut().map(|(timer, timeout)| timer.run(*timeout, backoff));
+        let flow = self.flow.as_mut().map_or(NEVER, |flow| flow.schedule(outlet));
         flow.min(opening.unwrap_or(NEVER)).min(linger.unwrap_or(NEVER))
     }
 

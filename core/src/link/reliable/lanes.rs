@@ -48,7 +48,9 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> link::Frames for Reliable<'a, X, S> {
         let lanes = Self::used(&mut self.lanes, self.unused);
         let flows = lanes.iter_mut().filter_map(|lane| lane.flow.as_mut());
         flows.for_each(|flow| flow.sender.path.tick(elapsed));
+        self.outlet.entropy = super::echo::mix(self.outlet.entropy, elapsed);
         (0..PACKETS).try_for_each(|_| self.receive());
+        self.check_wire();
         let lanes = Self::used(&mut self.lanes, self.unused);
         lanes.iter_mut().for_each(|lane| lane.expire(elapsed, &self.outlet));
     }
@@ -57,7 +59,7 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> link::Frames for Reliable<'a, X, S> {
         self.send_all();
         self.outlet.is_polling = false;
         let lanes = Self::used(&mut self.lanes, self.unused);
-        let delays = lanes.iter_mut().map(|lane| lane.schedule(&self.outlet.config));
+        let delays = lanes.iter_mut().map(|lane| lane.schedule(&self.outlet));
         Some(delays.fold(NEVER, u32::min)).filter(|&delay| delay != NEVER)
     }
 

@@ -53,6 +53,7 @@
 //! ```
 
 mod config;
+mod echo;
 mod flow;
 mod format;
 mod lane;
@@ -72,7 +73,7 @@ pub use config::Config;
 pub use lane::Lane;
 
 use self::config::MAX_WINDOW;
-use self::format::OVERHEAD;
+use self::format::{HEADER, Header, OVERHEAD};
 use self::outlet::Outlet;
 use super::{Editable, Lanes, Link, Offload};
 use crate::ConfigError;
@@ -133,7 +134,8 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Reliable<'a, X, S> {
         }
         lanes.as_mut().iter_mut().for_each(|lane| lane.id = config.incarnation.max(1));
         let share = share.min(MAX_WINDOW.into()) as u8;
-        let outlet = Outlet { wire, pool, config, mtu, share, is_polling: false, packets: 0 };
+        let outlet =
+            Outlet { wire, pool, config, mtu, share, is_polling: false, packets: 0, entropy: 0 };
         Ok(Self {
             outlet,
             lanes,
@@ -173,6 +175,11 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Reliable<'a, X, S> {
         arrivals < PACKETS && self.outlet.wire.arm(wants_room)
     }
 
+    /// Whether the wire has been seen to echo this side's packets. The link ignores them.
+    pub fn has_echo(&self) -> bool {
+        self.lanes.as_ref().iter().any(Lane::has_echo)
+    }
+
     /// The lanes that have been used, so that a poll spends nothing on those kept for later peers.
     #[inline(always)]
     fn used(lanes: &mut S, unused: usize) -> &mut [Lane<'a>] {
@@ -207,6 +214,26 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Reliable<'a, X, S> {
             self.use_lane(lane);
         }
         Some(())
+    }
+
+    /// Passes what the wire knows of its device and its peers on to the lanes.
+    fn check_wire(&mut self) {
+        let is_hung_up = self.outlet.wire.is_hung_up();
+        let lanes = Self::used(&mut self.lanes, self.unused);
+        lanes.iter_mut().for_each(|lane| lane.set_hung_up(is_hung_up));
+        for _ in 0..PACKETS {
+            let mut start = [0; HEADER];
+            let Some((peer, len)) = self.outlet.wire.recv_undeliverable(&mut start) else { break };
+            if len == HEADER
+                && self.outlet.peer_check_interval().is_some()
+                && let Some(header) = Header::of_truncated(start)
+                && let Ok(index) =
+                    lanes.binary_search_by_key(&(peer, header.lane), |lane| lane.address)
+                && let Some(lane) = lanes.get_mut(index)
+            {
+                lane.on_undeliverable(&header);
+            }
+        }
     }
 
     /// Sends a packet for each lane in turn, until none has one or the wire is busy.

@@ -17,9 +17,16 @@ pub(super) struct Outlet<'a, X> {
     pub(super) is_polling: bool,
     /// How many packets the wire has taken, wrapping.
     pub(super) packets: u32,
+    /// A hash of the times of all polls, which differs between two sides that are otherwise alike.
+    pub(super) entropy: u32,
 }
 
 impl<X: Wire> Outlet<'_, X> {
+    /// The time between two checks that a peer still exists, if the link makes any.
+    pub(super) fn peer_check_interval(&self) -> Option<u32> {
+        self.config.peer_check_interval.filter(|_| self.wire.returns_undeliverable())
+    }
+
     /// Sends `packet`, which has room for the header and the trailer around its body.
     pub(super) fn send(&mut self, peer: u16, header: &Header, packet: &mut [u8]) -> Option<()> {
         let sealed = header.seal(packet, packet.len().checked_sub(TRAILER)?)?;

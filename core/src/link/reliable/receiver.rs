@@ -25,6 +25,10 @@ pub(super) struct Receiver<'a> {
     is_urgent: bool,
     /// It has asked, so it also waits to hear that the frames which had come are taken.
     is_asked: bool,
+    /// The probes in a row which showed that the next packet was sent and has not arrived.
+    fruitless_probes: u8,
+    /// The `echo` field of the last of those.
+    probe_echo: u16,
 }
 
 impl<'a> Receiver<'a> {
@@ -41,6 +45,8 @@ impl<'a> Receiver<'a> {
             told: (peer_id, peer_id, share),
             is_urgent: false,
             is_asked: false,
+            fruitless_probes: 0,
+            probe_echo: 0,
         }
     }
 
@@ -54,6 +60,20 @@ impl<'a> Receiver<'a> {
         (self.is_urgent, self.is_asked) = (self.is_urgent || asks, self.is_asked || asks);
     }
 
+    /// Counts a probe if its sender has had a new answer and still lacks an ACK for a packet.
+    pub(super) fn on_probe(&mut self, header: &Header) {
+        let is_missing = header.sequence.wrapping_sub(self.expected) as i32 > 0;
+        if is_missing && header.echo.wrapping_sub(self.probe_echo) as i16 > 0 {
+            self.fruitless_probes = self.fruitless_probes.saturating_add(1);
+        }
+        self.probe_echo = header.echo;
+    }
+
+    /// How many probes in a row have arrived while the packet before them has not.
+    pub(super) fn fruitless_probes(&self) -> u8 {
+        self.fruitless_probes
+    }
+
     /// Takes the packet with frames out of `arrival`, unless it is a repeat or has no credit.
     pub(super) fn accept(&mut self, sequence: u32, end: usize, arrival: &mut Option<Scb<'a>>) {
         let ahead = sequence.wrapping_sub(self.expected);
@@ -65,6 +85,7 @@ impl<'a> Receiver<'a> {
         self.early.insert((self.held & !(Bits::MAX << ahead)).count_ones() as usize, packet);
         self.held |= 1 << ahead;
         while self.held & 1 == 1 {
+            self.fruitless_probes = 0;
             self.early.pop_front().into_iter().for_each(|packet| self.ready.push_back(packet));
             (self.held, self.expected) = (self.held >> 1, self.expected.wrapping_add(1));
         }

@@ -7,6 +7,11 @@ use crate::link::{Label, Source};
 use crate::scb::{Pool, Queue, Scb};
 use crate::{Error, Violation};
 
+/// How often in a row one packet may be lost, while later ones arrive, before the path is taken to
+/// drop long packets. The second limit applies once a packet as long has arrived in this epoch.
+const MAX_LOSSES_OF_NEW_LENGTH: u8 = 24;
+pub(super) const MAX_LOSSES: u8 = 64;
+
 /// Each SCB is one packet, with room for its header and trailer.
 #[derive(Debug)]
 pub(super) struct Sender<'a> {
@@ -33,6 +38,10 @@ pub(super) struct Sender<'a> {
     sent: u32,
     awaited: u32,
     asked: u32,
+    /// How often the oldest unacknowledged packet has been lost.
+    losses_of_oldest: u8,
+    /// The length of the longest packet that has been acknowledged.
+    longest_acked: usize,
     pub(super) path: Path,
 }
 
@@ -53,6 +62,8 @@ impl<'a> Sender<'a> {
             confirmed: 0,
             awaited: 0,
             asked: 0,
+            losses_of_oldest: 0,
+            longest_acked: 0,
             path: Path::new(),
         }
     }
@@ -84,6 +95,18 @@ impl<'a> Sender<'a> {
     /// Whether the peer's link has acknowledged every packet.
     pub(super) fn is_acknowledged(&self) -> bool {
         self.unacked.is_empty() && !self.has_unsent()
+    }
+
+    /// Whether the oldest unacknowledged packet is known to have been lost.
+    pub(super) fn is_retransmitting(&self) -> bool {
+        self.losses_of_oldest > 0
+    }
+
+    /// Whether one packet has been lost so often, while shorter ones arrived, that it never will.
+    pub(super) fn exceeds_path_mtu(&self) -> bool {
+        self.losses_of_oldest >= MAX_LOSSES
+            || (self.losses_of_oldest >= MAX_LOSSES_OF_NEW_LENGTH
+                && self.unacked.front().is_some_and(|packet| packet.len() > self.longest_acked))
     }
 
     fn unsent(&self) -> usize {
@@ -210,7 +233,11 @@ impl<'a> Sender<'a> {
         if header.held.unbounded_shr(left) != 0 || header.held & 1 != 0 {
             return Err(Violation::Cursor);
         }
-        (0..acked).filter_map(|_| self.unacked.pop_front()).for_each(|packet| pool.release(packet));
+        for packet in (0..acked).filter_map(|_| self.unacked.pop_front()) {
+            self.longest_acked = self.longest_acked.max(packet.len());
+            self.losses_of_oldest = 0;
+            pool.release(packet);
+        }
         let (known, was_held) = (self.held.count_ones(), self.held.unbounded_shr(acked as u32));
         (self.first, self.held) = (header.ack, (was_held | header.held) & !1);
         self.lost = self.lost.unbounded_shr(acked as u32) & !self.held;
@@ -251,6 +278,7 @@ impl<'a> Sender<'a> {
         }
         let news = missed & !(self.held | self.lost);
         self.lost |= news;
+        self.losses_of_oldest = self.losses_of_oldest.saturating_add(news as u8 & 1);
         if let Some(last) = news.checked_ilog2()
             && self.first.wrapping_add(last).wrapping_sub(self.recovered) as i32 >= 0
         {

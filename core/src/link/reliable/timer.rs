@@ -1,7 +1,5 @@
 //! The time until a packet is sent again.
 
-use super::Config;
-
 /// The delay of what has no deadline. All times are microseconds, counted down from poll to poll.
 pub(super) const NEVER: u32 = u32::MAX;
 
@@ -40,9 +38,9 @@ impl Timer {
 
     /// Starts it unless it is running, and returns the time left. `timeout` is not 0.
     #[cfg_attr(small, inline(never))]
-    pub(super) fn run(&mut self, timeout: u32, config: &Config) -> u32 {
+    pub(super) fn run(&mut self, timeout: u32, longest_backoff: u32) -> u32 {
         if !self.is_running() {
-            let longest = config.longest_backoff.max(timeout).min(NEVER - 1);
+            let longest = longest_backoff.max(timeout).min(NEVER - 1);
             self.left = timeout.saturating_mul(1 << self.backoff).min(longest);
         }
         self.left

@@ -7,7 +7,7 @@ use lapwing::channel::{Config, Layout, Side};
 use lapwing_hosted::{Channel, Mapping, Range};
 use rustix::process::Signal;
 
-use super::support::{LAPWING, LIMIT, Scratch, eventually, noise};
+use super::support::{FROM, LAPWING, LIMIT, Scratch, TO, eventually, noise};
 
 #[test]
 fn a_killed_sender_leaves_the_old_output_as_it_was() {
@@ -180,4 +180,24 @@ fn a_sender_that_lies_gets_no_file_and_no_terminal_commands() {
         receiver.fails(cause);
         assert_eq!(scratch.names(), ["link"]);
     }
+}
+
+#[test]
+fn another_line_size_gets_a_hint_of_its_own() {
+    let scratch = Scratch::new();
+    let mapping = Mapping::open(scratch.path("link"), Range::whole(8192)).unwrap();
+    let layout = Layout::new(1024).with_line(32);
+    let mut peer = Channel::new(mapping, Config::new(Side::A, layout)).unwrap();
+    peer.set_timeout(Some(LIMIT));
+    let receiver = scratch.start("recv shm:link");
+    peer.send(2, b"data").unwrap_err();
+    receiver.fails("build the peer with `Layout::with_line(");
+}
+
+#[test]
+fn two_receivers_on_a_nic_time_out() {
+    let scratch = Scratch::new();
+    let _device = scratch.device("");
+    let sides = [FROM, TO].map(|link| scratch.start(&format!("recv {link} --timeout 2")));
+    sides.into_iter().for_each(|side| side.fails("both sides are receiving"));
 }

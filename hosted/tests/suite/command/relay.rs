@@ -77,6 +77,15 @@ impl Relay {
 
     /// Two pseudo-terminals, joined as by a null-modem cable.
     pub(super) fn serial<F: Fault>(fault: impl Fn(usize) -> F) -> Self {
+        Self::line(fault, false)
+    }
+
+    /// Two pseudo-terminals on a two-wire bus, where each side also receives what it sends.
+    pub(super) fn bus() -> Self {
+        Self::line(|_| |bytes: &[u8]| vec![bytes.to_vec()], true)
+    }
+
+    fn line<F: Fault>(fault: impl Fn(usize) -> F, echoes: bool) -> Self {
         let ends = Arc::new([terminal(), terminal()]);
         let links = ends.each_ref().map(|(cable, device)| {
             // Until a command has set it up, it would echo.
@@ -91,6 +100,9 @@ impl Relay {
             let (ends, mut fault) = (Arc::clone(&ends), fault(side));
             relay.spawn(ends[side].0.try_clone().unwrap(), move |mut cable: &File, buffer| {
                 let len = cable.read(&mut buffer[..64]).unwrap_or(0);
+                if echoes {
+                    let _ = cable.write(&buffer[..len]);
+                }
                 // What does not fit is an overrun.
                 let _ = (&ends[1 - side].0).write(&fault(&buffer[..len]).concat());
             });

@@ -108,3 +108,31 @@ fn mistakes_are_named_at_once_and_disturb_nothing() {
     receiver.succeeds();
     assert_eq!([scratch.read("out"), scratch.read("letter")], [&b"begun"[..], b"Dear all,\n"]);
 }
+
+#[test]
+fn a_device_that_hangs_up_is_named() {
+    let (scratch, relay) = (Scratch::new(), clean());
+    let [from, to] = relay.links.clone();
+    let (sender, receiver) = scratch.midway_on(&from, &to);
+    drop(relay);
+    for (side, link) in [(sender, from), (receiver, to)] {
+        side.fails(&format!("the device {:?}", link.trim_start_matches("serial:")));
+    }
+}
+
+#[test]
+fn a_line_that_echoes_is_named_without_a_peer_and_works_with_one() {
+    let (scratch, relay) = (Scratch::new(), Relay::bus());
+    let [from, to] = &relay.links;
+    scratch.transfer(from, to, 20_000);
+    scratch.start(&format!("send {from} in --timeout 3")).fails("the line echoes");
+    let sender = scratch.start(&format!("send {from} in"));
+    sender.says("the line echoes");
+}
+
+#[test]
+fn two_receivers_say_so() {
+    let (scratch, relay) = (Scratch::new(), clean());
+    let sides = relay.links.each_ref().map(|link| scratch.start(&format!("recv {link}")));
+    sides.into_iter().for_each(|side| side.fails("both sides are receiving"));
+}

@@ -208,3 +208,44 @@ fn mistakes_are_named_at_once() {
         Scratch::new().start(&format!("recv udp:{link}")).fails(cause);
     }
 }
+
+#[test]
+fn a_path_that_drops_long_datagrams_is_named_by_both_sides() {
+    let scratch = Scratch::new();
+    let relay =
+        Relay::udp(|_| |packet: &[u8]| vec![packet.to_vec(); usize::from(packet.len() <= 1000)]);
+    scratch.write("in", &noise(100_000));
+    let sender = scratch.start(&format!("send {} in", relay.links[0]));
+    let receiver = scratch.start(&format!("recv {} --out out --timeout 30", relay.links[1]));
+    sender.fails("MTU");
+    receiver.fails("MTU");
+}
+
+#[test]
+fn a_receiver_on_every_address_answers_from_the_one_that_was_called() {
+    let (scratch, ports) = (Scratch::new(), Ports::new());
+    let from = ports.addresses[0];
+    let port = UdpSocket::bind("0.0.0.0:0").unwrap().local_addr().unwrap().port();
+    let links = [format!("udp:{from},127.0.0.3:{port}"), format!("udp:0.0.0.0:{port},{from}")];
+    scratch.transfer(&links[0], &links[1], 100_000);
+}
+
+#[test]
+fn a_peer_at_another_address_is_named() {
+    let (scratch, ports, other) = (Scratch::new(), Ports::new(), Ports::new());
+    let ([_, to], actual) = (&ports.links(), other.addresses[0]);
+    let _sender = scratch.start(&format!("send udp:{actual},{}", ports.addresses[1]));
+    scratch.start(&format!("recv {to}")).says(&format!("datagrams came from {actual}"));
+    scratch.start(&format!("recv {to} --timeout 1.5")).fails(&actual.to_string());
+}
+
+#[test]
+fn two_receivers_or_two_senders_say_so() {
+    for (command, cause) in
+        [("recv", "both sides are receiving"), ("send", "both sides are sending")]
+    {
+        let (scratch, ports) = (Scratch::new(), Ports::new());
+        let sides = ports.links().map(|link| scratch.start(&format!("{command} {link}")));
+        sides.into_iter().for_each(|side| side.fails(cause));
+    }
+}

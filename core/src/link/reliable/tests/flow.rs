@@ -38,7 +38,8 @@ struct Rig(Flow<'static>, Outlet<'static, Last>);
 impl Rig {
     fn new() -> Self {
         let (wire, pool, config, mtu) = (Last(None), pool(), CONFIG, MTU as u16);
-        let outlet = Outlet { wire, pool, config, mtu, share: 8, is_polling: true, packets: 0 };
+        let outlet =
+            Outlet { wire, pool, config, mtu, share: 8, is_polling: true, packets: 0, entropy: 0 };
         Self(Flow::new(OWN, PEER, 8), outlet)
     }
 
@@ -69,7 +70,7 @@ impl Rig {
             self.0.send(0, &mut Header::default(), &mut self.1);
         }
         let asks = self.1.wire.0.take().map(|flags| flags.contains(Flags::ASK));
-        (asks, self.0.schedule(&CONFIG))
+        (asks, self.0.schedule(&self.1))
     }
 }
 

@@ -1,42 +1,60 @@
 //! How a session ends: finding the cause of a failure, and telling the peer of one.
 
+use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Result, anyhow};
-use lapwing::Error::{Closed, Mismatch, Reset, Unreachable, WouldBlock};
+use lapwing::Error::{Closed, Link, Mismatch, Reset, Unreachable, WouldBlock};
 use lapwing::domain::{Domain, Task};
 use lapwing::link::nic::Platform;
+use lapwing::{Fault, Field};
 use lapwing_hosted::Error;
 
-use super::carrier::Carrier;
-use super::session::{Session, TICK, tag};
+use super::link::TransferLink;
+use super::session::{BOTH_RECEIVE, Session, TICK, tag};
 use super::terminal;
 
 /// The most of a reason that is sent or shown.
 const MAX_REASON: usize = 1024;
 
-impl<L: Carrier> Session<L> {
+impl<L: TransferLink> Session<L> {
     /// The error for a peer that has failed and given `reason`.
     pub(super) fn failed(&mut self, reason: &[u8]) -> anyhow::Error {
         self.is_open = false;
         self.node.get_mut().acknowledge(self.endpoint);
         let reason = terminal::escape_line(&reason[..reason.len().min(MAX_REASON)]);
+        if reason == BOTH_RECEIVE {
+            return anyhow!(BOTH_RECEIVE);
+        }
         anyhow!("the {} failed: {reason}", self.peer())
     }
 
     /// Turns an error of the link into the cause, which the peer may have left among its messages.
     pub(super) fn explain(&mut self, error: Error) -> anyhow::Error {
-        if matches!(error, Error::Transport(Closed | Unreachable))
+        let hung_up = self.node.get_mut().link().hung_up_device().map(Path::to_owned);
+        if (hung_up.is_some() || matches!(error, Error::Transport(Closed | Unreachable | Link(_))))
             && let Some(reason) = self.find_reason()
         {
             return self.failed(&reason);
         }
         self.is_open = false;
+        if let Some(device) = hung_up {
+            return anyhow!(
+                "the device {device:?} has stopped answering: it hung up or was unplugged"
+            );
+        }
         if self.device_is_gone() {
             return anyhow!("the transfer was cut short: the device has stopped");
         }
         let (peer, is_there) = (self.peer(), !self.node.peer_is_gone(self.endpoint));
-        let hint = self.hint();
+        let link = self.node.get_mut().link();
+        let hint = as_suffix(link.silence_hint());
+        if let (Error::Transport(Link(Fault::Mtu)), Some(mtu)) = (&error, link.mtu()) {
+            return anyhow!(
+                "the transfer was cut short: short packets arrive and long ones do not; the path \
+                 needs an MTU that carries packets of {mtu} bytes"
+            );
+        }
         match (error, self.limits.timeout) {
             (Error::Transport(Unreachable), Some(timeout)) if is_there => {
                 anyhow!("timed out: the {peer} has been silent for {timeout:?}{hint}")
@@ -53,17 +71,11 @@ impl<L: Carrier> Session<L> {
             (Error::Transport(error @ Reset(_)), _) => {
                 anyhow!("the transfer was cut short: {error}")
             }
-            (Error::Transport(error @ Mismatch(_)), _) if !L::IS_WIRE => {
-                anyhow!("{error}; give both sides the same size=")
+            (Error::Transport(Mismatch(mismatch)), _) => {
+                anyhow!("{mismatch}{}", as_suffix(mismatch_hint(mismatch)))
             }
             (error, _) => error.into(),
         }
-    }
-
-    /// The end of a message about a peer that is absent or silent.
-    pub(super) fn hint(&mut self) -> String {
-        let error = self.node.get_mut().link().last_error();
-        error.map(|error| format!("; a packet could not be sent: {error}")).unwrap_or_default()
     }
 
     /// Discards what has come, up to the peer's reason for failing.
@@ -131,7 +143,7 @@ impl<L: Carrier> Session<L> {
 }
 
 /// On a wire, the peer may not have had the last acknowledgement, and must learn of the end.
-impl<L: Carrier> Drop for Session<L> {
+impl<L: TransferLink> Drop for Session<L> {
     fn drop(&mut self) {
         self.node.get_mut().hang_up();
         // On any other link, one more poll could answer the peer's successor.
@@ -142,6 +154,29 @@ impl<L: Carrier> Drop for Session<L> {
             });
         }
     }
+}
+
+/// A hint as the end of a message.
+pub(super) fn as_suffix(hint: Option<String>) -> String {
+    hint.map(|hint| format!("; {hint}")).unwrap_or_default()
+}
+
+/// What the user can do about a peer with another layout.
+fn mismatch_hint(mismatch: lapwing::Mismatch) -> Option<String> {
+    let ours = mismatch.ours;
+    Some(match mismatch.field {
+        Field::RingAToB | Field::RingBToA => {
+            "give both sides the same size=, and a program of your own `Layout::fit` of it".into()
+        }
+        Field::Magic => "something other than Lapwing writes there, so check the range".into(),
+        Field::Version | Field::Features => {
+            "update the side with the older version of Lapwing".into()
+        }
+        Field::Line => format!("build the peer with `Layout::with_line({ours})`"),
+        Field::Align => format!("build the peer with `Layout::with_align({ours})`"),
+        Field::Mtu => format!("give the peer's wire an MTU of {ours}"),
+        _ => return None,
+    })
 }
 
 /// Cuts `reason` to `max` bytes in the middle, as the cause comes last, after a file's name.

@@ -4,10 +4,10 @@
 //! alive and notice if its peer is not. So a worker thread moves the data, and the main thread
 //! tends the session whenever the worker is away from it.
 
-mod carrier;
 mod failure;
 mod file;
 mod limits;
+mod link;
 mod open;
 mod output;
 mod recv;
@@ -24,7 +24,7 @@ use anyhow::{Result, anyhow};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use carrier::Carrier;
+use link::TransferLink;
 pub(crate) use recv::{RecvArgs, recv};
 pub(crate) use send::{SendArgs, send};
 use session::{Session, TICK};
@@ -72,9 +72,9 @@ struct LinkArgs {
 }
 
 /// A session that the two threads share. The first error ends it.
-struct Shared<L: Carrier>(Mutex<Option<Session<L>>>);
+struct Shared<L: TransferLink>(Mutex<Option<Session<L>>>);
 
-impl<L: Carrier> Shared<L> {
+impl<L: TransferLink> Shared<L> {
     /// Runs one step of the worker.
     fn with<R>(&self, step: impl FnOnce(&mut Session<L>) -> Result<R>) -> Result<R> {
         let mut slot = self.0.lock().unwrap_or_else(PoisonError::into_inner);
@@ -96,7 +96,7 @@ impl<L: Carrier> Shared<L> {
 /// error.
 ///
 /// After an error the worker may still be blocked; it ends with the process.
-fn supervise<L: Carrier, R: Send + 'static>(
+fn supervise<L: TransferLink, R: Send + 'static>(
     session: Session<L>,
     work: impl FnOnce(&Shared<L>) -> Result<R> + Send + 'static,
 ) -> Result<(Session<L>, R)> {

@@ -12,9 +12,9 @@ use lapwing_hosted::fake::{Board, NicLink, NicPort};
 use lapwing_hosted::wire::{Packets, SerialWire, Tty, Udp, WireLink};
 use lapwing_hosted::{Error, Futex, Mapping, Range};
 
-use super::carrier::Carrier;
 use super::limits::Limits;
-use super::session::{Device, Session, TICK};
+use super::link::TransferLink;
+use super::session::{Device, RECEIVERS_LANE, Session, TICK};
 use super::{BUFFER, LinkArgs};
 use crate::bulk::Bulk;
 use crate::signal::Signals;
@@ -114,11 +114,13 @@ pub(super) fn serial(
 
 fn wire<X: Wire>(wire: X, side: Side, limits: Limits) -> Result<Session<WireLink<'static, X>>>
 where
-    WireLink<'static, X>: Carrier,
+    WireLink<'static, X>: TransferLink,
 {
     // A worker that is blocked may outlive every scope.
     let packets = Box::leak(Box::new(Packets::new()));
-    let link = packets.link_with(wire, [(0, 0)], limits.window(), limits.wire())?;
+    let receivers_lane = (side == Side::B).then_some((0, RECEIVERS_LANE));
+    let lanes = [(0, 0)].into_iter().chain(receivers_lane);
+    let link = packets.link_with(wire, lanes, limits.window(), limits.wire())?;
     Session::new(link, None, side, limits, Signals::catch()?)
 }
 

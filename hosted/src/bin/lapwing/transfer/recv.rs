@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressDrawTarget};
 use lapwing::channel::Side;
 
-use super::carrier::Carrier;
+use super::link::TransferLink;
 use super::output::{self, Sink};
 use super::session::{Session, tag};
 use super::{BUFFER, LinkArgs, Shared, open, progress, show_bytes, supervise};
@@ -47,7 +47,7 @@ pub(crate) fn recv(args: RecvArgs) -> Result<()> {
     }
 }
 
-fn run<L: Carrier>(
+fn run<L: TransferLink>(
     session: Session<L>,
     args: &LinkArgs,
     path: Option<PathBuf>,
@@ -74,7 +74,7 @@ fn run<L: Carrier>(
 
 /// Writes all the data to `sink`. No message is longer than `capacity`.
 fn drain(
-    shared: &Shared<impl Carrier>,
+    shared: &Shared<impl TransferLink>,
     sink: Sink,
     capacity: usize,
     bar: &ProgressBar,
@@ -102,7 +102,7 @@ fn drain(
 }
 
 /// Waits for a message. If it is data, adds the data that has come behind it, to save on writes.
-fn gather(session: &mut Session<impl Carrier>, buffer: &mut [u8]) -> Result<(u16, usize)> {
+fn gather(session: &mut Session<impl TransferLink>, buffer: &mut [u8]) -> Result<(u16, usize)> {
     let (tag, mut len) = session.recv(buffer)?;
     while tag == tag::DATA && len < BUFFER {
         match session.recv_more(&mut buffer[len..])? {

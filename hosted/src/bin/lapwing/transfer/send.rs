@@ -9,8 +9,8 @@ use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use lapwing::channel::Side;
 
-use super::carrier::Carrier;
 use super::file::Patient;
+use super::link::TransferLink;
 use super::session::{Session, tag};
 use super::{BUFFER, LinkArgs, Shared, open, progress, show_bytes, supervise};
 use crate::link::Link;
@@ -62,7 +62,7 @@ pub(crate) fn send(args: SendArgs) -> Result<()> {
     }
 }
 
-fn run<L: Carrier>(
+fn run<L: TransferLink>(
     mut session: Session<L>,
     args: &LinkArgs,
     input: Input,
@@ -79,9 +79,12 @@ fn run<L: Carrier>(
 }
 
 /// Sends all of `input`, and returns its length.
-fn pump(shared: &Shared<impl Carrier>, mut input: Input, bar: &ProgressBar) -> Result<u64> {
+fn pump<L: TransferLink>(shared: &Shared<L>, mut input: Input, bar: &ProgressBar) -> Result<u64> {
     if let Some(size) = input.size {
         shared.with(|session| session.send(tag::SIZE, &size.to_le_bytes()))?;
+    } else if !L::HAS_ROLES {
+        // The peer learns that this side is a sender, even if the input stays idle.
+        shared.with(|session| session.send(tag::DATA, &[]))?;
     }
     let mut buffer = vec![0; BUFFER];
     let mut total = 0_u64;

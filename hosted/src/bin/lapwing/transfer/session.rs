@@ -1,17 +1,20 @@
 //! The messages of a transfer, and the watch that each side keeps on the other.
 
+use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use indicatif::ProgressBar;
-use lapwing::Error::{Closed, Unreachable, WouldBlock};
+use lapwing::Error::{Closed, Link, Unreachable, WouldBlock};
+use lapwing::Fault;
 use lapwing::channel::Side;
 use lapwing::domain::{Config, Domain, Endpoint, Storage};
 use lapwing_hosted::fake::NicPort;
 use lapwing_hosted::{Error, Node};
 
-use super::carrier::Carrier;
+use super::failure::as_suffix;
 use super::limits::Limits;
+use super::link::TransferLink;
 use crate::bulk::{Bulk, Part};
 use crate::burst;
 use crate::signal::Signals;
@@ -20,6 +23,7 @@ use crate::signal::Signals;
 pub(super) mod tag {
     /// The length that the sender expects, as a hint.
     pub(crate) const SIZE: u16 = 1;
+    /// The next bytes. It may be empty.
     pub(crate) const DATA: u16 = 2;
     /// The length of all the data.
     pub(crate) const END: u16 = 3;
@@ -34,6 +38,14 @@ pub(super) const TICK: Duration = Duration::from_millis(100);
 /// Frames this small let the receiver copy one while the next is being written.
 const FRAGMENT: usize = 32 << 10;
 
+/// How long a side waits for its peer before it shows what may be keeping the peer away.
+const HINT_DELAY: Duration = Duration::from_secs(2);
+/// The time that the checks with a more exact message get to end a transfer first.
+const GRACE: Duration = Duration::from_millis(500);
+/// The number of a second lane on a wire. Only a receiver opens it, so it connects only to another.
+pub(super) const RECEIVERS_LANE: u8 = 255;
+pub(super) const BOTH_RECEIVE: &str = "both sides are receiving";
+
 /// What a session has on a NIC, whose frames are too short for the data.
 pub(super) struct Device {
     pub(super) port: NicPort,
@@ -41,7 +53,7 @@ pub(super) struct Device {
 }
 
 /// One side of a transfer.
-pub(super) struct Session<L: Carrier> {
+pub(super) struct Session<L: TransferLink> {
     pub(super) node: Node<'static, L, Part>,
     pub(super) endpoint: Endpoint,
     pub(super) device: Option<Device>,
@@ -53,9 +65,13 @@ pub(super) struct Session<L: Carrier> {
     tended: Instant,
     /// The peer has said that all is stored, after which it is free to go.
     stored: bool,
+    /// When the peer connected, for as long as a receiver has had no message from it.
+    awaits_first_since: Option<Instant>,
+    /// The endpoint on [`RECEIVERS_LANE`], during that time.
+    receivers_endpoint: Option<Endpoint>,
 }
 
-impl<L: Carrier> Session<L> {
+impl<L: TransferLink> Session<L> {
     /// Side A sends, and B receives. A process does this once.
     pub(super) fn new(
         link: L,
@@ -64,14 +80,25 @@ impl<L: Carrier> Session<L> {
         limits: Limits,
         signals: Signals,
     ) -> Result<Self> {
-        static STORAGE: Storage<Part> = Storage::new();
+        static STORAGE: Storage<Part, 2> = Storage::new();
         // A wire gives up on a peer only while something is unanswered, such as a sign of life.
         let liveness = limits.silence().or(L::IS_WIRE.then_some(Duration::MAX));
         let config = liveness.map_or(Config::DEFAULT, |time| Config::DEFAULT.with_liveness(time));
         let mut node = Node::new(STORAGE.take(link, config)?);
         node.set_timeout(Some(TICK));
-        let (endpoint, tended, is_open, stored) = (node.create(0)?, Instant::now(), false, false);
-        Ok(Self { node, endpoint, device, is_open, limits, side, signals, tended, stored })
+        Ok(Self {
+            endpoint: node.create(0)?,
+            node,
+            device,
+            is_open: false,
+            limits,
+            side,
+            signals,
+            tended: Instant::now(),
+            stored: false,
+            awaits_first_since: None,
+            receivers_endpoint: None,
+        })
     }
 
     /// Waits for the peer, until `timeout` after `start`.
@@ -82,8 +109,16 @@ impl<L: Carrier> Session<L> {
         bar: &ProgressBar,
     ) -> Result<()> {
         bar.set_message(format!("waiting for the {}", self.peer()));
+        let mut hint_at = None;
+        let mut has_shown_hint = false;
         loop {
-            match self.node.connect(self.endpoint) {
+            let connected =
+                self.node.until(Domain::hold, |domain| match domain.status(self.endpoint) {
+                    // On a line that echoes, the peer may still come.
+                    Err(Link(Fault::Echo)) => Err(WouldBlock),
+                    status => status,
+                });
+            match connected {
                 // The peer may have come, spoken and gone.
                 Ok(()) | Err(Error::Transport(Closed)) => break,
                 Err(Error::Transport(Unreachable)) => {
@@ -97,12 +132,45 @@ impl<L: Carrier> Session<L> {
                 Err(error) => return Err(self.explain(error)),
             }
             ensure!(!self.device_is_gone(), "the device has stopped");
+            let hint = self.node.get_mut().link().absence_hint();
             if let Some(timeout) = timeout.filter(|&timeout| start.elapsed() >= timeout) {
-                bail!("timed out: no {} came within {timeout:?}{}", self.peer(), self.hint());
+                bail!("timed out: no {} came within {timeout:?}{}", self.peer(), as_suffix(hint));
+            }
+            if let Some(hint) = hint.filter(|_| !has_shown_hint)
+                && Instant::now() >= *hint_at.get_or_insert(Instant::now() + HINT_DELAY)
+            {
+                let line = format!("lapwing: still waiting for the {}; {hint}", self.peer());
+                bar.suspend(|| _ = writeln!(io::stderr(), "{line}"));
+                has_shown_hint = true;
             }
             bar.tick();
         }
         self.is_open = true;
+        self.awaits_first_since = (self.side == Side::B && !L::HAS_ROLES).then(Instant::now);
+        Ok(())
+    }
+
+    /// Fails if a peer that has sent nothing yet is a receiver too, or may be one.
+    fn check_role(&mut self) -> Result<()> {
+        let Some(since) = self.awaits_first_since else { return Ok(()) };
+        match self.receivers_endpoint {
+            Some(endpoint) => ensure!(self.node.get_mut().status(endpoint).is_err(), BOTH_RECEIVE),
+            None if L::IS_WIRE => self.receivers_endpoint = Some(self.node.create(1)?),
+            None => {}
+        }
+        if let Some(limit) = self.limits.silence().filter(|&limit| since.elapsed() >= limit + GRACE)
+        {
+            bail!("timed out: the peer has sent nothing for {limit:?}; perhaps {BOTH_RECEIVE}");
+        }
+        Ok(())
+    }
+
+    /// Notes that a message has come, which shows that the peer is a sender.
+    fn on_message(&mut self) -> Result<()> {
+        self.awaits_first_since = None;
+        if let Some(endpoint) = self.receivers_endpoint.take() {
+            self.node.get_mut().destroy(endpoint, drop)?;
+        }
         Ok(())
     }
 
@@ -142,7 +210,7 @@ impl<L: Carrier> Session<L> {
         });
         match message? {
             (tag::ABORT, len) => Err(self.failed(&buffer[..len])),
-            message => Ok(message),
+            message => self.on_message().map(|()| message),
         }
     }
 
@@ -205,7 +273,8 @@ impl<L: Carrier> Session<L> {
             (Ok(tag::ABORT), _) => return Err(self.explain(Closed.into())),
             (Ok(tag::SIZE | tag::DATA | tag::END), Side::A) => bail!("both sides are sending"),
             (Ok(tag), Side::A) => bail!("the receiver sent a message with the unknown tag {tag}"),
-            (Ok(_), Side::B) | (Err(WouldBlock), _) => {}
+            (Ok(_), Side::B) => self.on_message()?,
+            (Err(WouldBlock), _) => self.check_role()?,
             (Err(error), _) => return Err(self.explain(error.into())),
         }
         self.signals.check()?;
