@@ -1,33 +1,8 @@
 //! What a side is told when it starts.
 
-use super::block;
+use super::format::{RINGS_START, Side};
 use crate::ConfigError;
 use crate::ring::{self, Shape};
-
-/// One of the two ends of a channel. They differ only in which memory they write.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    /// The side with the first control block and ring.
-    A,
-    /// The side with the second.
-    B,
-}
-
-impl Side {
-    /// The other side.
-    #[must_use]
-    pub const fn peer(self) -> Self {
-        match self {
-            Self::A => Self::B,
-            Self::B => Self::A,
-        }
-    }
-
-    /// The offset of a word that the channel leaves to this side's doorbell, such as a futex.
-    pub const fn doorbell_word(self) -> usize {
-        block::offset(self, block::Word::Doorbell)
-    }
-}
 
 /// The sizes that both sides agree on. The handshake compares them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,8 +64,8 @@ impl Layout {
 
     const fn base(&self, sender: Side) -> usize {
         match sender {
-            Side::A => block::END,
-            Side::B => block::END.saturating_add(self.a_to_b.region_size()),
+            Side::A => RINGS_START,
+            Side::B => RINGS_START.saturating_add(self.a_to_b.region_size()),
         }
     }
 
@@ -136,10 +111,10 @@ impl Layout {
 /// How one side starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Config {
-    pub(super) side: Side,
-    pub(super) layout: Layout,
-    pub(super) sleeps: bool,
-    pub(super) owner: u32,
+    side: Side,
+    layout: Layout,
+    sleeps: bool,
+    owner: u32,
 }
 
 impl Config {
@@ -176,5 +151,9 @@ impl Config {
     /// Whether this side may sleep.
     pub const fn sleeps(&self) -> bool {
         self.sleeps
+    }
+
+    pub(super) const fn owner(&self) -> u32 {
+        self.owner
     }
 }

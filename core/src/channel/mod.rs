@@ -76,19 +76,23 @@
 
 mod block;
 mod config;
+mod format;
+mod identity;
 mod receiver;
 mod sender;
 mod snapshot;
 
-pub use block::MAGIC;
-pub use config::{Config, Layout, Side};
+pub use config::{Config, Layout};
+pub use format::{MAGIC, Side};
 pub use receiver::Receiver;
 pub use sender::Sender;
 pub use snapshot::{Phase, SideSnapshot, Snapshot};
 
 use static_assertions::assert_impl_all;
 
-use self::block::{Identity, Word};
+use self::block::Blocks;
+use self::format::{Word, offset};
+use self::identity::Identity;
 use crate::port::{Doorbell, Memory, NoDoorbell, Window};
 use crate::ring::{Consume, Consumer, End, Inlet, Outlet, Produce, Producer};
 use crate::{Cause, ConfigError, Error, Reset, Violation};
@@ -121,30 +125,29 @@ pub struct Channel<W: Window, D: Doorbell = NoDoorbell> {
 impl<W: Window + Clone, D: Doorbell + Clone> Channel<W, D> {
     /// Starts one side at the beginning of `window`. `doorbell` wakes the other side.
     ///
-    /// Stop using an earlier channel on this side first. A [`Sender`] that is left of one gets
-    /// [`Error::Closed`].
+    /// Stop using an earlier channel on this side first. A [`Sender`] or [`Receiver`] that is left
+    /// of one gets [`Error::Closed`].
     ///
     /// # Errors
     /// The layout is invalid or does not fit.
     pub fn new(window: W, doorbell: D, config: Config) -> Result<Self, ConfigError> {
-        let Config { side, layout, .. } = config;
+        let side = config.side();
+        let layout = config.layout();
         layout.ring(side).check_cache(&window)?;
         layout.check_within(window.size())?;
-        let last = window.load_own(block::offset(side, Word::Id));
-        let mut first = Identity::new(config, last.or(Err(ConfigError::Misaligned))?, 0);
-        first.announce(&window, &doorbell);
-        // Moving `first` would link in `memcpy`.
-        let id = first.id;
-        let consumer = Consumer::stopped(End::new(
-            window.clone(),
-            doorbell.clone(),
-            layout.shape(side.peer()),
-        ));
-        let producer = Producer::stopped(End::new(window, doorbell, layout.shape(side)));
-        let (receiver, sender) = (
-            Receiver::new(consumer, Identity::new(config, id, id)),
-            Sender::new(producer, &config, id),
-        );
+        let last_id = window.load_own(offset(side, Word::Id)).or(Err(ConfigError::Misaligned))?;
+
+        let block = offset(side, Word::Magic) as u8;
+        let mut identity = Identity::starting(&config, last_id);
+        let end = End::new(window.clone(), doorbell.clone(), layout.shape(side), block);
+        identity.announce(&Blocks::new(&end));
+        let id = identity.id();
+        // Moving `identity` or `end` into a half would link in `memcpy`.
+        let identity = Identity::started(&config, id);
+        let incoming = End::new(window.clone(), doorbell.clone(), layout.shape(side.peer()), block);
+        let outgoing = End::new(window, doorbell, layout.shape(side), block);
+        let receiver = Receiver::new(Consumer::stopped(incoming), identity);
+        let sender = Sender::new(Producer::stopped(outgoing), id, config.sleeps());
         Ok(Self { receiver, sender })
     }
 }
@@ -177,16 +180,17 @@ impl<W: Window, D: Doorbell> Channel<W, D> {
     ///
     /// Returns how many messages the peer is known to have consumed in the last epoch.
     pub fn reset(&mut self) -> u64 {
-        self.receiver.reset();
+        self.receiver.end_epoch();
         self.sender.stop()
     }
 
     /// Splits the channel into halves that share no private state and take no lock, so that an
     /// interrupt can send while a task receives.
     ///
-    /// The [`Receiver`] runs the handshake and the [`Sender`] follows. A side whose receiver is not
-    /// being called does not connect or reconnect; an idle sender holds nothing up. So a side
-    /// that only sends keeps its receiver too, and [polls](Receiver::poll) it.
+    /// The [`Receiver`] runs the handshake and the [`Sender`] follows. The sender reports a
+    /// restart or close of the peer by itself, but connects only once the receiver has been
+    /// called: the handshake lets the peer reuse the ring that the receiver may be reading. An idle
+    /// sender holds nothing up. A side that only sends need not split its channel.
     ///
     /// ```
     /// # use lapwing::{channel::*, port::*, ring::{Consume, Produce}};
@@ -206,7 +210,7 @@ impl<W: Window, D: Doorbell> Channel<W, D> {
     /// The id that this side has taken.
     #[cfg(feature = "cas")]
     pub(crate) fn id(&self) -> u32 {
-        self.receiver.own.id
+        self.receiver.own.id()
     }
 
     /// Brings both halves up to date with the peer.
@@ -231,6 +235,11 @@ impl<W: Window, D: Doorbell> Outlet<W, D> for Channel<W, D> {
     #[inline]
     fn producer_mut(&mut self) -> &mut Producer<W, D> {
         self.sender.producer_mut()
+    }
+
+    #[inline(always)]
+    fn has_peer_changed(&self, turn: u32) -> bool {
+        self.sender.has_peer_changed(turn)
     }
 
     fn check(&mut self) -> Result<(), Error> {
@@ -262,7 +271,7 @@ impl<W: Window, D: Doorbell> Inlet<W, D> for Channel<W, D> {
 
     #[inline(always)]
     fn open_consumer(&self) -> Option<&Consumer<W, D>> {
-        self.receiver.open_consumer()
+        self.receiver.streaming_consumer()
     }
 
     fn reject(&mut self, violation: Violation) -> Error {

@@ -7,7 +7,9 @@
 //!
 //! A held frame borrows this half, so none is held when step 2 lets the peer reuse the ring.
 
-use super::block::{Block, CLOSED, ID, Identity, LEFT, READY, Status, Word};
+use super::block::Blocks;
+use super::format::{CLOSED, ID, LEFT, READY, Status, Word};
+use super::identity::Identity;
 use super::{Epoch, Sender};
 use crate::port::{Doorbell, NoDoorbell, Window};
 use crate::ring::{Consume, Consumer, Inlet};
@@ -46,7 +48,7 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
     #[inline]
     pub(super) fn new(consumer: Consumer<W, D>, own: Identity) -> Self {
         // Without an id, the rest means nothing. Zeros would take a call of `memset`.
-        let peer = Status { id: 0, ack: own.id, from: own.id, to: own.id };
+        let peer = Status { id: 0, ack: own.id(), from: own.id(), to: own.id() };
         Self { consumer, own, peer, state: State::Seen }
     }
 
@@ -56,6 +58,9 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
     /// See [the module](super#errors). It reports [`Error::Closed`] only when every message has
     /// been received.
     pub fn poll(&mut self) -> Result<Epoch, Error> {
+        if self.is_replaced() {
+            return Err(Error::Closed);
+        }
         self.connect(None)?;
         if self.is_finished() { Err(Error::Closed) } else { Ok(self.ids()) }
     }
@@ -66,7 +71,7 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
     }
 
     /// Whether this side may sleep until the handshake needs another [`poll`](Self::poll), for
-    /// which the peer always rings. A side that only sends uses this in place of
+    /// which the peer always rings. A half that only runs the handshake uses this, not
     /// [`arm_recv`](Consume::arm_recv), which is false for good once the peer's sender has closed.
     #[must_use]
     pub fn arm_poll(&self) -> bool {
@@ -74,24 +79,33 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
     }
 
     /// Ends the epoch and starts a new handshake. The sender gets [`Error::Reset`] in its turn.
+    ///
+    /// If a newer channel has been started on this side, this takes the side back from it.
     pub fn reset(&mut self) {
-        self.consumer.publish();
-        (self.peer.id, self.state) = (0, State::Seen);
-        self.own.announce(&self.consumer.end.window, &self.consumer.end.doorbell);
+        self.acknowledge();
+        self.start_handshake();
     }
 
-    #[inline]
-    fn block(&self) -> Block<'_, W> {
-        self.own.block(&self.consumer.end.window)
+    /// Publishes what has been consumed, and starts a new handshake.
+    pub(super) fn end_epoch(&mut self) {
+        self.consumer.publish();
+        self.start_handshake();
+    }
+
+    fn start_handshake(&mut self) {
+        self.peer.id = 0;
+        self.state = State::Seen;
+        self.own.announce(&Blocks::new(&self.consumer.end));
+    }
+
+    #[inline(always)]
+    fn blocks(&self) -> Blocks<'_, W, D> {
+        Blocks::new(&self.consumer.end)
     }
 
     #[inline]
     fn peer_status(&self) -> Status {
-        self.block().peer().status()
-    }
-
-    fn signal(&self, word: Word, value: u32) {
-        self.block().signal(word, value, &self.consumer.end.doorbell);
+        self.blocks().peer_status()
     }
 
     pub(super) fn connect(&mut self, sender: Follower<'_, W, D>) -> Result<(), Error> {
@@ -100,7 +114,7 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
 
     /// The epoch, once connected.
     pub(super) fn ids(&self) -> Epoch {
-        Epoch { local: self.own.id, peer: self.peer.id & ID }
+        Epoch { local: self.own.id(), peer: self.peer.id & ID }
     }
 
     /// Acts on a copy of the peer's block.
@@ -112,7 +126,7 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
             self.consumer.publish();
             self.state = State::Seen;
             self.consumer.end.doorbell.on_new_peer();
-            self.signal(Word::Ack, peer_id);
+            self.blocks().store_and_ring(Word::Ack, peer_id);
         }
         let was_cut_off = is_new && was_connected;
         if !was_cut_off && self.advance(peer, was_connected)? {
@@ -127,25 +141,25 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
     /// Takes steps 3 and 4, or starts again. Returns whether this side is connected.
     #[inline]
     fn advance(&mut self, peer: Status, was_connected: bool) -> Result<bool, Error> {
-        let (id, peer_id) = (self.own.id, peer.id & ID);
+        let (id, peer_id) = (self.own.id(), peer.id & ID);
         if self.state == State::Seen && peer_id != 0 && peer.ack & ID == id {
-            self.own.compare(&self.consumer.end.window)?;
-            self.consumer.start(self.block().peer().sleeps());
+            self.own.check_peer(&self.blocks())?;
+            self.consumer.start(self.blocks().peer_sleeps());
             self.state = State::Ready;
-            self.signal(Word::Ack, peer_id | READY);
+            self.blocks().store_and_ring(Word::Ack, peer_id | READY);
         }
         if self.state == State::Seen || !peer.is_ready_for(id) {
             // If connected, the peer has begun to restart. If our id is gone, something has wiped
             // the block, such as the start-up code of a peer that keeps the region in `.bss`.
-            if was_connected || self.block().recall(Word::Id) != id {
-                self.reset();
+            if was_connected || self.blocks().own_word(Word::Id) != id {
+                self.end_epoch();
             }
         } else if !peer.streams_to(id) {
             self.state = self.state.max(State::Connected);
         } else if peer.from & LEFT == 0 {
             self.state = State::Streaming;
         } else {
-            self.reset();
+            self.end_epoch();
         }
         Ok(self.state >= State::Connected)
     }
@@ -153,18 +167,29 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
     /// [`Inlet::refresh`].
     #[inline]
     pub(super) fn look(&mut self, sender: Follower<'_, W, D>) -> Result<(), Error> {
-        self.acknowledge();
+        self.consumer.acknowledge();
         // The ring is read after the block, so all that the peer sent before it left comes first.
         let peer = self.peer_status();
-        let is_news = cfg!(small) || self.state != State::Streaming || peer != self.peer;
-        if is_news && !self.has_message() {
+        let needs_step = cfg!(small) || self.state != State::Streaming || peer != self.peer;
+        if needs_step && !self.has_frame() {
             self.step(peer, sender)?;
         }
-        match (self.has_message(), peer.sender_closed()) {
+        match (self.has_frame(), peer.sender_closed()) {
             (true, _) => Ok(()),
             (false, true) => Err(Error::Closed),
             (false, false) => Err(Error::WouldBlock),
         }
+    }
+
+    /// Returns the consumer, if the peer's sender has emptied the ring for this epoch.
+    #[inline(always)]
+    pub(super) fn streaming_consumer(&self) -> Option<&Consumer<W, D>> {
+        (self.state == State::Streaming).then_some(&self.consumer)
+    }
+
+    #[inline]
+    fn has_frame(&self) -> bool {
+        self.streaming_consumer().is_some_and(Consumer::has_header)
     }
 
     /// Whether the peer's receiver had closed at the last look.
@@ -174,7 +199,7 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
 
     /// Whether the peer's sender had closed at the last look, and left nothing to receive.
     pub(super) fn is_finished(&self) -> bool {
-        self.peer.sender_closed() && !self.has_message()
+        self.peer.sender_closed() && !self.has_frame()
     }
 }
 
@@ -191,22 +216,35 @@ impl<W: Window, D: Doorbell> Inlet<W, D> for Receiver<W, D> {
 
     #[inline(always)]
     fn open_consumer(&self) -> Option<&Consumer<W, D>> {
-        (self.state == State::Streaming).then_some(&self.consumer)
+        self.streaming_consumer().filter(|_| !self.is_replaced())
+    }
+
+    // A half is often kept apart from the code that starts its side again, as by an interrupt
+    // handler. It would then take the new receiver's messages.
+    #[inline(always)]
+    fn is_replaced(&self) -> bool {
+        self.blocks().is_replaced(self.own.boot())
     }
 
     fn refresh(&mut self) -> Result<(), Error> {
+        if self.is_replaced() {
+            return Err(Error::Closed);
+        }
         self.look(None)
     }
 
     #[cold]
     fn reject(&mut self, violation: Violation) -> Error {
-        self.reset();
+        if self.is_replaced() {
+            return Error::Closed;
+        }
+        self.end_epoch();
         Error::Reset(Reset { cause: Cause::Violation(violation), confirmed: 0 })
     }
 
     fn arm_inlet(&self) -> bool {
         let is_closed = self.state >= State::Connected && self.peer.sender_closed();
-        !is_closed && self.open_consumer().is_none_or(Consumer::arm) && self.arm_poll()
+        !is_closed && self.streaming_consumer().is_none_or(Consumer::arm) && self.arm_poll()
     }
 }
 
@@ -216,9 +254,9 @@ impl<W: Window, D: Doorbell> Drop for Receiver<W, D> {
             return;
         }
         // In `channel = Channel::new(..)`, the old one is dropped after the new one has started.
-        if self.block().recall(Word::Boot) == self.own.boot {
+        if self.blocks().own_word(Word::Boot) == self.own.boot() {
             self.consumer.publish();
-            self.signal(Word::Id, self.own.id | CLOSED);
+            self.blocks().store_and_ring(Word::Id, self.own.id() | CLOSED);
         }
     }
 }

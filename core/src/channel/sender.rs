@@ -4,8 +4,9 @@
 //! epoch in the control blocks, empties its ring for it, and says so in its stream words. The peer
 //! reads nothing before that, so a send that was under way when its epoch ended is never seen.
 
-use super::block::{Block, CLOSED, ID, LEFT, Word};
-use super::{Config, Epoch, Side};
+use super::Epoch;
+use super::block::Blocks;
+use super::format::{CLOSED, ID, LEFT, READY, Word};
 use crate::port::{Doorbell, NoDoorbell, Window};
 use crate::ring::{Outlet, Produce, Producer};
 use crate::{Cause, Error, Reset, Violation};
@@ -20,7 +21,6 @@ pub struct Sender<W: Window, D: Doorbell = NoDoorbell> {
     epoch: Epoch,
     state: State,
     boot: u32,
-    side: Side,
     sleeps: bool,
 }
 
@@ -44,16 +44,10 @@ struct View {
 }
 
 impl<W: Window, D: Doorbell> Sender<W, D> {
-    pub(super) fn new(producer: Producer<W, D>, config: &Config, boot: u32) -> Self {
+    #[inline]
+    pub(super) fn new(producer: Producer<W, D>, boot: u32, sleeps: bool) -> Self {
         let epoch = Epoch { local: 0, peer: 0 };
-        Self {
-            producer,
-            epoch,
-            state: State::Stopped,
-            boot,
-            side: config.side,
-            sleeps: config.sleeps,
-        }
+        Self { producer, epoch, state: State::Stopped, boot, sleeps }
     }
 
     /// Joins the epoch that the [`Receiver`](super::Receiver) has agreed on, or checks that it
@@ -85,23 +79,21 @@ impl<W: Window, D: Doorbell> Sender<W, D> {
         (self.state != State::Stopped).then_some(self.epoch)
     }
 
-    #[inline]
-    fn block(&self) -> Block<'_, W> {
-        Block::new(&self.producer.end.window, self.side)
+    #[inline(always)]
+    fn blocks(&self) -> Blocks<'_, W, D> {
+        Blocks::new(&self.producer.end)
     }
 
-    /// Whether this side has started again, so that the ring is another sender's. A block that has
-    /// been wiped says nothing of that.
+    /// Returns whether this side has started again, so that the ring is another sender's.
     fn is_replaced(&self) -> bool {
-        let boot = self.block().recall(Word::Boot);
-        boot != self.boot && boot != 0
+        self.blocks().is_replaced(self.boot)
     }
 
     fn view(&self) -> View {
-        let peer = self.block().peer().status();
+        let peer = self.blocks().peer_status();
         // Only the block connects the halves. A peer that forges this word can end or begin an
         // epoch, which it could do with its own words too.
-        let own = self.block().recall(Word::Id);
+        let own = self.blocks().own_word(Word::Id);
         View {
             epoch: Epoch { local: own & ID, peer: peer.id & ID },
             ready: peer.is_ready_for(own & ID),
@@ -110,18 +102,14 @@ impl<W: Window, D: Doorbell> Sender<W, D> {
         }
     }
 
-    fn signal(&self, word: Word, value: u32) {
-        self.block().signal(word, value, &self.producer.end.doorbell);
-    }
-
     /// Opens the ring for `epoch`, unless that has been done before.
     pub(super) fn join(&mut self, epoch: Epoch, closed: bool) {
         if epoch != self.epoch {
-            self.producer.start(self.block().peer().sleeps());
+            self.producer.start(self.blocks().peer_sleeps());
             self.epoch = epoch;
             self.state = State::Open;
-            self.block().store(Word::StreamFrom, epoch.local);
-            self.signal(Word::StreamTo, epoch.peer);
+            self.blocks().store(Word::StreamFrom, epoch.local);
+            self.blocks().store_and_ring(Word::StreamTo, epoch.peer);
         }
         if closed && self.state == State::Open {
             self.producer.forget_room();
@@ -138,7 +126,7 @@ impl<W: Window, D: Doorbell> Sender<W, D> {
         self.state = State::Stopped;
         // This half cannot take a new id. If the peer still holds the epoch, this makes it take
         // one.
-        self.signal(Word::StreamFrom, self.epoch.local | LEFT);
+        self.blocks().store_and_ring(Word::StreamFrom, self.epoch.local | LEFT);
         self.producer.finish()
     }
 
@@ -176,8 +164,19 @@ impl<W: Window, D: Doorbell> Outlet<W, D> for Sender<W, D> {
     // after filling the ring with messages that nobody will read.
     #[inline(always)]
     fn is_current(&self) -> bool {
-        let recall = |word| self.block().recall(word) & ID;
+        let recall = |word| self.blocks().own_word(word) & ID;
         recall(Word::Id) == self.epoch.local && recall(Word::Ack) == self.epoch.peer
+    }
+
+    // The id shows a close. The ack shows a restart, even of a peer that has cleared the region and
+    // taken the same id again. Sends take turns at the two, so each pays for one load.
+    #[inline(always)]
+    fn has_peer_changed(&self, turn: u32) -> bool {
+        if turn.is_multiple_of(2) {
+            self.blocks().peer_word_relaxed(Word::Ack) != self.epoch.local | READY
+        } else {
+            self.blocks().peer_word_relaxed(Word::Id) != self.epoch.peer
+        }
     }
 
     fn check(&mut self) -> Result<(), Error> {
@@ -211,8 +210,8 @@ impl<W: Window, D: Doorbell> Drop for Sender<W, D> {
         if self.producer.end.doorbell.is_forked_copy() {
             return;
         }
-        if self.block().recall(Word::Boot) == self.boot {
-            self.signal(Word::StreamTo, self.epoch.peer | CLOSED);
+        if self.blocks().own_word(Word::Boot) == self.boot {
+            self.blocks().store_and_ring(Word::StreamTo, self.epoch.peer | CLOSED);
         }
     }
 }

@@ -1,8 +1,8 @@
 //! A look at a channel from outside, for debugging.
 
-use super::block::{self, Block, ID, READY, Status, VERSION, Word};
-use super::{Layout, MAGIC, Side};
-use crate::port::{Observer, OutOfRange, Window, check_range};
+use super::config::Layout;
+use super::format::{ID, MAGIC, Options, READY, RINGS_START, Side, Status, VERSION, Word, offset};
+use crate::port::{Observer, OutOfRange, Placed, Window, check_range};
 use crate::{ConfigError, ring};
 
 /// The control blocks of a live region or a dump. Taking a snapshot writes nothing, survives any
@@ -71,24 +71,26 @@ pub enum Phase {
 impl SideSnapshot {
     fn read(window: &impl Window, side: Side) -> Option<Self> {
         let window = Observer(window);
-        let block = Block::new(&window, side);
-        if block.load(Word::Magic) != u32::from_le_bytes(MAGIC) {
+        let load = |word| window.acquire(offset(side, word));
+        if load(Word::Magic) != u32::from_le_bytes(MAGIC) {
             return None;
         }
-        let status = block.status();
+        let status = Status::read(load);
         Some(Self {
-            version: block.load(Word::Version),
+            version: load(Word::Version),
             id: status.id & ID,
-            first_id: block.load(Word::Boot),
+            first_id: load(Word::Boot),
             peer_id: status.ack & ID,
             phase: match status.ack {
                 0 => Phase::Started,
                 ack if ack & READY == 0 => Phase::Seen,
                 _ => Phase::Ready,
             },
-            layout: block.layout(),
-            sleeps: block.sleeps(),
-            owner: block.load(Word::Owner),
+            layout: Layout::asymmetric(load(Word::RingAToB), load(Word::RingBToA))
+                .with_line(load(Word::Line))
+                .with_align(load(Word::Align)),
+            sleeps: Options::from_bits_retain(load(Word::Options)).contains(Options::SLEEPS),
+            owner: load(Word::Owner),
             sender_closed: status.sender_closed(),
             receiver_closed: status.receiver_closed(),
             status,
@@ -98,7 +100,7 @@ impl SideSnapshot {
 
 impl Snapshot {
     /// The bytes at the start of a region that [`read`](Self::read) needs.
-    pub const SIZE: usize = block::END;
+    pub const SIZE: usize = RINGS_START;
 
     /// Reads both control blocks.
     ///

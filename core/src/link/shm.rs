@@ -178,9 +178,8 @@ impl<W: Window, D: Doorbell, S: ChannelTable<W, D>> Frames for Shm<W, D, S> {
         if let Some(bytes) = payload.as_slice() {
             return channel.send(tag, bytes);
         }
-        if let Some((front, rest)) = payload.as_pair().filter(|_| !cfg!(small))
-            && channel.is_current()
-            && channel.producer_mut().send_plain(tag, front, rest)?
+        if let Some((front, rest)) = payload.as_pair()
+            && channel.send_plain(tag, front, rest)?
         {
             return Ok(());
         }

@@ -11,6 +11,12 @@ pub(crate) trait Inlet<W: Window, D: Doorbell> {
     /// The consumer, if its ring is in use.
     fn open_consumer(&self) -> Option<&Consumer<W, D>>;
 
+    /// Returns whether the ring now belongs to another consumer, so that this one must not write.
+    #[inline(always)]
+    fn is_replaced(&self) -> bool {
+        false
+    }
+
     /// With no frame in sight, publishes the progress and looks after the connection. Succeeds if
     /// there is one now.
     fn refresh(&mut self) -> Result<(), Error>;
@@ -42,7 +48,7 @@ pub trait Consume: Inlet<Self::Window, Self::Doorbell> {
 
     /// Whether a message seems to wait. This is one load, to spin on: it neither checks the
     /// message, nor acknowledges earlier ones, nor looks after the connection.
-    #[cfg_attr(not(small), inline(always))]
+    #[inline]
     fn has_message(&self) -> bool {
         matches!(self.open_consumer(), Some(consumer) if consumer.has_header())
     }
@@ -85,9 +91,8 @@ pub trait Consume: Inlet<Self::Window, Self::Doorbell> {
     /// long pause if the producer may be waiting in [`flush`](super::Produce::flush).
     #[inline]
     fn acknowledge(&mut self) {
-        let consumer = self.consumer_mut();
-        if cfg!(small) || consumer.is_ahead() {
-            consumer.publish();
+        if !self.is_replaced() {
+            self.consumer_mut().acknowledge();
         }
     }
 
@@ -98,11 +103,11 @@ pub trait Consume: Inlet<Self::Window, Self::Doorbell> {
     #[must_use]
     fn arm_recv(&mut self) -> bool {
         self.acknowledge();
-        self.arm_inlet()
+        !self.is_replaced() && self.arm_inlet()
     }
 }
 
-#[cfg_attr(not(small), inline(never))]
+#[cold]
 fn next(end: &mut (impl Consume + ?Sized)) -> Result<Entry, Error> {
     if !end.has_message() {
         end.refresh()?;

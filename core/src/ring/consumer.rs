@@ -38,7 +38,7 @@ impl<W: Window, D: Doorbell> Consumer<W, D> {
 
     fn build(window: W, doorbell: D, layout: Layout, wakes: bool) -> Result<Self, ConfigError> {
         let shape = layout.place_in(&window)?;
-        let mut consumer = Self::stopped(End::new(window, doorbell, shape));
+        let mut consumer = Self::stopped(End::new(window, doorbell, shape, 0));
         consumer.start(wakes);
         Ok(consumer)
     }
@@ -70,14 +70,13 @@ impl<W: Window, D: Doorbell> Consumer<W, D> {
         self.end.shape.plain_entry(&self.end.window, self.tail)
     }
 
-    #[cfg_attr(not(small), inline(always))]
-    #[cfg_attr(small, inline(never))]
-    pub(super) fn has_header(&self) -> bool {
+    #[inline]
+    pub(crate) fn has_header(&self) -> bool {
         self.end.shape.has_header(&self.end.window, self.tail)
     }
 
     /// Moves past the frame that `peek` found, which ends at `next`.
-    #[cfg_attr(not(small), inline(always))]
+    #[inline]
     pub(crate) fn take(&mut self, next: Cursor) {
         self.tail = next;
         self.count = self.count.wrapping_add(1);
@@ -89,8 +88,16 @@ impl<W: Window, D: Doorbell> Consumer<W, D> {
 
     /// Whether the producer has yet to be told of a frame.
     #[inline]
-    pub(super) fn is_ahead(&self) -> bool {
+    fn is_ahead(&self) -> bool {
         self.count != self.published.1
+    }
+
+    /// Like [`publish`](Self::publish), but makes no call if there is nothing to publish.
+    #[inline]
+    pub(crate) fn acknowledge(&mut self) {
+        if self.is_ahead() {
+            self.publish();
+        }
     }
 
     /// Tells the producer of every frame taken.

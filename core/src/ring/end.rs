@@ -11,20 +11,24 @@ pub(crate) struct End<W, D> {
     pub(super) shape: Shape,
     /// Whether the other end may sleep, and so needs a fence after each publication.
     pub(super) wakes: bool,
+    /// The offset of the control block that a channel writes through this end; 0 on a bare ring.
+    /// With it here, each access to a block takes one pointer, which saves much flash.
+    pub(crate) block: u8,
 }
 
 impl<W: Window, D: Doorbell> End<W, D> {
     #[inline(always)]
-    pub(crate) fn new(window: W, doorbell: D, shape: Shape) -> Self {
-        Self { window, doorbell, shape, wakes: true }
+    pub(crate) fn new(window: W, doorbell: D, shape: Shape, block: u8) -> Self {
+        Self { window, doorbell, shape, wakes: true, block }
     }
 
-    #[cfg_attr(small, inline(never))]
+    #[inline]
     pub(super) fn load(&self, word: Control) -> u32 {
         self.window.acquire(self.shape.control(word))
     }
 
-    #[cfg_attr(small, inline(never))]
+    /// Stores a control word. No send and few receives do, so it is not worth inlining.
+    #[inline(never)]
     pub(super) fn store(&self, word: Control, value: u32) {
         self.window.release(self.shape.control(word), value);
     }
@@ -35,7 +39,7 @@ impl<W: Window, D: Doorbell> End<W, D> {
     }
 
     /// After a publication: rings if the other end waits for the count to pass `before`.
-    #[cfg_attr(not(small), inline(always))]
+    #[inline]
     pub(super) fn wake(&self, word: Control, before: u32) {
         if self.wakes {
             self.window.fence();

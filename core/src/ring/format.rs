@@ -191,8 +191,7 @@ impl Shape {
     }
 
     /// The first word at `at`, less its lap. That leaves the high bit set if nothing is there yet.
-    #[cfg_attr(not(small), inline(always))]
-    #[cfg_attr(small, inline(never))]
+    #[inline]
     fn length(&self, window: &impl Window, at: Cursor) -> u32 {
         window.acquire(self.header(at)) ^ at.lap()
     }

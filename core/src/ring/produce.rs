@@ -17,6 +17,14 @@ pub(crate) trait Outlet<W: Window, D: Doorbell> {
         true
     }
 
+    /// Returns whether the peer seems to have restarted, reset or closed since the last
+    /// [`check`](Self::check). Each send asks, and if so makes the next one check. Any two
+    /// consecutive values of `turn` notice every change.
+    #[inline(always)]
+    fn has_peer_changed(&self, _turn: u32) -> bool {
+        false
+    }
+
     /// Brings the connection up to date. `Ok` means that the ring is in use.
     fn check(&mut self) -> Result<(), Error>;
 
@@ -26,8 +34,32 @@ pub(crate) trait Outlet<W: Window, D: Doorbell> {
     /// Whether nothing can happen before the next doorbell. Calls `arm` if the ring is in use.
     fn may_sleep(&self, arm: impl FnOnce() -> bool) -> bool;
 
+    /// Sends `front` and `rest` as one message in the usual case, where it is known to fit and does
+    /// not wrap. Otherwise returns false, having done nothing. Never advances the handshake.
+    #[inline(always)]
+    fn send_plain(&mut self, tag: u32, front: &[u8], rest: &[u8]) -> Result<bool, Error> {
+        if cfg!(small)
+            || !self.is_current()
+            || !self.producer_mut().send_in_lap(tag, front, rest)?
+        {
+            return Ok(false);
+        }
+        self.watch_peer(self.producer().wrapping_sent());
+        Ok(true)
+    }
+
+    /// Makes the next send check the connection if the peer has changed. It is called after
+    /// publishing, so that it adds nothing to a message's latency.
+    #[inline(always)]
+    fn watch_peer(&mut self, turn: u32) {
+        if self.has_peer_changed(turn) {
+            core::hint::cold_path();
+            self.producer_mut().forget_room();
+        }
+    }
+
     /// Finds the place for a frame.
-    #[cfg_attr(not(small), inline(always))]
+    #[inline]
     fn claim(&mut self, len: usize) -> Result<(Cursor, u32), Error> {
         let producer = self.producer();
         let len = producer.check_len(len)?;
@@ -37,7 +69,7 @@ pub(crate) trait Outlet<W: Window, D: Doorbell> {
         }
     }
 
-    #[cfg_attr(not(small), cold, inline(never))]
+    #[cold]
     fn claim_afresh(&mut self, len: u32) -> Result<Cursor, Error> {
         self.check()?;
         let producer = self.producer_mut();
@@ -50,8 +82,9 @@ pub(crate) trait Outlet<W: Window, D: Doorbell> {
 
 /// Sending, on a bare ring, a channel or a channel's sending half.
 ///
-/// Any `u32` is a tag. No method blocks. A send that finds room does not look at the peer, so it
-/// can succeed after the peer has gone: [`flush`](Self::flush) tells what has arrived.
+/// Any `u32` is a tag. No method blocks. A send succeeds once its message is in the ring, and
+/// [`flush`](Self::flush) reports whether it has been taken. When the peer of a channel restarts or
+/// closes, the third send after that fails at the latest.
 ///
 /// # Errors
 ///
@@ -79,7 +112,7 @@ pub trait Produce: Outlet<Self::Window, Self::Doorbell> {
     /// See [the trait](Produce#errors).
     #[inline(always)]
     fn send(&mut self, tag: u32, payload: &[u8]) -> Result<(), Error> {
-        if !cfg!(small) && self.is_current() && self.producer_mut().send_plain(tag, &[], payload)? {
+        if self.send_plain(tag, &[], payload)? {
             return Ok(());
         }
         send_slowly(self, tag, payload)
@@ -125,7 +158,11 @@ pub trait Produce: Outlet<Self::Window, Self::Doorbell> {
         let Some((tag, payload)) = messages.next() else { return Ok(0) };
         let payload = payload.as_ref();
         let (at, _) = self.claim(payload.len())?;
-        self.producer_mut().send_batch_at(at, tag, payload, messages)
+        let sent = self.producer_mut().send_batch_at(at, tag, payload, messages)?;
+        // Counting messages, batches of an even size would always take the same turn.
+        self.watch_peer(0);
+        self.watch_peer(1);
+        Ok(sent)
     }
 
     /// Reserves room for a payload of up to `len` bytes, to write in place.
@@ -138,7 +175,9 @@ pub trait Produce: Outlet<Self::Window, Self::Doorbell> {
         len: usize,
     ) -> Result<Reservation<'_, Self::Window, Self::Doorbell>, Error> {
         let (at, len) = self.claim(len)?;
-        Ok(Reservation { producer: self.producer_mut(), at, len })
+        let has_peer_changed =
+            self.has_peer_changed(self.producer().wrapping_sent().wrapping_add(1));
+        Ok(Reservation { producer: self.producer_mut(), at, len, has_peer_changed })
     }
 
     /// Succeeds if the consumer has taken every message sent, and updates
@@ -189,7 +228,7 @@ pub trait Produce: Outlet<Self::Window, Self::Doorbell> {
     }
 }
 
-#[cfg_attr(not(small), cold, inline(never))]
+#[cold]
 fn send_slowly(end: &mut (impl Produce + ?Sized), tag: u32, payload: &[u8]) -> Result<(), Error> {
     let mut reservation = end.reserve(payload.len())?;
     reservation.write(0, payload)?;

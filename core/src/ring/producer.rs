@@ -42,7 +42,7 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
 
     fn build(window: W, doorbell: D, layout: Layout, wakes: bool) -> Result<Self, ConfigError> {
         let shape = layout.place_in(&window)?;
-        let mut producer = Self::stopped(End::new(window, doorbell, shape));
+        let mut producer = Self::stopped(End::new(window, doorbell, shape, 0));
         producer.start(wakes);
         Ok(producer)
     }
@@ -89,7 +89,7 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
     }
 
     /// Where a frame that follows `head` goes, if it is known to fit.
-    #[cfg_attr(not(small), inline(always))]
+    #[inline]
     pub(super) fn place(&self, head: Cursor, len: u32) -> Option<Cursor> {
         self.end.shape.place(head, len, self.limit)
     }
@@ -127,6 +127,12 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
         self.sent.wrapping_sub(self.count)
     }
 
+    /// Returns a count that wraps, and goes up by one with each message sent.
+    #[inline]
+    pub(super) fn wrapping_sent(&self) -> u32 {
+        self.sent
+    }
+
     pub(super) fn confirmed_count(&self) -> u64 {
         self.confirmed
     }
@@ -147,7 +153,7 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
     /// Sends a message in the usual case, where it neither wraps nor fills the ring. Returns false,
     /// having done nothing, in any other.
     #[inline(always)]
-    pub(crate) fn send_plain(
+    pub(super) fn send_in_lap(
         &mut self,
         tag: u32,
         front: &[u8],
@@ -196,7 +202,7 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
         self.end.wake(Control::ConsumerWake, before);
     }
 
-    #[cfg_attr(not(small), inline(always))]
+    #[inline]
     fn reveal(&self, at: Cursor, word: u32) {
         self.end.window.release(self.end.shape.header(at), word);
     }

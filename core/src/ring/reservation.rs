@@ -15,6 +15,8 @@ pub struct Reservation<'a, W, D> {
     pub(super) producer: &'a mut Producer<W, D>,
     pub(super) at: Cursor,
     pub(super) len: u32,
+    /// Whether the send after this one must check the connection.
+    pub(super) has_peer_changed: bool,
 }
 
 impl<W: Window, D: Doorbell> Reservation<'_, W, D> {
@@ -42,10 +44,13 @@ impl<W: Window, D: Doorbell> Reservation<'_, W, D> {
     #[inline(always)]
     pub fn commit(self, tag: u32, len: usize) -> Result<(), Error> {
         check_range(0, len, self.capacity())?;
-        let Self { producer, at, .. } = self;
+        let Self { producer, at, has_peer_changed, .. } = self;
         let next = producer.end.shape.after(at, len as u32);
         let word = producer.seal(producer.head, at, tag, len as u32);
         producer.publish(word, next, 1);
+        if has_peer_changed {
+            producer.forget_room();
+        }
         Ok(())
     }
 }

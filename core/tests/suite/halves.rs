@@ -89,7 +89,7 @@ fn a_sender_joins_no_peer_that_has_no_id() {
 }
 
 #[test]
-fn a_send_that_finds_room_does_not_look_at_the_peer() {
+fn a_flush_reports_a_restart_that_a_send_has_missed() {
     let ram = Ram::new(SMALL.region_size());
     let (a, _b) = ram.pair();
     let (mut tx, mut rx) = a.split();

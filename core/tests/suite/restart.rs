@@ -2,12 +2,12 @@
 
 use std::mem::forget;
 
-use lapwing::Error;
 use lapwing::channel::{Channel, Config, Side};
 use lapwing::port::{NoDoorbell, Window};
 use lapwing::ring::{Consume, Produce};
+use lapwing::{Cause, Error};
 
-use crate::support::{Probe, Ram, SMALL, connect, noise, recv};
+use crate::support::{Probe, Ram, SMALL, connect, noise, recv, reset};
 
 fn payload(tag: u32) -> Vec<u8> {
     vec![tag as u8 + 1; 3 + tag as usize * 11 % 50]
@@ -167,4 +167,119 @@ fn a_sender_that_outlives_its_side_leaves_the_next_one_alone() {
     assert_eq!(b.recv(&mut [0; 8]), Ok((1, 3)));
     assert_eq!(b.recv_frame().err(), Some(Error::WouldBlock));
     assert_eq!(new.flush(), Ok(()));
+}
+
+#[test]
+fn a_receiver_that_outlives_its_side_leaves_the_next_one_alone() {
+    // The old receiver is at the start of the ring, or has a message yet to acknowledge.
+    for taken in 0..2 {
+        let ram = Ram::new(SMALL.region_size());
+        let (a, mut b) = ram.pair();
+        let (_, mut old) = a.split();
+        old.poll().unwrap();
+        for _ in 0..taken {
+            b.send(0, &[]).unwrap();
+            recv(&mut old).unwrap();
+        }
+        let mut new = ram.boot(Side::A);
+        connect(&mut new, &mut b);
+        assert_eq!(b.send_batch([(1, []), (2, [])]), Ok(2));
+
+        let before = ram.bytes();
+        assert!(!old.has_message());
+        assert_eq!(recv(&mut old), Err(Error::Closed));
+        assert_eq!(old.poll(), Err(Error::Closed));
+        old.acknowledge();
+        assert!(!old.arm_recv());
+        drop(old);
+        assert_eq!(ram.bytes(), before);
+        assert_eq!(recv(&mut new), Ok((1, vec![])));
+    }
+}
+
+#[test]
+fn a_receiver_does_not_take_an_overwritten_region_for_a_successor() {
+    let ram = Ram::new(SMALL.region_size());
+    let (a, b) = ram.pair();
+    let (_sender, mut receiver) = a.split();
+    forget(b);
+    ram.window().write(0, &vec![0x55; SMALL.region_size()]).unwrap();
+    let mut b = ram.boot(Side::B);
+    assert!((0..5).any(|_| b.poll().and(receiver.poll()).is_ok()));
+}
+
+/// The calls that send a message.
+#[derive(Clone, Copy, Debug)]
+enum SendCall {
+    Send,
+    Vectored,
+    Batch,
+    Reserve,
+}
+
+impl SendCall {
+    const ALL: [Self; 4] = [Self::Send, Self::Vectored, Self::Batch, Self::Reserve];
+
+    /// Sends an empty message, of which a ring holds 16.
+    fn send(self, end: &mut impl Produce, tag: u32) -> Result<(), Error> {
+        match self {
+            Self::Send => end.send(tag, &[]),
+            Self::Vectored => end.send_vectored(tag, &[]),
+            Self::Batch => end.send_batch([(tag, []); 2]).map(drop),
+            Self::Reserve => end.reserve(0)?.commit(tag, 0),
+        }
+    }
+
+    /// Returns the error of the first of three sends that fails.
+    fn send_three(self, end: &mut impl Produce) -> Result<(), Error> {
+        (0..3).try_for_each(|_| self.send(end, 0))
+    }
+}
+
+#[test]
+fn a_side_that_only_sends_reconnects_to_a_restarted_peer() {
+    for call in SendCall::ALL {
+        // A peer that clears the region comes back with the id that it had.
+        for clears_region in [false, true] {
+            let ram = Ram::new(SMALL.region_size());
+            let (mut a, b) = ram.pair();
+            forget(b);
+            if clears_region {
+                ram.window().write(0, &vec![0; SMALL.region_size()]).unwrap();
+            }
+            let mut b = ram.boot(Side::B);
+            assert_eq!(reset(call.send_three(&mut a)), (Cause::Peer, 0), "{call:?}");
+            let first = (0..5).find_map(|_| {
+                let _ = call.send(&mut a, 1);
+                recv(&mut b).ok()
+            });
+            assert_eq!(first, Some((1, vec![])), "{call:?}");
+        }
+    }
+}
+
+#[test]
+fn a_side_that_only_sends_learns_that_its_peer_has_closed() {
+    for call in SendCall::ALL {
+        let ram = Ram::new(SMALL.region_size());
+        let (mut a, b) = ram.pair();
+        drop(b);
+        assert_eq!(call.send_three(&mut a), Err(Error::Closed), "{call:?}");
+    }
+}
+
+#[test]
+fn a_sender_whose_receiver_is_idle_learns_of_a_restart_and_of_a_close() {
+    for call in SendCall::ALL {
+        let ram = Ram::new(SMALL.region_size());
+        let (a, b) = ram.pair();
+        let (mut sender, mut receiver) = a.split();
+        forget(b);
+        let mut b = ram.boot(Side::B);
+        assert_eq!(reset(call.send_three(&mut sender)), (Cause::Peer, 0), "{call:?}");
+
+        assert!((0..5).any(|_| b.poll().and(receiver.poll()).and(sender.poll()).is_ok()));
+        drop(b);
+        assert_eq!(call.send_three(&mut sender), Err(Error::Closed), "{call:?}");
+    }
 }
