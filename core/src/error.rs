@@ -41,7 +41,7 @@ pub enum Error {
     Stale,
     /// The lane, key, address or context is taken, or the message is being received in another way.
     InUse,
-    /// The endpoint was destroyed first.
+    /// The endpoint was destroyed first, the operation was abandoned, or the driver has panicked.
     Cancelled,
     /// The other end of a bare ring or FIFO broke the protocol. A channel or a link reports
     /// [`Error::Reset`] instead.
@@ -58,6 +58,9 @@ pub enum Error {
     Config(ConfigError),
     /// The device or path under the link is faulty. Calls fail until a peer connects.
     Link(Fault),
+    /// A put, get or atomic cannot go on until messages that fill the link have been read, here or
+    /// at the peer. It stays under way.
+    Unread,
 }
 
 /// A fault of the device or path under a link.
@@ -247,7 +250,7 @@ pub enum ConfigError {
     /// A wire's longest packet is not from 76 to 65,535 bytes, or exceeds the immediate areas of
     /// its link's pool.
     Mtu,
-    /// The nodes or lanes of a link do not ascend.
+    /// The nodes or lanes of a link do not ascend, or a pair has a NIC behind a link of your own.
     Order,
     /// The storage is already in use.
     Taken,
@@ -260,6 +263,9 @@ pub enum ConfigError {
     Misaligned,
     /// The operating system refused to supply the random bytes that keys are made from.
     NoRandomness,
+    /// The platform has no randomness, and neither a seed nor an incarnation was given. A key from
+    /// before a restart would be valid again.
+    NoIncarnation,
 }
 
 impl From<OutOfRange> for Error {
@@ -325,6 +331,7 @@ impl fmt::Display for Error {
             Self::Exhausted => f.write_str("the table is full, or the budget is spent"),
             Self::Config(error) => error.fmt(f),
             Self::Link(fault) => fault.fmt(f),
+            Self::Unread => f.write_str("unread messages are in the way of a put, get or atomic"),
             Self::Reset(reset) => reset.cause.fmt(f),
             Self::Violation(violation) => Cause::Violation(*violation).fmt(f),
         }
@@ -411,12 +418,15 @@ impl fmt::Display for ConfigError {
             Self::TooSmall { needed } => return write!(f, "the memory must hold {needed} bytes"),
             Self::TooFewScbs { needed } => return write!(f, "the pool needs {needed} SCBs"),
             Self::TooFewLanes { needed } => return write!(f, "the storage needs {needed} lanes"),
+            Self::NoIncarnation => {
+                "give the link an incarnation, such as a boot count, to register"
+            }
             Self::NoRandomness => "the system supplies no random bytes for keys",
             Self::TooFewKeys { needed } => {
                 return write!(f, "there must be room for {needed} keys");
             }
             Self::Mtu => "the MTU must be from 76 to 65535, and fit an SCB's immediate area",
-            Self::Order => "the nodes or lanes must ascend",
+            Self::Order => "the nodes or lanes must ascend, and a NIC precede a link of your own",
             Self::Taken => "the storage is already in use",
             Self::CacheLine { size } => {
                 return write!(f, "the line size must be at least the cache's, which is {size}");

@@ -43,6 +43,9 @@
 //! `alloc` makes `Vec<u8>` and `Box<[u8]>` [buffers](port::Buffer). The crate still allocates
 //! nothing.
 //!
+//! `std` adds `alloc`, and lets `domain::Shared` use the system's mutex for its list of waiting tasks.
+//! The hosted crate turns it on.
+//!
 //! `defmt` implements `Format` of `defmt` 1 for the errors.
 //!
 //! `embedded-io` adds `port::Serial`, a wire on any stream of `embedded-io` 0.7.
@@ -55,6 +58,8 @@
 
 #[cfg(feature = "alloc")]
 extern crate alloc;
+#[cfg(all(feature = "std", not(target_os = "none")))]
+extern crate std;
 
 pub mod arbiter;
 pub mod bat;

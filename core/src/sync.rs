@@ -1,16 +1,17 @@
-//! The atomics and cells of the lock-free parts, which loom replaces with its own.
+//! The atomics, cells and locks of the concurrent parts, which loom replaces with its own.
 
 #[cfg(loom)]
 pub(crate) use loom::{
     cell::Cell,
     cell::UnsafeCell,
+    sync::MutexGuard,
     sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, fence},
 };
 #[cfg(not(loom))]
 pub(crate) use {
     core::{cell::Cell, sync::atomic::fence},
     portable_atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize},
-    spin::mutex::SpinMutex as Mutex,
+    spin::mutex::{SpinMutex as Mutex, SpinMutexGuard as MutexGuard},
 };
 
 /// Loom's mutex behind `spin`'s interface.
@@ -23,8 +24,63 @@ impl<T> Mutex<T> {
         Self(loom::sync::Mutex::new(value))
     }
 
-    pub(crate) fn try_lock(&self) -> Option<loom::sync::MutexGuard<'_, T>> {
+    pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
         self.0.try_lock().ok()
+    }
+}
+
+pub(crate) use short_lock::ShortLock;
+
+/// A lock that is waited for, and so is held for only a few instructions.
+///
+/// On bare metal it keeps interrupts out, as one that waited for the code beneath it would hang.
+mod short_lock {
+    cfg_select! {
+        loom => {
+            pub(crate) struct ShortLock<T>(loom::sync::Mutex<T>);
+
+            impl<T> ShortLock<T> {
+                pub(crate) fn new(value: T) -> Self {
+                    Self(loom::sync::Mutex::new(value))
+                }
+
+                pub(crate) fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
+                    action(&mut self.0.lock().unwrap_or_else(|poison| poison.into_inner()))
+                }
+            }
+        }
+        all(feature = "std", not(target_os = "none")) => {
+            pub(crate) struct ShortLock<T>(std::sync::Mutex<T>);
+
+            impl<T> ShortLock<T> {
+                pub(crate) fn new(value: T) -> Self {
+                    Self(std::sync::Mutex::new(value))
+                }
+
+                pub(crate) fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
+                    action(&mut self.0.lock().unwrap_or_else(|poison| poison.into_inner()))
+                }
+            }
+        }
+        _ => {
+            pub(crate) struct ShortLock<T>(super::Mutex<T>);
+
+            impl<T> ShortLock<T> {
+                pub(crate) fn new(value: T) -> Self {
+                    Self(super::Mutex::new(value))
+                }
+
+                #[cfg(target_os = "none")]
+                pub(crate) fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
+                    critical_section::with(|_| action(&mut self.0.lock()))
+                }
+
+                #[cfg(not(target_os = "none"))]
+                pub(crate) fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
+                    action(&mut self.0.lock())
+                }
+            }
+        }
     }
 }
 

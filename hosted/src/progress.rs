@@ -74,8 +74,7 @@ impl Progress {
     /// # let (mut peer, from) = Node::shm(&STORAGE[1], mapping.clone(), Side::B)?;
     /// # peer.set_timeout(Some(std::time::Duration::from_secs(60)));
     /// let (node, endpoint) = Node::shm(&STORAGE[0], mapping, Side::A)?;
-    /// // Up to 64 tasks will wait on it at once.
-    /// let shared = Arc::new(Shared::<_, _, 64>::new(node.into_inner()));
+    /// let shared = Arc::new(Shared::<_, _>::new(node.into_inner()));
     /// let _progress = Progress::spawn(shared.clone(), Domain::hold)?;
     /// while shared.try_with(|domain| domain.send(endpoint, 1, b"queued")).is_none() {}
     /// assert_eq!(peer.recv(from, &mut [0; 8])?, (1, 6));
@@ -84,8 +83,8 @@ impl Progress {
     ///
     /// # Errors
     /// The thread could not be started.
-    pub fn spawn<L, B, const WAITERS: usize>(
-        shared: Arc<Shared<'static, L, B, WAITERS>>,
+    pub fn spawn<L, B>(
+        shared: Arc<Shared<'static, L, B>>,
         handler: impl FnMut(&mut Domain<'static, L, B>, Event) + Send + 'static,
     ) -> io::Result<Self>
     where

@@ -207,10 +207,17 @@ impl<W: Window, D: Doorbell> Channel<W, D> {
         (self.sender, self.receiver)
     }
 
-    /// The id that this side has taken.
+    /// Returns whether the peer has left the epoch while messages of it are unread. Any call that
+    /// advances the handshake would drop them.
     #[cfg(feature = "cas")]
-    pub(crate) fn id(&self) -> u32 {
-        self.receiver.own.id()
+    pub(crate) fn has_orphaned_messages(&self) -> bool {
+        self.has_message() && self.receiver.has_peer_left()
+    }
+
+    /// Returns whether this side may sleep, as opposed to having promised to poll.
+    #[cfg(feature = "cas")]
+    pub(crate) fn sleeps(&self) -> bool {
+        self.receiver.own.sleeps()
     }
 
     /// Brings both halves up to date with the peer.

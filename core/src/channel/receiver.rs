@@ -181,6 +181,13 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
         }
     }
 
+    /// Returns whether the peer has restarted or reset since this side connected to it.
+    #[cfg(feature = "cas")]
+    pub(super) fn has_peer_left(&self) -> bool {
+        let peer = self.peer_status();
+        peer.id & ID != self.peer.id & ID || !peer.is_ready_for(self.own.id())
+    }
+
     /// Returns the consumer, if the peer's sender has emptied the ring for this epoch.
     #[inline(always)]
     pub(super) fn streaming_consumer(&self) -> Option<&Consumer<W, D>> {

@@ -3,28 +3,30 @@
 use core::num::NonZeroU16;
 use core::time::Duration;
 
+use crate::bat::Seed;
 use crate::scb;
 use crate::time::micros;
 
 /// The sizes and limits of a [`Domain`](super::Domain). They are checked when it is built.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Config {
-    pub(super) pool: scb::Config,
-    pub(super) reserve: u16,
-    pub(super) cap: u16,
-    pub(super) quota: NonZeroU16,
-    pub(super) headroom: u16,
+    pool: scb::Config,
+    reserve: u16,
+    cap: u16,
+    quota: NonZeroU16,
+    headroom: u16,
     /// In microseconds.
-    pub(super) liveness: Option<u64>,
+    liveness: Option<u64>,
+    seed: Option<Seed>,
 }
 
 impl Config {
-    /// What a [`Storage`](super::Storage) with its default sizes holds: 16 SCBs with 64 bytes each,
+    /// The configuration that fits a default [`Storage`](super::Storage): 16 SCBs with 64 bytes each,
     /// and 4 bounce buffers of 2 KiB.
     pub const DEFAULT: Self =
         Self::new(scb::Config::new(16).with_immediate(64).with_buffers(4, 2048).with_page(64));
 
-    /// A domain with this pool, which needs more SCBs than `reserve + 1` for each lane.
+    /// Configures a domain with this pool, which needs more SCBs than `reserve + 1` for each lane.
     ///
     /// With more than two bounce buffers for each lane, each is also sure of one to send with and
     /// one to receive with. With fewer, a stalled endpoint can hold them all.
@@ -36,6 +38,7 @@ impl Config {
             quota: NonZeroU16::MIN.saturating_add(15),
             headroom: 0,
             liveness: None,
+            seed: None,
         }
     }
 
@@ -68,8 +71,42 @@ impl Config {
         Self { liveness: Some(micros(timeout)), ..self }
     }
 
-    /// The pool.
+    /// Derives the [keys](crate::bat::Key) of registered memory from `seed`, so that no peer can
+    /// guess them on a platform without [randomness](crate::bat::HAS_RANDOMNESS) of its own.
+    #[must_use]
+    pub const fn with_seed(self, seed: Seed) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// Returns the sizes of the domain's pool.
     pub const fn pool(&self) -> scb::Config {
         self.pool
+    }
+
+    pub(super) fn reserve(&self) -> u16 {
+        self.reserve
+    }
+
+    pub(super) fn cap(&self) -> u16 {
+        self.cap
+    }
+
+    #[inline]
+    pub(super) fn quota(&self) -> NonZeroU16 {
+        self.quota
+    }
+
+    pub(super) fn headroom(&self) -> usize {
+        self.headroom.into()
+    }
+
+    /// Returns the liveness timeout in microseconds.
+    #[inline]
+    pub(super) fn liveness(&self) -> Option<u64> {
+        self.liveness
+    }
+
+    pub(super) fn seed(&self) -> Option<Seed> {
+        self.seed
     }
 }

@@ -1,4 +1,4 @@
-//! Counts of the things that have ended.
+//! Counters of completions and of remote writes, which need no access to their domain.
 
 use core::sync::atomic::Ordering::{Acquire, Release};
 
@@ -26,18 +26,18 @@ pub struct Counter {
 
 impl Counter {
     const_new! {
-        /// A counter at zero.
+        /// Creates a counter at zero.
         {
             Self { succeeded: AtomicUsize::new(0), failed: AtomicUsize::new(0) }
         }
     }
 
-    /// The successes.
+    /// Returns the count of successes.
     pub fn succeeded(&self) -> usize {
         self.succeeded.load(Acquire)
     }
 
-    /// The failures.
+    /// Returns the count of failures.
     pub fn failed(&self) -> usize {
         self.failed.load(Acquire)
     }

@@ -1,94 +1,112 @@
-//! What a domain tells its caller.
+//! The values that a domain gives its caller: endpoints, events, completions and statistics.
 
 use crate::Error;
 use crate::scb::Scb;
 
-/// A handle on one lane of a domain. Once the endpoint is destroyed, calls with it fail.
+/// A handle on one lane of a domain, and so on one peer. Once it is destroyed, calls with it fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Endpoint {
-    pub(super) lane: u16,
-    pub(super) generation: u32,
+    lane: u16,
+    /// Counts the endpoints that the lane has had before.
+    generation: u32,
 }
 
 impl Endpoint {
-    /// The number of its lane.
+    /// The first endpoint of lane 0.
+    pub(super) const FIRST: Self = Self { lane: 0, generation: 0 };
+
+    /// Returns the number of the endpoint's lane.
     #[inline(always)]
     pub fn lane(self) -> usize {
         self.lane.into()
     }
+
+    #[inline(always)]
+    pub(super) fn generation(self) -> u32 {
+        self.generation
+    }
+
+    pub(super) fn on_lane(self, lane: u16) -> Self {
+        Self { lane, ..self }
+    }
+
+    /// Returns the next endpoint of the same lane.
+    pub(super) fn successor(self) -> Self {
+        Self { generation: self.generation.wrapping_add(1), ..self }
+    }
 }
 
-/// What [`Domain::poll`](super::Domain::poll) gives its handler.
+/// An event that [`Domain::poll`](super::Domain::poll) gives its handler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
-    /// An epoch has begun.
+    /// The endpoint has connected to a peer, and an epoch has begun.
     Connected(Endpoint),
-    /// The epoch has ended, or none could begin. A message that had partly come is lost. A call may
+    /// The endpoint's epoch has ended, or none could begin. A message that had partly come is lost. A call may
     /// have returned the same error already.
     #[non_exhaustive]
     Disconnected {
-        /// Whose.
+        /// The endpoint that disconnected.
         endpoint: Endpoint,
-        /// Why; see [the errors](super#errors).
+        /// The reason why the epoch ended; see [the errors](super#errors).
         error: Error,
         /// How many messages of the epoch the peer is known to have taken.
         confirmed: u64,
     },
-    /// A message, or a fragment of one. The handler can [`read`](super::Domain::read),
+    /// A message has arrived, or a fragment of one. The handler can [`read`](super::Domain::read),
     /// [`keep`](super::Domain::keep) or [`defer`](super::Domain::defer) it.
     Message(Message),
     /// It is the turn of [queued work](super::Domain::queue_work).
     #[non_exhaustive]
     Work {
-        /// Whose.
+        /// The endpoint that the work was queued on.
         endpoint: Endpoint,
-        /// What it was queued with.
+        /// The context that the work was queued with.
         context: u64,
     },
 }
 
-/// A message, or a fragment of one. Fragments come in order, with nothing between them.
+/// A received message, or a fragment of one. Fragments come in order, with nothing between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Message {
-    /// Where it came from.
+    /// The endpoint that the message arrived on.
     pub endpoint: Endpoint,
-    /// The tag that it was sent with.
+    /// The tag that the message was sent with.
     pub tag: u16,
-    /// Where this fragment lies in the message.
+    /// The offset of this fragment in the message.
     pub offset: usize,
     /// The length of this fragment.
     pub len: usize,
-    /// The length of the message.
+    /// The length of the whole message.
     pub total: usize,
 }
 
 impl Message {
-    /// Whether this is all of the message, or its last fragment.
+    /// Returns whether this is all of the message, or its last fragment.
     pub fn is_last(&self) -> bool {
         self.offset + self.len == self.total
     }
 }
 
-/// What a send did.
+/// Whether a send went straight into the link, or was queued.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sent {
     /// The message is in the link.
     Now,
-    /// It waits in the endpoint's queue, for later polls.
+    /// The message waits in the endpoint's queue, for later polls.
     Queued,
 }
 
-/// The end of something that was asked of a domain.
+/// The result of a finished send, receive, put, get, atomic or flush.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Completion<B> {
-    /// Where it was asked.
+    /// The endpoint that the operation was started on.
     pub endpoint: Endpoint,
-    /// What was asked.
+    /// The kind of operation.
     pub task: Task,
-    /// What it was asked with; 0 for a send without one.
+    /// The context that the operation was started with; 0 for a send without one.
     pub context: u64,
     /// The message's tag.
     pub tag: u16,
@@ -97,46 +115,50 @@ pub struct Completion<B> {
     /// `Ok` if the peer has taken the message, the access or flush is done, or the lent buffer is
     /// filled. What failed with its epoch may still have arrived.
     pub result: Result<(), Error>,
-    /// What an atomic operation returned; otherwise 0.
+    /// The value that an atomic operation found in memory; otherwise 0.
     pub value: u64,
-    /// The buffer that the domain was given.
+    /// The buffer that the operation was given, if any.
     pub buffer: Option<B>,
 }
 
-/// What a [`Completion`] is about.
+/// The kind of operation that a [`Completion`] is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Task {
-    /// A message sent.
+    /// The send of a message.
     Send,
-    /// A buffer lent.
+    /// A receive into a lent buffer.
     Receive,
-    /// A flush.
+    /// A flush of an endpoint.
     Flush,
     /// Queued work, which has a completion only if it never got to finish.
     Work,
-    /// A put.
+    /// A write to a peer's memory.
     Put,
-    /// A get.
+    /// A read of a peer's memory.
     Get,
-    /// An atomic operation.
+    /// An atomic operation on a peer's memory.
     Atomic,
 }
 
 /// A copy of a received message or fragment, in an SCB. Dropping it, anywhere, frees that.
 #[derive(Debug)]
 pub struct Kept<'a> {
-    pub(super) scb: Scb<'a>,
-    pub(super) headroom: usize,
+    scb: Scb<'a>,
+    headroom: usize,
 }
 
-impl Kept<'_> {
-    /// The payload.
+impl<'a> Kept<'a> {
+    pub(super) fn new(scb: Scb<'a>, headroom: usize) -> Self {
+        Self { scb, headroom }
+    }
+
+    /// Returns the bytes of the message or fragment.
     pub fn payload(&self) -> &[u8] {
         self.scb.payload().get(self.headroom..).unwrap_or_default()
     }
 
-    /// The [headroom](super::Config::with_headroom), which starts on a multiple of 64, and then the
+    /// Returns the [headroom](super::Config::with_headroom), which starts on a multiple of 64, and then the
     /// payload.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         self.scb.payload_mut()
@@ -151,7 +173,7 @@ pub struct Statistics {
     pub sent: u64,
     /// Messages that had to wait in a queue first.
     pub queued: u64,
-    /// Messages received.
+    /// Messages that have been received.
     pub received: u64,
     /// Gets of peers that polls have answered in full. A device's answers are not counted.
     pub answered: u64,

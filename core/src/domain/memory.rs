@@ -1,31 +1,22 @@
-//! Building a domain: from its tables, or in memory whose size is known only at run time.
+//! The memory of a domain whose sizes are known only at run time.
 #![allow(unsafe_code)]
 
 use core::mem::MaybeUninit;
 
-use super::books::Books;
-use super::engine::{Engine, Parts};
-use super::focus::Focus;
-use super::job::{Job, Jobs};
-use super::peer::Peer;
-use super::regions::{Region, Regions};
-use super::{Config, Domain};
+use super::completion::{self, Claim};
+use super::config::Config;
+use super::engine::{Domain, Lane, Tables};
+use super::op::Operation;
+use super::quota::Usage;
+use super::rma::Region;
 use crate::ConfigError;
-use crate::arbiter::{Arbiter, Group};
-use crate::bat::{self, Bat};
+use crate::arbiter::Group;
+use crate::bat;
 use crate::link::Link;
+use crate::port::Buffer;
 use crate::scb::{self, Anchor, Pool, Queue};
 
-/// What a domain borrows beside its pool: two tables by lane, one by SCB, and two by region.
-pub(super) struct Tables<'a, B> {
-    pub(super) peers: &'a mut [Peer<'a>],
-    pub(super) groups: &'a mut [Group<Queue<'a>>],
-    pub(super) jobs: &'a mut [Job<B>],
-    pub(super) keys: &'a mut [bat::Slot],
-    pub(super) regions: &'a mut [Option<Region<'a, B>>],
-}
-
-/// The bytes that [`Domain::new_in`] needs, at any address, for a domain whose large buffers are
+/// Returns the bytes that [`Domain::new_in`] needs, at any address, for a domain whose large buffers are
 /// `B`s; `usize::MAX` if no memory could be enough.
 ///
 /// Beside the pool's arena, it grows by a fixed amount for each lane, SCB and region.
@@ -34,16 +25,19 @@ pub const fn memory_size<B>(config: &Config, lanes: usize, regions: usize) -> us
         size_of::<T>().saturating_mul(len).saturating_add(align_of::<T>() - 1)
     }
     room::<Anchor>(1)
-        .saturating_add(room::<scb::Slot>(config.pool.scbs()))
-        .saturating_add(config.pool.arena_size())
-        .saturating_add(room::<Peer<'_>>(lanes))
+        .saturating_add(room::<scb::Slot>(config.pool().scbs()))
+        .saturating_add(config.pool().arena_size())
+        .saturating_add(room::<Lane<'_>>(lanes))
         .saturating_add(room::<Group<Queue<'_>>>(lanes))
-        .saturating_add(room::<Job<B>>(config.pool.scbs()))
+        .saturating_add(room::<Usage>(lanes))
+        .saturating_add(room::<Operation<B>>(config.pool().scbs()))
+        .saturating_add(room::<Claim>(config.pool().scbs()))
+        .saturating_add(room::<completion::Entry<'_>>(config.pool().scbs()))
         .saturating_add(room::<bat::Slot>(regions))
         .saturating_add(room::<Option<Region<'_, B>>>(regions))
 }
 
-impl<'a, L: Link, B> Domain<'a, L, B> {
+impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     /// Builds a domain on `link`, with room for `regions` regions, in memory that the caller lends.
     /// This is [`Storage::take`](super::Storage::take) for sizes that are chosen at run time.
     ///
@@ -70,12 +64,13 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// for over 65,536 regions; or as for [`Storage::take`](super::Storage::take).
     pub fn new_in(
         mut memory: &'a mut [MaybeUninit<u8>],
-        link: L,
+        mut link: L,
         config: Config,
         regions: usize,
     ) -> Result<Self, ConfigError> {
-        Self::check(&link, &config, regions)?;
-        let (lanes, scbs) = (link.lanes(), config.pool.scbs());
+        let lanes = link.lanes();
+        let scbs = config.pool().scbs();
+        Self::check(&mut link, lanes, &config, regions)?;
         let needed = memory_size::<B>(&config, lanes, regions);
         let short = ConfigError::TooSmall { needed };
         // Less might do at this address, and then fail at the next.
@@ -85,52 +80,23 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         let rest = &mut memory;
         let anchor = carve(rest, 1).and_then(<[Anchor]>::first_mut).ok_or(short)?;
         let slots = carve(rest, scbs).ok_or(short)?;
-        let arena = carve(rest, config.pool.arena_size()).ok_or(short)?;
-        let pool = Pool::new(anchor, slots, arena, config.pool)?;
+        let arena = carve(rest, config.pool().arena_size()).ok_or(short)?;
+        let pool = Pool::new(anchor, slots, arena, config.pool())?;
         let tables = Tables {
-            peers: carve(rest, lanes).ok_or(short)?,
-            groups: carve(rest, lanes).ok_or(short)?,
-            jobs: carve(rest, scbs).ok_or(short)?,
+            lanes: carve(rest, lanes).ok_or(short)?,
+            send_queues: carve(rest, lanes).ok_or(short)?,
+            usage: carve(rest, lanes).ok_or(short)?,
+            operations: carve(rest, scbs).ok_or(short)?,
+            claims: carve(rest, scbs).ok_or(short)?,
+            completions: carve(rest, scbs).ok_or(short)?,
             keys: carve(rest, regions).ok_or(short)?,
             regions: carve(rest, regions).ok_or(short)?,
         };
-        Self::assemble(link, config, pool, tables)
-    }
-
-    /// Checks what does not depend on the memory.
-    pub(super) fn check(link: &L, config: &Config, regions: usize) -> Result<(), ConfigError> {
-        if regions > link.regions() {
-            return Err(ConfigError::TooFewKeys { needed: regions });
+        let mut domain = Self::assemble(link, config, pool, tables)?;
+        if regions > 0 {
+            domain.enable_one_sided();
         }
-        // As there are at most 65,535 SCBs, this also bounds the lanes.
-        Books::<B>::check(config, link.lanes())
-    }
-
-    /// Joins parts that have passed [`check`](Self::check).
-    #[inline(always)]
-    pub(super) fn assemble(
-        link: L,
-        config: Config,
-        pool: Pool<'a>,
-        tables: Tables<'a, B>,
-    ) -> Result<Self, ConfigError> {
-        let Tables { peers, groups, jobs, keys, regions } = tables;
-        let has_regions = !regions.is_empty();
-        let jobs = Jobs::new(jobs).ok_or(ConfigError::Count)?;
-        let engine = Engine {
-            regions: Regions::new(Bat::new(keys, (), link.incarnation())?, regions),
-            focus: Focus::new(&link),
-            link,
-            books: Books::new(peers.len(), jobs, pool, &config),
-            arbiter: Arbiter::new(groups, config.quota)?,
-            config,
-            offer: None,
-            parts: Parts::new(has_regions),
-            polling: false,
-            now: 0,
-            until_watch: 0,
-        };
-        Ok(Self { peers, engine })
+        Ok(domain)
     }
 }
 

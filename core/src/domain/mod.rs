@@ -48,21 +48,24 @@
 //! | [`send`](Domain::send) | One frame, or the pool's longest payload | Copies and queues | No |
 //! | [`send_tracked`](Domain::send_tracked) | The same | Copies and queues | Yes |
 //! | [`send_buffer`](Domain::send_buffer) | 4 GiB − 1 | Queues the buffer itself | Yes |
+//! | [`send_part`](Domain::send_part) | 4 GiB − 1 | Takes as much as fits | No |
 //!
-//! Nothing overtakes what is queued on its endpoint, and the queues are served fairly.
+//! Nothing overtakes what is queued on its endpoint, and the queues are served fairly. Only polls
+//! move a queue, so poll until all is [`delivered`](Domain::delivered) before dropping a domain.
 //!
 //! # Receiving
 //!
 //! A message goes to a buffer that has been [lent](Domain::lend), if there is one. Otherwise it
 //! goes to the handler, frame by frame. On a [paused](Domain::pause) endpoint it stays in the link,
-//! which holds the sender back, until [`recv`](Domain::recv) takes it.
+//! which holds the sender back, until [`recv`](Domain::recv) or
+//! [`recv_part`](Domain::recv_part) takes it, or [`discard`](Domain::discard) drops it.
 //!
 //! # One-sided access
 //!
 //! One side [registers](Domain::register) memory and passes on the key. Its peers then
 //! [`put`](Domain::put), [`get`](Domain::get) and apply [`atomic`](Domain::atomic) operations,
 //! which queue behind their endpoint's sends and take effect in order. Each has a completion. One
-//! that the owner refuses writes nothing, completes with [`Error::Refused`], and fails the next
+//! that the owner refuses writes nothing, completes with [`Error::Refused`](crate::Error::Refused), and fails the next
 //! flush.
 //!
 //! ```
@@ -98,9 +101,12 @@
 //!
 //! On memory that both sides [map](Domain::map), this side's poll does a put or get with one copy.
 //! A lane's device does the work if it reaches the memory on both sides; a `put` of a copy must be
-//! at most a frame. Otherwise the owner's poll does, paused or not. The request and the reply then
-//! travel among the messages, so **each waits behind a message that has not been taken**. A message
-//! never arrives before an earlier put or atomic has taken effect, but may pass a get.
+//! at most a frame. Otherwise the owner's poll does, paused or not.
+//!
+//! Requests and replies pass messages that nobody has read, as far as the link holds frames; beyond
+//! that, the endpoint is [stalled](Domain::stalled). So an access can take effect before an earlier
+//! message is read. To order it after the message, flush first. A message never arrives before an
+//! earlier put or atomic has taken effect, but may pass a get.
 //!
 //! # Who owns a large buffer
 //!
@@ -142,160 +148,42 @@
 //!
 //! | Error | Meaning |
 //! |---|---|
-//! | [`WouldBlock`](Error::WouldBlock) | No room in the link or the pool, or no message. Poll, and try again |
-//! | [`TooBig`](Error::TooBig) | The message is too long for this call, or the lane's frames are under the 32 bytes that an access needs |
-//! | [`Stale`](Error::Stale) | The endpoint has been destroyed |
-//! | [`Reset`](Error::Reset) | The epoch ended, and all that was queued or unconfirmed has failed |
-//! | [`Closed`](Error::Closed), [`Unreachable`](Error::Unreachable), [`Mismatch`](Error::Mismatch) | The same, and calls keep failing until a peer connects or the endpoint is [reset](Domain::reset) |
+//! | [`WouldBlock`](crate::Error::WouldBlock) | No room in the link or the pool, or no message. Poll, and try again |
+//! | [`TooBig`](crate::Error::TooBig) | The message is too long for this call, or the lane's frames are under the 32 bytes that an access needs |
+//! | [`Stale`](crate::Error::Stale) | The endpoint has been destroyed |
+//! | [`Reset`](crate::Error::Reset) | The epoch ended, and all that was queued or unconfirmed has failed |
+//! | [`Closed`](crate::Error::Closed), [`Unreachable`](crate::Error::Unreachable), [`Mismatch`](crate::Error::Mismatch), [`Link`](crate::Error::Link) | The same, and calls keep failing until a peer connects or the endpoint is [reset](Domain::reset) |
 
-mod access;
-mod books;
+// `docs/architecture.md` shows how these parts fit together. Only `engine` knows them all.
+mod clock;
+mod completion;
 mod config;
-mod confirm;
+mod connection;
 mod counter;
-mod dispatch;
+mod delivery;
+mod dma;
 mod engine;
 mod event;
-mod focus;
-mod job;
-mod lifecycle;
-mod mapped;
+mod format;
+mod liveness;
 mod memory;
-mod nic;
-mod peer;
-mod poll;
-mod quarantine;
-mod receive;
-mod regions;
-mod rendezvous;
-mod send;
+mod op;
+mod op_pool;
+mod quota;
+mod rma;
+mod rx;
+mod schedule;
 mod shared;
 mod storage;
-mod target;
-mod wire;
-
-use core::fmt;
+mod tx;
 
 pub use config::Config;
-pub use confirm::Flush;
 pub use counter::Counter;
+pub use engine::{Domain, Flush};
 pub use event::{Completion, Endpoint, Event, Kept, Message, Sent, Statistics, Task};
-pub use mapped::Mapped;
 pub use memory::memory_size;
+pub use rma::Mapped;
 pub use shared::{Shared, Timer};
 pub use storage::Storage;
 
-use self::engine::Engine;
-use self::peer::{Peer, State};
-use crate::Error;
 pub use crate::link::payload::{Packed, Packer, Payload};
-use crate::link::{Editable, Link};
-
-/// The endpoints on one link; see [the module](self). [`Storage::take`] or
-/// [`new_in`](Self::new_in) builds one.
-pub struct Domain<'a, L: Link, B = &'static mut [u8]> {
-    peers: &'a mut [Peer<'a>],
-    engine: Engine<'a, L, B>,
-}
-
-impl<'a, L: Link, B> Domain<'a, L, B> {
-    /// The link.
-    pub fn link(&self) -> &L {
-        &self.engine.link
-    }
-
-    /// The link, to give lanes to peers that come while the domain runs.
-    ///
-    /// ```
-    /// use lapwing::channel::{self, Channel, Layout, Side};
-    /// use lapwing::domain::{Config, Domain, Storage};
-    /// use lapwing::link::Shm;
-    /// use lapwing::port::{NoDoorbell, Region};
-    /// # use core::time::Duration;
-    ///
-    /// static RAM: Region<4096> = Region::new();
-    /// static STORAGE: [Storage; 2] = [Storage::new(), Storage::new()];
-    /// let open = |side| Channel::new(RAM.window(), NoDoorbell, channel::Config::new(side, Layout::fit(4096)));
-    /// let mut server = STORAGE[0].take(Shm::with_slots([None], 1), Config::DEFAULT)?;
-    /// let to_client = server.create(0)?;
-    /// server.send(to_client, 1, b"welcome")?;
-    ///
-    /// // Later, a client comes.
-    /// server.link_mut().slots_mut()[0] = Some(open(Side::A)?);
-    /// let mut client = STORAGE[1].take(Shm::new([open(Side::B)?]), Config::DEFAULT)?;
-    /// let to_server = client.create(0)?;
-    /// while client.recv(to_server, &mut [0; 7]) != Ok((1, 7)) {
-    ///     server.poll(Duration::ZERO, Domain::hold);
-    ///     client.poll(Duration::ZERO, Domain::hold);
-    /// }
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    pub fn link_mut(&mut self) -> &mut L
-    where
-        L: Editable,
-    {
-        &mut self.engine.link
-    }
-
-    /// The counts so far.
-    pub fn statistics(&self) -> Statistics {
-        self.engine.books.statistics
-    }
-
-    /// The longest message that is one frame on the lane of `endpoint`.
-    #[inline]
-    pub fn max_frame(&self, endpoint: Endpoint) -> usize {
-        self.engine.link.max_frame(endpoint.lane())
-    }
-
-    /// Takes the oldest completion.
-    ///
-    /// Each holds an SCB of its endpoint until then. So the queue cannot overflow, and an endpoint
-    /// whose completions are not taken runs out of SCBs.
-    pub fn completion(&mut self) -> Option<Completion<B>> {
-        let books = &mut self.engine.books;
-        let scb = books.done.pop_front()?;
-        let peer = self.peers.get_mut(books.jobs.of(&scb).endpoint.lane())?;
-        Some(books.retire(peer, scb))
-    }
-
-    /// Takes the oldest completion that has `context`, and leaves the others in their order. It
-    /// takes a step for each that waits.
-    pub fn completion_of(&mut self, context: u64) -> Option<Completion<B>> {
-        let (books, mut found) = (&mut self.engine.books, None);
-        for _ in 0..books.done.len() {
-            let scb = books.done.pop_front()?;
-            match found {
-                None if books.jobs.of(&scb).context == Some(context) => found = Some(scb),
-                _ => books.done.push_back(scb),
-            }
-        }
-        books.done.push_front(found?);
-        self.completion()
-    }
-
-    #[inline(always)]
-    fn lane(
-        &mut self,
-        endpoint: Endpoint,
-    ) -> Result<(&mut Engine<'a, L, B>, &mut Peer<'a>), Error> {
-        let peer = find(self.peers, endpoint).ok_or(Error::Stale)?;
-        Ok((&mut self.engine, peer))
-    }
-}
-
-/// The books of an endpoint that has not been destroyed.
-#[cfg_attr(not(small), inline(always))]
-fn find<'p, 'a>(peers: &'p mut [Peer<'a>], endpoint: Endpoint) -> Option<&'p mut Peer<'a>> {
-    let peer = peers.get_mut(endpoint.lane())?;
-    (peer.generation == endpoint.generation && peer.state != State::Vacant).then_some(peer)
-}
-
-impl<L: Link, B> fmt::Debug for Domain<'_, L, B> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Domain")
-            .field("config", &self.engine.config)
-            .field("statistics", &self.engine.books.statistics)
-            .finish_non_exhaustive()
-    }
-}

@@ -1,19 +1,21 @@
-//! The memory of a domain.
+//! The memory of a domain whose sizes are known at compile time, fit for a `static`.
 #![allow(unsafe_code)]
 
 use core::cell::UnsafeCell;
 use core::fmt;
 use core::mem::MaybeUninit;
 
-use super::job::Job;
-use super::memory::Tables;
-use super::peer::Peer;
-use super::regions::Region;
-use super::{Config, Domain};
+use super::completion::{self, Claim};
+use super::config::Config;
+use super::engine::{Domain, Lane, Tables};
+use super::op::Operation;
+use super::quota::Usage;
+use super::rma::Region;
 use crate::ConfigError;
 use crate::arbiter::Group;
 use crate::bat;
 use crate::link::Link;
+use crate::port::Buffer;
 use crate::scb::{self, Queue};
 use crate::sync::const_new;
 
@@ -21,8 +23,8 @@ use crate::sync::const_new;
 /// bytes and up to `REGIONS` registered regions, whose large buffers are `B`s. The defaults suit
 /// [`Config::DEFAULT`] on one lane.
 ///
-/// With no `REGIONS`, the code that serves puts, gets and atomics is not linked, and a peer that
-/// asks for one ends its epoch.
+/// With no `REGIONS`, a peer that asks for a put, get or atomic ends its epoch. The code for those is
+/// then linked only if the program asks for one itself.
 ///
 /// It starts as zeros, so a `static` one costs no flash.
 ///
@@ -36,20 +38,24 @@ use crate::sync::const_new;
 pub struct Storage<
     B = &'static mut [u8],
     const LANES: usize = 1,
-    const SCBS: usize = { Config::DEFAULT.pool.scbs() },
-    const ARENA: usize = { Config::DEFAULT.pool.arena_size() },
+    const SCBS: usize = { Config::DEFAULT.pool().scbs() },
+    const ARENA: usize = { Config::DEFAULT.pool().arena_size() },
     const REGIONS: usize = 4,
 > {
     /// Taking this also gives the right to the tables.
     pool: scb::Storage<SCBS, ARENA>,
     // `'static` stands for the life of the borrow in `take`.
-    peers: Table<Peer<'static>, LANES>,
-    groups: Table<Group<Queue<'static>>, LANES>,
-    jobs: Table<Job<B>, SCBS>,
+    lanes: Table<Lane<'static>, LANES>,
+    send_queues: Table<Group<Queue<'static>>, LANES>,
+    usage: Table<Usage, LANES>,
+    operations: Table<Operation<B>, SCBS>,
+    claims: Table<Claim, SCBS>,
+    completions: Table<completion::Entry<'static>, SCBS>,
     keys: Table<bat::Slot, REGIONS>,
     regions: Table<Option<Region<'static, B>>, REGIONS>,
 }
 
+/// Room for `N` items, which are written when the storage is taken, and never dropped.
 struct Table<T, const N: usize>(UnsafeCell<MaybeUninit<[T; N]>>);
 
 // SAFETY: only the one caller that takes the pool reaches the tables, and it may be on any thread.
@@ -78,13 +84,16 @@ impl<B, const LANES: usize, const SCBS: usize, const ARENA: usize, const REGIONS
     Storage<B, LANES, SCBS, ARENA, REGIONS>
 {
     const_new! {
-        /// Unused storage.
+        /// Creates unused storage.
         {
             Self {
                 pool: scb::Storage::new(),
-                peers: Table::new(),
-                groups: Table::new(),
-                jobs: Table::new(),
+                lanes: Table::new(),
+                send_queues: Table::new(),
+                usage: Table::new(),
+                operations: Table::new(),
+                claims: Table::new(),
+                completions: Table::new(),
                 keys: Table::new(),
                 regions: Table::new(),
             }
@@ -97,20 +106,39 @@ impl<B, const LANES: usize, const SCBS: usize, const ARENA: usize, const REGIONS
     /// [`ConfigError::TooFewLanes`]; [`ConfigError::TooFewKeys`] if the link has room for fewer
     /// than `REGIONS`; [`ConfigError::TooFewScbs`] for its lanes; or an error of
     /// [`scb::Storage::take`]. The storage stays unused.
-    pub fn take<L: Link>(&self, link: L, config: Config) -> Result<Domain<'_, L, B>, ConfigError> {
+    pub fn take<L: Link>(
+        &self,
+        mut link: L,
+        config: Config,
+    ) -> Result<Domain<'_, L, B>, ConfigError>
+    where
+        B: Buffer,
+    {
         let lanes = link.lanes();
         if lanes > LANES {
             return Err(ConfigError::TooFewLanes { needed: lanes });
         }
         const { assert!(REGIONS <= 1 << 16, "a key names one of 65,536 regions") };
-        Domain::<L, B>::check(&link, &config, REGIONS)?;
-        let pool = self.pool.take(config.pool)?;
+        Domain::<L, B>::check(&mut link, lanes, &config, REGIONS)?;
+        let pool = self.pool.take(config.pool())?;
         // SAFETY: the pool is taken once, the lengths are checked, and only lifetimes differ.
-        let (peers, groups, jobs) =
-            unsafe { (self.peers.take(lanes), self.groups.take(lanes), self.jobs.take(SCBS)) };
-        // SAFETY: as above.
-        let (keys, regions) = unsafe { (self.keys.take(REGIONS), self.regions.take(REGIONS)) };
-        Domain::assemble(link, config, pool, Tables { peers, groups, jobs, keys, regions })
+        let tables = unsafe {
+            Tables {
+                lanes: self.lanes.take(lanes),
+                send_queues: self.send_queues.take(lanes),
+                usage: self.usage.take(lanes),
+                operations: self.operations.take(SCBS),
+                claims: self.claims.take(SCBS),
+                completions: self.completions.take(SCBS),
+                keys: self.keys.take(REGIONS),
+                regions: self.regions.take(REGIONS),
+            }
+        };
+        let mut domain = Domain::assemble(link, config, pool, tables)?;
+        if REGIONS > 0 {
+            domain.enable_one_sided();
+        }
+        Ok(domain)
     }
 }
 

@@ -36,12 +36,14 @@
 //! ```
 
 mod group;
+mod ordered;
 
 use core::task::Poll;
 
 pub use group::Group;
 
 use self::group::{Hold, Open};
+pub(crate) use self::ordered::{Mark, Ordered};
 use crate::{ConfigError, Error};
 
 static_assertions::assert_impl_all!(Chain<'static, fn(Outcome)>: Send);

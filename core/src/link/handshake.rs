@@ -19,9 +19,8 @@ pub(super) struct Handshake {
     pub(super) hello_due: bool,
     pub(super) sent: u64,
     pub(super) confirmed: u64,
-    /// The end of an epoch until it has been reported, and the frames sent in that epoch.
+    /// The end of an epoch, until it has been reported.
     ended: Option<Reset>,
-    ended_sent: u64,
 }
 
 impl Handshake {
@@ -34,20 +33,18 @@ impl Handshake {
             sent: 0,
             confirmed: 0,
             ended: None,
-            ended_sent: 0,
         }
     }
 
     /// Leaves the epoch, and returns how many of its frames were confirmed.
     fn leave(&mut self) -> u64 {
-        let (peer_id, ended, ended_sent) = (self.peer_id, self.ended, self.counts().0);
-        let next = Self { peer_id, ended, ended_sent, ..Self::new(self.id) };
+        let next = Self { peer_id: self.peer_id, ended: self.ended, ..Self::new(self.id) };
         core::mem::replace(self, next).confirmed
     }
 
-    /// The frames sent and confirmed. For the caller, an epoch lasts until its end is reported.
-    pub(super) fn counts(&self) -> (u64, u64) {
-        self.ended.map_or((self.sent, self.confirmed), |reset| (self.ended_sent, reset.confirmed))
+    /// Returns the frames confirmed. For the caller, an epoch lasts until its end is reported.
+    pub(super) fn confirmed_frames(&self) -> u64 {
+        self.ended.map_or(self.confirmed, |reset| reset.confirmed)
     }
 
     /// Takes a new id, which ends the epoch for the peer too. Returns the frames confirmed.

@@ -1,8 +1,11 @@
-//! Two links as one.
+//! A pair of links as one link, whose lanes are those of the first and then those of the second.
 
 use core::ptr::NonNull;
 
-use super::{Editable, Frames, Incoming, Label, Link, Offload, Place, Source, Transfer, Wants};
+use super::dma::{DmaEngine, Internal, Kind, Transfer};
+use super::frame::{Frame, Label};
+use super::interface::{Backlog, Editable, Interest, Link, Presence};
+use super::payload::Payload;
 use crate::bat::{Entry, Key, Remote};
 use crate::{Error, Refusal};
 
@@ -16,36 +19,109 @@ macro_rules! route {
     };
 }
 
-impl<A: Link, B: Link> Link for (A, B) {}
-
 impl<A: Editable, B: Editable> Editable for (A, B) {}
 
 // `is_full` stays false: one half that is full must not hold up the other.
-impl<A: Link, B: Link> Frames for (A, B) {
+impl<A: Link, B: Link> Link for (A, B) {
+    fn max_frame(&self, lane: usize) -> usize {
+        route!(self.max_frame(lane))
+    }
+
+    fn connect(&mut self, lane: usize) -> Result<(), Error> {
+        route!(self.connect(lane))
+    }
+
+    fn reset(&mut self, lane: usize) -> u64 {
+        route!(self.reset(lane))
+    }
+
+    fn has_room(&mut self, lane: usize, len: usize) -> Result<(), Error> {
+        route!(self.has_room(lane, len))
+    }
+
+    #[inline(always)]
+    fn send(&mut self, lane: usize, label: Label, payload: &mut impl Payload) -> Result<(), Error> {
+        route!(self.send(lane, label, payload))
+    }
+
+    fn confirmed(&self, lane: usize) -> u64 {
+        route!(self.confirmed(lane))
+    }
+
+    #[inline(always)]
+    fn peek(&mut self, lane: usize) -> Result<Frame, Error> {
+        route!(self.peek(lane))
+    }
+
+    #[inline(always)]
+    fn read(
+        &self,
+        lane: usize,
+        frame: &Frame,
+        offset: usize,
+        buffer: &mut [u8],
+    ) -> Result<(), Error> {
+        route!(self.read(lane, frame, offset, buffer))
+    }
+
+    #[inline(always)]
+    fn consume(&mut self, lane: usize, frame: &Frame) {
+        route!(self.consume(lane, frame));
+    }
+
     #[inline]
     fn lanes(&self) -> usize {
         self.0.lanes() + self.1.lanes()
     }
 
-    fn max_frame(&self, lane: usize) -> usize {
-        route!(self.max_frame(lane))
+    fn peek_after(&mut self, lane: usize, previous: &Frame) -> Result<Frame, Error> {
+        route!(self.peek_after(lane, previous))
     }
 
-    fn incarnation(&self) -> u32 {
-        self.0.incarnation().wrapping_add(self.1.incarnation())
+    #[inline(always)]
+    fn has_frame(&self, lane: usize) -> bool {
+        route!(self.has_frame(lane))
     }
 
-    fn claim(&mut self, lane: usize, has_endpoint: bool) -> Result<(), Error> {
-        route!(self.claim(lane, has_endpoint))
+    #[inline]
+    fn acknowledge(&mut self, lane: usize) {
+        route!(self.acknowledge(lane));
     }
 
-    fn progress(&mut self, elapsed: u32) {
-        self.0.progress(elapsed);
-        self.1.progress(elapsed);
+    fn request_confirmation(&mut self, lane: usize) -> Result<(), Error> {
+        route!(self.request_confirmation(lane))
     }
 
-    fn conclude(&mut self) -> Option<u32> {
-        self.0.conclude().into_iter().chain(self.1.conclude()).min()
+    fn backlog(&self, lane: usize) -> Backlog {
+        route!(self.backlog(lane))
+    }
+
+    fn probe(&mut self, lane: usize) -> Result<Presence, Error> {
+        route!(self.probe(lane))
+    }
+
+    fn begin_poll(&mut self, elapsed_micros: u32) -> bool {
+        self.0.begin_poll(elapsed_micros) | self.1.begin_poll(elapsed_micros)
+    }
+
+    fn end_poll(&mut self) -> Option<u32> {
+        self.0.end_poll().into_iter().chain(self.1.end_poll()).min()
+    }
+
+    fn arm(&mut self, lane: usize, interest: &Interest) -> bool {
+        route!(self.arm(lane, interest))
+    }
+
+    fn arm_poll(&mut self) -> bool {
+        self.0.arm_poll() && self.1.arm_poll()
+    }
+
+    fn open_lane(&mut self, lane: usize) -> Result<(), Error> {
+        route!(self.open_lane(lane))
+    }
+
+    fn close_lane(&mut self, lane: usize) {
+        route!(self.close_lane(lane));
     }
 
     fn hang_up(&mut self) {
@@ -57,163 +133,122 @@ impl<A: Link, B: Link> Frames for (A, B) {
         self.0.is_lingering() || self.1.is_lingering()
     }
 
-    fn take_news(&mut self) -> bool {
-        self.0.take_news() | self.1.take_news()
+    fn incarnation(&self) -> Option<u32> {
+        [self.0.incarnation(), self.1.incarnation()].into_iter().flatten().reduce(u32::wrapping_add)
     }
 
-    fn connect(&mut self, lane: usize) -> Result<(), Error> {
-        route!(self.connect(lane))
+    #[inline(always)]
+    fn kind(internal: Internal) -> Kind {
+        A::kind(internal).followed_by(B::kind(internal))
     }
 
-    fn reset(&mut self, lane: usize) -> u64 {
-        route!(self.reset(lane))
-    }
-
-    fn is_gone(&mut self, lane: usize) -> Option<bool> {
-        route!(self.is_gone(lane))
-    }
-
-    #[cfg_attr(not(small), inline(always))]
-    fn send(&mut self, lane: usize, label: Label, payload: &mut impl Source) -> Result<(), Error> {
-        route!(self.send(lane, label, payload))
-    }
-
-    fn has_room(&mut self, lane: usize, len: usize) -> Result<(), Error> {
-        route!(self.has_room(lane, len))
-    }
-
-    fn flush(&mut self, lane: usize) -> Result<(), Error> {
-        route!(self.flush(lane))
-    }
-
-    fn counts(&self, lane: usize) -> (u64, u64) {
-        route!(self.counts(lane))
-    }
-
-    #[cfg_attr(not(small), inline(always))]
-    fn has_frame(&self, lane: usize) -> bool {
-        route!(self.has_frame(lane))
-    }
-
-    #[cfg_attr(not(small), inline(always))]
-    fn peek(&mut self, lane: usize) -> Result<Incoming, Error> {
-        route!(self.peek(lane))
-    }
-
-    #[cfg_attr(not(small), inline(always))]
-    fn read(
-        &self,
-        lane: usize,
-        place: Place,
-        offset: usize,
-        buffer: &mut [u8],
-    ) -> Result<(), Error> {
-        route!(self.read(lane, place, offset, buffer))
-    }
-
-    #[cfg_attr(not(small), inline(always))]
-    fn consume(&mut self, lane: usize, place: Place) {
-        route!(self.consume(lane, place));
-    }
-
-    #[inline]
-    fn acknowledge(&mut self, lane: usize) {
-        route!(self.acknowledge(lane));
-    }
-
-    fn arm(&mut self, lane: usize, wants: Wants) -> bool {
-        route!(self.arm(lane, wants))
-    }
-
-    fn arm_progress(&mut self) -> bool {
-        self.0.arm_progress() && self.1.arm_progress()
+    #[inline(always)]
+    fn dma(&mut self, internal: Internal) -> Option<&mut dyn DmaEngine> {
+        if Self::kind(internal).has_dma() { Some(self) } else { None }
     }
 }
 
-impl<A: Link, B: Link> Offload for (A, B) {
-    const HAS_DEVICE: bool = A::HAS_DEVICE || B::HAS_DEVICE;
+/// Returns the DMA engines of the halves that have one.
+fn engines(pair: &mut (impl Link, impl Link)) -> impl Iterator<Item = &mut dyn DmaEngine> {
+    [pair.0.dma(Internal), pair.1.dma(Internal)].into_iter().flatten()
+}
 
-    fn regions(&self) -> usize {
-        self.0.regions().min(self.1.regions())
+/// Returns the DMA engine of the half that has `lane`, and the lane's number within that half.
+fn engine_of(
+    pair: &mut (impl Link, impl Link),
+    lane: usize,
+) -> Result<(&mut dyn DmaEngine, usize), Error> {
+    let (engine, lane) = match lane.checked_sub(pair.0.lanes()) {
+        None => (pair.0.dma(Internal), lane),
+        Some(lane) => (pair.1.dma(Internal), lane),
+    };
+    Ok((engine.ok_or(Error::Unmapped)?, lane))
+}
+
+impl<A: Link, B: Link> DmaEngine for (A, B) {
+    fn serves(&mut self, lane: usize) -> bool {
+        engine_of(self, lane).is_ok_and(|(engine, lane)| engine.serves(lane))
     }
 
     /// Memory counts as mapped only if every device reaches it.
-    fn translate(&self, memory: NonNull<[u8]>) -> Option<u64> {
-        let (first, second) = (self.0.translate(memory), self.1.translate(memory));
-        if A::HAS_DEVICE && B::HAS_DEVICE { first.and(second) } else { first.or(second) }
+    fn translate(&mut self, memory: NonNull<[u8]>) -> Option<u64> {
+        engines(self).map(|engine| engine.translate(memory)).reduce(Option::and)?
     }
 
-    fn publish(&mut self, index: usize, slot: Option<(Key, Entry, NonNull<[u8]>)>) {
-        self.0.publish(index, slot);
-        self.1.publish(index, slot);
+    fn max_regions(&mut self) -> usize {
+        engines(self).map(|engine| engine.max_regions()).fold(usize::MAX, usize::min)
     }
 
-    fn writes(&self, index: usize) -> u32 {
-        self.0.writes(index).wrapping_add(self.1.writes(index))
+    fn publish_region(&mut self, index: usize, slot: Option<(Key, Entry, NonNull<[u8]>)>) {
+        engines(self).for_each(|engine| engine.publish_region(index, slot));
+    }
+
+    fn write_count(&mut self, index: usize) -> u32 {
+        engines(self).map(|engine| engine.write_count(index)).fold(0, u32::wrapping_add)
     }
 
     fn take_writes(&mut self) -> bool {
-        self.0.take_writes() | self.1.take_writes()
+        engines(self).fold(false, |any, engine| any | engine.take_writes())
     }
 
-    fn watch_writes(&mut self, watch: bool) {
-        self.0.watch_writes(watch);
-        self.1.watch_writes(watch);
-    }
-
-    fn is_direct(&self, lane: usize) -> bool {
-        route!(self.is_direct(lane))
+    fn wake_on_writes(&mut self, wakes: bool) {
+        engines(self).for_each(|engine| engine.wake_on_writes(wakes));
     }
 
     fn post(&mut self, lane: usize, remote: Remote, transfer: Transfer<'_>) -> Result<(), Error> {
-        route!(self.post(lane, remote, transfer))
+        let (engine, lane) = engine_of(self, lane)?;
+        engine.post(lane, remote, transfer)
     }
 
-    fn finished(&mut self, lane: usize) -> Option<Result<u64, Refusal>> {
-        route!(self.finished(lane))
+    fn take_result(&mut self, lane: usize) -> Option<Result<u64, Refusal>> {
+        let (engine, lane) = engine_of(self, lane).ok()?;
+        engine.take_result(lane)
     }
 
-    fn offer(
+    fn advertise(
         &mut self,
         lane: usize,
         label: Label,
         head: &[u8],
         memory: NonNull<[u8]>,
     ) -> Result<(), Error> {
-        route!(self.offer(lane, label, head, memory))
+        let (engine, lane) = engine_of(self, lane)?;
+        engine.advertise(lane, label, head, memory)
     }
 
-    fn withdraw(&mut self, lane: usize) {
-        route!(self.withdraw(lane));
+    fn withdraw_adverts(&mut self, lane: usize) {
+        if let Ok((engine, lane)) = engine_of(self, lane) {
+            engine.withdraw_adverts(lane);
+        }
     }
 
     fn fetch(&mut self, lane: usize, from: Remote, into: NonNull<[u8]>) -> Result<(), Error> {
-        route!(self.fetch(lane, from, into))
+        let (engine, lane) = engine_of(self, lane)?;
+        engine.fetch(lane, from, into)
     }
 
-    fn has_fetched(&self, lane: usize) -> bool {
-        route!(self.has_fetched(lane))
+    fn has_fetched(&mut self, lane: usize) -> bool {
+        engine_of(self, lane).is_ok_and(|(engine, lane)| engine.has_fetched(lane))
     }
 
-    fn stage(&mut self, lane: usize, from: Remote, len: usize) -> Result<Place, Error> {
-        route!(self.stage(lane, from, len))
+    fn stage(&mut self, lane: usize, from: Remote, len: usize) -> Result<Frame, Error> {
+        let (engine, lane) = engine_of(self, lane)?;
+        engine.stage(lane, from, len)
     }
 
-    fn batch(&mut self, is_open: bool) {
-        self.0.batch(is_open);
-        self.1.batch(is_open);
+    fn set_batching(&mut self, is_batching: bool) {
+        engines(self).for_each(|engine| engine.set_batching(is_batching));
     }
 
     fn begin_fence(&mut self) {
-        self.0.begin_fence();
-        self.1.begin_fence();
+        engines(self).for_each(|engine| engine.begin_fence());
     }
 
     fn has_passed_fence(&mut self) -> bool {
-        self.0.has_passed_fence() & self.1.has_passed_fence()
+        engines(self).fold(true, |all, engine| all & engine.has_passed_fence())
     }
 
-    fn shut(&mut self) -> bool {
-        self.0.shut() & self.1.shut()
+    fn shut_down(&mut self) -> bool {
+        engines(self).fold(true, |all, engine| all & engine.shut_down())
     }
 }

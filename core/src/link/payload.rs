@@ -1,4 +1,4 @@
-//! The forms that the payload of a message can take.
+//! The forms that the payload of a message can take, and how each is copied into a link.
 
 use core::fmt;
 
@@ -6,7 +6,7 @@ use crate::Error;
 use crate::port::{Doorbell, Window, check_range, copy_prefix};
 use crate::ring::Reservation;
 
-/// The bytes of a message. It is sealed.
+/// The bytes of a message, in one of several forms. This trait is sealed.
 ///
 /// | Type | Sends |
 /// |---|---|
@@ -15,19 +15,36 @@ use crate::ring::Reservation;
 /// | `&[&[u8]]` | The slices, one after another |
 /// | [`Packed`] | What a function writes in place |
 #[expect(private_bounds, reason = "the supertrait seals this one")]
-pub trait Payload: Source {}
+pub trait Payload: Source {
+    /// Returns the most bytes that the payload can have. A link reserves this much room.
+    #[inline(always)]
+    fn max_len(&self) -> usize {
+        self.capacity()
+    }
 
+    /// Writes the payload to the start of `buffer`, and returns its length.
+    ///
+    /// # Errors
+    /// [`Error::OutOfRange`] if `buffer` is shorter than [`max_len`](Self::max_len), or the
+    /// function of a [`Packed`] payload has failed.
+    #[inline]
+    fn write_to(&mut self, buffer: &mut [u8]) -> Result<usize, Error> {
+        self.pack_into(buffer)
+    }
+}
+
+/// The methods of a [`Payload`] that only this crate uses.
 pub(crate) trait Source {
-    /// The most that it writes; after `pack`, what it wrote.
+    /// Returns the most that `pack` writes; after `pack`, what it wrote.
     fn capacity(&self) -> usize;
 
-    /// The bytes, if they are in one piece.
+    /// Returns the bytes, if they are in one piece.
     #[inline(always)]
     fn as_slice(&self) -> Option<&[u8]> {
         None
     }
 
-    /// The bytes, if they are a header and a payload.
+    /// Returns the bytes, if they are a header and a payload.
     #[inline(always)]
     fn as_pair(&self) -> Option<(&[u8], &[u8])> {
         None
@@ -44,6 +61,7 @@ pub(crate) trait Source {
     }
 }
 
+/// Memory that a payload is written to.
 pub(crate) trait Sink {
     fn put(&mut self, offset: usize, bytes: &[u8]) -> Result<(), Error>;
 }

@@ -1,19 +1,29 @@
-//! A link of shared-memory channels.
+//! The shared-memory link: one lane for each [`Channel`].
+//!
+//! A frame is a message of the channel, with its label in the channel's 32-bit tag. The link keeps
+//! no state beside its channels.
+//!
+//! Advancing a channel's handshake drops the messages of a peer that has left. So while any are
+//! unread, the calls that would do that report the lane as closed instead.
 
 use core::marker::PhantomData;
 
-use super::{Editable, Frames, Incoming, Label, Lanes, Link, Offload, Place, Source, Wants};
+use super::dma::{Internal, Kind};
+use super::frame::{Frame, Label};
+use super::interface::{Backlog, Editable, Interest, Link, Presence};
+use super::lanes::Lanes;
+use super::payload::Payload;
 use crate::Error;
 use crate::channel::Channel;
 use crate::port::{Doorbell, NoDoorbell, Window};
-use crate::ring::{Consume, Inlet, Outlet, Produce};
+use crate::ring::{Consume, Cursor, Entry, Inlet, Outlet, Produce};
 
 /// A link with a lane for each of its channels, which are in an array, a slice or a `Vec`; or for
 /// each of its [`Slots`], if channels come and go.
 #[derive(Debug)]
 pub struct Shm<W: Window, D: Doorbell = NoDoorbell, S = [Channel<W, D>; 1]> {
     channels: S,
-    incarnation: u32,
+    incarnation: Option<u32>,
     item: PhantomData<fn() -> Channel<W, D>>,
 }
 
@@ -23,25 +33,29 @@ pub struct Slots<S> {
     slots: S,
 }
 
-/// The channels of an [`Shm`] link, by lane: any [`Lanes`] of channels, or [`Slots`].
-#[expect(clippy::len_without_is_empty, reason = "it is a bound, and not a collection to use")]
-pub trait ChannelTable<W: Window, D: Doorbell> {
+/// The channels of an [`Shm`] link: any [`Lanes`] of channels, or [`Slots`]. This trait is sealed.
+#[expect(private_bounds, reason = "the supertrait seals this one")]
+pub trait ChannelTable<W: Window, D: Doorbell>: Table<W, D> {
     /// Whether a lane can be waiting for its channel.
-    const HAS_GAPS: bool;
+    const HAS_GAPS: bool = Self::HAS_SLOTS;
+}
 
-    /// The number of lanes.
+impl<W: Window, D: Doorbell, S: Table<W, D>> ChannelTable<W, D> for S {}
+
+/// Finds a link's channels by their lane.
+trait Table<W: Window, D: Doorbell> {
+    const HAS_SLOTS: bool;
+
     fn len(&self) -> usize;
-    /// The channel of a lane, if it has one.
     fn get(&self, lane: usize) -> Option<&Channel<W, D>>;
-    /// The channel of a lane, to use.
     fn get_mut(&mut self, lane: usize) -> Option<&mut Channel<W, D>>;
 }
 
-impl<W: Window, D: Doorbell, S> ChannelTable<W, D> for S
+impl<W: Window, D: Doorbell, S> Table<W, D> for S
 where
     S: Lanes<Channel<W, D>>,
 {
-    const HAS_GAPS: bool = false;
+    const HAS_SLOTS: bool = false;
 
     #[inline(always)]
     fn len(&self) -> usize {
@@ -59,11 +73,11 @@ where
     }
 }
 
-impl<W: Window, D: Doorbell, S> ChannelTable<W, D> for Slots<S>
+impl<W: Window, D: Doorbell, S> Table<W, D> for Slots<S>
 where
     S: Lanes<Option<Channel<W, D>>>,
 {
-    const HAS_GAPS: bool = true;
+    const HAS_SLOTS: bool = true;
 
     #[inline(always)]
     fn len(&self) -> usize {
@@ -82,23 +96,21 @@ where
 }
 
 impl<W: Window, D: Doorbell, S: Lanes<Channel<W, D>>> Shm<W, D, S> {
-    /// A link on `channels`, which have carried no message yet.
-    ///
-    /// Its incarnation, by which a domain refuses the [keys](crate::bat::Key) of an earlier one,
-    /// comes from a count of starts in the shared memory.
+    /// Creates a link on `channels`, which have carried no message yet.
     pub fn new(channels: S) -> Self {
-        let ids = channels.as_ref().iter().map(Channel::id);
-        Self { incarnation: ids.fold(0, u32::wrapping_add), channels, item: PhantomData }
+        Self { channels, incarnation: None, item: PhantomData }
     }
 
-    /// Sets the incarnation, for memory that loses its contents when this side restarts: to a
-    /// random number, or a boot counter.
+    /// Sets a number that differs at each start of this side: a boot counter, or a random number.
+    ///
+    /// Firmware needs one to [register](crate::domain::Domain::register) memory, so that the
+    /// [keys](crate::bat::Key) from before a restart are refused.
     #[must_use]
     pub fn with_incarnation(self, incarnation: u32) -> Self {
-        Self { incarnation, ..self }
+        Self { incarnation: Some(incarnation), ..self }
     }
 
-    /// The channels, by lane.
+    /// Returns the channels, by lane.
     #[inline(always)]
     pub fn channels(&self) -> &[Channel<W, D>] {
         self.channels.as_ref()
@@ -106,16 +118,16 @@ impl<W: Window, D: Doorbell, S: Lanes<Channel<W, D>>> Shm<W, D, S> {
 }
 
 impl<W: Window, D: Doorbell, S: Lanes<Option<Channel<W, D>>>> Shm<W, D, Slots<S>> {
-    /// A link with a lane for each of `slots`, in an array, a slice or a `Vec`. The endpoint of an
+    /// Creates a link with a lane for each of `slots`, in an array, a slice or a `Vec`. The endpoint of an
     /// empty one waits for a channel as it would for a peer, and until then no frame fits it.
     ///
     /// `incarnation` must differ from that of this side's earlier links: a random number, or a boot
     /// counter. [`Domain::link_mut`](crate::domain::Domain::link_mut) has an example.
     pub fn with_slots(slots: S, incarnation: u32) -> Self {
-        Self { channels: Slots { slots }, incarnation, item: PhantomData }
+        Self { channels: Slots { slots }, incarnation: Some(incarnation), item: PhantomData }
     }
 
-    /// The slots, by lane. Put in only channels that have carried no message, and destroy a lane's
+    /// Returns the slots, by lane. Put in only channels that have carried no message, and destroy a lane's
     /// endpoint before taking its channel out.
     pub fn slots_mut(&mut self) -> &mut [Option<Channel<W, D>>] {
         self.channels.slots.as_mut()
@@ -123,7 +135,7 @@ impl<W: Window, D: Doorbell, S: Lanes<Option<Channel<W, D>>>> Shm<W, D, Slots<S>
 }
 
 impl<W: Window, D: Doorbell, S: ChannelTable<W, D>> Shm<W, D, S> {
-    /// The doorbell of each channel that the link has now.
+    /// Returns the doorbell of each channel that the link has now.
     pub fn doorbells(&self) -> impl Iterator<Item = &D> {
         (0..self.channels.len()).filter_map(|lane| self.channels.get(lane)).map(Channel::doorbell)
     }
@@ -138,25 +150,34 @@ impl<W: Window, D: Doorbell, S: ChannelTable<W, D>> Shm<W, D, S> {
     }
 }
 
-impl<W: Window, D: Doorbell, S: ChannelTable<W, D>> Link for Shm<W, D, S> {}
+/// Describes a message of a channel as a frame. Its cookie is the cursor of the next message.
+#[inline(always)]
+fn to_frame(entry: Entry) -> Frame {
+    let label = Label { kind: (entry.tag >> 16) as u16, tag: entry.tag as u16 };
+    Frame::new(label, entry.len as usize, entry.payload).with_cookie(entry.next.0)
+}
+
+/// Sends a frame on the general path, which handles wrapping, a full ring and the handshake.
+#[inline(never)]
+fn send_reserved<W: Window, D: Doorbell>(
+    channel: &mut Channel<W, D>,
+    tag: u32,
+    payload: &mut impl Payload,
+) -> Result<(), Error> {
+    if channel.has_orphaned_messages() {
+        return Err(Error::Closed);
+    }
+    let mut reservation = channel.reserve(payload.capacity())?;
+    let len = payload.pack(&mut reservation)?;
+    reservation.commit(tag, len)
+}
 
 impl<W: Window, D: Doorbell, S: ChannelTable<W, D>> Editable for Shm<W, D, S> {}
 
-impl<W: Window, D: Doorbell, S> Offload for Shm<W, D, S> {}
-
-impl<W: Window, D: Doorbell, S: ChannelTable<W, D>> Frames for Shm<W, D, S> {
-    #[inline]
-    fn lanes(&self) -> usize {
-        self.channels.len()
-    }
-
+impl<W: Window, D: Doorbell, S: ChannelTable<W, D>> Link for Shm<W, D, S> {
     #[inline]
     fn max_frame(&self, lane: usize) -> usize {
         self.channels.get(lane).map_or(0, Produce::max_payload)
-    }
-
-    fn incarnation(&self) -> u32 {
-        self.incarnation
     }
 
     fn connect(&mut self, lane: usize) -> Result<(), Error> {
@@ -167,69 +188,68 @@ impl<W: Window, D: Doorbell, S: ChannelTable<W, D>> Frames for Shm<W, D, S> {
         self.channel(lane).map_or(0, Channel::reset)
     }
 
-    fn is_gone(&mut self, lane: usize) -> Option<bool> {
-        self.channels.get(lane)?.doorbell().peer_is_gone()
+    fn has_room(&mut self, lane: usize, len: usize) -> Result<(), Error> {
+        let channel = self.channel(lane)?;
+        if channel.has_orphaned_messages() {
+            return Err(Error::Closed);
+        }
+        channel.reserve(len).map(drop)
     }
 
-    #[cfg_attr(not(small), inline(always))]
-    fn send(&mut self, lane: usize, label: Label, payload: &mut impl Source) -> Result<(), Error> {
-        let (channel, tag) =
-            (self.channel(lane)?, u32::from(label.kind) << 16 | u32::from(label.tag));
-        if let Some(bytes) = payload.as_slice() {
-            return channel.send(tag, bytes);
-        }
-        if let Some((front, rest)) = payload.as_pair()
-            && channel.send_plain(tag, front, rest)?
-        {
+    #[inline(always)]
+    fn send(&mut self, lane: usize, label: Label, payload: &mut impl Payload) -> Result<(), Error> {
+        let channel = self.channel(lane)?;
+        let tag = u32::from(label.kind) << 16 | u32::from(label.tag);
+        let parts = payload.as_slice().map(|bytes| (&[][..], bytes)).or(payload.as_pair());
+        let Some((head, body)) = parts else { return send_reserved(channel, tag, payload) };
+        if channel.send_plain(tag, head, body)? {
             return Ok(());
         }
-        let mut reservation = channel.reserve(payload.capacity())?;
-        let len = payload.pack(&mut reservation)?;
-        reservation.commit(tag, len)
+        core::hint::cold_path();
+        send_reserved(channel, tag, &mut (head, body))
     }
 
-    fn has_room(&mut self, lane: usize, len: usize) -> Result<(), Error> {
-        self.channel(lane)?.reserve(len).map(drop)
-    }
-
-    fn flush(&mut self, lane: usize) -> Result<(), Error> {
-        self.channel(lane)?.flush()
-    }
-
-    fn counts(&self, lane: usize) -> (u64, u64) {
-        self.channels.get(lane).map_or((0, 0), |channel| (channel.sent(), channel.confirmed()))
+    fn confirmed(&self, lane: usize) -> u64 {
+        self.channels.get(lane).map_or(0, Produce::confirmed)
     }
 
     #[inline(always)]
-    fn has_frame(&self, lane: usize) -> bool {
-        self.channels.get(lane).is_some_and(Consume::has_message)
-    }
-
-    #[inline(always)]
-    fn peek(&mut self, lane: usize) -> Result<Incoming, Error> {
-        let frame = self.channel(lane)?.recv_frame()?;
-        let label = Label { kind: (frame.tag() >> 16) as u16, tag: frame.tag() as u16 };
-        let (len, entry) = (frame.len(), frame.into_entry());
-        Ok(Incoming { label, len, place: Place { payload: entry.payload, next: entry.next } })
+    fn peek(&mut self, lane: usize) -> Result<Frame, Error> {
+        Ok(to_frame(self.channel(lane)?.recv_frame()?.into_entry()))
     }
 
     #[inline(always)]
     fn read(
         &self,
         lane: usize,
-        place: Place,
+        frame: &Frame,
         offset: usize,
         buffer: &mut [u8],
     ) -> Result<(), Error> {
         let channel = self.channels.get(lane).ok_or(Error::OutOfRange)?;
-        Ok(channel.producer().end.window.read(place.payload + offset, buffer)?)
+        Ok(channel.producer().end.window.read(frame.position() + offset, buffer)?)
     }
 
     #[inline(always)]
-    fn consume(&mut self, lane: usize, place: Place) {
+    fn consume(&mut self, lane: usize, frame: &Frame) {
         if let Ok(channel) = self.channel(lane) {
-            channel.consumer_mut().take(place.next);
+            channel.consumer_mut().take(Cursor(frame.cookie()));
         }
+    }
+
+    #[inline]
+    fn lanes(&self) -> usize {
+        self.channels.len()
+    }
+
+    fn peek_after(&mut self, lane: usize, previous: &Frame) -> Result<Frame, Error> {
+        let consumer = self.channel(lane)?.open_consumer().ok_or(Error::NotConnected)?;
+        consumer.peek_at(Cursor(previous.cookie())).map(to_frame)
+    }
+
+    #[inline(always)]
+    fn has_frame(&self, lane: usize) -> bool {
+        self.channels.get(lane).is_some_and(Consume::has_message)
     }
 
     #[inline]
@@ -239,11 +259,61 @@ impl<W: Window, D: Doorbell, S: ChannelTable<W, D>> Frames for Shm<W, D, S> {
         }
     }
 
-    fn arm(&mut self, lane: usize, wants: Wants) -> bool {
-        self.channels.get_mut(lane).is_none_or(|channel| {
-            (!wants.frame || channel.arm_recv())
-                && wants.room.is_none_or(|len| channel.arm_send(len))
-                && (!wants.confirmation || channel.arm_flush())
+    fn request_confirmation(&mut self, lane: usize) -> Result<(), Error> {
+        let channel = self.channel(lane)?;
+        if channel.has_orphaned_messages() {
+            // A count that is a lie confirms nothing more.
+            let _ = channel.producer_mut().update_count();
+            return Err(Error::Closed);
+        }
+        match channel.flush() {
+            Err(Error::WouldBlock) => Ok(()),
+            result => result,
+        }
+    }
+
+    fn backlog(&self, _: usize) -> Backlog {
+        Backlog::Delivered
+    }
+
+    fn probe(&mut self, lane: usize) -> Result<Presence, Error> {
+        let Some(channel) = self.channels.get(lane) else { return Ok(Presence::Unknown) };
+        if let Some(fault) = channel.doorbell().fault() {
+            return Err(Error::Link(fault));
+        }
+        if channel.has_orphaned_messages() {
+            return Ok(Presence::Replaced);
+        }
+        Ok(match channel.doorbell().peer_is_gone() {
+            None => Presence::Unknown,
+            Some(false) => Presence::Present,
+            Some(true) => Presence::Gone,
         })
+    }
+
+    fn arm(&mut self, lane: usize, interest: &Interest) -> bool {
+        let Some(channel) = self.channels.get_mut(lane) else { return true };
+        if let Some((last, unconsumed)) = interest.frame_after().zip(interest.frames_seen()) {
+            let cursor = Cursor(last.cookie());
+            let is_quiet = channel.sleeps()
+                && channel.open_consumer().is_none_or(|ring| ring.arm_at(cursor, unconsumed));
+            if !is_quiet {
+                return false;
+            }
+        }
+        // A send may have read a newer count than the domain has seen.
+        let is_unconfirmed = |count| channel.confirmed() <= count && channel.arm_flush();
+        interest.confirmed_over().is_none_or(is_unconfirmed)
+            && interest.room().is_none_or(|len| channel.arm_send(len))
+            && (!interest.frame() || channel.arm_recv())
+    }
+
+    fn incarnation(&self) -> Option<u32> {
+        self.incarnation
+    }
+
+    #[inline(always)]
+    fn kind(_: Internal) -> Kind {
+        Kind::PLAIN
     }
 }

@@ -58,6 +58,18 @@ impl<W: Window, D: Doorbell> Consumer<W, D> {
         self.end.store(Control::Cursor, self.tail.0);
     }
 
+    /// Returns where the oldest unconsumed frame is.
+    #[cfg(feature = "cas")]
+    pub(super) fn tail(&self) -> Cursor {
+        self.tail
+    }
+
+    /// Returns the running count of consumed frames.
+    #[cfg(feature = "cas")]
+    pub(super) fn count(&self) -> u32 {
+        self.count
+    }
+
     /// The frame whose header has been seen.
     #[inline]
     pub(super) fn peek(&self) -> Result<Entry, Violation> {

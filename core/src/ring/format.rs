@@ -24,7 +24,7 @@ const_assert!(Layout::MAX_SIZE <= LAP / 2);
 
 /// A place in the ring: the lap in the high bit, and a byte offset below it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Cursor(pub(super) u32);
+pub(crate) struct Cursor(pub(crate) u32);
 
 impl Cursor {
     pub(super) const START: Self = Self(0);
@@ -98,8 +98,8 @@ pub(crate) struct Entry {
     pub(crate) next: Cursor,
     /// The window offset of the payload.
     pub(crate) payload: usize,
-    pub(super) len: u32,
-    pub(super) tag: u32,
+    pub(crate) len: u32,
+    pub(crate) tag: u32,
 }
 
 /// A valid [`Layout`] at its place in a window.

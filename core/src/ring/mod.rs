@@ -46,6 +46,8 @@ mod end;
 mod format;
 mod frame;
 mod layout;
+#[cfg(feature = "cas")]
+mod lookahead;
 mod produce;
 mod producer;
 mod reservation;
@@ -58,8 +60,7 @@ pub use consumer::Consumer;
 pub(crate) use end::End;
 #[cfg(feature = "cas")]
 pub(crate) use format::Cursor;
-use format::Entry;
-pub(crate) use format::Shape;
+pub(crate) use format::{Entry, Shape};
 pub use frame::Frame;
 pub use layout::Layout;
 pub(crate) use produce::Outlet;

@@ -108,7 +108,7 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
     }
 
     /// Asks only how many messages the consumer has taken, once there is no room to be had.
-    pub(super) fn update_count(&mut self) -> Result<(), Violation> {
+    pub(crate) fn update_count(&mut self) -> Result<(), Violation> {
         self.confirm(self.end.load(Control::Count))
     }
 

@@ -17,7 +17,7 @@ use loom::thread::{self, JoinHandle};
 use crate::domain::{Link, Peer, connect, leak, model, spawn};
 use crate::window::{Bell, Flag};
 
-type Hub = Shared<'static, Link, &'static mut [u8], 1>;
+type Hub = Shared<'static, Link, &'static mut [u8]>;
 
 struct Frozen;
 

@@ -74,6 +74,10 @@ impl Lane {
         self.post == Post::None && !self.handshake.hello_due && self.handshake.is_flushed()
     }
 
+    pub(super) fn has_unposted_frame(&self) -> bool {
+        self.unposted.is_some()
+    }
+
     /// Takes a frame to post.
     pub(super) fn send(&mut self, label: Label, payload: &mut impl Source) -> Result<(), Error> {
         let mut frame = Frame::from_array([0; MAX_FRAME]);

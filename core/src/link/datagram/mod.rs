@@ -12,7 +12,7 @@ pub use lane::Lane;
 
 use self::format::{EMPTY, Envelope, MAX_FRAME};
 use self::lane::Post;
-use super::{Frames, Incoming, Label, Lanes, Link, Offload, Place, Source, Wants};
+use super::{Backlog, Frame, Interest, Internal, Kind, Label, Lanes, Link, Payload};
 use crate::port::{Exchange, PostError, Posted, Target, copy_prefix};
 use crate::{Cause, ConfigError, Error};
 
@@ -28,7 +28,7 @@ pub struct Datagram<X: Exchange, S: Lanes<Lane> = [Lane; 1]> {
     peers: S,
     incarnation: u32,
     wildcard: bool,
-    /// The device has refused a post for want of resources since the last `progress` began.
+    /// The device has refused a post for want of resources since the last poll began.
     full: bool,
 }
 
@@ -108,11 +108,7 @@ impl<X: Exchange, S: Lanes<Lane>> Datagram<X, S> {
     }
 }
 
-impl<X: Exchange, S: Lanes<Lane>> Link for Datagram<X, S> {}
-
-impl<X: Exchange, S: Lanes<Lane>> Offload for Datagram<X, S> {}
-
-impl<X: Exchange, S: Lanes<Lane>> Frames for Datagram<X, S> {
+impl<X: Exchange, S: Lanes<Lane>> Link for Datagram<X, S> {
     fn lanes(&self) -> usize {
         self.peers.as_ref().len()
     }
@@ -121,11 +117,11 @@ impl<X: Exchange, S: Lanes<Lane>> Frames for Datagram<X, S> {
         MAX_FRAME
     }
 
-    fn incarnation(&self) -> u32 {
-        self.incarnation
+    fn incarnation(&self) -> Option<u32> {
+        Some(self.incarnation)
     }
 
-    fn progress(&mut self, _: u32) {
+    fn begin_poll(&mut self, _: u32) -> bool {
         self.full = false;
         let mut incoming = EMPTY;
         // Enough for each lane's own post and one from its peer.
@@ -134,6 +130,7 @@ impl<X: Exchange, S: Lanes<Lane>> Frames for Datagram<X, S> {
             let Some(posted) = self.device.complete(&mut incoming) else { break };
             self.finish(posted, &incoming);
         }
+        false
     }
 
     fn connect(&mut self, lane: usize) -> Result<(), Error> {
@@ -147,8 +144,8 @@ impl<X: Exchange, S: Lanes<Lane>> Frames for Datagram<X, S> {
         confirmed
     }
 
-    fn send(&mut self, lane: usize, label: Label, payload: &mut impl Source) -> Result<(), Error> {
-        self.has_room(lane, payload.capacity())?;
+    fn send(&mut self, lane: usize, label: Label, payload: &mut impl Payload) -> Result<(), Error> {
+        self.has_room(lane, payload.max_len())?;
         self.peer(lane)?.send(label, payload)?;
         self.tend(lane);
         Ok(())
@@ -168,46 +165,39 @@ impl<X: Exchange, S: Lanes<Lane>> Frames for Datagram<X, S> {
         self.full
     }
 
-    fn flush(&mut self, lane: usize) -> Result<(), Error> {
-        let peer = self.peer(lane)?;
-        peer.handshake.status()?;
-        if peer.handshake.is_flushed() { Ok(()) } else { Err(Error::WouldBlock) }
+    fn request_confirmation(&mut self, lane: usize) -> Result<(), Error> {
+        self.peer(lane)?.handshake.status()
     }
 
-    fn counts(&self, lane: usize) -> (u64, u64) {
-        self.peers.as_ref().get(lane).map_or((0, 0), |peer| peer.handshake.counts())
+    fn confirmed(&self, lane: usize) -> u64 {
+        self.peers.as_ref().get(lane).map_or(0, |peer| peer.handshake.confirmed_frames())
+    }
+
+    fn backlog(&self, lane: usize) -> Backlog {
+        let is_unposted = self.peers.as_ref().get(lane).is_some_and(Lane::has_unposted_frame);
+        if is_unposted { Backlog::Unsent } else { Backlog::InFlight }
     }
 
     fn has_frame(&self, lane: usize) -> bool {
         self.peers.as_ref().get(lane).is_some_and(|peer| peer.label.is_some())
     }
 
-    fn peek(&mut self, lane: usize) -> Result<Incoming, Error> {
+    fn peek(&mut self, lane: usize) -> Result<Frame, Error> {
         let peer = self.peer(lane)?;
         peer.handshake.status()?;
-        Ok(Incoming {
-            label: peer.label.ok_or(Error::WouldBlock)?,
-            len: peer.frame.len(),
-            place: Place::default(),
-        })
+        Ok(Frame::new(peer.label.ok_or(Error::WouldBlock)?, peer.frame.len(), 0))
     }
 
-    fn read(
-        &self,
-        lane: usize,
-        place: Place,
-        offset: usize,
-        buffer: &mut [u8],
-    ) -> Result<(), Error> {
+    fn read(&self, lane: usize, _: &Frame, offset: usize, buffer: &mut [u8]) -> Result<(), Error> {
         let bytes = self
             .peers
             .as_ref()
             .get(lane)
-            .and_then(|peer| peer.frame.get(place.payload + offset..)?.get(..buffer.len()));
+            .and_then(|peer| peer.frame.get(offset..)?.get(..buffer.len()));
         bytes.map(|bytes| copy_prefix(buffer, bytes)).ok_or(Error::OutOfRange)
     }
 
-    fn consume(&mut self, lane: usize, _: Place) {
+    fn consume(&mut self, lane: usize, _: &Frame) {
         if let Ok(peer) = self.peer(lane) {
             peer.consume();
         }
@@ -217,11 +207,11 @@ impl<X: Exchange, S: Lanes<Lane>> Frames for Datagram<X, S> {
         self.tend(lane);
     }
 
-    fn arm(&mut self, lane: usize, wants: Wants) -> bool {
+    fn arm(&mut self, lane: usize, interest: &Interest) -> bool {
         self.peer(lane).is_ok_and(|peer| {
-            let is_ready = (wants.frame && peer.label.is_some())
-                || (wants.room.is_some() && peer.handshake.connected && peer.can_send())
-                || (wants.confirmation && peer.handshake.is_flushed());
+            let is_ready = (interest.frame() && peer.label.is_some())
+                || (interest.room().is_some() && peer.handshake.connected && peer.can_send())
+                || interest.confirmed_over().is_some_and(|count| peer.handshake.confirmed > count);
             !is_ready
                 && !peer.handshake.has_news()
                 && peer.post != Post::Stale
@@ -229,15 +219,20 @@ impl<X: Exchange, S: Lanes<Lane>> Frames for Datagram<X, S> {
         })
     }
 
-    fn arm_progress(&mut self) -> bool {
+    fn arm_poll(&mut self) -> bool {
         self.wildcard && !self.full && self.device.arm()
+    }
+
+    #[inline(always)]
+    fn kind(_: Internal) -> Kind {
+        Kind::PLAIN
     }
 }
 
 impl<X: Exchange, S: Lanes<Lane>> Drop for Datagram<X, S> {
     fn drop(&mut self) {
         // A peer whose wildcard is up gets its last credit at once.
-        self.progress(0);
+        self.begin_poll(0);
         (0..self.lanes()).for_each(|lane| self.tend(lane));
         self.device.cancel(Target::Wildcard);
         for peer in self.peers.as_ref().iter().filter(|peer| peer.post != Post::None) {

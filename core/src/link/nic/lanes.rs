@@ -1,16 +1,25 @@
 //! The frames of a NIC link.
 
 use super::config::LANE_SIZE;
-use super::lane::Fetch;
+use super::lane::{Fetch, WINDOW};
 use super::registers::Events;
 use super::{Header, Lane, MAX_PAYLOAD, Nic, Platform};
 use crate::Error;
 use crate::fifo::Header as _;
 use crate::link::Lanes;
-use crate::link::{Frames, Incoming, Label, Place, Source, Wants};
+use crate::link::{DmaEngine, Frame, Interest, Internal, Kind, Label, Link, Payload, Presence};
 use crate::port::Window;
 
-impl<P: Platform, M, S: Lanes<Lane>> Frames for Nic<P, M, S> {
+/// Describes the received frame that has `index` others before it. Its cookie is its slot.
+#[inline]
+fn frame_at(peer: &Lane, lane: usize, index: usize) -> Option<Frame> {
+    let &(label, len) = peer.epoch.inbox.get(index)?;
+    let slot = peer.epoch.slot(index);
+    let position = lane * LANE_SIZE + slot * MAX_PAYLOAD;
+    Some(Frame::new(label, len.into(), position).with_cookie(slot as u32))
+}
+
+impl<P: Platform, M, S: Lanes<Lane>> Link for Nic<P, M, S> {
     #[inline]
     fn lanes(&self) -> usize {
         self.addresses.peers().len()
@@ -21,23 +30,27 @@ impl<P: Platform, M, S: Lanes<Lane>> Frames for Nic<P, M, S> {
         MAX_PAYLOAD
     }
 
-    fn incarnation(&self) -> u32 {
-        self.config.incarnation
+    fn incarnation(&self) -> Option<u32> {
+        Some(self.config.incarnation)
     }
 
-    fn claim(&mut self, lane: usize, has_endpoint: bool) -> Result<(), Error> {
+    fn open_lane(&mut self, lane: usize) -> Result<(), Error> {
         self.addresses.lookup(lane)?;
         let peer = self.addresses.peer(lane)?;
         peer.barrier.give_up();
-        peer.has_endpoint = has_endpoint;
+        peer.has_endpoint = true;
         Ok(())
     }
 
-    fn progress(&mut self, _: u32) {
-        self.run();
+    fn close_lane(&mut self, lane: usize) {
+        if let Ok(peer) = self.addresses.peer(lane) {
+            peer.barrier.give_up();
+            peer.has_endpoint = false;
+        }
     }
 
-    fn take_news(&mut self) -> bool {
+    fn begin_poll(&mut self, _: u32) -> bool {
+        self.run();
         core::mem::take(&mut self.has_news)
     }
 
@@ -55,21 +68,25 @@ impl<P: Platform, M, S: Lanes<Lane>> Frames for Nic<P, M, S> {
         confirmed
     }
 
-    fn is_gone(&mut self, lane: usize) -> Option<bool> {
+    fn probe(&mut self, lane: usize) -> Result<Presence, Error> {
         if self.platform().device_is_gone() {
-            return Some(true);
+            return Ok(Presence::Gone);
         }
-        let is_gone = self.platform().peer_is_gone(self.addresses.lookup(lane).ok()?)?;
-        if is_gone {
-            // Its last packets may lie behind more than one `progress` takes.
-            self.receive(self.config.sizes(self.lanes()).reception / Header::UNIT);
+        let address = self.addresses.lookup(lane).ok();
+        match address.and_then(|address| self.platform().peer_is_gone(address)) {
+            None => Ok(Presence::Unknown),
+            Some(false) => Ok(Presence::Present),
+            Some(true) => {
+                // The peer's last packets may lie behind more than one poll takes.
+                self.receive(self.config.sizes(self.lanes()).reception / Header::UNIT);
+                Ok(Presence::Gone)
+            }
         }
-        Some(is_gone)
     }
 
     #[inline]
-    fn send(&mut self, lane: usize, label: Label, payload: &mut impl Source) -> Result<(), Error> {
-        self.has_room(lane, payload.capacity())?;
+    fn send(&mut self, lane: usize, label: Label, payload: &mut impl Payload) -> Result<(), Error> {
+        self.has_room(lane, payload.max_len())?;
         let local = self.driver.copy(payload)?;
         self.post_packet(lane, label, local)
     }
@@ -89,19 +106,15 @@ impl<P: Platform, M, S: Lanes<Lane>> Frames for Nic<P, M, S> {
         self.driver.is_full()
     }
 
-    fn flush(&mut self, lane: usize) -> Result<(), Error> {
+    fn request_confirmation(&mut self, lane: usize) -> Result<(), Error> {
         let peer = self.addresses.peer(lane)?;
         peer.handshake.status()?;
-        if peer.handshake.is_flushed() {
-            Ok(())
-        } else {
-            peer.check_open().and(Err(Error::WouldBlock))
-        }
+        if peer.handshake.is_flushed() { Ok(()) } else { peer.check_open() }
     }
 
     #[inline]
-    fn counts(&self, lane: usize) -> (u64, u64) {
-        self.addresses.peers().get(lane).map_or((0, 0), |peer| peer.handshake.counts())
+    fn confirmed(&self, lane: usize) -> u64 {
+        self.addresses.peers().get(lane).map_or(0, |peer| peer.handshake.confirmed_frames())
     }
 
     #[inline]
@@ -110,23 +123,30 @@ impl<P: Platform, M, S: Lanes<Lane>> Frames for Nic<P, M, S> {
     }
 
     #[inline]
-    fn peek(&mut self, lane: usize) -> Result<Incoming, Error> {
+    fn peek(&mut self, lane: usize) -> Result<Frame, Error> {
         let peer = self.addresses.peer(lane)?;
         peer.handshake.status()?;
-        let Some(&(label, len)) = peer.epoch.inbox.front() else {
-            return peer.check_open().and(Err(Error::WouldBlock));
-        };
-        let place = Place::at(lane * LANE_SIZE + peer.epoch.slot(0) * MAX_PAYLOAD);
-        Ok(Incoming { label, len: len.into(), place })
+        match frame_at(peer, lane, 0) {
+            Some(frame) => Ok(frame),
+            None => peer.check_open().and(Err(Error::WouldBlock)),
+        }
+    }
+
+    fn peek_after(&mut self, lane: usize, previous: &Frame) -> Result<Frame, Error> {
+        let peer = self.addresses.peer(lane)?;
+        peer.handshake.status()?;
+        let index = (previous.cookie() as usize).wrapping_sub(peer.epoch.slot(0)) % WINDOW + 1;
+        let refusal = if index == WINDOW { Error::Unread } else { Error::WouldBlock };
+        frame_at(peer, lane, index).ok_or(refusal)
     }
 
     #[inline]
-    fn read(&self, _: usize, place: Place, offset: usize, buffer: &mut [u8]) -> Result<(), Error> {
-        Ok(self.lanes.read(place.payload + offset, buffer)?)
+    fn read(&self, _: usize, frame: &Frame, offset: usize, buffer: &mut [u8]) -> Result<(), Error> {
+        Ok(self.lanes.read(frame.position() + offset, buffer)?)
     }
 
     #[inline]
-    fn consume(&mut self, lane: usize, _: Place) {
+    fn consume(&mut self, lane: usize, _: &Frame) {
         if let Ok(peer) = self.addresses.peer(lane) {
             peer.epoch.consume();
         }
@@ -137,10 +157,10 @@ impl<P: Platform, M, S: Lanes<Lane>> Frames for Nic<P, M, S> {
         self.tend(lane);
     }
 
-    fn arm(&mut self, lane: usize, wants: Wants) -> bool {
+    fn arm(&mut self, lane: usize, interest: &Interest) -> bool {
         self.tend(lane);
         let has_room = !self.driver.is_full();
-        self.was_full |= wants.room.is_some() && !has_room;
+        self.was_full |= interest.room().is_some() && !has_room;
         self.addresses.peer(lane).is_ok_and(|peer| {
             let epoch = &peer.epoch;
             let has_frame = match epoch.fetch {
@@ -149,14 +169,17 @@ impl<P: Platform, M, S: Lanes<Lane>> Frames for Nic<P, M, S> {
                 Fetch::Idle | Fetch::Done(_) => !epoch.inbox.is_empty() || epoch.is_closed,
             };
             let can_send = epoch.is_closed || (peer.can_send() && has_room);
-            let is_ready = (wants.frame && has_frame)
-                || (wants.room.is_some() && can_send)
-                || (wants.confirmation && (epoch.is_closed || peer.handshake.is_flushed()));
+            let is_ready = (interest.frame() && has_frame)
+                || interest.frames_seen().is_some_and(|seen| epoch.inbox.len() > seen as usize)
+                || (interest.room().is_some() && can_send)
+                || interest
+                    .confirmed_over()
+                    .is_some_and(|count| epoch.is_closed || peer.handshake.confirmed > count);
             !is_ready && !peer.handshake.has_news() && epoch.results.is_empty()
         })
     }
 
-    fn arm_progress(&mut self) -> bool {
+    fn arm_poll(&mut self) -> bool {
         let mut events = Events::PACKET;
         events.set(Events::FINISHED, self.was_full);
         events.set(Events::WRITTEN, self.watches_writes);
@@ -169,5 +192,15 @@ impl<P: Platform, M, S: Lanes<Lane>> Frames for Nic<P, M, S> {
             || (self.watches_writes && self.driver.writes.load_acquire(0) != Ok(self.writes))
             || (events.contains(Events::FINISHED) && self.reap());
         !has_happened
+    }
+
+    #[inline(always)]
+    fn kind(_: Internal) -> Kind {
+        Kind::DMA
+    }
+
+    #[inline(always)]
+    fn dma(&mut self, _: Internal) -> Option<&mut dyn DmaEngine> {
+        Some(self)
     }
 }

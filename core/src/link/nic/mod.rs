@@ -43,7 +43,7 @@ pub use lane::Lane;
 pub use vector::AddressVector;
 
 use self::driver::Driver;
-use super::{Lanes, Link, Offload};
+use super::{DmaEngine, Lanes};
 use crate::bat::KeyGenerator;
 use crate::port::{Buffer, Dma, Loan, Memory, Registers, Window};
 use crate::{ConfigError, Error, Returned};
@@ -275,13 +275,11 @@ impl<P: Platform, M, S: Lanes<Lane>> Nic<P, M, S> {
     }
 }
 
-impl<P: Platform, M, S: Lanes<Lane>> Link for Nic<P, M, S> {}
-
 impl<P: Platform, M, S: Lanes<Lane>> Drop for Nic<P, M, S> {
     fn drop(&mut self) {
         // It is leaked too if the platform panics.
         let lent = ManuallyDrop::new(self.lent.take());
-        if self.shut()
+        if self.shut_down()
             && let Some((_memory, contexts)) = ManuallyDrop::into_inner(lent)
         {
             give_back(self.platform().budget(), contexts);

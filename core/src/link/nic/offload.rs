@@ -8,13 +8,13 @@ use super::lane::{Fetch, Fetched, WINDOW};
 use super::{Lane, MAX_PAYLOAD, Nic, ONE, Platform, Work, ZERO};
 use crate::bat::{Access, Entry, Key, Mirror, Remote, Version};
 use crate::link::Lanes;
-use crate::link::{Frames, Label, Offload, Place, Transfer};
+use crate::link::{DmaEngine, Frame, Label, Link, Transfer};
 use crate::port::Window;
 use crate::{Error, Refusal};
 
 impl<P: Platform, M, S: Lanes<Lane>> Nic<P, M, S> {
     fn local(&self, memory: NonNull<[u8]>) -> Result<Local, Error> {
-        Ok((self.translate(memory).ok_or(Error::Unmapped)?, memory.len()))
+        Ok((self.platform().translate(memory).ok_or(Error::Unmapped)?, memory.len()))
     }
 
     /// Posts the lane's one get for an offer.
@@ -38,26 +38,25 @@ impl<P: Platform, M, S: Lanes<Lane>> Nic<P, M, S> {
     }
 }
 
-impl<P: Platform, M, S: Lanes<Lane>> Offload for Nic<P, M, S> {
-    const HAS_DEVICE: bool = true;
-
-    fn regions(&self) -> usize {
+impl<P: Platform, M, S: Lanes<Lane>> DmaEngine for Nic<P, M, S> {
+    fn max_regions(&mut self) -> usize {
         self.config.regions.into()
     }
 
-    fn translate(&self, memory: NonNull<[u8]>) -> Option<u64> {
+    fn translate(&mut self, memory: NonNull<[u8]>) -> Option<u64> {
         self.platform().translate(memory)
     }
 
-    fn publish(&mut self, index: usize, slot: Option<(Key, Entry, NonNull<[u8]>)>) {
+    fn publish_region(&mut self, index: usize, slot: Option<(Key, Entry, NonNull<[u8]>)>) {
         // Each device of a pair has addresses of its own.
-        let slot = slot
-            .map(|(key, entry, memory)| (key, Entry { device: self.translate(memory), ..entry }));
+        let slot = slot.map(|(key, entry, memory)| {
+            (key, Entry { device: self.platform().translate(memory), ..entry })
+        });
         // The domain has checked that the table has room for its slots.
         let _ = self.driver.table.write(index, slot);
     }
 
-    fn writes(&self, index: usize) -> u32 {
+    fn write_count(&mut self, index: usize) -> u32 {
         self.driver.writes.load_acquire(4 + 4 * index).unwrap_or(0)
     }
 
@@ -66,11 +65,11 @@ impl<P: Platform, M, S: Lanes<Lane>> Offload for Nic<P, M, S> {
         core::mem::replace(&mut self.writes, writes) != writes
     }
 
-    fn watch_writes(&mut self, watch: bool) {
-        self.watches_writes = watch;
+    fn wake_on_writes(&mut self, wakes: bool) {
+        self.watches_writes = wakes;
     }
 
-    fn is_direct(&self, _: usize) -> bool {
+    fn serves(&mut self, _: usize) -> bool {
         true
     }
 
@@ -97,11 +96,11 @@ impl<P: Platform, M, S: Lanes<Lane>> Offload for Nic<P, M, S> {
     }
 
     #[inline]
-    fn finished(&mut self, lane: usize) -> Option<Result<u64, Refusal>> {
+    fn take_result(&mut self, lane: usize) -> Option<Result<u64, Refusal>> {
         self.addresses.peer(lane).ok()?.epoch.results.pop_front()
     }
 
-    fn offer(
+    fn advertise(
         &mut self,
         lane: usize,
         label: Label,
@@ -124,7 +123,7 @@ impl<P: Platform, M, S: Lanes<Lane>> Offload for Nic<P, M, S> {
             .inspect_err(|_| self.sweep(lane))
     }
 
-    fn withdraw(&mut self, lane: usize) {
+    fn withdraw_adverts(&mut self, lane: usize) {
         self.keep_offers(lane, 0);
     }
 
@@ -132,27 +131,28 @@ impl<P: Platform, M, S: Lanes<Lane>> Offload for Nic<P, M, S> {
         self.begin_fetch(lane, from, self.local(into)?, false)
     }
 
-    fn has_fetched(&self, lane: usize) -> bool {
+    fn has_fetched(&mut self, lane: usize) -> bool {
         let fetch = self.addresses.peers().get(lane).map(|peer| peer.epoch.fetch);
         matches!(fetch, Some(Fetch::Done(Fetched { is_staged: false, .. })))
     }
 
-    fn stage(&mut self, lane: usize, from: Remote, len: usize) -> Result<Place, Error> {
+    fn stage(&mut self, lane: usize, from: Remote, len: usize) -> Result<Frame, Error> {
         let stage = (lane + 1) * LANE_SIZE - STAGE;
         if let Fetch::Done(done @ Fetched { is_staged: true, .. }) =
             self.addresses.peer(lane)?.epoch.fetch
             && let Some(offset) = from.address.checked_sub(done.start)
             && offset.saturating_add(len.min(MAX_PAYLOAD) as u64) <= done.len as u64
         {
-            return Ok(Place::at(stage + offset as usize));
+            let label = Label { kind: 0, tag: 0 };
+            return Ok(Frame::new(label, len.min(MAX_PAYLOAD), stage + offset as usize));
         }
         let local = (self.lanes.address().wrapping_add(stage as u64), len.min(STAGE));
         self.begin_fetch(lane, from, local, true).and(Err(Error::WouldBlock))
     }
 
     #[inline]
-    fn batch(&mut self, is_open: bool) {
-        self.driver.is_batching = is_open;
+    fn set_batching(&mut self, is_batching: bool) {
+        self.driver.is_batching = is_batching;
         self.driver.ring();
     }
 
@@ -165,12 +165,12 @@ impl<P: Platform, M, S: Lanes<Lane>> Offload for Nic<P, M, S> {
         self.driver.has_passed_fence()
     }
 
-    fn shut(&mut self) -> bool {
+    fn shut_down(&mut self) -> bool {
         if self.platform().is_forked_copy() {
             return false;
         }
         if !core::mem::replace(&mut self.is_shut, true) {
-            self.batch(false);
+            self.set_batching(false);
             self.say_goodbye();
         }
         let mut pauses = 0;

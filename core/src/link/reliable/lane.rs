@@ -96,20 +96,17 @@ impl<'a> Lane<'a> {
     }
 
     /// Whether the lane holds frames that have not been transmitted once.
-    #[allow(dead_code)]
-    pub(crate) fn has_unsent(&self) -> bool {
+    pub(super) fn has_unsent(&self) -> bool {
         self.flow.as_ref().is_some_and(|flow| flow.sender.has_unsent())
     }
 
     /// Whether every frame has reached the peer's link. Its program may not have taken them yet.
-    #[allow(dead_code)]
-    pub(crate) fn is_acknowledged(&self) -> bool {
+    pub(super) fn is_acknowledged(&self) -> bool {
         self.flow.as_ref().is_none_or(|flow| flow.sender.is_acknowledged())
     }
 
     /// Whether a new peer waits to connect until the frames of an ended epoch have been read.
-    #[allow(dead_code)]
-    pub(crate) fn is_next_peer_waiting(&self) -> bool {
+    pub(super) fn is_next_peer_waiting(&self) -> bool {
         self.flow.as_ref().is_some_and(|flow| flow.has_next_peer && flow.receiver.peek().is_some())
     }
 

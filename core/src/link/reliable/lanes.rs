@@ -5,7 +5,9 @@ use super::format::{Flags, OVERHEAD};
 use super::timer::NEVER;
 use super::{Lane, PACKETS, Reliable};
 use crate::Error;
-use crate::link::{self, Incoming, Label, Lanes, Place, Source, Wants};
+use crate::link::{
+    Backlog, Frame, Interest, Internal, Kind, Label, Lanes, Link, Payload, Presence,
+};
 use crate::port::{Wire, copy_prefix};
 
 impl<'a, X: Wire, S: Lanes<Lane<'a>>> Reliable<'a, X, S> {
@@ -20,7 +22,7 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Reliable<'a, X, S> {
     }
 }
 
-impl<'a, X: Wire, S: Lanes<Lane<'a>>> link::Frames for Reliable<'a, X, S> {
+impl<'a, X: Wire, S: Lanes<Lane<'a>>> Link for Reliable<'a, X, S> {
     #[inline]
     fn lanes(&self) -> usize {
         self.lanes.as_ref().len()
@@ -31,19 +33,18 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> link::Frames for Reliable<'a, X, S> {
         usize::from(self.outlet.mtu) - OVERHEAD
     }
 
-    fn incarnation(&self) -> u32 {
-        self.outlet.config.incarnation
+    fn incarnation(&self) -> Option<u32> {
+        Some(self.outlet.config.incarnation)
     }
 
-    fn claim(&mut self, lane: usize, has_endpoint: bool) -> Result<(), Error> {
+    fn close_lane(&mut self, lane: usize) {
         // The lane's next endpoint may be for another peer.
-        if !has_endpoint {
-            self.lane(lane)?.mismatch = None;
+        if let Ok(lane) = self.lane(lane) {
+            lane.mismatch = None;
         }
-        Ok(())
     }
 
-    fn progress(&mut self, elapsed: u32) {
+    fn begin_poll(&mut self, elapsed: u32) -> bool {
         self.outlet.is_polling = true;
         let lanes = Self::used(&mut self.lanes, self.unused);
         let flows = lanes.iter_mut().filter_map(|lane| lane.flow.as_mut());
@@ -53,9 +54,10 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> link::Frames for Reliable<'a, X, S> {
         self.check_wire();
         let lanes = Self::used(&mut self.lanes, self.unused);
         lanes.iter_mut().for_each(|lane| lane.expire(elapsed, &self.outlet));
+        false
     }
 
-    fn conclude(&mut self) -> Option<u32> {
+    fn end_poll(&mut self) -> Option<u32> {
         self.send_all();
         self.outlet.is_polling = false;
         let lanes = Self::used(&mut self.lanes, self.unused);
@@ -87,8 +89,8 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> link::Frames for Reliable<'a, X, S> {
     }
 
     #[inline]
-    fn send(&mut self, lane: usize, label: Label, payload: &mut impl Source) -> Result<(), Error> {
-        self.has_room(lane, payload.capacity())?;
+    fn send(&mut self, lane: usize, label: Label, payload: &mut impl Payload) -> Result<(), Error> {
+        self.has_room(lane, payload.max_len())?;
         let flow = self.lanes.as_mut().get_mut(lane).ok_or(Error::OutOfRange)?.status()?;
         flow.sender.push(label, payload, &mut self.outlet.pool, self.outlet.mtu.into())?;
         self.send_now(lane);
@@ -109,7 +111,7 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> link::Frames for Reliable<'a, X, S> {
         }
     }
 
-    fn flush(&mut self, lane: usize) -> Result<(), Error> {
+    fn request_confirmation(&mut self, lane: usize) -> Result<(), Error> {
         let flow = self.lane(lane)?.status()?;
         if flow.sender.is_confirmed() {
             return Ok(());
@@ -117,12 +119,25 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> link::Frames for Reliable<'a, X, S> {
         flow.sender.flush();
         let error = flow.refusal();
         self.send_now(lane);
-        Err(error)
+        if error == Error::WouldBlock { Ok(()) } else { Err(error) }
     }
 
     #[inline]
-    fn counts(&self, lane: usize) -> (u64, u64) {
-        self.lanes.as_ref().get(lane).map_or((0, 0), Lane::counts)
+    fn confirmed(&self, lane: usize) -> u64 {
+        self.lanes.as_ref().get(lane).map_or(0, |lane| lane.counts().1)
+    }
+
+    fn backlog(&self, lane: usize) -> Backlog {
+        match self.lanes.as_ref().get(lane) {
+            Some(lane) if lane.has_unsent() => Backlog::Unsent,
+            Some(lane) if !lane.is_acknowledged() => Backlog::InFlight,
+            _ => Backlog::Delivered,
+        }
+    }
+
+    fn probe(&mut self, lane: usize) -> Result<Presence, Error> {
+        let is_replaced = self.lane(lane)?.is_next_peer_waiting();
+        Ok(if is_replaced { Presence::Replaced } else { Presence::Unknown })
     }
 
     #[inline]
@@ -131,29 +146,33 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> link::Frames for Reliable<'a, X, S> {
     }
 
     #[inline]
-    fn peek(&mut self, lane: usize) -> Result<Incoming, Error> {
+    fn peek(&mut self, lane: usize) -> Result<Frame, Error> {
         let flow = self.lane(lane)?.status()?;
         flow.receiver.peek().ok_or_else(|| flow.refusal())
+    }
+
+    fn peek_after(&mut self, lane: usize, previous: &Frame) -> Result<Frame, Error> {
+        self.lane(lane)?.status()?.receiver.peek_after(previous)
     }
 
     #[inline]
     fn read(
         &self,
         lane: usize,
-        place: Place,
+        frame: &Frame,
         offset: usize,
         buffer: &mut [u8],
     ) -> Result<(), Error> {
         let bytes = self
             .flow(lane)
-            .and_then(|flow| flow.receiver.bytes(place.payload + offset)?.get(..buffer.len()));
+            .and_then(|flow| flow.receiver.payload(frame)?.get(offset..)?.get(..buffer.len()));
         bytes.map(|bytes| copy_prefix(buffer, bytes)).ok_or(Error::OutOfRange)
     }
 
     #[inline]
-    fn consume(&mut self, lane: usize, _: Place) {
+    fn consume(&mut self, lane: usize, frame: &Frame) {
         let Some(Lane { flow: Some(flow), .. }) = self.lanes.as_mut().get_mut(lane) else { return };
-        flow.receiver.consume(&mut self.outlet.pool);
+        flow.receiver.consume(frame, &mut self.outlet.pool);
         if flow.receiver.has_much_credit() {
             self.send_now(lane);
         }
@@ -164,22 +183,30 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> link::Frames for Reliable<'a, X, S> {
         self.send_now(lane);
     }
 
-    fn arm(&mut self, lane: usize, wants: Wants) -> bool {
+    fn arm(&mut self, lane: usize, interest: &Interest) -> bool {
         let share = self.outlet.share;
         let Ok(lane) = self.lane(lane) else { return false };
         let is_ready =
             lane.flow.as_ref().is_some_and(|Flow { sender, receiver, ending, .. }| {
                 let has_ended = ending.is_some();
-                (wants.frame && (has_ended || receiver.peek().is_some()))
-                    || wants.room.is_some_and(|len| has_ended || sender.has_room(len, share))
-                    || (wants.confirmation && (has_ended || sender.is_confirmed()))
+                (interest.frame() && (has_ended || receiver.peek().is_some()))
+                    || interest.frame_after().is_some_and(|last| receiver.peek_after(last).is_ok())
+                    || interest.room().is_some_and(|len| has_ended || sender.has_room(len, share))
+                    || interest
+                        .confirmed_over()
+                        .is_some_and(|count| has_ended || sender.counts().1 > count)
             });
         !is_ready && !lane.has_news()
     }
 
-    fn arm_progress(&mut self) -> bool {
+    fn arm_poll(&mut self) -> bool {
         let lanes = self.lanes.as_ref();
         let has_packet = lanes.iter().any(Lane::has_packet);
         lanes.iter().all(Lane::is_scheduled) && self.arm_wire(has_packet)
+    }
+
+    #[inline(always)]
+    fn kind(_: Internal) -> Kind {
+        Kind::PLAIN
     }
 }

@@ -75,7 +75,7 @@ pub use lane::Lane;
 use self::config::MAX_WINDOW;
 use self::format::{HEADER, Header, OVERHEAD};
 use self::outlet::Outlet;
-use super::{Editable, Lanes, Link, Offload};
+use super::{Editable, Lanes, Link};
 use crate::ConfigError;
 use crate::port::Wire;
 use crate::scb::{Pool, Scb};
@@ -271,15 +271,11 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Reliable<'a, X, S> {
     }
 }
 
-impl<'a, X: Wire, S: Lanes<Lane<'a>>> Link for Reliable<'a, X, S> {}
-
 impl<'a, X: Wire, S: Lanes<Lane<'a>>> Editable for Reliable<'a, X, S> {}
-
-impl<'a, X: Wire, S: Lanes<Lane<'a>>> Offload for Reliable<'a, X, S> {}
 
 impl<'a, X: Wire, S: Lanes<Lane<'a>>> Drop for Reliable<'a, X, S> {
     fn drop(&mut self) {
-        super::Frames::hang_up(self);
+        self.hang_up();
     }
 }
 

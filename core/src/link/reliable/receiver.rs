@@ -2,7 +2,8 @@
 
 use super::config::Bits;
 use super::format::{self, FRAME_HEADER, HEADER, Header};
-use crate::link::{Incoming, Place};
+use crate::Error;
+use crate::link::Frame;
 use crate::scb::{Pool, Queue, Scb};
 
 /// Each SCB is one packet, up to the end of its body.
@@ -91,26 +92,53 @@ impl<'a> Receiver<'a> {
         }
     }
 
+    /// Returns the oldest frame that has not been consumed.
     #[inline]
-    pub(super) fn peek(&self) -> Option<Incoming> {
-        let (label, len) = format::first_frame(self.ready.front()?.get(self.cursor..)?)?;
-        Some(Incoming { label, len, place: Place::at(self.cursor + FRAME_HEADER) })
+    pub(super) fn peek(&self) -> Option<Frame> {
+        self.frame_at(self.first_ready(), self.cursor)
     }
 
-    /// The first packet, from `offset` on.
-    #[inline]
-    pub(super) fn bytes(&self, offset: usize) -> Option<&[u8]> {
-        self.ready.front()?.get(offset..)
+    /// Returns the frame after `previous`, which is in the same packet or starts the next.
+    pub(super) fn peek_after(&self, previous: &Frame) -> Result<Frame, Error> {
+        let sequence = previous.cookie();
+        self.frame_at(sequence, previous.position() + previous.payload_len())
+            .or_else(|| self.frame_at(sequence.wrapping_add(1), HEADER))
+            .ok_or(if self.credit() == 0 { Error::Unread } else { Error::WouldBlock })
     }
 
+    /// Returns the bytes of a frame's packet, from the frame's payload on.
     #[inline]
-    pub(super) fn consume(&mut self, pool: &mut Pool<'a>) {
-        let Some(Incoming { len, place, .. }) = self.peek() else { return };
-        (self.cursor, self.taken) = (place.payload + len, self.taken.wrapping_add(1));
+    pub(super) fn payload(&self, frame: &Frame) -> Option<&[u8]> {
+        self.packet(frame.cookie())?.get(frame.position()..)
+    }
+
+    /// Moves past the oldest frame, and frees its packet if no other frame follows.
+    #[inline]
+    pub(super) fn consume(&mut self, frame: &Frame, pool: &mut Pool<'a>) {
+        self.cursor = frame.position() + frame.payload_len();
+        self.taken = self.taken.wrapping_add(1);
         if self.ready.front().is_some_and(|packet| packet.len() == self.cursor) {
             self.ready.pop_front().into_iter().for_each(|packet| pool.release(packet));
             self.cursor = HEADER;
         }
+    }
+
+    /// Returns the sequence number of the oldest packet that has unconsumed frames.
+    #[inline]
+    fn first_ready(&self) -> u32 {
+        self.expected.wrapping_sub(self.ready.len() as u32)
+    }
+
+    #[inline]
+    fn packet(&self, sequence: u32) -> Option<&[u8]> {
+        self.ready.iter().nth(sequence.wrapping_sub(self.first_ready()) as usize)
+    }
+
+    /// Describes the frame at `offset` of a packet. Its cookie is the packet's sequence number.
+    #[inline]
+    fn frame_at(&self, sequence: u32, offset: usize) -> Option<Frame> {
+        let (label, len) = format::first_frame(self.packet(sequence)?.get(offset..)?)?;
+        Some(Frame::new(label, len, offset + FRAME_HEADER).with_cookie(sequence))
     }
 
     /// Whether the peer lacks any news.

@@ -190,7 +190,7 @@ fn each_task_gets_its_own_buffer_back_from_a_pool_that_is_too_small_for_all() {
     let fabric = SharedMemory::new(1);
     let ((a, to_b), (mut b, _)) = (node(&fabric, 0), node(&fabric, 1));
     let key = b.get_mut().register(bytes(0, 256), lapwing::bat::Access::READ).unwrap();
-    let [a, b] = [a, b].map(|node| Arc::new(Shared::<_, _, 64>::new(node.into_inner())));
+    let [a, b] = [a, b].map(|node| Arc::new(Shared::<_, _>::new(node.into_inner())));
     let _progress = [&a, &b].map(|shared| Progress::spawn(shared.clone(), Domain::hold).unwrap());
     let fetch = async |task: u64| {
         let get = |domain: &mut Domain<'_, _, _>, to| domain.get(to_b, key.at(task), to, task);

@@ -93,7 +93,9 @@ fn an_ack_waits_for_data_to_ride_on_and_then_goes_alone() {
     let mut rig = Rig::established();
     assert_eq!((rig.0.is_scheduled(), rig.poll(0)), (true, (None, NEVER)));
     rig.hear(Flags::CONNECTED, 0, &[1]).unwrap();
-    assert!(!rig.0.is_scheduled() && rig.0.receiver.bytes(HEADER) == Some(&[1, 0, 1, 0, 0, 1]));
+    let body = crate::link::Frame::new(crate::link::Label { kind: 0, tag: 0 }, 0, HEADER);
+    let body = body.with_cookie(rig.0.receiver.peek().unwrap().cookie());
+    assert!(!rig.0.is_scheduled() && rig.0.receiver.payload(&body) == Some(&[1, 0, 1, 0, 0, 1]));
     assert_eq!([0, 500, 1499].map(|time| rig.poll(time)), [2000, 1500, 1].map(|left| (None, left)));
     assert_eq!((rig.0.is_scheduled(), rig.poll(1)), (true, (Some(false), NEVER)));
 }

@@ -25,9 +25,9 @@ impl Rig {
     fn take(&mut self, most: usize) -> Vec<u8> {
         let next = || {
             let frame = self.0.peek()?;
-            let byte = self.0.bytes(frame.place.payload).unwrap()[0];
-            assert_eq!((frame.label.tag, frame.len), (byte.into(), 1));
-            self.0.consume(&mut self.1);
+            let byte = self.0.payload(&frame).unwrap()[0];
+            assert_eq!((frame.label().tag, frame.payload_len()), (byte.into(), 1));
+            self.0.consume(&frame, &mut self.1);
             Some(byte)
         };
         core::iter::from_fn(next).take(most).collect()

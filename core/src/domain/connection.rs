@@ -1,0 +1,297 @@
+//! The connection state of one lane, and how the end of an epoch is reported.
+//!
+//! [`Connection::apply`] is the only function that changes this state. It knows nothing of links or
+//! queues: the caller tells it what has happened, and gets back the event for the handler, if any.
+//!
+//! ```text
+//!           Create              LinkUp             SendingEnded
+//!   Vacant ───────► Connecting ───────► Connected ─────────────► Draining
+//!                    ▲       │           ▲    │                     │
+//!                    │       └► Standby ─┘    └─────► Ended ◄───────┘
+//!                    │                                 │ │
+//!                    └──────────── by a reset ─────────┘ └──► Down, until LinkUp
+//! ```
+//!
+//! # Invariants
+//!
+//! - The handler gets one `Disconnected` event for each `Connected`.
+//! - A program that takes no events learns of an end from a call. That call comes before anything
+//!   of the next epoch reaches the program. A new peer need not wait for it: the lane connects in
+//!   `Standby`, where it serves the peer's puts, gets and atomics.
+
+use super::event::{Endpoint, Event};
+use crate::Error;
+
+/// The state of a lane's connection.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum State {
+    /// The lane has no endpoint.
+    #[default]
+    Vacant,
+    /// The lane waits for a peer. Sends are queued.
+    Connecting,
+    /// The link is connected, but the program has yet to learn that the last epoch ended.
+    Standby,
+    Connected,
+    /// The peer takes nothing more, but has left frames to receive.
+    Draining,
+    /// The epoch is over, and calls fail until a peer connects.
+    Down,
+}
+
+/// How an epoch ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Ending {
+    pub error: Error,
+    /// How many messages the peer is known to have taken.
+    pub confirmed: u64,
+    pub loss: Loss,
+}
+
+/// What was unfinished when an epoch ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Loss {
+    Nothing,
+    /// Everything arrived, but an access was refused, and no flush has reported that.
+    Refusal,
+    /// Something that had been accepted is not known to have arrived.
+    Data,
+}
+
+/// Something that has happened to a connection.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Input {
+    /// The program has created an endpoint on the lane with this number.
+    Create(u16),
+    /// The program has destroyed the endpoint.
+    Destroy,
+    /// The program has reset the endpoint.
+    Reset(Ending),
+    Pause,
+    Resume,
+    /// The link is connected.
+    LinkUp,
+    /// The peer takes no more frames.
+    SendingEnded(Ending),
+    /// The epoch is over in both directions, or none could begin.
+    Ended(Ending),
+    /// A poll is ready to give the handler the `Disconnected` event.
+    TakeEvent,
+    /// The handler has left that event to be reported by a call.
+    DeclineEvent,
+    /// A call has returned the error.
+    ErrorReturned,
+}
+
+/// Whether a call must still return the error that ended the last epoch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Report {
+    #[default]
+    Done,
+    /// No call has returned it, but the handler has had it.
+    GivenToHandler,
+    Due,
+}
+
+/// The connection of one lane.
+#[derive(Debug)]
+pub(super) struct Connection {
+    state: State,
+    /// It is connected, and no error is due. The fast paths test only this.
+    is_open: bool,
+    is_paused: bool,
+    report: Report,
+    endpoint: Endpoint,
+    /// Counts the times that sending has ended, so that a flush can tell.
+    epoch: u32,
+    ending: Ending,
+    /// The error and confirmed count of a `Disconnected` event that the handler has yet to get.
+    pending_event: Option<(Error, u64)>,
+}
+
+impl Default for Connection {
+    fn default() -> Self {
+        Self {
+            state: State::Vacant,
+            is_open: false,
+            is_paused: false,
+            report: Report::Done,
+            endpoint: Endpoint::FIRST,
+            epoch: 0,
+            ending: Ending { error: Error::WouldBlock, confirmed: 0, loss: Loss::Nothing },
+            pending_event: None,
+        }
+    }
+}
+
+impl Connection {
+    /// Changes the state, and returns the event that the handler must now be given.
+    #[cold]
+    pub(super) fn apply(&mut self, input: &Input) -> Option<Event> {
+        let mut event = None;
+        match input {
+            Input::Create(lane) => {
+                self.endpoint = self.endpoint.on_lane(*lane);
+                self.state = State::Connecting;
+                self.is_paused = false;
+                self.report = Report::Done;
+                self.pending_event = None;
+            }
+            Input::Destroy => {
+                self.endpoint = self.endpoint.successor();
+                self.state = State::Vacant;
+            }
+            Input::Pause => self.is_paused = true,
+            Input::Resume => {
+                self.is_paused = false;
+                if self.report == Report::Due && self.pending_event.is_none() {
+                    self.report = Report::GivenToHandler;
+                }
+            }
+            Input::LinkUp if self.is_waiting_for_a_call() => self.state = State::Standby,
+            Input::LinkUp => {
+                self.state = State::Connected;
+                event = Some(Event::Connected(self.endpoint));
+            }
+            // The program never saw this epoch begin, and has yet to learn how the last one ended.
+            Input::Ended(_) if self.state == State::Standby || self.is_waiting_for_a_call() => {
+                self.state = state_after(self.ending.error);
+            }
+            Input::Reset(ending) | Input::SendingEnded(ending) | Input::Ended(ending) => {
+                if matches!(self.state, State::Draining | State::Down) {
+                    self.ending.error = ending.error;
+                    self.ending.confirmed = ending.confirmed;
+                } else {
+                    self.epoch = self.epoch.wrapping_add(1);
+                    self.ending = *ending;
+                }
+                self.state = state_after(ending.error);
+                self.report = Report::Done;
+                if let Input::SendingEnded(_) = input {
+                    self.state = State::Draining;
+                } else if let Input::Ended(_) = input {
+                    self.report = Report::Due;
+                    self.pending_event = Some((ending.error, ending.confirmed));
+                }
+            }
+            Input::TakeEvent => {
+                let (error, confirmed) = self.pending_event.take()?;
+                event = Some(Event::Disconnected { endpoint: self.endpoint, error, confirmed });
+                // The handler may at once send for the next epoch.
+                if self.report == Report::Due && !self.is_paused {
+                    self.report = Report::GivenToHandler;
+                }
+            }
+            Input::DeclineEvent if self.report == Report::GivenToHandler => {
+                self.report = Report::Due;
+            }
+            Input::DeclineEvent => {}
+            Input::ErrorReturned => self.report = Report::Done,
+        }
+        self.is_open = self.state == State::Connected && self.report != Report::Due;
+        event
+    }
+
+    #[inline(always)]
+    pub(super) fn state(&self) -> State {
+        self.state
+    }
+
+    /// Returns the endpoint that has the lane, unless the lane is vacant.
+    #[inline(always)]
+    pub(super) fn endpoint(&self) -> Endpoint {
+        self.endpoint
+    }
+
+    /// Returns whether `endpoint` is the one that has the lane.
+    #[inline(always)]
+    pub(super) fn belongs_to(&self, endpoint: Endpoint) -> bool {
+        self.endpoint.generation() == endpoint.generation() && self.state != State::Vacant
+    }
+
+    /// Returns whether calls may send and receive at once.
+    #[inline(always)]
+    pub(super) fn is_open(&self) -> bool {
+        self.is_open
+    }
+
+    /// Returns whether the link takes frames on this lane.
+    #[inline]
+    pub(super) fn can_send(&self) -> bool {
+        matches!(self.state, State::Standby | State::Connected)
+    }
+
+    /// Returns whether the link may have frames on this lane.
+    #[inline]
+    pub(super) fn can_receive(&self) -> bool {
+        matches!(self.state, State::Standby | State::Connected | State::Draining)
+    }
+
+    /// Returns whether the program knows of an epoch in which it can receive.
+    #[inline]
+    pub(super) fn is_announced(&self) -> bool {
+        matches!(self.state, State::Connected | State::Draining)
+    }
+
+    #[inline]
+    pub(super) fn is_paused(&self) -> bool {
+        self.is_paused
+    }
+
+    #[inline]
+    pub(super) fn has_pending_event(&self) -> bool {
+        self.pending_event.is_some()
+    }
+
+    /// Returns whether a call must return the last epoch's error, whatever the state is now.
+    #[inline]
+    pub(super) fn is_error_due(&self) -> bool {
+        self.report == Report::Due
+    }
+
+    /// Returns whether the program can learn of no new epoch until a call has returned the error.
+    pub(super) fn is_waiting_for_a_call(&self) -> bool {
+        self.is_paused && self.is_error_due() && !self.is_announced()
+    }
+
+    /// Returns whether a new send, access or flush must fail.
+    #[inline]
+    pub(super) fn refuses_sends(&self) -> bool {
+        self.is_error_due() || matches!(self.state, State::Draining | State::Down)
+    }
+
+    /// Returns whether a receive must fail.
+    #[inline]
+    pub(super) fn refuses_receives(&self) -> bool {
+        self.is_error_due() || self.state == State::Down
+    }
+
+    /// Returns whether the lane is down, and `error` is the reason.
+    pub(super) fn is_down_with(&self, error: &Error) -> bool {
+        self.state == State::Down && self.ending.error == *error
+    }
+
+    /// Returns the error for a receive that finds the link empty. A link reports a close by itself,
+    /// but may not know that its peer has died.
+    #[inline]
+    pub(super) fn error_when_drained(&self) -> Error {
+        match (self.state, &self.ending.error) {
+            (State::Draining, Error::Unreachable | Error::Link(_)) => self.ending.error,
+            _ => Error::WouldBlock,
+        }
+    }
+
+    pub(super) fn epoch(&self) -> u32 {
+        self.epoch
+    }
+
+    /// Returns how the last epoch ended.
+    pub(super) fn ending(&self) -> &Ending {
+        &self.ending
+    }
+}
+
+/// A reset is followed by a new epoch. After any other error, calls fail until a peer connects.
+fn state_after(error: Error) -> State {
+    if let Error::Reset(_) = error { State::Connecting } else { State::Down }
+}

@@ -1,0 +1,257 @@
+//! How an epoch ends: the link's errors, the operations that fail with them, and the calls that
+//! report them.
+//!
+//! Every end begins by applying the last confirmations, so that nothing which arrived is reported
+//! as lost. That is why confirmations are here too.
+
+use super::{Engine, Lane};
+use crate::domain::connection::{Ending, Input, Loss, State};
+use crate::domain::quota::Direction;
+use crate::domain::rma::{Initiator, Stall, Target};
+use crate::domain::rx::Rx;
+use crate::domain::tx::Tx;
+use crate::link::{Internal, Link, Presence};
+use crate::scb::Scb;
+use crate::{Cause, Error, Reset};
+
+/// Confirmations.
+impl<'a, L: Link, B> Engine<'a, L, B> {
+    /// Asks how far the peer has come, if anything waits for that. On shared memory, asking costs a
+    /// cache miss. Returns whether it has made progress.
+    #[inline]
+    pub(super) fn update_confirmations(&mut self, lane: &mut Lane<'a>) -> bool {
+        lane.tx.awaits_confirmation() && self.request_confirmation(lane)
+    }
+
+    /// Asks how far the peer has come. Returns whether it has made progress.
+    pub(super) fn request_confirmation(&mut self, lane: &mut Lane<'a>) -> bool {
+        match &self.link.request_confirmation(lane.number()) {
+            Ok(()) => self.confirm(lane, self.link.confirmed(lane.number())),
+            Err(error) => self.handle_link_error(lane, error, Direction::Send),
+        }
+    }
+
+    /// Finishes the operations that end within the first `frames` frames of the epoch. Returns
+    /// whether it has made progress.
+    pub(super) fn confirm(&mut self, lane: &mut Lane<'a>, frames: u64) -> bool {
+        let has_waiting_caller = lane.tx.has_waiting_caller();
+        let mut has_progressed = false;
+        if lane.tx.confirm_frames(frames) {
+            lane.liveness.hear();
+            has_progressed = has_waiting_caller;
+        }
+        while let Some(scb) =
+            lane.tx.pop_confirmed(&mut self.ops, |mark| lane.initiator.poll_flush(mark))
+        {
+            self.finish(lane, scb);
+            has_progressed = true;
+        }
+        has_progressed
+    }
+}
+
+/// The errors of calls.
+impl<'a, L: Link, B> Engine<'a, L, B> {
+    /// Succeeds if the endpoint accepts a new send, access or flush.
+    #[inline]
+    pub(super) fn admit_send(&mut self, lane: &mut Lane<'a>) -> Result<(), Error> {
+        if lane.connection.refuses_sends() { self.refuse_send(lane) } else { Ok(()) }
+    }
+
+    /// Succeeds if the endpoint may have something to receive, now or later.
+    #[inline]
+    pub(super) fn admit_receive(&mut self, lane: &mut Lane<'a>) -> Result<(), Error> {
+        if lane.connection.refuses_receives() { self.report_error(lane) } else { Ok(()) }
+    }
+
+    /// Acts on an error that the link has given a call, and returns the error for the caller.
+    #[cold]
+    pub(super) fn fail_call(
+        &mut self,
+        lane: &mut Lane<'a>,
+        error: Error,
+        direction: Direction,
+    ) -> Error {
+        if !self.handle_link_error(lane, &error, direction) {
+            return error;
+        }
+        self.record(true);
+        self.report_error(lane).err().unwrap_or(error)
+    }
+
+    /// Fails with the error that ended the last epoch, and notes that a call has returned it.
+    #[cold]
+    pub(super) fn report_error(&mut self, lane: &mut Lane<'a>) -> Result<(), Error> {
+        if lane.connection.is_error_due() {
+            lane.connection.apply(&Input::ErrorReturned);
+            self.record(true);
+            // A handler that acts on a message of the new epoch has been told of the old one's end.
+            if lane.connection.is_open() && self.delivery.is_on(lane.number()) {
+                return Ok(());
+            }
+        }
+        Err(lane.connection.ending().error)
+    }
+
+    #[cold]
+    fn refuse_send(&mut self, lane: &mut Lane<'a>) -> Result<(), Error> {
+        if self.must_let_successor_in(lane) {
+            let confirmed = self.link.reset(lane.number());
+            self.end_epoch(lane, &Error::Reset(Reset { cause: Cause::Peer, confirmed }));
+        }
+        self.report_error(lane)
+    }
+
+    /// Returns whether a new peer waits behind the last one's unread messages, while the program
+    /// only retries its sends. A handler that defers until it can reply would wait for ever.
+    fn must_let_successor_in(&mut self, lane: &mut Lane<'a>) -> bool {
+        if lane.connection.state() != State::Draining {
+            return false;
+        }
+        let has_retried_long = lane.liveness.note_refused_send(self.clock.now());
+        lane.rx.is_blocked()
+            && (has_retried_long || !lane.connection.is_paused())
+            && matches!(self.link.probe(lane.number()), Ok(Presence::Replaced))
+    }
+}
+
+/// The ends of epochs.
+impl<'a, L: Link, B> Engine<'a, L, B> {
+    /// Acts on an error that the link has given while sending or receiving. Returns whether it has
+    /// made progress, which an error that is about only one call does not.
+    #[cold]
+    pub(super) fn handle_link_error(
+        &mut self,
+        lane: &mut Lane<'a>,
+        error: &Error,
+        direction: Direction,
+    ) -> bool {
+        match error {
+            Error::Closed | Error::Unreachable | Error::Link(_)
+                if direction == Direction::Send && lane.connection.can_send() =>
+            {
+                self.handle_departure(lane, error)
+            }
+            // The link repeats such an error for as long as its cause lasts.
+            Error::Mismatch(_) | Error::Link(_) | Error::Closed | Error::Unreachable
+                if lane.connection.is_down_with(error) =>
+            {
+                false
+            }
+            _ => self.end_epoch(lane, error),
+        }
+    }
+
+    /// Acts on a peer that takes no more frames. What it has sent stays to be received. Returns
+    /// whether it has made progress.
+    fn handle_departure(&mut self, lane: &mut Lane<'a>, error: &Error) -> bool {
+        // The peer's last acts may have been to confirm some frames, and to close or reset.
+        let number = lane.number();
+        let last =
+            self.link.request_confirmation(number).and_then(|()| self.link.has_room(number, 0));
+        let error = match last {
+            Err(ref reset @ Error::Reset(_)) => return self.end_epoch(lane, reset),
+            Err(Error::Closed) => Error::Closed,
+            _ => *error,
+        };
+        lane.target.drop_replies();
+        if lane.connection.state() == State::Standby {
+            // The program has sent nothing, and will meet the error when it learns of this epoch.
+            lane.tx.stop_wanting_room();
+            return false;
+        }
+        let ending = self.summarize(lane, self.link.confirmed(number), error);
+        self.fail_sends(lane, &ending.error);
+        lane.connection.apply(&Input::SendingEnded(ending));
+        true
+    }
+
+    /// Ends the epoch in both directions, unless `error` is about only one call. Returns whether it
+    /// has.
+    fn end_epoch(&mut self, lane: &mut Lane<'a>, error: &Error) -> bool {
+        let (frames, error) = match *error {
+            Error::Reset(reset) => (reset.confirmed, *error),
+            Error::Mismatch(_) => (0, *error),
+            Error::Closed | Error::Unreachable | Error::Link(_) => {
+                (self.link.reset(lane.number()), *error)
+            }
+            Error::Violation(violation) => {
+                let reset = Reset { cause: Cause::Violation(violation), confirmed: 0 };
+                (self.link.reset(lane.number()), Error::Reset(reset))
+            }
+            _ => return false,
+        };
+        let ending = self.summarize(lane, frames, error);
+        self.fail_all(lane, &ending.error);
+        lane.connection.apply(&Input::Ended(ending));
+        true
+    }
+
+    /// Applies the link's last count of confirmed `frames`, and describes how the epoch has ended.
+    pub(super) fn summarize(
+        &mut self,
+        lane: &mut Lane<'a>,
+        frames: u64,
+        mut error: Error,
+    ) -> Ending {
+        self.confirm(lane, frames);
+        let confirmed = match lane.connection.state() {
+            State::Draining => lane.connection.ending().confirmed,
+            _ => lane.tx.confirmed_messages(),
+        };
+        // The link counts frames, and the program messages.
+        if let Error::Reset(reset) = &mut error {
+            reset.confirmed = confirmed;
+        }
+        let loss = if !lane.tx.is_idle()
+            || lane.tx.has_unconfirmed_messages()
+            || !lane.initiator.is_idle()
+        {
+            Loss::Data
+        } else if lane.initiator.has_unreported_refusal() {
+            Loss::Refusal
+        } else {
+            Loss::Nothing
+        };
+        Ending { error, confirmed, loss }
+    }
+
+    /// Fails all of the lane's operations with `error`, and forgets the epoch.
+    pub(super) fn fail_all(&mut self, lane: &mut Lane<'a>, error: &Error) {
+        self.fail_sends(lane, error);
+        while let Some(scb) = lane.rx.pop_lent() {
+            self.finish_with(lane, scb, Err(*error));
+        }
+        if let Some(scb) = lane.rx.reassembly().take() {
+            self.ops.free(scb);
+        }
+        lane.rx = Rx::default();
+        lane.target = Target::default();
+        lane.liveness.restart();
+        self.delivery.cancel(lane.number());
+        self.statistics.resets += u64::from(lane.connection.is_announced());
+    }
+
+    /// Fails the lane's sends, accesses and flushes with `error`, and forgets what it has sent.
+    fn fail_sends(&mut self, lane: &mut Lane<'a>, error: &Error) {
+        if let Some(dma) = self.link.dma(Internal) {
+            dma.withdraw_adverts(lane.number());
+        }
+        while let Some(scb) = self.pop_oldest_send(lane) {
+            self.finish_with(lane, scb, Err(*error));
+        }
+        lane.tx = Tx::default();
+        lane.initiator = Initiator::default();
+        lane.stall = Stall::default();
+    }
+
+    /// Takes the lane's oldest send, access, flush or work from wherever it waits.
+    pub(super) fn pop_oldest_send(&mut self, lane: &mut Lane<'a>) -> Option<Scb<'a>> {
+        self.arbiter.deschedule(lane.number());
+        // The accesses come first, as a flush must follow those before it.
+        (lane.initiator.pop_pending())
+            .or_else(|| lane.tx.pop_unconfirmed())
+            .or_else(|| lane.tx.end_work())
+            .or_else(|| self.arbiter.pop_front(lane.number()))
+    }
+}

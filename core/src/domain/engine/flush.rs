@@ -1,0 +1,175 @@
+//! The calls that tell whether what was sent has arrived: flushes, and delivery before a close.
+
+use core::task::Poll;
+
+use super::{Domain, Engine, Lane};
+use crate::Error;
+use crate::domain::connection::{Loss, State};
+use crate::domain::event::Endpoint;
+use crate::domain::op::Op;
+use crate::domain::quota::Direction;
+use crate::flush::Mark;
+use crate::link::{Backlog, Link, Presence};
+use crate::port::Buffer;
+
+/// A flush without a completion, from [`Domain::flush`]. It takes no SCB, and may be dropped.
+#[derive(Clone, Copy, Debug)]
+#[must_use = "it does nothing unless it is passed to `Domain::flushed`"]
+pub struct Flush {
+    endpoint: Endpoint,
+    epoch: u32,
+    accesses: Mark,
+    stage: Stage,
+}
+
+/// What a [`Flush`] waits for.
+#[derive(Clone, Copy, Debug)]
+enum Stage {
+    /// The operations before this place must leave the send queue.
+    Queue { place: u32 },
+    /// The peer must confirm this many frames, and the accesses before the flush must end.
+    Confirmation { frames: u64 },
+    /// The flush has its result. A device must first let go of the buffers that it covers.
+    Finished { result: Result<(), Error>, fence: Option<u32> },
+}
+
+impl<L: Link, B: Buffer> Domain<'_, L, B> {
+    /// Begins to wait for everything that has been sent or queued on an endpoint in this epoch.
+    ///
+    /// # Errors
+    /// See [the module](crate::domain#errors).
+    pub fn flush(&mut self, endpoint: Endpoint) -> Result<Flush, Error> {
+        let (engine, lane) = self.lane(endpoint)?;
+        let mut epoch = lane.connection.epoch();
+        if lane.connection.refuses_sends() && lane.connection.ending().loss == Loss::Nothing {
+            // A peer that took everything and then left has still taken it.
+            epoch = epoch.wrapping_sub(1);
+        } else {
+            engine.admit_send(lane)?;
+        }
+        let stage = Stage::Queue { place: lane.tx.end_of_queue() };
+        Ok(Flush { endpoint, epoch, accesses: lane.initiator.begin_flush(), stage })
+    }
+
+    /// Succeeds once the peer has taken all that came before `flush`; at once if that was nothing.
+    ///
+    /// # Errors
+    /// [`Error::WouldBlock`] until then; [`Error::Refused`] if an access before it was, unless a
+    /// flush had reported that when this one began; or [what ended the epoch](crate::domain#errors).
+    pub fn flushed(&mut self, flush: &mut Flush) -> Result<(), Error> {
+        let (engine, lane) = self.lane(flush.endpoint)?;
+        let is_connected = lane.connection.state() == State::Connected;
+        if let Stage::Queue { place } = flush.stage
+            && flush.epoch == lane.connection.epoch()
+            && lane.tx.has_passed(place)
+        {
+            let frames = if is_connected { lane.tx.sent_frames() } else { 0 };
+            flush.stage = Stage::Confirmation { frames };
+            engine.record(lane.tx.await_frames(frames));
+        }
+        let has_progressed = is_connected && engine.update_confirmations(lane);
+        engine.record(has_progressed);
+
+        if let Poll::Ready(result) = engine.poll_flush(lane, flush) {
+            engine.statistics.flushed += u64::from(result.is_ok());
+            let waits_for_device = result.is_ok() && !lane.quarantined.is_empty();
+            let fence = waits_for_device.then(|| engine.quarantine.last_fence());
+            flush.stage = Stage::Finished { result, fence };
+        }
+        match flush.stage {
+            Stage::Finished { result, fence }
+                if fence.is_none_or(|fence| engine.quarantine.has_passed(fence)) =>
+            {
+                result
+            }
+            _ => Err(Error::WouldBlock),
+        }
+    }
+
+    /// Begins a [flush](Self::flush) that ends with a completion. Those of one endpoint come in
+    /// order, each after those of the messages before it.
+    ///
+    /// # Errors
+    /// See [the module](crate::domain#errors).
+    pub fn flush_tracked(&mut self, endpoint: Endpoint, context: u64) -> Result<(), Error> {
+        let (engine, lane) = self.lane(endpoint)?;
+        let scb = engine.reserve_send(lane, 0)?;
+        let op = Op::Flush { accesses: lane.initiator.begin_flush(), frames_before: 0 };
+        if lane.connection.state() != State::Connected && lane.tx.is_idle() {
+            // With nothing before it, it need not wait for a peer.
+            engine.start(&scb, endpoint, op, Some(context));
+            engine.finish(lane, scb);
+            engine.record(true);
+        } else {
+            engine.enqueue(lane, scb, op, Some(context));
+        }
+        Ok(())
+    }
+
+    /// Succeeds once all that the endpoints have accepted is in their peers' hands, so that dropping
+    /// the domain loses nothing.
+    ///
+    /// Unlike a flush, this does not wait for a peer to read a message that it can still read after
+    /// this side has gone, such as one in a shared ring.
+    ///
+    /// # Errors
+    /// [`Error::WouldBlock`] while any endpoint has something left: poll, and call again. After that,
+    /// [the error](crate::domain#errors) of an endpoint that has lost something, and has neither
+    /// reported a reset nor found a new peer since.
+    pub fn delivered(&mut self) -> Result<(), Error> {
+        let mut outcome = Ok(());
+        for lane in self.lanes.iter_mut().filter(|lane| lane.connection.state() != State::Vacant) {
+            let result = self.engine.check_delivered(lane);
+            if outcome.is_ok() || result == Err(Error::WouldBlock) {
+                outcome = result;
+            }
+        }
+        outcome
+    }
+
+    /// Returns whether all that an endpoint has accepted has been transmitted at least once. If it
+    /// has not, only later polls move it on.
+    pub fn is_transmitted(&mut self, endpoint: Endpoint) -> bool {
+        self.lane(endpoint).ok().is_none_or(|(engine, lane)| {
+            lane.tx.is_idle() && engine.link.backlog(endpoint.lane()) != Backlog::Unsent
+        })
+    }
+}
+
+impl<'a, L: Link, B> Engine<'a, L, B> {
+    /// Is ready with the result of a flush, the first time that it has one.
+    fn poll_flush(&mut self, lane: &mut Lane<'a>, flush: &Flush) -> Poll<Result<(), Error>> {
+        let epochs_since = lane.connection.epoch().wrapping_sub(flush.epoch);
+        match (flush.stage, epochs_since) {
+            (Stage::Finished { .. }, _) => Poll::Pending,
+            (Stage::Confirmation { frames }, 0) if frames <= lane.tx.confirmed_frames() => {
+                lane.initiator.poll_flush(flush.accesses)
+            }
+            (_, 0) => Poll::Pending,
+            (_, 1) if lane.connection.ending().loss == Loss::Nothing => Poll::Ready(Ok(())),
+            _ => Poll::Ready(self.report_error(lane).and(Err(lane.connection.ending().error))),
+        }
+    }
+
+    fn check_delivered(&mut self, lane: &mut Lane<'a>) -> Result<(), Error> {
+        let number = lane.number();
+        if lane.connection.state() == State::Connected && lane.tx.has_unconfirmed_messages() {
+            // Messages in a ring are lost too if their reader has closed or died.
+            let mut has_progressed = lane.tx.await_frames(lane.tx.sent_frames());
+            has_progressed |= match self.link.probe(number) {
+                Ok(Presence::Gone) => {
+                    self.handle_link_error(lane, &Error::Unreachable, Direction::Send)
+                }
+                _ => self.request_confirmation(lane),
+            };
+            self.record(has_progressed);
+        }
+        if lane.connection.refuses_sends() && lane.connection.ending().loss == Loss::Data {
+            return Err(lane.connection.ending().error);
+        }
+        let have_messages_arrived =
+            !lane.tx.has_unconfirmed_messages() || self.link.backlog(number) == Backlog::Delivered;
+        let is_delivered = lane.tx.is_idle() && lane.initiator.is_idle() && have_messages_arrived;
+        if is_delivered { Ok(()) } else { Err(Error::WouldBlock) }
+    }
+}

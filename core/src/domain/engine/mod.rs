@@ -1,0 +1,272 @@
+//! The [`Domain`]: it owns the parts, holds the public calls, and fixes the order of a poll.
+//!
+//! The state is in the parts, behind private fields. The modules here hand each part what it needs,
+//! and act on what it returns. Each uses only those above it in this list:
+//!
+//! | Module | Calls and steps |
+//! |---|---|
+//! | `operations` | Starting and finishing an operation; taking completions |
+//! | `epoch` | Applying confirmations, handling the link's errors, and ending an epoch |
+//! | `endpoints` | Creating, pausing, resetting and destroying endpoints |
+//! | `send`, `dispatch` | Sending at once or through the queue; moving the queues into the link |
+//! | `flush` | Flushes, and whether everything has been delivered |
+//! | `receive` | Receiving into the handler, a lent buffer or the caller's own |
+//! | `access`, `regions` | Puts, gets and atomics; registering memory |
+//! | `health` | Keepalives, and peers that die or fall silent |
+//! | `poll` | One poll, and preparing to sleep |
+//! | `build` | Joining the parts |
+//!
+//! # Progress
+//!
+//! A step *makes progress* if it does something that could let a refused call succeed, and it
+//! returns whether it has. Public calls and polls pass that to [`Engine::record`]. The domain does
+//! not sleep after progress, so that its caller first retries and polls again.
+
+mod access;
+mod build;
+mod dispatch;
+mod endpoints;
+mod epoch;
+mod flush;
+mod health;
+mod nic;
+mod operations;
+mod poll;
+mod receive;
+mod regions;
+mod send;
+
+use core::fmt;
+
+pub(super) use build::Tables;
+pub use flush::Flush;
+
+use super::clock::Clock;
+use super::completion::Completions;
+use super::config::Config;
+use super::connection::Connection;
+use super::counter::Counter;
+use super::delivery::Delivery;
+use super::dma::{Quarantine, Quarantined};
+use super::event::{Completion, Endpoint, Statistics};
+use super::liveness::Liveness;
+use super::op::Operation;
+use super::op_pool::OpPool;
+use super::rma::{Initiator, Regions, Stall, Target};
+use super::rx::Rx;
+use super::schedule::{FEW_LANES, Schedule};
+use super::tx::{Step, Tx};
+use crate::Error;
+use crate::arbiter::Arbiter;
+use crate::link::{Editable, Frame, Internal, Link};
+use crate::scb::Queue;
+
+/// The endpoints on one link; see [the module](crate::domain).
+///
+/// [`Storage::take`](super::Storage::take) or [`new_in`](Self::new_in) builds one.
+pub struct Domain<'a, L: Link, B = &'static mut [u8]> {
+    // A call finds its lane once, and then borrows that and the engine side by side.
+    lanes: &'a mut [Lane<'a>],
+    engine: Engine<'a, L, B>,
+}
+
+/// The parts that each lane has.
+#[derive(Default)]
+pub(super) struct Lane<'a> {
+    connection: Connection,
+    liveness: Liveness,
+    tx: Tx<'a>,
+    rx: Rx<'a>,
+    initiator: Initiator<'a>,
+    target: Target,
+    stall: Stall,
+    quarantined: Quarantined,
+    /// Where the endpoint's completions are counted.
+    counter: Option<&'a Counter>,
+}
+
+/// The parts that all lanes share.
+struct Engine<'a, L: Link, B> {
+    link: L,
+    config: Config,
+    clock: Clock,
+    /// The send queues, with a group for each lane.
+    arbiter: Arbiter<'a, Queue<'a>>,
+    ops: OpPool<'a, B>,
+    completions: Completions<'a>,
+    /// Where an abandoned completion goes when its SCB is needed.
+    reclaimer: Option<&'a (dyn Fn(Completion<B>) + Sync)>,
+    quarantine: Quarantine<'a>,
+    regions: Regions<'a, B>,
+    one_sided: Option<OneSided<'a, L, B>>,
+    schedule: Schedule,
+    delivery: Delivery,
+    statistics: Statistics,
+    is_polling: bool,
+    /// There has been progress since the last poll began.
+    has_progressed: bool,
+}
+
+/// The ways from a poll into one-sided access, which is a third of a domain's code.
+///
+/// A domain has them if its storage has room for regions, or once it starts an access. Nothing else
+/// refers to that code, so the linker leaves the whole `rma` module out of any other program.
+struct OneSided<'a, L: Link, B> {
+    step: StepAccess<'a, L, B>,
+    take_frame: TakeFrame<'a, L, B>,
+    serve: LaneStep<'a, L, B>,
+    check_stall: LaneStep<'a, L, B>,
+}
+
+type StepAccess<'a, L, B> =
+    fn(&mut Initiator<'a>, &mut Tx<'a>, &mut L, &mut Operation<B>, &[u8]) -> Result<Step, Error>;
+type TakeFrame<'a, L, B> = fn(&mut Engine<'a, L, B>, &mut Lane<'a>, &Frame) -> Result<(), Error>;
+type LaneStep<'a, L, B> = fn(&mut Engine<'a, L, B>, &mut Lane<'a>) -> bool;
+
+impl<'a, L: Link, B> Domain<'a, L, B> {
+    /// Returns the link.
+    pub fn link(&self) -> &L {
+        &self.engine.link
+    }
+
+    /// Returns the link, to give lanes to peers that come while the domain runs.
+    ///
+    /// ```
+    /// use lapwing::channel::{self, Channel, Layout, Side};
+    /// use lapwing::domain::{Config, Domain, Storage};
+    /// use lapwing::link::Shm;
+    /// use lapwing::port::{NoDoorbell, Region};
+    /// # use core::time::Duration;
+    ///
+    /// static RAM: Region<4096> = Region::new();
+    /// static STORAGE: [Storage; 2] = [Storage::new(), Storage::new()];
+    /// let open = |side| Channel::new(RAM.window(), NoDoorbell, channel::Config::new(side, Layout::fit(4096)));
+    /// let mut server = STORAGE[0].take(Shm::with_slots([None], 1), Config::DEFAULT)?;
+    /// let to_client = server.create(0)?;
+    /// server.send(to_client, 1, b"welcome")?;
+    ///
+    /// // Later, a client comes.
+    /// server.link_mut().slots_mut()[0] = Some(open(Side::A)?);
+    /// let mut client = STORAGE[1].take(Shm::new([open(Side::B)?]), Config::DEFAULT)?;
+    /// let to_server = client.create(0)?;
+    /// while client.recv(to_server, &mut [0; 7]) != Ok((1, 7)) {
+    ///     server.poll(Duration::ZERO, Domain::hold);
+    ///     client.poll(Duration::ZERO, Domain::hold);
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn link_mut(&mut self) -> &mut L
+    where
+        L: Editable,
+    {
+        &mut self.engine.link
+    }
+
+    /// Returns the counts of messages, flushes and resets so far.
+    pub fn statistics(&self) -> Statistics {
+        self.engine.statistics
+    }
+
+    /// Returns the longest message that is one frame on the lane of `endpoint`.
+    #[inline]
+    pub fn max_frame(&self, endpoint: Endpoint) -> usize {
+        self.engine.link.max_frame(endpoint.lane())
+    }
+
+    /// Returns whether there has been progress since the last poll began.
+    pub(super) fn has_progressed(&self) -> bool {
+        self.engine.has_progressed
+    }
+
+    /// Returns the engine and the lane of an endpoint that has not been destroyed.
+    #[inline(always)]
+    fn lane(
+        &mut self,
+        endpoint: Endpoint,
+    ) -> Result<(&mut Engine<'a, L, B>, &mut Lane<'a>), Error> {
+        match self.lanes.get_mut(endpoint.lane()) {
+            Some(lane) if lane.connection.belongs_to(endpoint) => Ok((&mut self.engine, lane)),
+            _ => Err(Error::Stale),
+        }
+    }
+}
+
+impl<L: Link, B> fmt::Debug for Domain<'_, L, B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Domain")
+            .field("config", &self.engine.config)
+            .field("statistics", &self.engine.statistics)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Lane<'_> {
+    #[inline(always)]
+    fn endpoint(&self) -> Endpoint {
+        self.connection.endpoint()
+    }
+
+    #[inline(always)]
+    fn number(&self) -> usize {
+        self.endpoint().lane()
+    }
+
+    /// Returns whether a new message may go straight into the link.
+    #[inline(always)]
+    fn is_clear_to_send(&self) -> bool {
+        self.connection.is_open() && self.tx.is_idle() && !self.target.has_priority()
+    }
+}
+
+impl<L: Link, B> Engine<'_, L, B> {
+    /// Notes whether a step has made progress; see [the module](self#progress).
+    #[inline(always)]
+    fn record(&mut self, has_progressed: bool) {
+        self.has_progressed |= has_progressed;
+    }
+
+    /// Returns the schedule, on a link with enough lanes to need one. For a short array of lanes
+    /// this is `None` at compile time.
+    #[inline(always)]
+    fn schedule(&mut self) -> Option<&mut Schedule> {
+        (self.link.lanes() > FEW_LANES).then_some(&mut self.schedule)
+    }
+
+    /// Notes that a lane has sent or received, so that short polls visit it.
+    #[inline(always)]
+    fn mark_active(&mut self, lane: usize) {
+        if let Some(schedule) = self.schedule() {
+            schedule.mark_active(lane);
+        }
+    }
+
+    /// Holds a device's doorbell back, or rings it for all that has been posted meanwhile.
+    #[inline(always)]
+    fn set_batching(&mut self, is_batching: bool) {
+        if let Some(dma) = self.link.dma(Internal) {
+            dma.set_batching(is_batching);
+        }
+    }
+}
+
+impl<L: Link, B> Drop for Engine<'_, L, B> {
+    fn drop(&mut self) {
+        /// Disposes of the buffers also if stopping the device panics.
+        struct Buffers<'e, 'a, B> {
+            ops: &'e mut OpPool<'a, B>,
+            regions: &'e mut Regions<'a, B>,
+            has_device_stopped: bool,
+        }
+
+        impl<B> Drop for Buffers<'_, '_, B> {
+            fn drop(&mut self) {
+                self.ops.dispose_of_buffers(self.has_device_stopped);
+                self.regions.dispose_of_buffers(self.has_device_stopped);
+            }
+        }
+
+        let mut buffers =
+            Buffers { ops: &mut self.ops, regions: &mut self.regions, has_device_stopped: false };
+        buffers.has_device_stopped = self.link.dma(Internal).is_none_or(|dma| dma.shut_down());
+    }
+}
