@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 use std::io::{Read, Write};
+use std::net::UdpSocket;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread::{sleep, spawn};
 use std::time::{Duration, Instant};
@@ -12,6 +13,7 @@ use lapwing::channel::{Config, Layout, Side};
 use lapwing::domain::{self, Endpoint, Storage};
 use lapwing::link::{Datagram, datagram};
 use lapwing_hosted::fake::{Board, Device, FakeExchange, FakeNic, NicPort};
+use lapwing_hosted::wire::{Packets, Udp};
 use lapwing_hosted::{Channel, Error, HostedLink, Mapping, Node};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
@@ -143,6 +145,17 @@ fn a_child_that_drops_a_node_changes_nothing_on_a_datagram_device() {
         Datagram::new(device, [datagram::Lane::new(peer)], lapwing_hosted::incarnation()).unwrap()
     };
     check_nodes(node(link(0, 1)), node(link(1, 0)));
+}
+
+#[test]
+fn a_child_that_drops_a_node_changes_nothing_on_udp() {
+    let [a, b] = [(); 2].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap());
+    let [to_a, to_b] = [&a, &b].map(|socket| socket.local_addr().unwrap());
+    let link = |socket, peer| {
+        let packets = Box::leak(Box::new(Packets::new()));
+        packets.link(Udp::new(socket, &[peer], Udp::MTU).unwrap(), [(0, 0)]).unwrap()
+    };
+    check_nodes(node(link(a, to_b)), node(link(b, to_a)));
 }
 
 #[test]

@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use lapwing::Fault;
 use lapwing::channel::{self, Config, Layout, Side};
+use lapwing::domain::Storage;
 use lapwing::port::{NoDoorbell, Window};
 use lapwing::ring::Produce;
-use lapwing_hosted::{Channel, Error, Mapping, MemoryKind, Range};
+use lapwing_hosted::{Channel, Error, Mapping, MemoryKind, Node, Range};
 
 const SIZE: usize = 4096;
 const LIMIT: Duration = Duration::from_secs(60);
@@ -134,6 +135,22 @@ fn a_waiting_channel_names_a_file_that_is_removed_replaced_or_shortened() {
 
     File::options().write(true).open(&path).unwrap().set_len(SIZE as u64 - 4).unwrap();
     assert_eq!(fault(successor.connect()), Some(Fault::FileShortened));
+}
+
+#[test]
+fn a_waiting_node_names_a_file_that_is_removed() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let storage = <Storage>::new();
+    let mapping = Mapping::open(&file, Range::new(0, SIZE)).unwrap();
+    let (mut node, peer) = Node::shm(&storage, mapping, Side::A).unwrap();
+    node.set_timeout(Some(LIMIT));
+    let remover = thread::spawn(move || {
+        thread::sleep(Duration::from_millis(200));
+        drop(file);
+    });
+    assert_eq!(fault(node.recv(peer, &mut [])), Some(Fault::FileGone));
+    assert_eq!(fault(node.connect(peer)), Some(Fault::FileGone));
+    remover.join().unwrap();
 }
 
 #[test]

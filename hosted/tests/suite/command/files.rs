@@ -8,7 +8,7 @@ use lapwing::channel::{Channel, Config, Layout, Side};
 use lapwing::port::NoDoorbell;
 use lapwing_hosted::{Mapping, Range};
 
-use super::support::{LAPWING, Scratch};
+use super::support::{LAPWING, Scratch, eventually};
 
 /// Users and groups that the tests are not.
 const ALICE: u32 = 54_321;
@@ -148,6 +148,26 @@ fn a_file_that_is_shortened_in_use_fails_both_sides_and_leaves_no_output() {
     File::create(scratch.path("link")).unwrap();
     sender.fails("shortened");
     receiver.fails("shortened");
+    assert_eq!(scratch.names(), ["link"]);
+}
+
+#[test]
+fn a_side_that_waits_on_a_file_that_is_removed_or_replaced_says_so() {
+    let scratch = Scratch::new();
+    let start = |command| {
+        let side = scratch.start(command);
+        let has_started = |link: Vec<u8>| link.get(..256).is_some_and(|at| at[4..] != [0; 252]);
+        eventually("the side starts", || fs::read(scratch.path("link")).is_ok_and(has_started));
+        side
+    };
+    let receiver = start("recv shm:link --out out");
+    fs::remove_file(scratch.path("link")).unwrap();
+    receiver.fails("removed or replaced");
+
+    let sender = start("send shm:link");
+    scratch.write("other", b"");
+    fs::rename(scratch.path("other"), scratch.path("link")).unwrap();
+    sender.fails("removed or replaced");
     assert_eq!(scratch.names(), ["link"]);
 }
 
