@@ -3,7 +3,7 @@
 //! A source is a shared handle. A wait set only holds it weakly, so a set never keeps a socket
 //! bound or a side taken after its link has gone.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -51,7 +51,7 @@ pub struct WakeSource(Arc<Kind>);
 #[derive(Debug)]
 pub(crate) enum Kind {
     Descriptor {
-        fd: OwnedFd,
+        fd: Arc<dyn Descriptor>,
         events: EventFlags,
     },
     Futex {
@@ -62,6 +62,14 @@ pub(crate) enum Kind {
     /// Stands for the sources that a link may get later.
     Later,
 }
+
+/// The owner of a descriptor that a source can keep.
+pub(crate) trait Descriptor:
+    AsFd + std::fmt::Debug + Send + Sync + std::panic::RefUnwindSafe
+{
+}
+
+impl<T: AsFd + std::fmt::Debug + Send + Sync + std::panic::RefUnwindSafe> Descriptor for T {}
 
 /// Who is at the other end of a futex.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,8 +133,13 @@ impl WakeSource {
     }
 
     fn descriptor(fd: impl AsFd, events: EventFlags) -> Result<Self, Error> {
-        let fd = fd.as_fd().try_clone_to_owned()?;
+        let fd = Arc::new(fd.as_fd().try_clone_to_owned()?);
         Ok(Self(Arc::new(Kind::Descriptor { fd, events })))
+    }
+
+    /// Wakes the thread as [`readable`](Self::readable) does, without a second descriptor.
+    pub(crate) fn shared_readable(fd: Arc<dyn Descriptor>) -> Self {
+        Self(Arc::new(Kind::Descriptor { fd, events: EventFlags::IN }))
     }
 
     /// A futex. Without a way to watch its `ringer`, that is taken to be a process.

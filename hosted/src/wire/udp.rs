@@ -5,6 +5,7 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 
 use lapwing::port::Wire;
 use socket2::{SockAddr, SockRef};
@@ -38,7 +39,8 @@ struct Peer {
 /// called. A packet that meets a closed port is [returned](Wire::recv_undeliverable) to the link.
 #[derive(Debug)]
 pub struct Udp {
-    socket: UdpSocket,
+    /// The only descriptor, so whoever closes it in a forked child frees the address there.
+    socket: Arc<UdpSocket>,
     source: WakeSource,
     is_ipv4: bool,
     peers: Vec<Option<Peer>>,
@@ -96,9 +98,10 @@ impl Udp {
         if is_wildcard {
             socket::report_destinations(socket.as_fd(), local.is_ipv4())?;
         }
+        let socket = Arc::new(socket);
         let mut wire = Self {
             is_ipv4: local.is_ipv4(),
-            source: WakeSource::readable(&socket)?,
+            source: WakeSource::shared_readable(socket.clone()),
             socket,
             peers: Vec::new(),
             numbers: BTreeMap::new(),
