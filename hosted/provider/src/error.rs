@@ -1,4 +1,4 @@
-//! libfabric's error numbers.
+//! libfabric's error numbers, and the catching of panics.
 
 use std::ffi::c_int;
 use std::fmt::Display;
@@ -45,6 +45,7 @@ impl Errno {
     pub(crate) const NOCQ: Self = Self::new(263);
     pub(crate) const TRUNC: Self = Self::new(265);
     pub(crate) const NOAV: Self = Self::new(267);
+    pub(crate) const OVERRUN: Self = Self::new(268);
 
     pub(crate) const fn new(number: c_int) -> Self {
         match NonZero::new(number) {
@@ -60,8 +61,13 @@ impl Errno {
 
     /// Prints the cause, for an error whose number cannot name it.
     pub(crate) fn because(self, cause: impl Display) -> Self {
-        say(cause);
+        log(cause);
         self
+    }
+
+    /// The error of a blocking call whose last poll gave this one.
+    pub(crate) fn into_timeout(self) -> Self {
+        if self == Self::AGAIN { Self::TIMEDOUT } else { self }
     }
 
     /// Fails with this error unless `condition` holds.
@@ -75,7 +81,7 @@ static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
 
 /// Fails once any call has panicked.
 #[inline(always)]
-pub(crate) fn check_is_sound() -> Result {
+pub(crate) fn check_no_panic() -> Result {
     Errno::OTHER.unless(!HAS_PANICKED.load(Relaxed))
 }
 
@@ -83,7 +89,7 @@ pub(crate) fn check_is_sound() -> Result {
 /// left a domain half changed.
 #[inline(always)]
 pub(crate) fn guard<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
-    check_is_sound()?;
+    check_no_panic()?;
     catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|_| {
         HAS_PANICKED.store(true, Relaxed);
         Err(Errno::OTHER)
@@ -91,7 +97,7 @@ pub(crate) fn guard<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 /// Prints a line in one write, so that those of several ranks do not mix.
-pub(crate) fn say(line: impl Display) {
+pub(crate) fn log(line: impl Display) {
     // A closed standard error is no reason to fail a call.
     let _ = io::stderr().write_all(format!("lapwing: {line}\n").as_bytes());
 }

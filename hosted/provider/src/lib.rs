@@ -1,13 +1,17 @@
 //! The libfabric provider `lapwing`. `docs/mpi.md` says how to use it.
 //!
-//! | Module | Job |
+//! | Module | Purpose |
 //! |---|---|
 //! | `abi` | libfabric's structs and numbers, so that building needs no libfabric |
 //! | `c` | The calls that libfabric makes: pointers in, checked values out |
 //! | `engine` | Matching, credits, queues and connections, on a Lapwing domain for each endpoint |
+//! | `protocol` | The messages that endpoints exchange |
+//! | `error`, `fork`, `settings` | Error numbers and panics; forked children; environment variables |
 
 mod abi;
 mod c;
 mod engine;
 mod error;
+mod fork;
+mod protocol;
 mod settings;

@@ -1,10 +1,10 @@
-//! The environment variables.
+//! The provider's settings, from environment variables.
 
 use std::env;
 use std::time::Duration;
 
-use crate::engine::MIN_CREDIT;
 use crate::error::{Errno, Result};
+use crate::protocol::MIN_CREDIT;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Settings {
@@ -12,6 +12,7 @@ pub(crate) struct Settings {
     pub(crate) peers: u16,
     /// The bytes of unexpected messages that are kept for each peer.
     pub(crate) unexpected: u32,
+    /// How long a peer may be absent or silent.
     pub(crate) timeout: Option<Duration>,
     pub(crate) uses_shm: bool,
     pub(crate) prints_statistics: bool,
@@ -21,7 +22,7 @@ impl Settings {
     pub(crate) const DEFAULT: Self = Self {
         peers: 256,
         unexpected: 4 << 20,
-        timeout: Some(Duration::from_secs(60)),
+        timeout: Some(Duration::from_secs(300)),
         uses_shm: true,
         prints_statistics: false,
     };
@@ -38,7 +39,7 @@ impl Settings {
     }
 }
 
-/// The only interface to offer, if the user has named one.
+/// The only interface to use, if the user has named one.
 pub(crate) fn interface() -> Option<String> {
     variable("IFACE")
 }

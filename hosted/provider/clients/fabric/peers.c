@@ -1,57 +1,7 @@
 // Peers that die, stop, close, were never there, or come back.
-#include "support.h"
+#include "process.h"
 
-#include <signal.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
-
-#define TIMEOUT 0.7
-
-static void shorten_the_timeout(void) { setenv("FI_LAPWING_TIMEOUT", "0.7", 1); }
-
-// A process with one endpoint and a region, which makes progress and receives nothing.
-typedef struct {
-    pid_t pid;
-    struct sockaddr_in name;
-    uint64_t key;
-} process;
-
-// Call it before any other use of libfabric, whose threads a child would not have.
-static process spawn(void) {
-    int ends[2];
-    process child;
-    OK(pipe(ends));
-    pid_t pid = fork();
-    CHECK(pid >= 0);
-    if (pid == 0) {
-        OK(prctl(PR_SET_PDEATHSIG, SIGKILL));
-        node *self = OPEN();
-        struct fid_mr *mr = region(self, pattern(1, LONG), LONG, FI_REMOTE_READ | FI_REMOTE_WRITE);
-        child = (process){getpid(), self->name.in, fi_mr_key(mr)};
-        EXPECT(sizeof child, write(ends[1], &child, sizeof child));
-        for (;; usleep(200)) progress();
-    }
-    close(ends[1]);
-    EXPECT(sizeof child, read(ends[0], &child, sizeof child));
-    close(ends[0]);
-    return child;
-}
-
-static void strike(process child, int signal) {
-    OK(kill(child.pid, signal));
-    EXPECT(child.pid, waitpid(child.pid, NULL, WUNTRACED));
-}
-
-// A node that has read from the process.
-static node *connect_to(process child) {
-    node *self = OPEN();
-    uint8_t *in = allocate(LONG);
-    EXPECT(1, fi_av_insert(self->av, &child.name, 1, NULL, 0, NULL));
-    POST(fi_read(self->ep, in, LONG, NULL, PEER, 0, child.key, id(1)));
-    DONE(self, id(1));
-    CHECK(is_pattern(in, 1, LONG));
-    return self;
-}
 
 // Starts one of each operation that needs an answer from the peer.
 static void start_operations(node *self, uint64_t key) {
@@ -67,16 +17,9 @@ static void expect_failures(node *self) {
     for (int i = 0; i < 4; i++) CHECK(FAILED(self, id(1 + i), ANY_ERROR).entry.flags & flags[i]);
 }
 
-static node *open_at(struct sockaddr_in name) {
-    node *self = OPEN(.disabled = true);
-    OK(fi_setname(&self->ep->fid, &name, sizeof name));
-    enable(self);
-    return self;
-}
-
 TEST(a_peer_that_dies_fails_its_operations_and_can_be_replaced) {
     shorten_the_timeout();
-    process child = spawn();
+    process child = spawn(NULL);
     node *a = connect_to(child), *other = OPEN();
     uint8_t *in = allocate(1);
     POST(fi_recv(a->ep, in, 1, NULL, ANY, id(5)));
@@ -97,7 +40,7 @@ TEST(a_peer_that_dies_fails_its_operations_and_can_be_replaced) {
 
 TEST(a_peer_that_stops_times_out) {
     shorten_the_timeout();
-    process child = spawn();
+    process child = spawn(NULL);
     node *a = connect_to(child);
     strike(child, SIGSTOP);
     double start = now();
@@ -180,4 +123,81 @@ TEST(a_peer_that_closes_can_be_replaced_again_and_again) {
         b = open_at(name);
         EXPECT(PEER, insert(b, a));
     }
+}
+
+// Sends until a send succeeds, as a program that knows nothing of connections would.
+static void retry_a_send(node *self, void *bytes) {
+    for (double end = now() + WAIT_SECONDS;; CHECK(now() < end)) {
+        POST(send_with(self, bytes, SHORT, 1, id(1), FI_DELIVERY_COMPLETE));
+        UNTIL(self->event_count > 0);
+        self->event_count = 0;
+        if (self->events[0].entry.err == 0) return;
+    }
+}
+
+static void expect_the_retried_message(node *self) {
+    uint8_t *in = allocate(SHORT);
+    POST(receive_with(self, in, SHORT, 1, id(2), 0));
+    DONE(self, id(2));
+    CHECK(is_pattern(in, 1, SHORT));
+}
+
+TEST(retrying_reaches_a_peer_that_starts_late) {
+    shorten_the_timeout();
+    PAIR(a, b);
+    struct sockaddr_in name = b->name.in;
+    close_node(b);
+    POST(send_with(a, pattern(2, SHORT), SHORT, 1, id(1), 0));
+    FAILED(a, id(1), FI_EHOSTUNREACH);
+    b = open_at(name);
+    retry_a_send(a, pattern(1, SHORT));
+    expect_the_retried_message(b);
+}
+
+TEST(retrying_reaches_a_peer_that_restarts_unnoticed) {
+    process child = spawn(NULL);
+    node *a = connect_to(child);
+    strike(child, SIGKILL);
+    node *heir = open_at(child.name);
+    retry_a_send(a, pattern(1, SHORT));
+    expect_the_retried_message(heir);
+}
+
+TEST(ranks_that_make_no_calls_do_not_time_out) {
+    shorten_the_timeout();
+    PAIR(a, b);
+    uint8_t *in = allocate(LONG);
+    POST(send_with(a, pattern(1, LONG), LONG, 1, id(1), 0));
+    usleep(3 * TIMEOUT * 1e6);
+    POST(receive_with(b, in, LONG, 1, id(2), 0));
+    DONE(b, id(2));
+    DONE(a, id(1));
+}
+
+TEST(a_job_that_is_suspended_and_resumed_loses_no_peer) {
+    shorten_the_timeout();
+    process child = spawn(NULL);
+    int ends[2];
+    OK(pipe(ends));
+    pid_t rank = fork();
+    if (rank == 0) {
+        node *a = connect_to(child);
+        POST(send_with(a, pattern(1, LONG), LONG, 1, id(1), 0));
+        EXPECT(1, write(ends[1], "", 1));
+        UNTIL(a->event_count > 0);
+        _exit(0);
+    }
+    EXPECT(1, read(ends[0], &(char){0}, 1));
+    // The rank misses nothing while it is stopped, and wakes first to a peer that is still silent.
+    strike(child, SIGSTOP);
+    usleep(50000);
+    strike((process){.pid = rank}, SIGSTOP);
+    usleep(2 * TIMEOUT * 1e6);
+    OK(kill(rank, SIGCONT));
+    usleep(150000);
+    OK(kill(child.pid, SIGCONT));
+    usleep(TIMEOUT * 1e6);
+    EXPECT(0, waitpid(rank, NULL, WNOHANG));
+    strike((process){.pid = rank}, SIGKILL);
+    strike(child, SIGKILL);
 }

@@ -167,3 +167,16 @@ TEST(rma_needs_no_call_at_the_target) {
     CHECK(is_pattern(in, 1, LONG));
     OK(fi_close(&mr->fid));
 }
+
+TEST(rma_keys_do_not_follow_from_one_another) {
+    enum { REGIONS = 8 };
+    node *a = OPEN();
+    struct fid_mr *regions[REGIONS];
+    uint64_t varying = 0;
+    for (int i = 0; i < REGIONS; i++) {
+        regions[i] = region(a, allocate(8), 8, FI_REMOTE_READ);
+        varying |= fi_mr_key(regions[i]) ^ fi_mr_key(regions[0]);
+    }
+    CHECK(__builtin_popcountll(varying) >= 40);
+    for (int i = 0; i < REGIONS; i++) OK(fi_close(&regions[i]->fid));
+}

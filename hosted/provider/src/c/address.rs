@@ -4,10 +4,10 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use libc::sockaddr_in;
 
-use super::place;
+use super::convert::place;
 use crate::abi::Any;
-use crate::engine::Name;
 use crate::error::{Errno, Result};
+use crate::protocol::Name;
 
 pub(super) const SIZE: usize = size_of::<sockaddr_in>();
 /// What libfabric puts before such an address in text.
@@ -31,7 +31,8 @@ pub(super) fn encode(name: Name) -> sockaddr_in {
 
 /// Writes as much as `*len` allows, and sets that to the whole size. Returns whether it all fitted.
 pub(super) unsafe fn write(name: Name, buffer: Any, len: *mut usize) -> Result<bool> {
-    let (len, address) = (place(len)?, encode(name));
+    let len = place(len)?;
+    let address = encode(name);
     let count = if buffer.is_null() { 0 } else { SIZE.min(*len) };
     if count > 0 {
         buffer.copy_from_nonoverlapping((&raw const address).cast(), count);

@@ -1,9 +1,10 @@
-//! Counters.
+//! The calls for counters.
 
 use std::ffi::c_int;
 
+use super::convert::{check_wait, given, limit, status};
 use super::object::{Member, Object, closing};
-use super::{check_wait, domain, given, limit, status};
+use super::parent;
 use crate::abi::*;
 use crate::engine::Counts;
 use crate::error::Errno;
@@ -25,11 +26,11 @@ pub(super) unsafe extern "C" fn open(
         check_wait(attr.wait_obj)?;
         Errno::NOSYS.unless(attr.events == FI_CNTR_EVENTS_COMP)?;
         Errno::BADFLAGS.unless(attr.flags == 0)?;
-        let own =
-            domain::join(domain, |domain| Ok(domain.objects.counters.insert(Counts::default())))?;
+        let state =
+            parent::join(domain, |domain| Ok(domain.objects().counters.insert(Counts::default())))?;
         Ok(Object {
             head: fid_cntr { fid: fid { fclass: FI_CLASS_CNTR, context, ops: &FID }, ops: &OPS },
-            own,
+            state,
         })
     };
     status(|| Counter::open(out, make))
@@ -37,19 +38,19 @@ pub(super) unsafe extern "C" fn open(
 
 unsafe extern "C" fn close(fid: Fid) -> c_int {
     status(|| {
-        let own = Counter::own(fid);
-        own.domain.lock().close_counter(own.id)?;
+        Counter::state(fid).leave(|domain, &id| domain.close_counter(id))?;
         Counter::free(fid);
         Ok(())
     })
 }
 
-/// These calls cannot fail. After a panic they show errors, so that a program stops waiting.
-unsafe fn look(fid: Fid) -> Counts {
-    let (own, mut counts) = (Counter::own(fid), Counts { succeeded: 0, failed: u64::MAX });
+/// Reads a counter, which cannot fail. After a panic it shows errors, so that a wait ends.
+unsafe fn read_counts(fid: Fid) -> Counts {
+    let state = Counter::state(fid);
+    let mut counts = Counts { succeeded: 0, failed: u64::MAX };
     status(|| {
-        own.domain.poll(|domain| {
-            counts = *domain.counter(own.id);
+        state.domain.poll(|domain| {
+            counts = *domain.counter(state.id);
             // A program may spin on this.
             Err(Errno::AGAIN)
         })
@@ -58,17 +59,17 @@ unsafe fn look(fid: Fid) -> Counts {
 }
 
 unsafe extern "C" fn read(fid: Fid) -> u64 {
-    look(fid).succeeded
+    read_counts(fid).succeeded
 }
 
 unsafe extern "C" fn readerr(fid: Fid) -> u64 {
-    look(fid).failed
+    read_counts(fid).failed
 }
 
 unsafe fn change(fid: Fid, change: impl FnOnce(&mut Counts)) -> c_int {
-    let own = Counter::own(fid);
+    let state = Counter::state(fid);
     status(|| {
-        change(own.domain.lock().counter(own.id));
+        change(state.domain.lock()?.counter(state.id));
         Ok(())
     })
 }
@@ -91,13 +92,13 @@ unsafe extern "C" fn seterr(fid: Fid, value: u64) -> c_int {
 
 unsafe extern "C" fn wait(fid: Fid, threshold: u64, timeout: c_int) -> c_int {
     status(|| {
-        let own = Counter::own(fid);
-        let failed = own.domain.lock().counter(own.id).failed;
-        let waited = own.domain.wait(limit(timeout), |domain| match domain.counter(own.id) {
+        let state = Counter::state(fid);
+        let failed = state.domain.lock()?.counter(state.id).failed;
+        let waited = state.domain.wait(limit(timeout), |domain| match domain.counter(state.id) {
             counts if counts.succeeded >= threshold => Ok(()),
             counts if counts.failed != failed => Err(Errno::AVAIL),
             _ => Err(Errno::AGAIN),
         });
-        waited.map_err(|error| if error == Errno::AGAIN { Errno::TIMEDOUT } else { error })
+        waited.map_err(Errno::into_timeout)
     })
 }

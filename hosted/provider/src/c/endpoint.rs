@@ -3,16 +3,17 @@
 use std::ffi::c_int;
 use std::net::Ipv4Addr;
 
+use super::convert::{count, given, place, status, unsupported};
 use super::counter::{self, Counter};
-use super::object::{Member, Object, closing, is};
+use super::object::{Object, closing, is};
 use super::queue::{self, Queue};
+use super::transfer::Endpoint;
 use super::vector::{self, Vector};
-use super::{address, count, domain, event, given, info, message, place, rma, status, unsupported};
+use super::{address, event, info, message, parent, rma};
 use crate::abi::*;
-use crate::engine::{self, Call, Memory, Mode, Name, Profile, RX_FLAGS, TX_FLAGS};
+use crate::engine::{self, Profile, RX_FLAGS, TX_FLAGS};
 use crate::error::{Errno, Result};
-
-pub(super) type Endpoint = Object<fid_ep, Member>;
+use crate::protocol::Name;
 
 pub(super) static FID: fi_ops = fi_ops { bind, control, ..closing(close) };
 static OPS: fi_ops_ep = fi_ops_ep {
@@ -47,11 +48,14 @@ pub(super) unsafe extern "C" fn open(
 ) -> c_int {
     let make = || {
         // The program may have changed what `fi_getinfo` gave it.
-        let offer = info::attributes(given(info)?).answer().ok_or(Errno::INVAL)?;
-        let profile =
-            Profile { caps: offer.caps, tx_flags: offer.tx.op_flags, rx_flags: offer.rx.op_flags };
+        let granted = info::attributes(given(info)?).answer().ok_or(Errno::INVAL)?;
+        let profile = Profile {
+            caps: granted.caps,
+            tx_flags: granted.tx.op_flags,
+            rx_flags: granted.rx.op_flags,
+        };
         let name = info::source(given(info)?)?.unwrap_or(Name::new(Ipv4Addr::UNSPECIFIED, 0));
-        let own = domain::join(domain, |domain| domain.open_endpoint(name, profile))?;
+        let state = parent::join(domain, |domain| domain.open_endpoint(name, profile))?;
         let head = fid_ep {
             fid: fid { fclass: FI_CLASS_EP, context, ops: &FID },
             ops: &OPS,
@@ -62,70 +66,51 @@ pub(super) unsafe extern "C" fn open(
             atomic: &ABSENT,
             collective: &ABSENT,
         };
-        Ok(Object { head, own })
+        Ok(Object { head, state })
     };
     status(|| Endpoint::open(out, make))
 }
 
 unsafe extern "C" fn close(fid: Fid) -> c_int {
     status(|| {
-        let own = Endpoint::free(fid);
-        own.domain.close_endpoint(own.id)
+        let state = Endpoint::free(fid);
+        if state.domain.is_inherited() { Ok(()) } else { state.domain.close_endpoint(state.id) }
     })
 }
 
 unsafe fn with<T>(fid: Fid, action: impl FnOnce(&mut engine::Endpoint) -> Result<T>) -> Result<T> {
-    let own = Endpoint::own(fid);
-    action(&mut own.domain.lock().endpoints[own.id])
-}
-
-/// Runs a data call on the memory of `parts`.
-#[inline(always)]
-pub(super) unsafe fn call(
-    fid: Fid,
-    (parts, len): (Iov, usize),
-    mode: Mode,
-    context: Any,
-    run: impl FnOnce(&mut engine::Domain, Call, Memory) -> Result,
-) -> isize {
-    count(
-        #[inline(always)]
-        || {
-            let (own, memory) = (Endpoint::own(fid), Memory::new(super::array(parts, len)?)?);
-            let call = Call { endpoint: own.id, mode, context: context.expose_provenance() };
-            let result = run(&mut own.domain.lock(), call, memory);
-            if result == Err(Errno::AGAIN) {
-                own.domain.idle();
-            }
-            result.map(|()| 0)
-        },
-    )
+    let state = Endpoint::state(fid);
+    action(state.domain.lock()?.endpoint(state.id))
 }
 
 unsafe extern "C" fn bind(fid: Fid, other: Fid, flags: u64) -> c_int {
-    let own = Endpoint::own(fid);
+    let state = Endpoint::state(fid);
     status(|| {
         with(fid, |endpoint| match () {
-            () if is(other, &vector::FID) => endpoint.bind_vector(own.sibling(Vector::own(other))?),
+            () if is(other, &vector::FID) => {
+                endpoint.bind_vector(state.sibling(Vector::state(other))?)
+            }
             () if is(other, &queue::FID) => {
-                endpoint.bind_queue(own.sibling(&Queue::own(other).member)?, flags)
+                endpoint.bind_queue(state.sibling(&Queue::state(other).member)?, flags)
             }
             () if is(other, &counter::FID) => {
-                endpoint.bind_counter(own.sibling(Counter::own(other))?, flags)
+                endpoint.bind_counter(state.sibling(Counter::state(other))?, flags)
             }
-            // An endpoint has no events, and only keeps the queue open.
-            () if is(other, &event::FID) => endpoint.keep(event::Events::own(other).clone()),
+            () if is(other, &event::FID) => {
+                endpoint.bind_event_queue(event::Events::state(other).clone())
+            }
             () => Err(Errno::INVAL),
         })
     })
 }
 
 unsafe extern "C" fn control(fid: Fid, command: c_int, argument: Any) -> c_int {
-    let own = Endpoint::own(fid);
+    let state = Endpoint::state(fid);
     status(|| match command {
-        FI_ENABLE => own.domain.lock().enable(own.id),
+        FI_ENABLE => state.domain.lock()?.enable(state.id),
         FI_GETOPSFLAG | FI_SETOPSFLAG => with(fid, |endpoint| {
-            let (flags, profile) = (place(argument.cast::<u64>())?, &mut endpoint.profile);
+            let flags = place(argument.cast::<u64>())?;
+            let profile = endpoint.profile_mut();
             let (defaults, allowed) = match *flags & (FI_SEND | FI_RECV) {
                 FI_SEND => (&mut profile.tx_flags, TX_FLAGS | FI_SEND),
                 FI_RECV => (&mut profile.rx_flags, RX_FLAGS | FI_RECV),
@@ -135,18 +120,18 @@ unsafe extern "C" fn control(fid: Fid, command: c_int, argument: Any) -> c_int {
                 *flags = *defaults;
                 return Ok(());
             }
-            Errno::BADFLAGS
-                .unless(*flags & !allowed == 0)
-                .map(|()| *defaults = *flags & !(FI_SEND | FI_RECV))
+            Errno::BADFLAGS.unless(*flags & !allowed == 0)?;
+            *defaults = *flags & !(FI_SEND | FI_RECV);
+            Ok(())
         }),
         _ => Err(Errno::NOSYS),
     })
 }
 
 unsafe extern "C" fn cancel(fid: Fid, context: Any) -> isize {
-    let own = Endpoint::own(fid);
+    let state = Endpoint::state(fid);
     count(|| {
-        own.domain.lock().cancel(own.id, context.addr());
+        state.domain.lock()?.cancel(state.id, context.addr());
         Ok(0)
     })
 }
@@ -166,7 +151,7 @@ unsafe extern "C" fn getopt(
         check_option(level, option)?;
         Errno::TOOSMALL
             .unless(std::mem::replace(place(len)?, size_of::<usize>()) >= size_of::<usize>())?;
-        with(fid, |endpoint| place(value.cast()).map(|value| *value = *endpoint.least_room()))
+        with(fid, |endpoint| place(value.cast()).map(|value| *value = endpoint.min_multi_recv()))
     })
 }
 
@@ -180,7 +165,7 @@ unsafe extern "C" fn setopt(
     status(|| {
         check_option(level, option)?;
         Errno::INVAL.unless(len == size_of::<usize>())?;
-        with(fid, |endpoint| given(value.cast()).map(|&value| *endpoint.least_room() = value))
+        with(fid, |endpoint| given(value.cast()).map(|&value| endpoint.set_min_multi_recv(value)))
     })
 }
 
@@ -196,9 +181,9 @@ unsafe extern "C" fn getname(fid: Fid, buffer: Any, len: *mut usize) -> c_int {
 
 unsafe extern "C" fn setname(fid: Fid, name: Any, len: usize) -> c_int {
     status(|| {
-        let own = Endpoint::own(fid);
-        let mut domain = own.domain.lock();
+        let state = Endpoint::state(fid);
+        let mut domain = state.domain.lock()?;
         let name = domain.locate(address::read(name, len)?);
-        domain.endpoints[own.id].rename(name)
+        domain.endpoint(state.id).rename(name)
     })
 }

@@ -3,17 +3,20 @@
 use std::collections::VecDeque;
 use std::ffi::c_int;
 use std::sync::{Arc, Condvar, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::fabric::{ApiVersion, Fabric};
+use super::convert::{array, check_wait, count, describe, given, limit, place, status};
 use super::object::{Object, closing};
-use super::{array, check_wait, count, describe, given, limit, place, status};
+use super::parent::{ApiVersion, Fabric};
 use crate::abi::*;
-use crate::error::Errno;
+use crate::error::{Errno, check_no_panic};
 
-pub(super) type Events = Object<fid_eq, Arc<Own>>;
+/// How often a blocking read checks for a panic, after which no write can end it.
+const PANIC_CHECK: Duration = Duration::from_millis(100);
 
-pub(super) struct Own {
+pub(super) type Events = Object<fid_eq, Arc<State>>;
+
+pub(super) struct State {
     events: Mutex<VecDeque<(u32, Vec<u8>)>>,
     written: Condvar,
     _fabric: Arc<ApiVersion>,
@@ -31,14 +34,14 @@ pub(super) unsafe extern "C" fn open(
 ) -> c_int {
     let make = || {
         check_wait(given(attr)?.wait_obj)?;
-        let own = Own {
+        let state = State {
             events: Mutex::default(),
             written: Condvar::new(),
-            _fabric: Fabric::own(fabric).clone(),
+            _fabric: Fabric::state(fabric).clone(),
         };
         Ok(Object {
             head: fid_eq { fid: fid { fclass: FI_CLASS_EQ, context, ops: &FID }, ops: &OPS },
-            own: Arc::new(own),
+            state: Arc::new(state),
         })
     };
     status(|| Events::open(out, make))
@@ -47,16 +50,17 @@ pub(super) unsafe extern "C" fn open(
 unsafe extern "C" fn close(fid: Fid) -> c_int {
     status(|| {
         Errno::BUSY
-            .unless(Arc::strong_count(Events::own(fid)) == 1)
+            .unless(Arc::strong_count(Events::state(fid)) == 1)
             .map(|()| drop(Events::free(fid)))
     })
 }
 
 unsafe extern "C" fn write(fid: Fid, event: u32, buffer: Any, len: usize, _: u64) -> isize {
     count(|| {
-        let (own, bytes) = (Events::own(fid), array(buffer.cast::<u8>(), len)?);
-        own.events.lock().or(Err(Errno::OTHER))?.push_back((event, bytes.into()));
-        own.written.notify_all();
+        let state = Events::state(fid);
+        let bytes = array(buffer.cast::<u8>(), len)?;
+        state.events.lock().or(Err(Errno::OTHER))?.push_back((event, bytes.into()));
+        state.written.notify_all();
         Ok(len)
     })
 }
@@ -74,10 +78,17 @@ unsafe extern "C" fn sread(
     flags: u64,
 ) -> isize {
     count(|| {
-        let (own, time) = (Events::own(fid), limit(timeout).unwrap_or(Duration::MAX));
-        let events = own.events.lock().or(Err(Errno::OTHER))?;
-        let waited = own.written.wait_timeout_while(events, time, |events| events.is_empty());
-        let mut events = waited.or(Err(Errno::OTHER))?.0;
+        let state = Events::state(fid);
+        let start = Instant::now();
+        let limit = limit(timeout).unwrap_or(Duration::MAX);
+        let mut events = state.events.lock().or(Err(Errno::OTHER))?;
+        while events.is_empty()
+            && let Some(left) = limit.checked_sub(start.elapsed())
+        {
+            check_no_panic()?;
+            let waited = state.written.wait_timeout(events, left.min(PANIC_CHECK));
+            events = waited.or(Err(Errno::OTHER))?.0;
+        }
         let (kind, bytes) = events.front().ok_or(Errno::AGAIN)?;
         Errno::TOOSMALL.unless(bytes.len() <= len && !buffer.is_null())?;
         *place(event)? = *kind;

@@ -6,11 +6,12 @@ use std::ptr::null_mut;
 
 use if_addrs::IfAddr;
 
-use super::offer::Offer;
-use super::{address, place, status, text};
+use super::address;
+use super::attributes::Attributes;
+use super::convert::{place, status, text};
 use crate::abi::*;
-use crate::engine::Name;
 use crate::error::{Errno, Result};
+use crate::protocol::Name;
 use crate::settings;
 
 const FABRIC: &str = "lapwing";
@@ -22,7 +23,7 @@ pub(super) struct Interface {
 }
 
 impl Interface {
-    /// Those that are up and have an IPv4 address, with loopback last.
+    /// Lists the interfaces that are up and have an IPv4 address, with loopback last.
     pub(super) fn all() -> Result<Vec<Self>> {
         let up = if_addrs::get_if_addrs()?.into_iter().filter(if_addrs::Interface::is_oper_up);
         let mut all: Vec<Self> = up
@@ -58,9 +59,9 @@ impl Interface {
 }
 
 /// The attributes of `info`, with zeros for those that it lacks.
-pub(super) unsafe fn attributes(info: &fi_info) -> Offer {
-    let blank = Offer::BLANK;
-    Offer {
+pub(super) unsafe fn attributes(info: &fi_info) -> Attributes {
+    let blank = Attributes::BLANK;
+    Attributes {
         caps: info.caps,
         tx: *info.tx_attr.as_ref().unwrap_or(&blank.tx),
         rx: *info.rx_attr.as_ref().unwrap_or(&blank.rx),
@@ -74,22 +75,23 @@ pub(super) unsafe fn source(info: &fi_info) -> Result<Option<Name>> {
 }
 
 /// What the program has asked for.
-struct Question<'a> {
-    hints: Offer,
+struct Query<'a> {
+    hints: Attributes,
     domain: Option<&'a str>,
     source: Option<Name>,
     target: Option<Name>,
 }
 
-impl Question<'_> {
+impl Query<'_> {
     unsafe fn new(hints: Option<&fi_info>) -> Result<Self> {
         let Some(info) = hints else {
             // With no hints, a program accepts any mode.
-            let mut hints = Offer::BLANK;
+            let mut hints = Attributes::BLANK;
             hints.domain.mr_mode = FI_MR_PROV_KEY | FI_MR_ALLOCATED;
             return Ok(Self { hints, domain: None, source: None, target: None });
         };
-        let (hints, fabric) = (attributes(info), info.fabric_attr.as_ref());
+        let hints = attributes(info);
+        let fabric = info.fabric_attr.as_ref();
         let fabric = fabric.map_or(Ok(None), |fabric| text(fabric.name))?;
         Errno::NODATA.unless(fabric.is_none_or(|name| name == FABRIC))?;
         Errno::NODATA
@@ -114,31 +116,31 @@ pub(super) unsafe extern "C" fn get(
     out: *mut *mut fi_info,
 ) -> c_int {
     status(|| {
-        let mut question = Question::new(hints.as_ref()).or(Err(Errno::NODATA))?;
+        let mut query = Query::new(hints.as_ref()).or(Err(Errno::NODATA))?;
         // Before 1.5, the structs were shorter and `mr_mode` was an enum.
-        let offer =
-            question.hints.answer().filter(|_| api >= version(1, 5)).ok_or(Errno::NODATA)?;
-        let (node, service) = (text(node)?, text(service)?);
+        let granted = query.hints.answer().filter(|_| api >= version(1, 5)).ok_or(Errno::NODATA)?;
+        let node = text(node)?;
+        let service = text(service)?;
         if node.or(service).is_some() {
             let name = address::resolve(node, service, flags & FI_NUMERICHOST != 0)
                 .ok_or(Errno::NODATA)?;
             match (flags & FI_SOURCE, node) {
-                (0, None) => question.target = Some(Name::new(Ipv4Addr::LOCALHOST, name.port())),
-                (0, Some(_)) => question.target = Some(name),
-                _ => question.source = Some(name),
+                (0, None) => query.target = Some(Name::new(Ipv4Addr::LOCALHOST, name.port())),
+                (0, Some(_)) => query.target = Some(name),
+                _ => query.source = Some(name),
             }
         }
         let mut interfaces = Interface::all()?;
-        interfaces.retain(|interface| question.domain.is_none_or(|name| name == interface.name));
-        if let Some(target) = question.target {
+        interfaces.retain(|interface| query.domain.is_none_or(|name| name == interface.name));
+        if let Some(target) = query.target {
             interfaces.retain(|interface| !interface.ip.is_loopback() || target.ip().is_loopback());
             interfaces.sort_by_key(|interface| !interface.is_near(*target.ip()));
         }
-        let (out, wanted) =
-            (place(out)?, question.source.unwrap_or(Name::new(Ipv4Addr::UNSPECIFIED, 0)));
+        let out = place(out)?;
+        let wanted = query.source.unwrap_or(Name::new(Ipv4Addr::UNSPECIFIED, 0));
         *out = interfaces.iter().rev().fold(null_mut(), |next, interface| {
             match interface.locate(wanted) {
-                Some(source) => build(offer, interface, source, question.target, next),
+                Some(source) => build(granted, interface, source, query.target, next),
                 None => next,
             }
         });
@@ -162,7 +164,7 @@ fn allocate_text(text: &str) -> *mut c_char {
 }
 
 fn build(
-    offer: Offer,
+    granted: Attributes,
     interface: &Interface,
     source: Name,
     target: Option<Name>,
@@ -179,7 +181,7 @@ fn build(
     };
     allocate(&[fi_info {
         next,
-        caps: offer.caps,
+        caps: granted.caps,
         mode: 0,
         addr_format: FI_SOCKADDR_IN,
         src_addrlen: address::SIZE,
@@ -187,12 +189,12 @@ fn build(
         src_addr: allocate_name(source),
         dest_addr: target.map_or(null_mut(), allocate_name),
         handle: null_mut(),
-        tx_attr: allocate(&[offer.tx]),
-        rx_attr: allocate(&[offer.rx]),
-        ep_attr: allocate(&[offer.ep]),
+        tx_attr: allocate(&[granted.tx]),
+        rx_attr: allocate(&[granted.rx]),
+        ep_attr: allocate(&[granted.ep]),
         domain_attr: allocate(&[fi_domain_attr {
             name: allocate_text(&interface.name),
-            ..offer.domain
+            ..granted.domain
         }]),
         fabric_attr: allocate(&[fabric]),
     }])

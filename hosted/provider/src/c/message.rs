@@ -2,12 +2,10 @@
 
 use std::ptr::null_mut;
 
-use libc::iovec;
-
-use super::endpoint::call;
+use super::transfer::{INVALID, call, data_if, one};
 use crate::abi::*;
-use crate::engine::{Envelope, Mode, Pattern};
-use crate::error::Errno;
+use crate::engine::{Mode, Pattern};
+use crate::protocol::Envelope;
 
 pub(super) static UNTAGGED: fi_ops_msg = fi_ops_msg {
     size: size_of::<fi_ops_msg>(),
@@ -34,19 +32,6 @@ pub(super) static TAGGED: fi_ops_tagged = fi_ops_tagged {
     senddata: tsenddata,
     injectdata: tinjectdata,
 };
-
-pub(super) const INVALID: isize = -Errno::INVAL.number() as isize;
-
-#[inline(always)]
-pub(super) fn one(buffer: Any, len: usize) -> iovec {
-    iovec { iov_base: buffer, iov_len: len }
-}
-
-/// The data of a call whose flags say if it has any.
-#[inline(always)]
-pub(super) fn data_if(flags: u64, data: u64) -> Option<u64> {
-    (flags & FI_REMOTE_CQ_DATA != 0).then_some(data)
-}
 
 // As functions, these two would share one copy of the code that `catch_unwind` runs, in which no
 // argument is a constant.

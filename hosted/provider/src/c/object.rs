@@ -1,20 +1,21 @@
-//! What the program holds: libfabric's struct, with the provider's own part behind it.
+//! The objects that the program holds: libfabric's struct, with the provider's own part behind it.
 
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use super::{place, unsupported};
+use super::convert::{place, unsupported};
 use crate::abi::*;
-use crate::engine::Shared;
+use crate::engine::{Domain, Shared};
 use crate::error::{Errno, Result};
 
+/// A libfabric object, followed by the provider's state for it.
 #[repr(C)]
-pub(super) struct Object<Head, Own> {
+pub(super) struct Object<Head, State> {
     pub(super) head: Head,
-    pub(super) own: Own,
+    pub(super) state: State,
 }
 
-impl<Head, Own> Object<Head, Own> {
+impl<Head, State> Object<Head, State> {
     /// Gives the program the object that `make` returns.
     pub(super) unsafe fn open(out: Out, make: impl FnOnce() -> Result<Self>) -> Result {
         let out = place(out)?;
@@ -22,22 +23,30 @@ impl<Head, Own> Object<Head, Own> {
     }
 
     #[inline(always)]
-    pub(super) unsafe fn own<'a>(fid: Fid) -> &'a Own {
-        &(*fid.cast::<Self>()).own
+    pub(super) unsafe fn state<'a>(fid: Fid) -> &'a State {
+        &(*fid.cast::<Self>()).state
     }
 
-    pub(super) unsafe fn free(fid: Fid) -> Own {
-        Box::from_raw(fid.cast::<Self>()).own
+    pub(super) unsafe fn free(fid: Fid) -> State {
+        Box::from_raw(fid.cast::<Self>()).state
     }
 }
 
-/// The own part of an object of a domain. The domain cannot close while there is one.
+/// The state of an object that belongs to a domain. The domain cannot close while there is one.
 pub(super) struct Member<Id = usize> {
     pub(super) domain: Arc<Shared>,
     pub(super) id: Id,
 }
 
 impl<Id> Member<Id> {
+    /// Takes the object out of its domain with `remove`. A forked child leaves the domain alone.
+    pub(super) fn leave(&self, remove: impl FnOnce(&mut Domain, &Id) -> Result) -> Result {
+        if self.domain.is_inherited() {
+            return Ok(());
+        }
+        remove(&mut *self.domain.lock()?, &self.id)
+    }
+
     /// The id of another object, which must be of the same domain.
     pub(super) fn sibling<Other: Copy>(&self, other: &Member<Other>) -> Result<Other> {
         Errno::DOMAIN.unless(Arc::ptr_eq(&self.domain, &other.domain)).map(|()| other.id)

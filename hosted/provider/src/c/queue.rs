@@ -1,17 +1,18 @@
-//! Completion queues.
+//! The calls for completion queues.
 
 use std::ffi::c_int;
 use std::ptr::null_mut;
 
+use super::convert::{check_wait, count, describe, limit, place, status};
 use super::object::{Member, Object, closing};
-use super::{check_wait, count, describe, domain, limit, place, status};
+use super::parent;
 use crate::abi::*;
 use crate::engine::{self, Entry, QUEUE_SIZE};
 use crate::error::{Errno, Result};
 
-pub(super) type Queue = Object<fid_cq, Own>;
+pub(super) type Queue = Object<fid_cq, State>;
 
-pub(super) struct Own {
+pub(super) struct State {
     pub(super) member: Member,
     /// Each format is the start of the next, so this says which.
     entry_size: usize,
@@ -52,15 +53,15 @@ pub(super) unsafe extern "C" fn open(
             _ => return Err(Errno::INVAL),
         };
         let queue = engine::Queue::new(attr.size.max(QUEUE_SIZE));
-        let member = domain::join(domain, |domain| Ok(domain.objects.queues.insert(queue)))?;
-        let own = Own {
+        let member = parent::join(domain, |domain| Ok(domain.objects().queues.insert(queue)))?;
+        let state = State {
             member,
             entry_size,
-            errors_have_source: domain::api_version(domain) >= version(1, 20),
+            errors_have_source: parent::api_version(domain) >= version(1, 20),
         };
         Ok(Object {
             head: fid_cq { fid: fid { fclass: FI_CLASS_CQ, context, ops: &FID }, ops: &OPS },
-            own,
+            state,
         })
     };
     status(|| Queue::open(out, make))
@@ -68,8 +69,7 @@ pub(super) unsafe extern "C" fn open(
 
 unsafe extern "C" fn close(fid: Fid) -> c_int {
     status(|| {
-        let member = &Queue::own(fid).member;
-        member.domain.lock().close_queue(member.id)?;
+        Queue::state(fid).member.leave(|domain, &id| domain.close_queue(id))?;
         Queue::free(fid);
         Ok(())
     })
@@ -83,14 +83,14 @@ struct Batch {
     most: usize,
 }
 
-impl Own {
+impl State {
     #[inline(always)]
     unsafe fn take(&self, domain: &mut engine::Domain, batch: Batch) -> Result<usize> {
         Errno::INVAL.unless(!batch.entries.is_null() || batch.most == 0)?;
-        domain.objects.queues[self.member.id].read(batch.most, |index, entry| {
+        domain.objects().queues[self.member.id].read(batch.most, |index, entry| {
             let Entry { context: op_context, flags, len, buffer: buf, data, tag, .. } = *entry;
-            let (entry_size, to) =
-                (self.entry_size, batch.entries.byte_add(index * self.entry_size));
+            let entry_size = self.entry_size;
+            let to = batch.entries.byte_add(index * entry_size);
             let whole = fi_cq_tagged_entry { op_context, flags, len, buf, data, tag };
             if entry_size == size_of_val(&whole) {
                 to.cast::<fi_cq_tagged_entry>().write(whole);
@@ -109,8 +109,10 @@ unsafe extern "C" fn read(fid: Fid, entries: Any, most: usize) -> isize {
 }
 
 unsafe extern "C" fn readfrom(fid: Fid, entries: Any, most: usize, sources: *mut u64) -> isize {
-    let own = Queue::own(fid);
-    count(|| own.member.domain.poll(|domain| own.take(domain, Batch { entries, sources, most })))
+    let state = Queue::state(fid);
+    count(|| {
+        state.member.domain.poll(|domain| state.take(domain, Batch { entries, sources, most }))
+    })
 }
 
 unsafe extern "C" fn sread(
@@ -123,7 +125,7 @@ unsafe extern "C" fn sread(
     sreadfrom(fid, entries, most, null_mut(), condition, timeout)
 }
 
-/// A threshold is only a hint, so the first entry ends the wait.
+/// Waits for the first entry. A threshold is only a hint.
 unsafe extern "C" fn sreadfrom(
     fid: Fid,
     entries: Any,
@@ -132,31 +134,28 @@ unsafe extern "C" fn sreadfrom(
     _: Any,
     timeout: c_int,
 ) -> isize {
-    let own = Queue::own(fid);
+    let state = Queue::state(fid);
     let look =
-        |domain: &mut engine::Domain| match own.take(domain, Batch { entries, sources, most }) {
-            Err(Errno::AGAIN)
-                if std::mem::take(&mut domain.objects.queues[own.member.id].is_signalled) =>
-            {
-                Ok(None)
-            }
+        |domain: &mut engine::Domain| match state.take(domain, Batch { entries, sources, most }) {
+            Err(Errno::AGAIN) if domain.objects().queues[state.member.id].take_signal() => Ok(None),
             taken => taken.map(Some),
         };
-    count(|| own.member.domain.wait(limit(timeout), look)?.ok_or(Errno::AGAIN))
+    count(|| state.member.domain.wait(limit(timeout), look)?.ok_or(Errno::AGAIN))
 }
 
 unsafe extern "C" fn signal(fid: Fid) -> c_int {
-    let member = &Queue::own(fid).member;
+    let member = &Queue::state(fid).member;
     status(|| {
-        member.domain.lock().objects.queues[member.id].is_signalled = true;
+        member.domain.lock()?.objects().queues[member.id].signal();
         Ok(())
     })
 }
 
 unsafe extern "C" fn readerr(fid: Fid, out: *mut fi_cq_err_entry, _: u64) -> isize {
     count(|| {
-        let (own, before) = (Queue::own(fid), out.as_ref().ok_or(Errno::INVAL)?);
-        let entry = own.member.domain.lock().objects.queues[own.member.id].read_error()?;
+        let state = Queue::state(fid);
+        let before = out.as_ref().ok_or(Errno::INVAL)?;
+        let entry = state.member.domain.lock()?.objects().queues[state.member.id].read_error()?;
         let err = entry.result.err().map_or(0, Errno::number);
         out.write(fi_cq_err_entry {
             op_context: entry.context,
@@ -172,7 +171,7 @@ unsafe extern "C" fn readerr(fid: Fid, out: *mut fi_cq_err_entry, _: u64) -> isi
             err_data: if before.err_data_size == 0 { null_mut() } else { before.err_data },
             err_data_size: 0,
         });
-        if own.errors_have_source {
+        if state.errors_have_source {
             out.add(1).cast::<u64>().write(entry.source);
         }
         Ok(1)

@@ -5,15 +5,17 @@ use std::ptr::null_mut;
 
 use lapwing::bat::Access;
 
+use super::convert::{array, given, status};
 use super::counter::{self, Counter};
-use super::endpoint::{self, Endpoint};
+use super::endpoint;
 use super::object::{Member, Object, closing, is};
-use super::{array, domain, given, status};
+use super::parent;
+use super::transfer::Endpoint;
 use crate::abi::*;
 use crate::engine::Memory;
 use crate::error::Errno;
 
-/// Its id is its key.
+/// A memory region, whose id is its key.
 type Region = Object<fid_mr, Member<u64>>;
 
 pub(super) static OPS: fi_ops_mr = fi_ops_mr { size: size_of::<fi_ops_mr>(), reg, regv, regattr };
@@ -68,17 +70,16 @@ unsafe extern "C" fn regattr(domain: Fid, attr: *const fi_mr_attr, flags: u64, o
         access.set(Access::READ, attr.access & FI_REMOTE_READ != 0);
         access.set(Access::WRITE, attr.access & FI_REMOTE_WRITE != 0);
         let memory = Memory::new(array(attr.mr_iov, 1)?)?;
-        let own = domain::join(domain, |domain| domain.register(memory, access))?;
+        let state = parent::join(domain, |domain| domain.register(memory, access))?;
         let fid = fid { fclass: FI_CLASS_MR, context: attr.context, ops: &FID };
-        Ok(Object { head: fid_mr { fid, mem_desc: null_mut(), key: own.id }, own })
+        Ok(Object { head: fid_mr { fid, mem_desc: null_mut(), key: state.id }, state })
     };
     status(|| Region::open(out, make))
 }
 
 unsafe extern "C" fn close(fid: Fid) -> c_int {
     status(|| {
-        let own = Region::own(fid);
-        own.domain.lock().deregister(own.id)?;
+        Region::state(fid).leave(|domain, &key| domain.deregister(key))?;
         Region::free(fid);
         Ok(())
     })
@@ -86,18 +87,18 @@ unsafe extern "C" fn close(fid: Fid) -> c_int {
 
 unsafe extern "C" fn bind(fid: Fid, other: Fid, flags: u64) -> c_int {
     status(|| {
-        let own = Region::own(fid);
+        let state = Region::state(fid);
         // Every endpoint of the domain has it already.
         if is(other, &endpoint::FID) {
-            return own.sibling(Endpoint::own(other)).map(drop);
+            return state.sibling(Endpoint::state(other)).map(drop);
         }
         Errno::INVAL.unless(is(other, &counter::FID))?;
         Errno::BADFLAGS.unless(flags == FI_REMOTE_WRITE)?;
-        own.domain.lock().count_writes(own.id, own.sibling(Counter::own(other))?)
+        state.domain.lock()?.bind_region(state.id, state.sibling(Counter::state(other))?)
     })
 }
 
-/// A region is enabled from the start.
+/// Accepts `FI_ENABLE`, though a region is enabled from the start.
 extern "C" fn control(_: Fid, command: c_int, _: Any) -> c_int {
     status(|| Errno::NOSYS.unless(command == FI_ENABLE))
 }

@@ -2,9 +2,8 @@
 
 use std::ptr::null_mut;
 
-use super::array;
-use super::endpoint::call;
-use super::message::{INVALID, data_if, one};
+use super::convert::array;
+use super::transfer::{INVALID, call, data_if, one};
 use crate::abi::*;
 use crate::engine::{Mode, Target};
 
@@ -36,7 +35,7 @@ unsafe fn put(
     call(fid, parts, mode, context, |domain, call, memory| domain.write(call, to, data, memory))
 }
 
-/// The message and its one remote range, which must be as long as its own memory.
+/// Checks a message and its one remote range, which must be as long as its own memory.
 unsafe fn open<'a>(message: *const fi_msg_rma) -> Option<(&'a fi_msg_rma, Target)> {
     let m = message.as_ref()?;
     let [range] = array(m.rma_iov, m.rma_iov_count).ok()? else { return None };

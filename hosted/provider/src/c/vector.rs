@@ -1,12 +1,14 @@
-//! Address vectors.
+//! The calls for address vectors.
 
 use std::ffi::{c_char, c_int};
 
+use super::convert::{array, count, given, place, put_text, status, text};
 use super::object::{Member, Object, closing};
-use super::{address, array, count, domain, given, place, put_text, status, text};
+use super::{address, parent};
 use crate::abi::*;
-use crate::engine::{self, Name};
+use crate::engine;
 use crate::error::{Errno, Result};
+use crate::protocol::Name;
 
 pub(super) type Vector = Object<fid_av, Member>;
 
@@ -37,12 +39,12 @@ pub(super) unsafe extern "C" fn open(
         if attr.r#type == 0 {
             attr.r#type = FI_AV_TABLE;
         }
-        let own = domain::join(domain, |domain| {
-            Ok(domain.objects.vectors.insert(engine::Vector::default()))
+        let state = parent::join(domain, |domain| {
+            Ok(domain.objects().vectors.insert(engine::AddressVector::default()))
         })?;
         Ok(Object {
             head: fid_av { fid: fid { fclass: FI_CLASS_AV, context, ops: &FID }, ops: &OPS },
-            own,
+            state,
         })
     };
     status(|| Vector::open(out, make))
@@ -50,16 +52,18 @@ pub(super) unsafe extern "C" fn open(
 
 unsafe extern "C" fn close(fid: Fid) -> c_int {
     status(|| {
-        let own = Vector::own(fid);
-        own.domain.lock().close_vector(own.id)?;
+        Vector::state(fid).leave(|domain, &id| domain.close_vector(id))?;
         Vector::free(fid);
         Ok(())
     })
 }
 
-unsafe fn with<T>(fid: Fid, action: impl FnOnce(&mut engine::Vector) -> Result<T>) -> Result<T> {
-    let own = Vector::own(fid);
-    action(&mut own.domain.lock().objects.vectors[own.id])
+unsafe fn with<T>(
+    fid: Fid,
+    action: impl FnOnce(&mut engine::AddressVector) -> Result<T>,
+) -> Result<T> {
+    let state = Vector::state(fid);
+    action(&mut state.domain.lock()?.objects().vectors[state.id])
 }
 
 /// Inserts the `len` names that `name` gives, and returns how many of them were good.
@@ -141,8 +145,8 @@ unsafe extern "C" fn insertsym(
 unsafe extern "C" fn remove(fid: Fid, addresses: *const u64, len: usize, flags: u64) -> c_int {
     status(|| {
         Errno::BADFLAGS.unless(flags == 0)?;
-        let own = Vector::own(fid);
-        own.domain.lock().remove_addresses(own.id, array(addresses, len)?)
+        let state = Vector::state(fid);
+        state.domain.lock()?.remove_addresses(state.id, array(addresses, len)?)
     })
 }
 

@@ -1,31 +1,35 @@
-//! One libfabric domain: its objects, and progress on them.
+//! One libfabric domain: its endpoints, and the objects that they share.
+//!
+//! Every region is registered with every enabled endpoint. An object that an endpoint is bound to
+//! cannot be closed, so the indices in its bindings stay valid.
 
 use std::net::Ipv4Addr;
-use std::time::Instant;
 
-use lapwing::bat::Access;
-use rustix::time::{ClockId, Timespec, clock_gettime};
+use lapwing::bat::{Access, Key};
 use slab::Slab;
 
-use super::endpoint::Endpoint;
-use super::queue::{Bindings, Counts, Objects};
+use super::clock::Clock;
+use super::completion::{Bindings, Counts, Objects};
+use super::endpoint::{Call, Endpoint, Mode, Profile};
+use super::matching::Pattern;
+use super::memory::Memory;
 use super::regions::Regions;
-use super::traffic::Turn;
-use super::{Memory, Name, Profile};
+use super::tx::Target;
+use crate::abi::{FI_PEEK, FI_REMOTE_WRITE};
 use crate::error::{Errno, Result};
+use crate::protocol::{Envelope, Name};
 use crate::settings::Settings;
 
+/// The state behind a `fid_domain`.
 pub(crate) struct Domain {
     /// Before `regions`, so that they are dropped first.
-    pub(crate) endpoints: Slab<Box<Endpoint>>,
-    pub(crate) objects: Objects,
+    endpoints: Slab<Box<Endpoint>>,
+    objects: Objects,
     regions: Regions,
     /// The address of its interface.
     ip: Ipv4Addr,
     settings: Settings,
-    started: Instant,
-    /// The coarse clock, when the endpoints were last tended.
-    tick: Timespec,
+    clock: Clock,
 }
 
 impl Domain {
@@ -36,38 +40,95 @@ impl Domain {
             regions: Regions::new()?,
             ip,
             settings,
-            started: Instant::now(),
-            tick: Timespec::default(),
+            clock: Clock::new(),
         })
     }
 
-    /// Moves every endpoint on. Returns whether anything happened.
-    pub(crate) fn progress(&mut self) -> bool {
-        self.progress_within(0)
+    pub(crate) fn endpoint(&mut self, index: usize) -> &mut Endpoint {
+        &mut self.endpoints[index]
     }
 
-    /// The same. First it looks up to `spins` times for a frame on shared memory.
-    pub(super) fn progress_within(&mut self, mut spins: u32) -> bool {
-        // This clock is cheap, and moves every few milliseconds.
-        let tick = clock_gettime(ClockId::MonotonicCoarse);
-        let (is_due, mut is_busy) = (std::mem::replace(&mut self.tick, tick) != tick, false);
-        for endpoint in Self::enabled(&mut self.endpoints) {
-            let mut turn = endpoint.turn(&mut self.objects);
-            if is_due || turn.traffic.wired > 0 {
-                is_busy |= turn.poll(self.started.elapsed());
-            }
-            if is_due {
-                turn.tend();
-            }
-            if turn.traffic.wired == 0 {
-                turn.await_frame(std::mem::take(&mut spins));
-            }
-            is_busy |= turn.serve();
+    #[inline(always)]
+    pub(crate) fn objects(&mut self) -> &mut Objects {
+        &mut self.objects
+    }
+
+    /// Runs one round of progress on every endpoint. Returns whether anything happened.
+    pub(crate) fn progress(&mut self) -> bool {
+        self.spin_and_progress(0)
+    }
+
+    /// Like [`progress`](Self::progress), after up to `spins` looks for a frame on shared memory.
+    pub(super) fn spin_and_progress(&mut self, mut spins: u32) -> bool {
+        let has_ticked = self.clock.has_ticked();
+        let mut is_busy = false;
+        for endpoint in enabled(&mut self.endpoints) {
+            is_busy |=
+                endpoint.progress(&mut self.objects, &mut self.clock, has_ticked, &mut spins);
         }
         is_busy
     }
 
-    /// `name`, with this domain's address if it has none.
+    /// Whether a full completion queue is holding back a peer of any endpoint.
+    pub(super) fn is_blocked(&self) -> bool {
+        self.endpoints.iter().any(|(_, endpoint)| endpoint.is_blocked())
+    }
+
+    #[inline(always)]
+    pub(crate) fn send(
+        &mut self,
+        call: Call,
+        to: u64,
+        envelope: Envelope,
+        memory: Memory,
+    ) -> Result {
+        let endpoint = &mut self.endpoints[call.endpoint];
+        let result = endpoint.send(&mut self.objects, call, to, envelope, &memory);
+        self.progress_if_refused(result)
+    }
+
+    pub(crate) fn write(
+        &mut self,
+        call: Call,
+        to: Target,
+        data: Option<u64>,
+        memory: Memory,
+    ) -> Result {
+        let result =
+            self.endpoints[call.endpoint].write(&mut self.objects, call, to, data, &memory);
+        self.progress_if_refused(result)
+    }
+
+    pub(crate) fn read(&mut self, call: Call, from: Target, memory: Memory) -> Result {
+        let result = self.endpoints[call.endpoint].read(&mut self.objects, call, from, memory);
+        self.progress_if_refused(result)
+    }
+
+    /// Makes progress for a program that only retries. That also ends a connection that the call
+    /// has found broken.
+    #[inline(always)]
+    fn progress_if_refused(&mut self, result: Result) -> Result {
+        if result == Err(Errno::AGAIN) {
+            std::hint::cold_path();
+            self.progress();
+        }
+        result
+    }
+
+    #[inline(always)]
+    pub(crate) fn receive(&mut self, call: Call, pattern: Pattern<u64>, memory: Memory) -> Result {
+        if matches!(call.mode, Mode::Flags(flags) if flags & FI_PEEK != 0) {
+            // A program may do nothing but peek.
+            self.progress();
+        }
+        self.endpoints[call.endpoint].receive(&mut self.objects, call, pattern, memory)
+    }
+
+    pub(crate) fn cancel(&mut self, endpoint: usize, context: usize) {
+        self.endpoints[endpoint].cancel(&mut self.objects, context);
+    }
+
+    /// Returns `name`, with this domain's IP address if it has none.
     pub(crate) fn locate(&self, name: Name) -> Name {
         if name.ip().is_unspecified() { Name::new(self.ip, name.port()) } else { name }
     }
@@ -79,121 +140,114 @@ impl Domain {
 
     pub(crate) fn enable(&mut self, index: usize) -> Result {
         let endpoint = &mut self.endpoints[index];
-        if !endpoint.is_enabled {
+        if !endpoint.is_enabled() {
             endpoint.check_bindings()?;
-            self.regions
-                .keys()
-                .into_iter()
-                .try_for_each(|key| self.regions.publish(key, endpoint))?;
-            endpoint.is_enabled = true;
-            // Timeouts count from the last poll.
-            endpoint.turn(&mut self.objects).poll(self.started.elapsed());
+            let counter = endpoint.bindings().counter(FI_REMOTE_WRITE);
+            for key in self.regions.keys() {
+                self.regions.publish(key, endpoint.core(), counter)?;
+            }
+            endpoint.enable(&mut self.objects, self.clock.now());
         }
         Ok(())
     }
 
-    /// Begins to close an endpoint: the program hears no more of it.
-    pub(super) fn silence(&mut self, index: usize) {
-        for key in self.regions.keys() {
-            self.endpoints[index].withdraw(key);
-        }
-        self.regions.count(&mut self.objects.counters);
-        self.endpoints[index].count_reads(&mut self.objects);
-        self.endpoints[index].traffic.bindings = Bindings::default();
-    }
-
-    /// Whether every peer has taken what the endpoint has sent, or has gone.
-    pub(super) fn is_flushed(&mut self, index: usize) -> bool {
-        let Turn { core, traffic, .. } = self.endpoints[index].turn(&mut self.objects);
-        // Each lane is asked, so that they all hurry at once.
-        let waiting = traffic.lanes.iter().filter(|&&lane| {
-            let flushed = core.flush(lane).and_then(|mut flush| core.flushed(&mut flush));
-            flushed == Err(lapwing::Error::WouldBlock)
-        });
-        waiting.count() == 0
-            && !traffic.operations.iter().any(|(_, operation)| operation.is_injected())
-    }
-
-    /// Says goodbye on UDP. Returns whether every peer there has answered.
-    pub(super) fn hang_up(&mut self, index: usize) -> bool {
+    /// Begins to close an endpoint: its peers lose the regions, and the program its completions.
+    pub(super) fn begin_close(&mut self, index: usize) {
         let endpoint = &mut self.endpoints[index];
-        if std::mem::take(&mut endpoint.is_enabled) {
-            if self.settings.prints_statistics {
-                endpoint.print_statistics();
-            }
-            endpoint.transport.core.hang_up();
+        for key in self.regions.keys() {
+            withdraw(endpoint, key);
         }
-        endpoint.transport.core.poll(self.started.elapsed(), lapwing::domain::Domain::hold);
-        !endpoint.transport.core.is_lingering()
+        self.regions.count_writes(&mut self.objects.counters);
+        endpoint.unbind(&mut self.objects);
     }
 
-    fn is_bound(&self, has: impl Fn(&Bindings) -> bool) -> bool {
-        self.endpoints.iter().any(|(_, endpoint)| has(&endpoint.traffic.bindings))
+    /// Tells an endpoint's peers on UDP that it has closed. Returns whether all have answered.
+    pub(super) fn hang_up(&mut self, index: usize) -> bool {
+        self.endpoints[index].hang_up(self.clock.now())
+    }
+
+    pub(super) fn remove_endpoint(&mut self, index: usize) {
+        self.endpoints.remove(index);
+    }
+
+    /// Drops every endpoint, which its peers see as a close.
+    pub(super) fn remove_all_endpoints(&mut self) {
+        self.endpoints.clear();
+    }
+
+    fn is_bound(&self, uses: impl Fn(&Bindings) -> bool) -> bool {
+        self.endpoints.iter().any(|(_, endpoint)| uses(endpoint.bindings()))
     }
 
     pub(crate) fn remove_addresses(&mut self, vector: usize, addresses: &[u64]) -> Result {
         let vector = &mut self.objects.vectors[vector];
         addresses.iter().try_for_each(|&address| vector.name(address).map(drop))?;
         for (_, endpoint) in &mut self.endpoints {
-            for &address in addresses {
-                endpoint.traffic.routes.get_mut(address as usize).map(Option::take);
-            }
+            addresses.iter().for_each(|&address| endpoint.forget_route(address));
         }
         addresses.iter().try_for_each(|&address| vector.remove(address))
     }
 
     pub(crate) fn close_vector(&mut self, index: usize) -> Result {
-        Errno::BUSY.unless(!self.is_bound(|to| to.vector == Some(index)))?;
+        Errno::BUSY.unless(!self.is_bound(|bindings| bindings.uses_vector(index)))?;
         self.objects.vectors.remove(index);
         Ok(())
     }
 
     pub(crate) fn close_queue(&mut self, index: usize) -> Result {
-        Errno::BUSY
-            .unless(!self.is_bound(|to| [to.tx_queue, to.rx_queue].contains(&Some(index))))?;
+        Errno::BUSY.unless(!self.is_bound(|bindings| bindings.uses_queue(index)))?;
         self.objects.queues.remove(index);
         Ok(())
     }
 
     pub(crate) fn close_counter(&mut self, index: usize) -> Result {
-        let is_bound = self.is_bound(|to| to.counters.contains(&Some(index)));
-        Errno::BUSY.unless(!is_bound && !self.regions.uses(index))?;
-        self.regions.count(&mut self.objects.counters);
+        let is_bound = self.is_bound(|bindings| bindings.uses_counter(index));
+        Errno::BUSY.unless(!is_bound && !self.regions.uses_counter(index))?;
+        self.regions.count_writes(&mut self.objects.counters);
         self.objects.counters.remove(index);
         Ok(())
     }
 
-    /// A counter, brought up to date.
+    /// Returns a counter, brought up to date.
     pub(crate) fn counter(&mut self, index: usize) -> &mut Counts {
-        self.regions.count(&mut self.objects.counters);
-        Self::enabled(&mut self.endpoints).for_each(|of| of.count_reads(&mut self.objects));
+        self.regions.count_writes(&mut self.objects.counters);
+        enabled(&mut self.endpoints).for_each(|endpoint| endpoint.count_reads(&mut self.objects));
         &mut self.objects.counters[index]
     }
 
-    #[inline(always)]
-    fn enabled(endpoints: &mut Slab<Box<Endpoint>>) -> impl Iterator<Item = &mut Endpoint> {
-        endpoints
-            .iter_mut()
-            .map(|(_, endpoint)| &mut **endpoint)
-            .filter(|endpoint| endpoint.is_enabled)
-    }
-
-    /// Returns the key.
+    /// Registers memory, and returns its key.
     pub(crate) fn register(&mut self, memory: Memory, access: Access) -> Result<u64> {
         let key = self.regions.insert(memory, access)?;
-        Self::enabled(&mut self.endpoints).try_for_each(|to| self.regions.publish(key, to))?;
+        for endpoint in enabled(&mut self.endpoints) {
+            let counter = endpoint.bindings().counter(FI_REMOTE_WRITE);
+            self.regions.publish(key, endpoint.core(), counter)?;
+        }
         Ok(key)
     }
 
-    pub(crate) fn count_writes(&mut self, key: u64, counter: usize) -> Result {
-        let bound =
-            self.regions.counter(key).filter(|bound| bound.is_none()).ok_or(Errno::INVAL)?;
-        *bound = Some(counter);
-        Self::enabled(&mut self.endpoints).try_for_each(|to| self.regions.connect_counters(key, to))
+    /// Has `counter` count the writes to a region.
+    pub(crate) fn bind_region(&mut self, key: u64, counter: usize) -> Result {
+        self.regions.set_counter(key, counter)?;
+        for endpoint in enabled(&mut self.endpoints) {
+            let counter = endpoint.bindings().counter(FI_REMOTE_WRITE);
+            self.regions.connect_counters(key, endpoint.core(), counter)?;
+        }
+        Ok(())
     }
 
     pub(crate) fn deregister(&mut self, key: u64) -> Result {
-        self.endpoints.iter_mut().for_each(|(_, endpoint)| endpoint.withdraw(key));
+        self.endpoints.iter_mut().for_each(|(_, endpoint)| withdraw(endpoint, key));
         self.regions.remove(key)
     }
+}
+
+#[inline(always)]
+fn enabled(endpoints: &mut Slab<Box<Endpoint>>) -> impl Iterator<Item = &mut Endpoint> {
+    let all = endpoints.iter_mut().map(|(_, endpoint)| &mut **endpoint);
+    all.filter(|endpoint| endpoint.is_enabled())
+}
+
+/// Closes a region to the peers of `endpoint`, if that has it.
+fn withdraw(endpoint: &mut Endpoint, key: u64) {
+    let _ = endpoint.core().deregister(Key::from_bits(key));
 }

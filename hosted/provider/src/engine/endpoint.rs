@@ -1,89 +1,129 @@
-//! One libfabric endpoint, and what the program has set on it.
+//! One libfabric endpoint: its state, its flags, and the checks on each of its calls.
+//!
+//! It owns a Lapwing domain and a dispatcher. Bindings and the address can change only before it is
+//! enabled, and data calls work only afterwards.
 
 use std::any::Any;
-use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
+use std::time::Duration;
 
-use lapwing::bat::Key;
+use lapwing::domain::Endpoint as Lane;
 
-use super::Name;
-use super::meeting::Listener;
-use super::queue::{COUNTED, Objects};
-use super::traffic::{Traffic, Turn};
-use super::transport::Transport;
+use super::clock::Clock;
+use super::completion::{Bindings, Objects, Request};
+use super::connection::ByteCounts;
+use super::connector::Connector;
+use super::dispatch::Dispatcher;
+use super::matching::Pattern;
+use super::memory::Memory;
+use super::transport::{Core, Transport};
+use super::tx::Target;
 use crate::abi::*;
-use crate::error::{Errno, Result, say};
+use crate::error::{Errno, Result, log};
+use crate::protocol::{Envelope, MAX_MESSAGE, Name};
 use crate::settings::Settings;
 
-/// What `fi_info` says of an endpoint.
+pub(crate) const INJECT_SIZE: usize = 4096;
+
+/// The transmit flags that can be an endpoint's defaults.
+pub(crate) const TX_FLAGS: u64 = FI_COMPLETION
+    | FI_INJECT
+    | FI_INJECT_COMPLETE
+    | FI_TRANSMIT_COMPLETE
+    | FI_DELIVERY_COMPLETE
+    | FI_MATCH_COMPLETE;
+/// The receive flags that can be an endpoint's defaults.
+pub(crate) const RX_FLAGS: u64 = FI_COMPLETION | FI_MULTI_RECV;
+/// Flags that ask nothing of this provider. Some programs repeat what the call already says.
+const HINTS: u64 = FI_MORE
+    | FI_REMOTE_CQ_DATA
+    | FI_MSG
+    | FI_TAGGED
+    | FI_RMA
+    | FI_SEND
+    | FI_RECV
+    | FI_READ
+    | FI_WRITE;
+
+/// Where the flags of a data call come from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Mode {
+    Default,
+    Flags(u64),
+    /// `fi_inject` and its relatives, whose success has no entry.
+    Inject,
+}
+
+/// The arguments that every data call has.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Call {
+    pub(crate) endpoint: usize,
+    pub(crate) mode: Mode,
+    pub(crate) context: usize,
+}
+
+/// An endpoint's capabilities, and the flags of its calls that take none.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Profile {
     pub(crate) caps: u64,
-    /// The flags of calls that take none.
     pub(crate) tx_flags: u64,
     pub(crate) rx_flags: u64,
 }
 
+/// A reliable, unconnected libfabric endpoint.
 pub(crate) struct Endpoint {
-    pub(crate) profile: Profile,
-    /// `FI_COMPLETION`, unless that direction's completions are selective.
-    pub(super) tx_always: u64,
-    pub(super) rx_always: u64,
-    pub(super) is_enabled: bool,
-    pub(super) transport: Transport,
-    pub(super) traffic: Traffic,
+    profile: Profile,
+    settings: Settings,
+    is_enabled: bool,
+    transport: Transport,
+    dispatcher: Dispatcher,
     /// How many of its peers' reads have been counted.
-    reads: u64,
-    kept: Option<Arc<dyn Any + Send + Sync>>,
-}
-
-/// Takes the address `name`, or any port if that has none.
-fn bind(name: Name, settings: &Settings) -> Result<(Name, Option<Listener>, Transport)> {
-    let socket = UdpSocket::bind(name)?;
-    let SocketAddr::V4(name) = socket.local_addr()? else { return Err(Errno::ADDRNOTAVAIL) };
-    let listener = settings.uses_shm.then(|| Listener::new(name)).transpose()?;
-    Ok((name, listener, Transport::new(socket, settings)?))
+    counted_reads: u64,
+    event_queue: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Endpoint {
+    /// Opens an endpoint at `name`, or at any port if that has none.
     pub(super) fn new(name: Name, profile: Profile, settings: Settings) -> Result<Self> {
-        let (name, listener, transport) = bind(name, &settings)?;
-        let mut traffic = Traffic::new(name, listener, settings);
-        traffic.bindings.tells_source = profile.caps & FI_SOURCE != 0;
-        let (tx_always, rx_always) = (FI_COMPLETION, FI_COMPLETION);
+        let (transport, name) = Transport::bind(name, &settings)?;
+        let connector = Connector::new(name, settings.uses_shm)?;
+        let bindings = Bindings::new(profile.caps & FI_SOURCE != 0);
         Ok(Self {
             profile,
-            tx_always,
-            rx_always,
+            settings,
             is_enabled: false,
             transport,
-            traffic,
-            reads: 0,
-            kept: None,
+            dispatcher: Dispatcher::new(connector, bindings, &settings),
+            counted_reads: 0,
+            event_queue: None,
         })
     }
 
-    #[inline(always)]
-    pub(super) fn turn<'a>(&'a mut self, objects: &'a mut Objects) -> Turn<'a> {
-        Turn { core: &mut self.transport.core, traffic: &mut self.traffic, objects }
-    }
-
     pub(crate) fn name(&self) -> Name {
-        self.traffic.name
+        self.dispatcher.name()
     }
 
     pub(crate) fn rename(&mut self, name: Name) -> Result {
         self.check_is_new()?;
         if name != self.name() {
-            let Traffic { name: own, listener, settings, .. } = &mut self.traffic;
-            (*own, *listener, self.transport) = bind(name, settings)?;
+            let (transport, name) = Transport::bind(name, &self.settings)?;
+            self.dispatcher.set_connector(Connector::new(name, self.settings.uses_shm)?);
+            self.transport = transport;
         }
         Ok(())
     }
 
-    /// `FI_OPT_MIN_MULTI_RECV`.
-    pub(crate) fn least_room(&mut self) -> &mut usize {
-        &mut self.traffic.matcher.least_room
+    pub(crate) fn profile_mut(&mut self) -> &mut Profile {
+        &mut self.profile
+    }
+
+    /// The value of `FI_OPT_MIN_MULTI_RECV`.
+    pub(crate) fn min_multi_recv(&mut self) -> usize {
+        self.dispatcher.matcher().min_multi_recv()
+    }
+
+    pub(crate) fn set_min_multi_recv(&mut self, len: usize) {
+        self.dispatcher.matcher().set_min_multi_recv(len);
     }
 
     fn check_is_new(&self) -> Result {
@@ -92,73 +132,238 @@ impl Endpoint {
 
     pub(crate) fn bind_vector(&mut self, vector: usize) -> Result {
         self.check_is_new()?;
-        let bound = &mut self.traffic.bindings.vector;
-        Errno::INVAL.unless(bound.is_none()).map(|()| *bound = Some(vector))
-    }
-
-    /// Holds on to an object until the endpoint closes.
-    pub(crate) fn keep(&mut self, object: Arc<dyn Any + Send + Sync>) -> Result {
-        self.check_is_new()?;
-        Errno::INVAL.unless(self.kept.is_none()).map(|()| self.kept = Some(object))
+        self.dispatcher.bindings_mut().bind_vector(vector)
     }
 
     pub(crate) fn bind_queue(&mut self, queue: usize, flags: u64) -> Result {
         self.check_is_new()?;
-        Errno::BADFLAGS.unless(flags & !(FI_SEND | FI_RECV | FI_SELECTIVE_COMPLETION) == 0)?;
-        Errno::BADFLAGS.unless(flags & (FI_SEND | FI_RECV) != 0)?;
-        let bindings = &mut self.traffic.bindings;
-        let mut ways = [
-            (FI_SEND, &mut bindings.tx_queue, &mut self.tx_always),
-            (FI_RECV, &mut bindings.rx_queue, &mut self.rx_always),
-        ];
-        Errno::INVAL
-            .unless(ways.iter().all(|(way, bound, _)| flags & way == 0 || bound.is_none()))?;
-        for (_, bound, always) in ways.iter_mut().filter(|(way, ..)| flags & way != 0) {
-            **bound = Some(queue);
-            **always = if flags & FI_SELECTIVE_COMPLETION == 0 { FI_COMPLETION } else { 0 };
-        }
-        Ok(())
+        self.dispatcher.bindings_mut().bind_queue(queue, flags)
     }
 
     pub(crate) fn bind_counter(&mut self, counter: usize, flags: u64) -> Result {
         self.check_is_new()?;
-        Errno::BADFLAGS.unless(COUNTED.iter().fold(flags, |rest, kind| rest & !kind) == 0)?;
-        let mut counters = self.traffic.bindings.counters;
-        for (bound, _) in counters.iter_mut().zip(COUNTED).filter(|(_, kind)| flags & kind != 0) {
-            Errno::INVAL.unless(bound.replace(counter).is_none())?;
-        }
-        self.traffic.bindings.counters = counters;
-        self.traffic.bindings.counted |= flags;
+        self.dispatcher.bindings_mut().bind_counter(counter, flags)
+    }
+
+    /// Keeps an event queue open until the endpoint closes. An endpoint has no events.
+    pub(crate) fn bind_event_queue(&mut self, queue: Arc<dyn Any + Send + Sync>) -> Result {
+        self.check_is_new()?;
+        Errno::INVAL.unless(self.event_queue.is_none())?;
+        self.event_queue = Some(queue);
         Ok(())
     }
 
-    /// Checks that it has an address vector, and a completion queue for each direction that it has.
-    pub(super) fn check_bindings(&self) -> Result {
-        let (bindings, caps) = (&self.traffic.bindings, self.profile.caps);
-        Errno::NOAV.unless(bindings.vector.is_some())?;
-        Errno::NOCQ
-            .unless(bindings.tx_queue.is_some() || caps & (FI_SEND | FI_READ | FI_WRITE) == 0)?;
-        Errno::NOCQ.unless(bindings.rx_queue.is_some() || caps & FI_RECV == 0)
+    pub(super) fn bindings(&self) -> &Bindings {
+        self.dispatcher.bindings()
     }
 
-    /// Moves its peers' reads so far to the program's counter.
+    /// The Lapwing domain, in which regions are registered.
+    pub(super) fn core(&mut self) -> &mut Core {
+        self.transport.core()
+    }
+
+    #[cfg(test)]
+    pub(super) fn dispatcher(&mut self) -> &mut Dispatcher {
+        &mut self.dispatcher
+    }
+
+    #[inline(always)]
+    pub(super) fn is_enabled(&self) -> bool {
+        self.is_enabled
+    }
+
+    /// Checks that the endpoint has the bindings that it needs to be enabled.
+    pub(super) fn check_bindings(&self) -> Result {
+        self.bindings().check(self.profile.caps)
+    }
+
+    pub(super) fn enable(&mut self, objects: &mut Objects, now: Duration) {
+        self.is_enabled = true;
+        // Timeouts count from the last poll.
+        self.dispatcher.poll(self.transport.core(), objects, now);
+    }
+
+    /// Runs one round of progress, a full one if the clock `has_ticked`. On shared memory, it first
+    /// uses up `spins` in looking for a frame. Returns whether anything happened.
+    #[inline(always)]
+    pub(super) fn progress(
+        &mut self,
+        objects: &mut Objects,
+        clock: &mut Clock,
+        has_ticked: bool,
+        spins: &mut u32,
+    ) -> bool {
+        let core = self.transport.core();
+        let mut is_busy = false;
+        if has_ticked || self.dispatcher.connections().uses_udp() {
+            is_busy = self.dispatcher.poll(core, objects, clock.now());
+            if has_ticked {
+                self.dispatcher.poll_handshakes(core, objects);
+            }
+        }
+        if !self.dispatcher.connections().uses_udp() {
+            spin_for_frame(core, self.dispatcher.connections().lanes(), std::mem::take(spins));
+        }
+        is_busy | self.dispatcher.serve(core, objects)
+    }
+
+    /// Whether a full completion queue is holding back a peer.
+    pub(super) fn is_blocked(&self) -> bool {
+        self.dispatcher.is_blocked()
+    }
+
+    #[inline(always)]
+    fn check_caps(&self, caps: u64) -> Result {
+        Errno::OPBADSTATE.unless(self.is_enabled)?;
+        Errno::OPNOTSUPP.unless(self.profile.caps & caps == caps)
+    }
+
+    /// Checks a transmit call that needs `caps`, on `len` bytes, and works out its flags.
+    #[inline(always)]
+    fn tx_request(&self, call: Call, caps: u64, len: usize) -> Result<Request> {
+        self.check_caps(caps)?;
+        let flags = match call.mode {
+            Mode::Default => self.profile.tx_flags | self.bindings().tx_completion(),
+            Mode::Flags(flags) => flags | self.bindings().tx_completion(),
+            Mode::Inject => FI_INJECT,
+        };
+        Errno::BADFLAGS.unless(flags & !(TX_FLAGS | HINTS) == 0)?;
+        let is_injected = flags & FI_INJECT != 0 && caps & FI_READ == 0;
+        Errno::MSGSIZE.unless(len <= if is_injected { INJECT_SIZE } else { MAX_MESSAGE })?;
+        Ok(Request { context: call.context, flags })
+    }
+
+    #[inline(always)]
+    pub(super) fn send(
+        &mut self,
+        objects: &mut Objects,
+        call: Call,
+        to: u64,
+        envelope: Envelope,
+        memory: &Memory,
+    ) -> Result {
+        let request = self.tx_request(call, FI_SEND | envelope.kind(), memory.len())?;
+        let lane = self.dispatcher.route(self.transport.core(), objects, to)?;
+        let (tx, cx) = self.dispatcher.tx(self.transport.core(), objects);
+        tx.send(cx, lane, envelope, memory, request)
+    }
+
+    pub(super) fn write(
+        &mut self,
+        objects: &mut Objects,
+        call: Call,
+        to: Target,
+        data: Option<u64>,
+        memory: &Memory,
+    ) -> Result {
+        let request = self.tx_request(call, FI_RMA | FI_WRITE, memory.len())?;
+        let lane = self.dispatcher.route(self.transport.core(), objects, to.peer)?;
+        let (tx, cx) = self.dispatcher.tx(self.transport.core(), objects);
+        tx.write(cx, lane, to, memory, data, request)
+    }
+
+    pub(super) fn read(
+        &mut self,
+        objects: &mut Objects,
+        call: Call,
+        from: Target,
+        memory: Memory,
+    ) -> Result {
+        let request = self.tx_request(call, FI_RMA | FI_READ, memory.len())?;
+        let lane = self.dispatcher.route(self.transport.core(), objects, from.peer)?;
+        let (tx, cx) = self.dispatcher.tx(self.transport.core(), objects);
+        tx.read(cx, lane, from, memory, request)
+    }
+
+    #[inline(always)]
+    pub(super) fn receive(
+        &mut self,
+        objects: &mut Objects,
+        call: Call,
+        pattern: Pattern<u64>,
+        memory: Memory,
+    ) -> Result {
+        let Pattern { source, tag, ignore } = pattern;
+        self.check_caps(FI_RECV | Envelope { tag, data: None }.kind())?;
+        let allowed =
+            if tag.is_some() { FI_COMPLETION | FI_PEEK | FI_CLAIM | FI_DISCARD } else { RX_FLAGS };
+        let flags = match call.mode {
+            Mode::Flags(flags) => flags,
+            _ => self.profile.rx_flags & allowed,
+        };
+        // A receive's completion is always as strong as the transmit flags ask.
+        Errno::BADFLAGS.unless(flags & !(allowed | HINTS | TX_FLAGS) == 0)?;
+        let request =
+            Request { context: call.context, flags: flags | self.bindings().rx_completion() };
+        let is_claim = flags & (FI_PEEK | FI_CLAIM) == FI_CLAIM;
+        let is_directed =
+            self.profile.caps & FI_DIRECTED_RECV != 0 && source != FI_ADDR_UNSPEC && !is_claim;
+        let source = is_directed.then(|| self.bindings().resolve(objects, source)).transpose()?;
+        let (rx, cx) = self.dispatcher.rx(self.transport.core(), objects);
+        if is_claim {
+            return rx.claim(cx, memory, request);
+        }
+        if flags & FI_PEEK != 0 {
+            return rx.peek(cx, Pattern { source, tag, ignore }, request);
+        }
+        Errno::BADFLAGS.unless(flags & FI_DISCARD == 0)?;
+        Errno::INVAL.unless(flags & FI_MULTI_RECV == 0 || memory.as_slice().is_some())?;
+        rx.post(cx, Pattern { source, tag, ignore }, memory, request);
+        Ok(())
+    }
+
+    pub(super) fn cancel(&mut self, objects: &mut Objects, context: usize) {
+        let (rx, mut cx) = self.dispatcher.rx(self.transport.core(), objects);
+        rx.cancel(&mut cx.reporter, context);
+    }
+
+    /// Forgets which connection an address of the address vector stood for.
+    pub(super) fn forget_route(&mut self, address: u64) {
+        self.dispatcher.forget_route(address);
+    }
+
+    /// Adds its peers' reads so far to the program's counter.
     pub(super) fn count_reads(&mut self, objects: &mut Objects) {
-        let reads = self.transport.core.statistics().answered;
-        let new = reads - std::mem::replace(&mut self.reads, reads);
-        if let Some(counter) = self.traffic.bindings.remote_reads() {
+        let reads = self.transport.core().statistics().answered;
+        let new = reads - std::mem::replace(&mut self.counted_reads, reads);
+        if let Some(counter) = self.bindings().counter(FI_REMOTE_READ) {
             let count = &mut objects.counters[counter].succeeded;
             *count = count.wrapping_add(new);
         }
     }
 
-    /// Closes a region to its peers, if it has that.
-    pub(super) fn withdraw(&mut self, key: u64) {
-        let _ = self.transport.core.deregister(Key::from_bits(key));
+    /// Begins to close: the program gets no more completions.
+    pub(super) fn unbind(&mut self, objects: &mut Objects) {
+        self.count_reads(objects);
+        self.dispatcher.unbind(objects);
     }
 
-    pub(super) fn print_statistics(&self) {
-        let (counts, [shm, udp]) = (self.transport.core.statistics(), self.traffic.bytes);
-        say(format_args!(
+    /// How many operations and connections have something that their peer is yet to confirm.
+    pub(super) fn undelivered(&mut self) -> usize {
+        self.dispatcher.undelivered(self.transport.core())
+    }
+
+    /// Takes the reason why a message or write was last not delivered.
+    pub(super) fn take_failure(&mut self) -> Option<Errno> {
+        self.dispatcher.take_failure()
+    }
+
+    /// Tells its peers on UDP that it has closed. Returns whether all of them have answered.
+    pub(super) fn hang_up(&mut self, now: Duration) -> bool {
+        if std::mem::take(&mut self.is_enabled) {
+            if self.settings.prints_statistics {
+                self.print_statistics();
+            }
+            self.core().hang_up();
+        }
+        self.core().poll(now, Core::hold);
+        !self.core().is_lingering()
+    }
+
+    fn print_statistics(&mut self) {
+        let counts = self.core().statistics();
+        let ByteCounts { shm, udp } = self.dispatcher.connections().byte_counts();
+        log(format_args!(
             "{} sent={} received={} queued={} resets={} shm_bytes={shm} udp_bytes={udp}",
             self.name(),
             counts.sent,
@@ -166,5 +371,16 @@ impl Endpoint {
             counts.queued,
             counts.resets,
         ));
+    }
+}
+
+/// Looks up to `spins` times for a frame on any of `lanes`.
+#[inline(always)]
+fn spin_for_frame(core: &Core, lanes: &[Lane], spins: u32) {
+    for _ in 0..spins {
+        if lanes.iter().any(|&lane| core.has_frame(lane)) {
+            return;
+        }
+        std::hint::spin_loop();
     }
 }

@@ -1,12 +1,16 @@
-//! Which receive gets which message: the oldest that fits. A search is linear in what it skips.
+//! The match queues: posted receives, and unexpected messages.
+//!
+//! A message gets the oldest receive that fits, and a receive the oldest message. So no posted
+//! receive fits an unexpected message. A search is linear in what it skips.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use super::connect::Route;
-use super::protocol::{Offer, cost};
-use super::{Envelope, Memory, Name, Request};
+use super::completion::Request;
+use super::connection::ConnectionId;
+use super::memory::Memory;
 use crate::abi::FI_MULTI_RECV;
+use crate::protocol::{Envelope, Name, Rendezvous, cost};
 
 /// The messages that a receive takes.
 #[derive(Clone, Copy, Debug)]
@@ -18,7 +22,7 @@ pub(crate) struct Pattern<Source = Option<Name>> {
 }
 
 impl Pattern {
-    /// For a message of the same queue.
+    /// Whether it takes a message of its own kind, tagged or untagged.
     #[inline(always)]
     fn fits(&self, head: &Head) -> bool {
         (self.tag.unwrap_or(0) ^ head.envelope.tag.unwrap_or(0)) & !self.ignore == 0
@@ -26,10 +30,11 @@ impl Pattern {
     }
 }
 
+/// A posted receive, or a part of a multi-receive buffer.
 #[derive(Debug)]
 pub(super) struct Receive {
-    pub(super) request: Request,
-    pub(super) memory: Memory,
+    request: Request,
+    memory: Memory,
     /// For `FI_MULTI_RECV`: the buffer goes back to the program with the last of these.
     share: Option<Arc<()>>,
 }
@@ -40,13 +45,21 @@ impl Receive {
         Self { request, memory, share: request.has(FI_MULTI_RECV).then(Arc::default) }
     }
 
-    /// The flag that gives a shared buffer back, if nothing else has a part of it.
+    pub(super) fn request(&self) -> Request {
+        self.request
+    }
+
+    pub(super) fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    /// Ends the receive. Returns `FI_MULTI_RECV` if it was the last part of such a buffer.
     #[inline(always)]
     pub(super) fn release(self) -> u64 {
         self.share.and_then(Arc::into_inner).map_or(0, |()| FI_MULTI_RECV)
     }
 
-    /// The part of a shared buffer for a message of `len` bytes, if at least `least` are then left.
+    /// Splits `len` bytes off a multi-receive buffer, if at least `least` are then left.
     #[inline(always)]
     pub(super) fn split(&mut self, len: usize, least: usize) -> Option<Self> {
         let share = self.share.as_ref()?;
@@ -63,56 +76,84 @@ impl Receive {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Head {
     pub(super) source: Name,
-    pub(super) route: Route,
+    pub(super) connection: ConnectionId,
     pub(super) envelope: Envelope,
     pub(super) len: usize,
 }
 
 /// A message that has no receive yet.
 #[derive(Debug)]
-pub(super) struct Arrival {
+pub(super) struct Unexpected {
     pub(super) head: Head,
     pub(super) body: Body,
 }
 
+/// The payload of an unexpected message, or the way to ask for it.
 #[derive(Debug)]
 pub(super) enum Body {
-    Here(Vec<u8>),
-    Offered(Offer),
+    Eager(Vec<u8>),
+    Rendezvous(Rendezvous),
 }
 
-impl Arrival {
+impl Unexpected {
+    /// The credit that the message holds.
     pub(super) fn cost(&self) -> u32 {
-        cost(if let Body::Here(bytes) = &self.body { bytes.len() } else { 0 })
+        cost(if let Body::Eager(bytes) = &self.body { bytes.len() } else { 0 })
     }
 }
 
 #[derive(Debug, Default)]
 struct Queues {
     posted: VecDeque<(Pattern, Receive)>,
-    unexpected: VecDeque<Arrival>,
+    unexpected: VecDeque<Unexpected>,
 }
 
+/// The posted receives and unexpected messages of an endpoint.
 #[derive(Debug, Default)]
 pub(super) struct Matcher {
-    /// For untagged messages, and for tagged ones.
-    queues: [Queues; 2],
+    untagged: Queues,
+    tagged: Queues,
     /// By the context of the peek that claimed them.
-    pub(super) claimed: HashMap<usize, Arrival>,
-    /// `FI_OPT_MIN_MULTI_RECV`.
-    pub(super) least_room: usize,
-    /// The last message used up the receives of its kind.
-    pub(super) is_sated: bool,
+    claimed: HashMap<usize, Unexpected>,
+    /// The cost of all unexpected messages, claimed or not.
+    unexpected_cost: u64,
+    min_multi_recv: usize,
+    has_run_out: bool,
 }
 
 impl Matcher {
-    #[inline(always)]
-    fn queues(&mut self, tag: Option<u64>) -> &mut Queues {
-        &mut self.queues[usize::from(tag.is_some())]
+    /// The value of `FI_OPT_MIN_MULTI_RECV`.
+    pub(super) fn min_multi_recv(&self) -> usize {
+        self.min_multi_recv
     }
 
-    /// The usual case, which moves nothing: the first receive fits, and holds all of this message
-    /// and no other. [`drop_first`](Self::drop_first) then takes it.
+    pub(super) fn set_min_multi_recv(&mut self, len: usize) {
+        self.min_multi_recv = len;
+    }
+
+    /// The credit that all unexpected messages hold.
+    pub(super) fn unexpected_cost(&self) -> u64 {
+        self.unexpected_cost
+    }
+
+    /// Whether the last message took the last posted receive of its kind.
+    #[inline(always)]
+    pub(super) fn has_run_out(&self) -> bool {
+        self.has_run_out
+    }
+
+    #[inline(always)]
+    pub(super) fn clear_ran_out(&mut self) {
+        self.has_run_out = false;
+    }
+
+    #[inline(always)]
+    fn queues(&mut self, tag: Option<u64>) -> &mut Queues {
+        if tag.is_some() { &mut self.tagged } else { &mut self.untagged }
+    }
+
+    /// Returns the buffer of the first receive, if that fits and holds all of this message and no
+    /// other. This usual case moves nothing. [`drop_first`](Self::drop_first) then removes it.
     #[inline(always)]
     pub(super) fn first(&mut self, head: &Head) -> Option<(Request, &mut [u8])> {
         let (pattern, receive) = self.queues(head.envelope.tag).posted.front_mut()?;
@@ -125,34 +166,58 @@ impl Matcher {
         let posted = &mut self.queues(head.envelope.tag).posted;
         // It owns nothing.
         std::mem::forget(posted.pop_front());
-        self.is_sated = posted.is_empty();
+        self.has_run_out = posted.is_empty();
     }
 
     /// Takes the receive for a message that has come.
     pub(super) fn take_receive(&mut self, head: &Head) -> Option<Receive> {
-        let posted = &mut self.queues[usize::from(head.envelope.tag.is_some())].posted;
+        let least = self.min_multi_recv;
+        let posted = &mut self.queues(head.envelope.tag).posted;
         let index = posted.iter().position(|(pattern, _)| pattern.fits(head))?;
-        if let Some(part) = posted[index].1.split(head.len, self.least_room) {
+        if let Some(part) = posted[index].1.split(head.len, least) {
             return Some(part);
         }
         let (_, receive) = posted.remove(index)?;
-        self.is_sated = posted.is_empty();
+        self.has_run_out = posted.is_empty();
         Some(receive)
     }
 
-    pub(super) fn keep(&mut self, arrival: Arrival) {
-        self.queues(arrival.head.envelope.tag).unexpected.push_back(arrival);
+    /// Queues a message that no receive takes.
+    pub(super) fn keep(&mut self, message: Unexpected) {
+        self.unexpected_cost += u64::from(message.cost());
+        self.queues(message.head.envelope.tag).unexpected.push_back(message);
     }
 
     /// Finds the first unexpected message that fits, from index `first` on.
     pub(super) fn find(&mut self, pattern: &Pattern, first: usize) -> Option<(usize, Head)> {
-        let mut arrivals = (first..).zip(self.queues(pattern.tag).unexpected.range(first..));
-        arrivals
-            .find_map(|(index, Arrival { head, .. })| pattern.fits(head).then_some((index, *head)))
+        let mut messages = (first..).zip(self.queues(pattern.tag).unexpected.range(first..));
+        messages.find_map(|(index, Unexpected { head, .. })| {
+            pattern.fits(head).then_some((index, *head))
+        })
     }
 
-    pub(super) fn take(&mut self, pattern: &Pattern, index: usize) -> Option<Arrival> {
-        self.queues(pattern.tag).unexpected.remove(index)
+    /// Removes the unexpected message that [`find`](Self::find) has found at `index`.
+    pub(super) fn take(&mut self, pattern: &Pattern, index: usize) -> Option<Unexpected> {
+        let message = self.queues(pattern.tag).unexpected.remove(index)?;
+        self.unexpected_cost -= u64::from(message.cost());
+        Some(message)
+    }
+
+    /// Sets the unexpected message at `index` aside for the receive with `context`.
+    pub(super) fn claim(&mut self, pattern: &Pattern, index: usize, context: usize) {
+        if let Some(message) = self.queues(pattern.tag).unexpected.remove(index) {
+            self.claimed.insert(context, message);
+        }
+    }
+
+    pub(super) fn has_claim(&self, context: usize) -> bool {
+        self.claimed.contains_key(&context)
+    }
+
+    pub(super) fn take_claimed(&mut self, context: usize) -> Option<Unexpected> {
+        let message = self.claimed.remove(&context)?;
+        self.unexpected_cost -= u64::from(message.cost());
+        Some(message)
     }
 
     /// Whether a receive for `pattern` has any unexpected message to look at.
@@ -167,7 +232,7 @@ impl Matcher {
     }
 
     pub(super) fn cancel(&mut self, context: usize) -> Option<(Pattern, Receive)> {
-        self.queues.iter_mut().find_map(|Queues { posted, .. }| {
+        [&mut self.untagged, &mut self.tagged].into_iter().find_map(|Queues { posted, .. }| {
             let index = posted.iter().position(|(_, posted)| posted.request.context == context)?;
             posted.remove(index)
         })

@@ -1,4 +1,6 @@
-//! The program's buffers.
+//! The program's buffers, as checked spans that the safe code can copy to and from.
+//!
+//! A [`Memory`] owns no bytes. The promise made to [`Memory::new`] keeps them valid.
 #![allow(unsafe_code)]
 
 use std::ops::{Deref, DerefMut};
@@ -11,6 +13,7 @@ use crate::error::{Errno, Result};
 
 pub(crate) const IOV_LIMIT: usize = 4;
 
+/// The result of copying a part of a message.
 pub(super) type Copied = std::result::Result<(), Error>;
 
 /// Bytes that the program has lent.
@@ -59,6 +62,8 @@ pub(crate) struct Memory {
 impl Memory {
     pub(super) const NONE: Self = Self { whole: Span::NONE, parts: None };
 
+    /// Checks the parts of a buffer.
+    ///
     /// # Safety
     /// The parts stay valid until the operation completes, or the region or endpoint is closed.
     /// They are writable if it writes them, and nothing else uses a byte that it is writing.
@@ -73,9 +78,11 @@ impl Memory {
 
     fn of_several(parts: &[libc::iovec]) -> Result<Self> {
         Errno::INVAL.unless(parts.len() <= IOV_LIMIT)?;
-        let (mut spans, mut len) = ([Span::NONE; IOV_LIMIT], 0_usize);
+        let mut spans = [Span::NONE; IOV_LIMIT];
+        let mut len = 0_usize;
         for (span, part) in spans.iter_mut().zip(parts) {
-            (*span, len) = (Span::new(part)?, len.saturating_add(part.iov_len));
+            *span = Span::new(part)?;
+            len = len.saturating_add(part.iov_len);
         }
         Ok(Self { whole: Span { len, ..spans[0] }, parts: Some(Box::new(spans)) })
     }
@@ -105,7 +112,7 @@ impl Memory {
         self.parts.is_none().then(|| self.whole.bytes_mut())
     }
 
-    /// A copy, after `head`.
+    /// Returns `head`, followed by a copy of the bytes.
     pub(super) fn gather(&self, head: &[u8]) -> Result<Bytes> {
         let mut copy = Vec::new();
         copy.try_reserve_exact(head.len() + self.len()).or(Err(Errno::NOMEM))?;
@@ -148,7 +155,8 @@ impl Memory {
             let skipped = offset.min(part.len);
             let count = (part.len - skipped).min(len - done);
             read(done, &mut part.bytes_mut()[skipped..skipped + count])?;
-            (offset, done) = (offset - skipped, done + count);
+            offset -= skipped;
+            done += count;
         }
         Ok(())
     }
@@ -163,7 +171,8 @@ impl Memory {
 
     /// Splits off the first `len` bytes, if there are that many and they are in one part.
     pub(super) fn take_front(&mut self, len: usize) -> Option<Self> {
-        let (start, rest) = (self.whole.start, self.as_slice()?.len().checked_sub(len)?);
+        let start = self.whole.start;
+        let rest = self.as_slice()?.len().checked_sub(len)?;
         // SAFETY: that is at most the end of the span.
         self.whole = Span { start: unsafe { start.add(len) }, len: rest };
         Some(Self { whole: Span { start, len }, parts: None })

@@ -1,40 +1,51 @@
-//! What the provider does, in safe Rust but for the lifetimes of memory.
+//! The provider's logic, in safe Rust but for the lifetimes of memory.
 //!
 //! Each libfabric endpoint is a Lapwing domain with a lane for each peer. Lapwing queues, fragments
-//! and confirms messages, and does the reads and writes. This adds tags, matching, credits for
-//! unexpected messages, and the finding of peers.
+//! and confirms messages, and does the reads and writes. The engine adds tags, matching, credits
+//! for unexpected messages, and connection setup.
+//!
+//! A module imports only from the rows below its own.
+//!
+//! | Module | Owns |
+//! |---|---|
+//! | `progress` | The domain's lock, waiting, and the progress thread |
+//! | `domain` | The endpoints, and the objects that they share |
+//! | `endpoint`, `regions` | An endpoint's flags and state; registered memory |
+//! | `dispatch` | The order of a poll, and which part gets each event |
+//! | `tx`, `rx`, `connector` | Outstanding operations; receives; connection setup |
+//! | `context`, `matching`, `local` | What `tx` and `rx` borrow; the match queues; Unix sockets |
+//! | `connection`, `completion` | The table of connections; completion queues and counters |
+//! | `transport`, `credit`, `address_vector` | The Lapwing domain; flow control; peers' names |
+//! | `memory`, `loans`, `clock` | The program's buffers; heap memory lent to Lapwing; time |
 
-mod access;
-mod calls;
-mod connect;
+mod address_vector;
+mod clock;
+mod completion;
+mod connection;
+mod connector;
+mod context;
+mod credit;
+mod dispatch;
 mod domain;
 mod endpoint;
+mod loans;
+mod local;
 mod matching;
-mod meeting;
 mod memory;
 mod progress;
-mod protocol;
-mod queue;
-mod receive;
 mod regions;
-mod send;
+mod rx;
 #[cfg(test)]
 mod tests;
-mod traffic;
 mod transport;
-mod vector;
+mod tx;
 
-pub(crate) use access::Target;
-pub(crate) use calls::{Call, INJECT_SIZE, Mode, RX_FLAGS, TX_FLAGS};
+pub(crate) use address_vector::AddressVector;
+pub(crate) use completion::{Counts, Entry, Queue};
 pub(crate) use domain::Domain;
-pub(crate) use endpoint::{Endpoint, Profile};
+pub(crate) use endpoint::{Call, Endpoint, INJECT_SIZE, Mode, Profile, RX_FLAGS, TX_FLAGS};
 pub(crate) use matching::Pattern;
 pub(crate) use memory::{IOV_LIMIT, Memory};
 pub(crate) use progress::Shared;
-pub(crate) use protocol::{Envelope, MAX_MESSAGE, MIN_CREDIT, VERSION};
-pub(crate) use queue::{Counts, Entry, Queue, Request};
 pub(crate) use transport::{QUEUE_SIZE, REGIONS};
-pub(crate) use vector::Vector;
-
-/// The address of an endpoint: that of its UDP socket.
-pub(crate) type Name = std::net::SocketAddrV4;
+pub(crate) use tx::Target;

@@ -1,8 +1,11 @@
-//! Who moves a domain on: the program's calls, and a thread while there are none.
+//! Progress on a domain: by the program's calls, and by a thread while there are none.
 //!
 //! Without that thread, a rank that computes would look dead to its peers, and a lost packet would
 //! not be sent again while its sender waited outside libfabric.
+//!
+//! This module owns the domain's lock. In a forked child, that stays taken for ever.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::thread;
@@ -11,8 +14,9 @@ use std::time::{Duration, Instant};
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 use spin::relax::Yield;
 
-use super::Domain;
-use crate::error::{Errno, Result, check_is_sound, guard};
+use super::domain::Domain;
+use crate::error::{Errno, Result, check_no_panic, guard};
+use crate::fork::Disown;
 
 /// How many idle calls in a row pass before each yields: with a core to itself, and with none.
 const SPINS: u32 = 64;
@@ -24,15 +28,22 @@ const SWITCH: Duration = Duration::from_micros(4);
 /// The naps of a side that has had nothing to do for a while, and of the thread.
 const SHORT_NAP: Duration = Duration::from_micros(100);
 const LONG_NAP: Duration = Duration::from_millis(10);
-/// How long a closing endpoint waits for its peers to take what it has sent, and then to answer.
+/// How long a closing endpoint waits for its peers to take any more of what it has sent.
+const DELIVERY_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long it then waits for its peers on UDP to acknowledge the close.
 const LINGER: Duration = Duration::from_secs(2);
+/// How long a blocking call waits while a full completion queue holds back a peer.
+const OVERRUN_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// A domain that the program's threads and the progress thread share.
 pub(crate) struct Shared {
     /// Unlocking is a plain store, which does not wait for a send to reach the other core.
     domain: SpinMutex<Domain, Yield>,
     /// The program has made progress since the thread last looked.
-    is_attended: AtomicBool,
+    was_polled: AtomicBool,
     is_closed: AtomicBool,
+    /// The domain belongs to an ancestor of this process.
+    is_inherited: AtomicBool,
     /// Hints, so threads may race on them.
     idle_calls: AtomicU32,
     spins: AtomicU32,
@@ -42,29 +53,45 @@ impl Shared {
     pub(crate) fn new(domain: Domain) -> Self {
         Self {
             domain: SpinMutex::new(domain),
-            is_attended: AtomicBool::new(false),
+            was_polled: AtomicBool::new(false),
             is_closed: AtomicBool::new(false),
+            is_inherited: AtomicBool::new(false),
             idle_calls: AtomicU32::new(0),
             spins: AtomicU32::new(SPINS),
         }
     }
 
+    /// Takes the lock. Fails in a forked child.
     #[inline(always)]
-    pub(crate) fn lock(&self) -> SpinMutexGuard<'_, Domain, Yield> {
-        self.domain.lock()
+    pub(crate) fn lock(&self) -> Result<SpinMutexGuard<'_, Domain, Yield>> {
+        match self.domain.try_lock() {
+            Some(domain) => Ok(domain),
+            None => self.wait_for_lock(),
+        }
+    }
+
+    #[cold]
+    fn wait_for_lock(&self) -> Result<SpinMutexGuard<'_, Domain, Yield>> {
+        Errno::OPBADSTATE.unless(!self.is_inherited())?;
+        Ok(self.domain.lock())
+    }
+
+    /// Whether this process is a forked child of the one that opened the domain.
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.is_inherited.load(Relaxed)
     }
 
     /// Makes progress, and then looks. [`Errno::AGAIN`] means that there was nothing to see.
     #[inline(always)]
     pub(crate) fn poll<T>(&self, look: impl FnOnce(&mut Domain) -> Result<T>) -> Result<T> {
-        self.is_attended.store(true, Relaxed);
+        self.was_polled.store(true, Relaxed);
         // A program that is spinning loses less time here than in its own loop.
         let is_spinning =
             (CROWDED_SPINS..self.spins.load(Relaxed)).contains(&self.idle_calls.load(Relaxed));
-        let mut domain = self.lock();
+        let mut domain = self.lock()?;
         // After a panic on another thread, the program may free the buffers that it has posted.
-        check_is_sound()?;
-        let is_busy = domain.progress_within(if is_spinning { PAUSES } else { 0 });
+        check_no_panic()?;
+        let is_busy = domain.spin_and_progress(if is_spinning { PAUSES } else { 0 });
         let seen = look(&mut domain);
         drop(domain);
         if is_busy || !matches!(seen, Err(Errno::AGAIN)) {
@@ -81,26 +108,47 @@ impl Shared {
         let calls = self.idle_calls.load(Relaxed).saturating_add(1);
         self.idle_calls.store(calls, Relaxed);
         if calls > self.spins.load(Relaxed) {
-            self.give_way();
+            self.yield_core();
         }
     }
 
     #[cold]
-    fn give_way(&self) {
+    fn yield_core(&self) {
         let start = Instant::now();
         thread::yield_now();
         self.spins.store(if start.elapsed() < SWITCH { SPINS } else { CROWDED_SPINS }, Relaxed);
     }
 
-    /// Polls until `look` has seen something, or `limit` has passed.
+    /// Runs a blocking call: polls until `look` has seen something, or `limit` has passed. It fails
+    /// if what it waits for may be stuck behind unread entries of another completion queue.
     pub(crate) fn wait<T>(
         &self,
         limit: Option<Duration>,
         mut look: impl FnMut(&mut Domain) -> Result<T>,
     ) -> Result<T> {
-        let (start, mut busy_at) = (Instant::now(), Duration::ZERO);
+        let mut blocked_at = None;
+        self.poll_until(limit, |domain| {
+            let seen = look(domain);
+            if !matches!(seen, Err(Errno::AGAIN)) || !domain.is_blocked() {
+                blocked_at = None;
+            } else if blocked_at.get_or_insert_with(Instant::now).elapsed() >= OVERRUN_TIMEOUT {
+                let cause = "a peer is held back by the unread entries of a full completion queue";
+                return Err(Errno::OVERRUN.because(cause));
+            }
+            seen
+        })
+    }
+
+    fn poll_until<T>(
+        &self,
+        limit: Option<Duration>,
+        mut look: impl FnMut(&mut Domain) -> Result<T>,
+    ) -> Result<T> {
+        let start = Instant::now();
+        let mut busy_at = Duration::ZERO;
         loop {
-            let (seen, waited) = (self.poll(&mut look), start.elapsed());
+            let seen = self.poll(&mut look);
+            let waited = start.elapsed();
             if !matches!(seen, Err(Errno::AGAIN)) || limit.is_some_and(|limit| waited >= limit) {
                 return seen;
             }
@@ -115,31 +163,64 @@ impl Shared {
         }
     }
 
+    /// Delivers what an endpoint has sent, and removes it. It is gone even if delivery fails.
     pub(crate) fn close_endpoint(&self, index: usize) -> Result {
-        self.lock().silence(index);
-        let _ = self.wait(Some(LINGER), |domain| Errno::AGAIN.unless(domain.is_flushed(index)));
-        let _ = self.wait(Some(LINGER), |domain| Errno::AGAIN.unless(domain.hang_up(index)));
-        self.lock().endpoints.remove(index);
-        Ok(())
+        self.lock()?.begin_close(index);
+        let delivered = self.deliver(index);
+        let _ = self.poll_until(Some(LINGER), |domain| Errno::AGAIN.unless(domain.hang_up(index)));
+        let mut domain = self.lock()?;
+        let name = domain.endpoint(index).name();
+        domain.remove_endpoint(index);
+        delivered.map_err(|error| {
+            error.because(format_args!("{name} has closed, and not all that it sent was delivered"))
+        })
     }
 
-    /// The work of the thread, until [`close`](Self::close).
-    pub(crate) fn stand_in(&self) {
+    /// Waits until the peers have taken all that a closing endpoint has sent, or take no more.
+    fn deliver(&self, index: usize) -> Result {
+        let mut left = self.lock()?.endpoint(index).undelivered();
+        while left > 0 {
+            let fewer = self.poll_until(Some(DELIVERY_TIMEOUT), |domain| {
+                let now = domain.endpoint(index).undelivered();
+                Errno::AGAIN.unless(now < left).map(|()| now)
+            });
+            left = fewer.map_err(Errno::into_timeout)?;
+        }
+        self.lock()?.endpoint(index).take_failure().map_or(Ok(()), Err)
+    }
+
+    /// The progress thread's work, until [`close`](Self::close) or a panic.
+    pub(crate) fn run(&self) {
         let mut nap = LONG_NAP;
         while !self.is_closed.load(Relaxed) {
             thread::park_timeout(nap);
-            nap = match self.is_attended.swap(false, Relaxed) {
+            if check_no_panic().is_err() {
+                // No call will serve the peers again, and they must not wait for one.
+                let _ =
+                    catch_unwind(AssertUnwindSafe(|| self.domain.lock().remove_all_endpoints()));
+                return;
+            }
+            nap = match self.was_polled.swap(false, Relaxed) {
                 true => LONG_NAP,
-                false if guard(|| Ok(self.lock().progress())) == Ok(true) => Duration::ZERO,
+                false if guard(|| Ok(self.lock()?.progress())) == Ok(true) => Duration::ZERO,
                 false => (2 * nap).clamp(SHORT_NAP, LONG_NAP),
             };
         }
     }
 
+    /// Ends the progress thread.
     pub(crate) fn close(&self, thread: thread::JoinHandle<()>) {
         self.is_closed.store(true, Relaxed);
         thread.thread().unpark();
         // It catches its panics.
         let _ = thread.join();
+    }
+}
+
+impl Disown for Shared {
+    fn disown(&self) {
+        self.is_inherited.store(true, Relaxed);
+        // With the lock taken, every call finds the flag, and those of the parent need not look.
+        std::mem::forget(self.domain.try_lock());
     }
 }

@@ -2,12 +2,14 @@
 #![allow(unsafe_code)]
 
 use std::net::{Ipv4Addr, UdpSocket};
+use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
 
-use super::protocol::{BODY, Header, MAX_EAGER, Offer};
 use super::*;
 use crate::abi::*;
 use crate::error::{Errno, Result, guard};
+use crate::protocol::{BODY, Envelope, Header, MAX_EAGER, Name, Rendezvous};
 use crate::settings::Settings;
 
 const SHM: Settings = Settings { peers: 4, unexpected: 256 << 10, ..Settings::DEFAULT };
@@ -16,6 +18,7 @@ const CALL: Call = Call { endpoint: 0, mode: Mode::Default, context: 0 };
 
 /// A domain with one of each object. Its peer has address 0.
 struct Rank {
+    name: Name,
     domain: Domain,
     /// Dropped after the domain.
     buffers: Vec<Vec<u8>>,
@@ -27,11 +30,13 @@ impl Rank {
         let mut domain = Domain::new(Ipv4Addr::LOCALHOST, settings).unwrap();
         let profile = Profile { caps: FI_TAGGED | FI_SEND | FI_RECV, tx_flags: 0, rx_flags: 0 };
         domain.open_endpoint(Name::new(Ipv4Addr::UNSPECIFIED, 0), profile).unwrap();
-        let (objects, endpoint) = (&mut domain.objects, &mut domain.endpoints[0]);
-        endpoint.bind_vector(objects.vectors.insert(Vector::default())).unwrap();
-        endpoint.bind_queue(objects.queues.insert(Queue::new(8)), FI_SEND | FI_RECV).unwrap();
+        let vector = domain.objects().vectors.insert(AddressVector::default());
+        let queue = domain.objects().queues.insert(Queue::new(8));
+        domain.endpoint(0).bind_vector(vector).unwrap();
+        domain.endpoint(0).bind_queue(queue, FI_SEND | FI_RECV).unwrap();
+        let name = domain.endpoint(0).name();
         domain.enable(0).unwrap();
-        Self { domain, buffers: Vec::new(), entries: Vec::new() }
+        Self { name, domain, buffers: Vec::new(), entries: Vec::new() }
     }
 
     /// The first has the lower address.
@@ -40,13 +45,13 @@ impl Rank {
         ranks.sort_by_key(Self::name);
         let names = [ranks[1].name(), ranks[0].name()];
         for (rank, name) in ranks.iter_mut().zip(names) {
-            rank.domain.objects.vectors[0].insert(name).unwrap();
+            rank.domain.objects().vectors[0].insert(name).unwrap();
         }
         ranks
     }
 
     fn name(&self) -> Name {
-        self.domain.endpoints[0].name()
+        self.name
     }
 
     fn lend(&mut self, mut bytes: Vec<u8>) -> Memory {
@@ -72,16 +77,16 @@ impl Rank {
         self.entries.iter().filter(|entry| entry.flags & flag != 0 && entry.result.is_ok()).count()
     }
 
-    fn connections(&self) -> usize {
-        self.domain.endpoints[0].traffic.lanes.len()
+    fn connections(&mut self) -> usize {
+        self.domain.endpoint(0).dispatcher().connections().lanes().len()
     }
 
     /// Sends anything at all on its first lane.
     fn forge(&mut self, tag: u16, bytes: &[u8]) {
-        let endpoint = &mut self.domain.endpoints[0];
-        let Some(&lane) = endpoint.traffic.lanes.first() else { return };
+        let endpoint = self.domain.endpoint(0);
+        let Some(&lane) = endpoint.dispatcher().connections().lanes().first() else { return };
         let bytes = memory::Bytes::Owned(bytes.into());
-        _ = endpoint.transport.core.send_buffer(lane, tag, bytes, u64::MAX);
+        _ = endpoint.core().send_buffer(lane, tag, bytes, u64::MAX);
     }
 }
 
@@ -90,8 +95,8 @@ fn run<const N: usize>(ranks: &mut [Rank; N], mut is_done: impl FnMut(&mut [Rank
     while !is_done(ranks) {
         for Rank { domain, entries, .. } in ranks.iter_mut() {
             domain.progress();
-            _ = domain.objects.queues[0].read(usize::MAX, |_, entry| entries.push(*entry));
-            entries.extend(domain.objects.queues[0].read_error());
+            _ = domain.objects().queues[0].read(usize::MAX, |_, entry| entries.push(*entry));
+            entries.extend(domain.objects().queues[0].read_error());
         }
         assert!(start.elapsed() < Duration::from_secs(20), "it never ends");
     }
@@ -116,7 +121,7 @@ fn connected(settings: Settings) -> [Rank; 2] {
 #[test]
 fn two_sides_that_begin_at_once_share_one_connection() {
     for settings in [SHM, UDP] {
-        assert_eq!(connected(settings).map(|rank| rank.connections()), [1, 1]);
+        assert_eq!(connected(settings).map(|mut rank| rank.connections()), [1, 1]);
     }
 }
 
@@ -145,7 +150,7 @@ fn a_flood_of_unexpected_messages_is_bounded_and_lets_the_awaited_one_through() 
         }
         run(&mut ranks, |[a, _]| a.send(2, bytes(0, 8)).is_ok());
         run(&mut ranks, |[_, b]| b.count(FI_RECV) == 1);
-        let kept = ranks[1].domain.endpoints[0].traffic.unexpected;
+        let kept = ranks[1].domain.endpoint(0).dispatcher().matcher().unexpected_cost();
         assert!((128 << 10..=256 << 10).contains(&kept), "{kept} bytes are kept");
 
         (0..FLOOD).for_each(|_| ranks[1].receive(1, MAX_EAGER));
@@ -165,8 +170,8 @@ fn each_lie_ends_the_connection() {
         vec![message(Header::Hello(0), 0)],
         vec![message(Header::Credit(u32::MAX), 0)],
         vec![message(Header::Credit(1), 1)],
-        vec![message(Header::Pull(Offer { id: 5, len: 0 }), 0)],
-        vec![message(Header::Pull(Offer { id: 0, len: 20_001 }), 0)],
+        vec![message(Header::ClearToSend(Rendezvous { id: 5, len: 0 }), 0)],
+        vec![message(Header::ClearToSend(Rendezvous { id: 0, len: 20_001 }), 0)],
         vec![message(eager, MAX_EAGER + 1)],
         vec![message(eager, MAX_EAGER); 16],
         vec![(BODY, vec![0; 8])],
@@ -187,9 +192,9 @@ fn each_lie_ends_the_connection() {
 #[test]
 fn a_body_of_the_wrong_length_fails_its_receive_and_writes_nothing() {
     let mut ranks = connected(SHM);
-    let (tag, header) = Header::Long(Envelope { tag: Some(1), data: None }).encode();
+    let (tag, header) = Header::RequestToSend(Envelope { tag: Some(1), data: None }).encode();
     ranks[1].receive(1, 100);
-    ranks[0].forge(tag, &[&header[..], &Offer { id: 0, len: 50 }.encode()].concat());
+    ranks[0].forge(tag, &[&header[..], &Rendezvous { id: 0, len: 50 }.encode()].concat());
     ranks[0].forge(BODY, &[1; 51]);
     run(&mut ranks, |[_, b]| !b.entries.is_empty());
     assert_eq!(ranks[1].entries[0].result, Err(Errno::CONNABORTED));
@@ -224,9 +229,34 @@ fn stray_datagrams_do_not_keep_a_send_from_its_lane() {
     run(&mut ranks, |[_, b]| b.count(FI_RECV) == 1);
 }
 
+/// No other test may use [`guard`] or [`Shared`], as the panic marks the whole process.
 #[test]
-fn a_panic_becomes_an_error_and_so_does_every_later_call() {
+fn a_panic_fails_every_later_call_and_leaves_nobody_waiting() {
+    let mut peers = Vec::new();
+    let mut victims = Vec::new();
+    for settings in [SHM, UDP] {
+        let [mut peer, victim] = connected(Settings { timeout: None, ..settings });
+        peer.send(1, vec![0; MAX_EAGER + 1]).unwrap();
+        peers.push([peer]);
+        victims.push((Arc::new(Shared::new(victim.domain)), victim.buffers));
+    }
+    let mut waiters = Vec::new();
+    for (shared, _) in &victims {
+        let [driver, waiter] = [shared; 2].map(Arc::clone);
+        thread::spawn(move || driver.run());
+        let limit = Some(Duration::from_secs(20));
+        waiters.push(thread::spawn(move || waiter.wait::<()>(limit, |_| Err(Errno::AGAIN))));
+    }
+
     assert_eq!(guard(|| Ok(1)), Ok(1));
     assert_eq!(guard::<()>(|| panic!("on purpose")), Err(Errno::OTHER));
     assert_eq!(guard(|| Ok(1)), Err(Errno::OTHER));
+
+    for waiter in waiters {
+        assert_eq!(waiter.join().unwrap(), Err(Errno::OTHER));
+    }
+    for peer in &mut peers {
+        run(peer, |[peer]| !peer.entries.is_empty());
+        assert!(peer[0].entries[0].result.is_err());
+    }
 }

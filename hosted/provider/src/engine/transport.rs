@@ -1,10 +1,8 @@
 //! The Lapwing domain of one endpoint: lanes on shared memory, then as many on UDP.
 #![allow(unsafe_code)]
 
-use std::any::Any;
-use std::net::UdpSocket;
+use std::net::{SocketAddr, UdpSocket};
 use std::num::NonZeroU16;
-use std::ptr::NonNull;
 use std::time::Duration;
 
 use lapwing::channel::Channel;
@@ -15,29 +13,41 @@ use lapwing::scb::{self, Anchor, Pool};
 use lapwing_hosted::wire::Udp;
 use lapwing_hosted::{Futex, Mapping, incarnation};
 
+use super::loans::Loans;
 use super::memory::Bytes;
-use crate::error::Result;
+use crate::error::{Errno, Result};
+use crate::fork::Registration;
+use crate::protocol::Name;
 use crate::settings::Settings;
 
 /// How many operations can wait for one peer, in Lapwing's queue or for its confirmation.
 pub(crate) const QUEUE_SIZE: usize = 1024;
+/// How many regions a domain can have.
 pub(crate) const REGIONS: usize = 4096;
 
+/// The channel to a peer on this host.
 pub(super) type Local = Channel<Mapping, Futex>;
 type Link =
     (Shm<Mapping, Futex, Slots<Vec<Option<Local>>>>, Reliable<'static, Udp, Vec<Lane<'static>>>);
+/// An endpoint's Lapwing domain.
 pub(super) type Core = domain::Domain<'static, Link, Bytes>;
 
-/// The domain, and the heap memory that it borrows.
+/// A Lapwing domain, and the heap memory that it borrows.
 pub(super) struct Transport {
-    pub(super) core: Core,
+    /// Dropped before the socket in `core`.
+    _registration: Registration,
+    core: Core,
     /// Dropped after `core`.
     _loans: Loans,
 }
 
 impl Transport {
-    pub(super) fn new(socket: UdpSocket, settings: &Settings) -> Result<Self> {
-        let (peers, mut loans) = (usize::from(settings.peers), Loans::default());
+    /// Binds `name`, or any port if that has none. Returns the address that it got.
+    pub(super) fn bind(name: Name, settings: &Settings) -> Result<(Self, Name)> {
+        let (registration, socket) = Registration::socket(|| UdpSocket::bind(name))?;
+        let SocketAddr::V4(name) = socket.local_addr()? else { return Err(Errno::ADDRNOTAVAIL) };
+        let peers = usize::from(settings.peers);
+        let mut loans = Loans::default();
         let slots = std::iter::repeat_with(|| None).take(peers).collect();
         let shm = Shm::with_slots(slots, incarnation());
 
@@ -66,33 +76,12 @@ impl Transport {
         let size = domain::memory_size::<Bytes>(&config, 2 * peers, REGIONS);
         // SAFETY: only `core` has the memory, and it lends none of it on.
         let memory = unsafe { loans.lend(Box::new_uninit_slice(size)) };
-        Ok(Self { core: Core::new_in(memory, (shm, wire), config, REGIONS)?, _loans: loans })
+        let core = Core::new_in(memory, (shm, wire), config, REGIONS)?;
+        Ok((Self { _registration: registration, core, _loans: loans }, name))
     }
-}
 
-/// Heap memory that is lent as `'static`, and freed with this.
-#[derive(Default)]
-pub(super) struct Loans(Vec<Box<dyn Any>>);
-
-// SAFETY: it only frees memory, which `lend` has required to be `Send`.
-unsafe impl Send for Loans {}
-
-struct Loan<T>(NonNull<[T]>);
-
-impl Loans {
-    /// # Safety
-    /// The reference is not used once `self` has been dropped.
-    pub(super) unsafe fn lend<T: Send + 'static>(&mut self, items: Box<[T]>) -> &'static mut [T] {
-        let mut items = NonNull::from(Box::leak(items));
-        self.0.push(Box::new(Loan(items)));
-        // SAFETY: this is the only reference, and the caller bounds its life.
-        unsafe { items.as_mut() }
-    }
-}
-
-impl<T> Drop for Loan<T> {
-    fn drop(&mut self) {
-        // SAFETY: it came from a box, and its borrower has finished.
-        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+    #[inline(always)]
+    pub(super) fn core(&mut self) -> &mut Core {
+        &mut self.core
     }
 }

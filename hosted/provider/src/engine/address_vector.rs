@@ -1,18 +1,19 @@
-//! An address vector. A map is a table too.
+//! Address vectors. `FI_AV_MAP` and `FI_AV_TABLE` are both a table here.
 
 use std::collections::BTreeSet;
 
-use super::Name;
 use crate::error::{Errno, Result};
+use crate::protocol::Name;
 
+/// The names of peers, by `fi_addr_t`. `by_name` and `free` always agree with `names`.
 #[derive(Debug, Default)]
-pub(crate) struct Vector {
+pub(crate) struct AddressVector {
     names: Vec<Option<Name>>,
     by_name: BTreeSet<(Name, u64)>,
     free: BTreeSet<u64>,
 }
 
-impl Vector {
+impl AddressVector {
     /// Gives `name` the lowest address that is free.
     pub(crate) fn insert(&mut self, name: Name) -> Result<u64> {
         let ip = name.ip();

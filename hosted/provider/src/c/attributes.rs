@@ -1,23 +1,28 @@
-//! What the provider offers to a program with given hints. A hint of zero asks for nothing.
+//! The attributes that the provider returns for given hints. A hint of zero asks for nothing.
 
 use std::ffi::c_int;
 
 use crate::abi::*;
-use crate::engine::{
-    INJECT_SIZE, IOV_LIMIT, MAX_MESSAGE, QUEUE_SIZE, REGIONS, RX_FLAGS, TX_FLAGS, VERSION,
-};
+use crate::engine::{INJECT_SIZE, IOV_LIMIT, QUEUE_SIZE, REGIONS, RX_FLAGS, TX_FLAGS};
+use crate::protocol::{MAX_MESSAGE, VERSION};
 
 const KINDS: u64 = FI_MSG | FI_TAGGED | FI_RMA;
-const MESSAGE_WAYS: u64 = FI_SEND | FI_RECV;
-const RMA_WAYS: u64 = FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
-/// What is given unasked, as it changes no call and costs nothing.
+const MESSAGE_DIRECTIONS: u64 = FI_SEND | FI_RECV;
+const RMA_DIRECTIONS: u64 = FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
+/// The capabilities that are given unasked, as they change no call and cost nothing.
 const FREE: u64 = FI_MULTI_RECV | FI_LOCAL_COMM | FI_REMOTE_COMM;
-const CAPS: u64 =
-    KINDS | MESSAGE_WAYS | RMA_WAYS | FREE | FI_DIRECTED_RECV | FI_SOURCE | FI_RMA_EVENT;
+const CAPS: u64 = KINDS
+    | MESSAGE_DIRECTIONS
+    | RMA_DIRECTIONS
+    | FREE
+    | FI_DIRECTED_RECV
+    | FI_SOURCE
+    | FI_RMA_EVENT;
 const TX_CAPS: u64 = KINDS | FI_SEND | FI_READ | FI_WRITE;
 const RX_CAPS: u64 = CAPS & !(FI_SEND | FI_READ | FI_WRITE | FI_LOCAL_COMM | FI_REMOTE_COMM);
 
-/// A long message is matched in order, but its bytes come later. So nothing is "after a send".
+/// The orders that hold. A long message is matched in order but its bytes come later, so nothing is
+/// "after a send".
 const ORDER: u64 = FI_ORDER_SAS
     | FI_ORDER_SAW
     | FI_ORDER_RAR
@@ -30,12 +35,12 @@ const ORDER: u64 = FI_ORDER_SAS
     | FI_ORDER_RMA_WAW;
 /// `FI_PROV_SPECIFIC`, and "LW".
 const PROTOCOL: u32 = 1 << 31 | 0x4C57;
-/// For what only memory limits.
+/// The stated limit for what only memory limits.
 const MANY: usize = 1 << 16;
 
 /// The attributes of one `fi_info`, without its names and addresses.
 #[derive(Clone, Copy)]
-pub(super) struct Offer {
+pub(super) struct Attributes {
     pub(super) caps: u64,
     pub(super) tx: fi_tx_attr,
     pub(super) rx: fi_rx_attr,
@@ -43,7 +48,7 @@ pub(super) struct Offer {
     pub(super) domain: fi_domain_attr,
 }
 
-/// Fails the offer unless the condition holds.
+/// Rejects the hints unless the condition holds.
 fn require(condition: bool) -> Option<()> {
     condition.then_some(())
 }
@@ -72,15 +77,16 @@ fn capabilities(asked: u64, available: u64) -> Option<u64> {
     if caps & KINDS == 0 {
         caps |= KINDS & available;
     }
-    for (kinds, ways) in [(FI_MSG | FI_TAGGED, MESSAGE_WAYS), (FI_RMA, RMA_WAYS)] {
-        if caps & kinds != 0 && caps & ways == 0 {
-            caps |= ways;
+    for (kinds, directions) in [(FI_MSG | FI_TAGGED, MESSAGE_DIRECTIONS), (FI_RMA, RMA_DIRECTIONS)]
+    {
+        if caps & kinds != 0 && caps & directions == 0 {
+            caps |= directions;
         }
     }
     Some(caps)
 }
 
-impl Offer {
+impl Attributes {
     /// Hints that ask for nothing.
     // SAFETY: these C structs are integers and pointers.
     pub(super) const BLANK: Self = unsafe { std::mem::zeroed() };
@@ -90,7 +96,8 @@ impl Offer {
         // A key names a slot of a Lapwing table, so the provider must choose it. Offsets serve
         // where the old basic mode would need virtual addresses.
         let has_keys = self.domain.mr_mode & FI_MR_PROV_KEY != 0;
-        let available = if has_keys { CAPS } else { CAPS & !(FI_RMA | RMA_WAYS | FI_RMA_EVENT) };
+        let available =
+            if has_keys { CAPS } else { CAPS & !(FI_RMA | RMA_DIRECTIONS | FI_RMA_EVENT) };
         let caps = capabilities(self.caps, available)?;
         Some(Self {
             caps,
