@@ -10,7 +10,7 @@ use lapwing_hosted::Mapping;
 use memmap2::MmapMut;
 
 use super::end::OneSided;
-use super::job::{Job, Kind};
+use super::trial::{Kind, Trial};
 
 /// The most operations that are under way, and the most memory that several of them take.
 const DEPTH: usize = 4;
@@ -26,44 +26,46 @@ pub(super) fn depth(size: usize) -> usize {
     (WORKING_SET / size.max(1)).clamp(1, DEPTH)
 }
 
-/// Plays one part. Only the leader's time means anything.
-pub(super) fn play(end: &mut impl OneSided, job: Job, leads: bool) -> Result<Duration> {
-    if leads { lead(end, job) } else { expose(end, job.size).map(|()| Duration::ZERO) }
+/// Runs one side of a trial. Only the leader's time means anything.
+pub(super) fn run(end: &mut impl OneSided, trial: Trial, leads: bool) -> Result<Duration> {
+    if leads { lead(end, trial) } else { expose(end, trial.size).map(|()| Duration::ZERO) }
 }
 
-fn lead<E: OneSided>(end: &mut E, job: Job) -> Result<Duration> {
-    let buffers: Result<Vec<_>, _> = (0..depth(job.size)).map(|_| end.alloc(job.size)).collect();
-    let (buffers, mut key) = (buffers?, [0; 8]);
+fn lead<E: OneSided>(end: &mut E, trial: Trial) -> Result<Duration> {
+    let buffers: Result<Vec<_>, _> =
+        (0..depth(trial.size)).map(|_| end.alloc(trial.size)).collect();
+    let buffers = buffers?;
+    let mut key = [0; 8];
     end.recv(&mut key)?;
     let key = Key::from_bits(u64::from_le_bytes(key));
     // Each page is touched before the clock starts, and before it holds what will be checked.
-    let mut buffers = repeat(end, Job { count: buffers.len() as u64, ..job }, key, buffers)?;
+    let mut buffers = repeat(end, Trial { count: buffers.len() as u64, ..trial }, key, buffers)?;
     buffers.iter_mut().enumerate().for_each(|(seed, buffer)| fill(buffer, seed));
-    let last = ((job.count - 1) % buffers.len() as u64) as usize;
-    buffers.truncate(job.count.try_into().unwrap_or(usize::MAX));
+    let last = ((trial.count - 1) % buffers.len() as u64) as usize;
+    buffers.truncate(trial.count.try_into().unwrap_or(usize::MAX));
 
     let start = Instant::now();
-    let buffers = repeat(end, job, key, buffers)?;
+    let buffers = repeat(end, trial, key, buffers)?;
     let time = start.elapsed();
 
-    let is_put = job.kind == Kind::Put;
+    let is_put = trial.kind == Kind::Put;
     end.send(if is_put { last } else { REGION } as u16, &[])?;
     let is_whole = is_put || buffers.iter().all(|buffer| holds(buffer, REGION));
     ensure!(end.recv(&mut [])?.0 == 1 && is_whole, "the data arrived damaged");
     Ok(time)
 }
 
-/// Keeps all of `buffers` under way until the job, which has work for each, is done.
+/// Keeps all of `buffers` under way until the trial, which has work for each, is done.
 #[inline(never)]
 fn repeat<E: OneSided>(
     end: &mut E,
-    job: Job,
+    trial: Trial,
     key: Key,
     mut buffers: Vec<E::Buffer>,
 ) -> Result<Vec<E::Buffer>> {
     let begin = |end: &mut E, buffer: E::Buffer| {
         let (domain, endpoint) = end.parts();
-        let begun = match job.kind {
+        let begun = match trial.kind {
             Kind::Put => domain.put_buffer(endpoint, key.at(0), buffer, 0),
             _ => domain.get(endpoint, key.at(0), buffer, 0),
         };
@@ -71,18 +73,18 @@ fn repeat<E: OneSided>(
     };
     let mut begun = buffers.len() as u64;
     buffers.drain(..).try_for_each(|buffer| begin(end, buffer))?;
-    for _ in 0..job.count {
+    for _ in 0..trial.count {
         let done = end.completion()?;
         done.result?;
         match done.buffer {
-            Some(buffer) if begun < job.count => begin(end, buffer).map(|()| begun += 1)?,
+            Some(buffer) if begun < trial.count => begin(end, buffer).map(|()| begun += 1)?,
             buffer => buffers.extend(buffer),
         }
     }
     Ok(buffers)
 }
 
-/// Offers a region until the leader names the pattern that it should hold, and says if it does.
+/// Registers a region until the leader names the pattern that it should hold, and says if it does.
 fn expose(end: &mut impl OneSided, size: usize) -> Result<()> {
     let mut region = end.alloc(size)?;
     fill(&mut region, REGION);
@@ -94,7 +96,7 @@ fn expose(end: &mut impl OneSided, size: usize) -> Result<()> {
     Ok(end.send(is_whole.into(), &[])?)
 }
 
-/// The same, for a `region` that the leader maps too.
+/// Does what [`expose`] does, for a `region` that the leader maps too.
 pub(super) fn share(end: &mut impl OneSided, size: usize, region: &Mapping) -> Result<()> {
     let mut bytes = vec![0; size];
     fill(&mut bytes, REGION);
@@ -105,26 +107,28 @@ pub(super) fn share(end: &mut impl OneSided, size: usize, region: &Mapping) -> R
     Ok(end.send(holds(&bytes, seed.into()).into(), &[])?)
 }
 
-/// Times this core at the copies of `job`, between as many buffers.
-pub(super) fn memcpy(job: Job) -> Result<Duration> {
+/// Times this core at the copies of `trial`, between as many buffers.
+pub(super) fn memcpy(trial: Trial) -> Result<Duration> {
     let alloc = |seed: usize| -> Result<MmapMut> {
-        let mut buffer = MmapMut::map_anon(job.size.max(1))?;
+        let mut buffer = MmapMut::map_anon(trial.size.max(1))?;
         fill(&mut buffer, seed);
         Ok(buffer)
     };
     let mut region = alloc(REGION)?;
-    let mut buffers = (0..depth(job.size)).map(alloc).collect::<Result<Vec<_>>>()?;
+    let mut buffers = (0..depth(trial.size)).map(alloc).collect::<Result<Vec<_>>>()?;
     let mut copy = |count: u64| {
         let start = Instant::now();
         for (turn, _) in (0..buffers.len()).cycle().zip(0..count) {
-            let (local, region) = (&mut buffers[turn][..job.size], &mut region[..job.size]);
-            let (to, from) = if job.kind == Kind::Put { (region, local) } else { (local, region) };
+            let local = &mut buffers[turn][..trial.size];
+            let region = &mut region[..trial.size];
+            let (to, from) =
+                if trial.kind == Kind::Put { (region, local) } else { (local, region) };
             black_box(to).copy_from_slice(black_box(from));
         }
         start.elapsed()
     };
-    copy(depth(job.size) as u64);
-    Ok(copy(job.count))
+    copy(depth(trial.size) as u64);
+    Ok(copy(trial.count))
 }
 
 /// Words that differ from place to place, and even in their first byte from seed to seed.
@@ -133,13 +137,15 @@ fn pattern(seed: usize) -> impl Iterator<Item = [u8; 8]> {
 }
 
 fn fill(bytes: &mut [u8], seed: usize) {
-    let ((words, rest), mut pattern) = (bytes.as_chunks_mut(), pattern(seed));
+    let (words, rest) = bytes.as_chunks_mut();
+    let mut pattern = pattern(seed);
     words.iter_mut().zip(&mut pattern).for_each(|(word, value)| *word = value);
     rest.iter_mut().zip(pattern.flatten()).for_each(|(byte, value)| *byte = value);
 }
 
 fn holds(bytes: &[u8], seed: usize) -> bool {
-    let ((words, rest), mut pattern) = (bytes.as_chunks(), pattern(seed));
+    let (words, rest) = bytes.as_chunks();
+    let mut pattern = pattern(seed);
     words.iter().zip(&mut pattern).all(|(word, value)| *word == value)
         && rest.iter().zip(pattern.flatten()).all(|(byte, value)| *byte == value)
 }

@@ -12,10 +12,12 @@ use rustix::io::Errno;
 
 use super::end::End;
 
-/// The receives of a `Node` before its first sleep, and between two. The last is that of arming.
-const TRIES: [u32; 2] = [34, 2];
-/// Nothing is sent again, so this ends the wait for a datagram that is lost, or a peer that is.
-const PATIENCE: Timespec = Timespec { tv_sec: 15, tv_nsec: 0 };
+/// How often a `Node` tries to receive before its first sleep, arming included.
+const FIRST_TRIES: u32 = 34;
+/// How often it tries between two sleeps.
+const LATER_TRIES: u32 = 2;
+/// The longest wait for a datagram. Nothing is sent again, so a loss would otherwise hang.
+const TIMEOUT: Timespec = Timespec { tv_sec: 15, tv_nsec: 0 };
 
 /// An unconnected socket, and its peer.
 pub(super) struct Bare {
@@ -33,7 +35,7 @@ impl Bare {
     }
 
     fn sleep(&self) -> Result<(), Error> {
-        match epoll::wait(&self.epoll, &mut [MaybeUninit::uninit()], Some(&PATIENCE)) {
+        match epoll::wait(&self.epoll, &mut [MaybeUninit::uninit()], Some(&TIMEOUT)) {
             Ok(([], _)) => Err(Error::TimedOut),
             Ok(_) | Err(Errno::INTR) => Ok(()),
             Err(error) => Err(Error::Io(error.into())),
@@ -50,7 +52,7 @@ impl End for Bare {
     }
 
     fn recv(&mut self, buffer: &mut [u8]) -> Result<(u16, usize), Error> {
-        let mut tries = TRIES[0];
+        let mut tries = FIRST_TRIES;
         loop {
             for _ in 0..tries {
                 match self.socket.recv_from(buffer) {
@@ -60,7 +62,7 @@ impl End for Bare {
                 }
             }
             self.sleep()?;
-            tries = TRIES[1];
+            tries = LATER_TRIES;
         }
     }
 }

@@ -9,16 +9,16 @@ use lapwing_hosted::{Error, Mapping};
 use super::end::End;
 use crate::link::LAYOUT;
 
-/// The time of a hop depends on the line's address, so many are used. The first ones warm up.
+/// The lines that warm up, and those that are timed. A hop's time depends on the line's address.
 const WARM: usize = 8;
 const LINES: usize = 64;
 const TRIPS: u32 = 200;
 /// A page and a line: no two pairs share a page or a cache set.
 const STRIDE: usize = 4096 + 64;
-/// Looks at a line before giving up the core, which the other process may need.
+/// How often to look at a line before giving up the core, which the other process may need.
 const SPINS: u32 = 4096;
 
-/// The bytes that this takes, behind the channel.
+/// The bytes that the lines take, behind the channel.
 pub(super) const AREA: usize = (WARM + LINES) * STRIDE;
 
 /// The offsets of the two words of each pair of lines.
@@ -30,7 +30,7 @@ pub(super) fn clear(mapping: &Mapping) -> Result<()> {
     Ok(pairs().flatten().try_for_each(|at| mapping.store_release(at, 0))?)
 }
 
-/// Plays one part, and returns the one-way time in nanoseconds.
+/// Runs one side, and returns the one-way time in nanoseconds.
 pub(super) fn bounce(mapping: &Mapping, end: &mut impl End, leads: bool) -> Result<f64> {
     let mut start = Instant::now();
     for (line, [ping, pong]) in pairs().enumerate() {

@@ -3,14 +3,17 @@
 use std::net::UdpSocket;
 use std::os::fd::AsFd;
 use std::process::{self, Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use rustix::process::{Signal, set_parent_process_death_signal};
 use rustix::thread::CpuSet;
 
-use super::report::name;
-use super::{Layer, Link};
+use super::args::{Layer, Link, name};
+
+/// How long a process waits for the others to start.
+pub(super) const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The CPU of each process.
 #[derive(Clone, Copy)]
@@ -21,7 +24,7 @@ pub(super) struct Placement {
 }
 
 impl Placement {
-    /// A device does the copying, so it is the first to get a CPU of its own.
+    /// Picks the CPUs. A device does the copying, so it is the first to get one of its own.
     pub(super) fn choose(link: Link) -> Result<Self> {
         let allowed = rustix::thread::sched_getaffinity(None)?;
         let mut cpus = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu));
@@ -40,6 +43,7 @@ pub(super) fn move_to(cpu: usize) -> Result<()> {
         .with_context(|| format!("cannot move to CPU {cpu}"))
 }
 
+/// What a started process is to be.
 #[derive(Clone, Copy, ValueEnum)]
 pub(super) enum Role {
     Ring,
@@ -65,7 +69,7 @@ pub(crate) struct ChildArgs {
     pub(super) role: Role,
     cpu: usize,
     parent: u32,
-    /// That of the leader, on UDP.
+    /// The leader's port, on UDP.
     pub(super) port: Option<u16>,
     /// The size of each ring, on shared memory.
     #[arg(long)]
@@ -75,7 +79,7 @@ pub(crate) struct ChildArgs {
 impl ChildArgs {
     /// Moves to the CPU, and has the kernel end this process with its parent. Returns false if that
     /// has ended already.
-    pub(super) fn settle(&self) -> Result<bool> {
+    pub(super) fn attach(&self) -> Result<bool> {
         set_parent_process_death_signal(Some(Signal::KILL))?;
         move_to(self.cpu)?;
         Ok(std::os::unix::process::parent_id() == self.parent)
@@ -86,17 +90,17 @@ impl ChildArgs {
 pub(super) struct Child(process::Child);
 
 impl Child {
-    /// Starts one, with `memory` as its standard input.
+    /// Starts a process, with `memory` as its standard input.
     pub(super) fn spawn(role: Role, cpu: usize, memory: &impl AsFd) -> Result<Self> {
         Self::start(role, cpu, memory, None)
     }
 
-    /// The same, for a peer on rings of this size.
+    /// Starts a peer on shared memory, with rings of this size.
     pub(super) fn spawn_shm(role: Role, cpu: usize, memory: &impl AsFd, ring: u32) -> Result<Self> {
         Self::start(role, cpu, memory, Some(format!("--ring={ring}")))
     }
 
-    /// Starts one that talks from `socket` to `port`.
+    /// Starts a peer that talks from `socket` to `port`.
     pub(super) fn spawn_udp(cpu: usize, socket: UdpSocket, port: u16) -> Result<Self> {
         Self::start(Role::Udp, cpu, &socket, Some(port.to_string()))
     }
@@ -114,7 +118,7 @@ impl Child {
 
 impl Drop for Child {
     fn drop(&mut self) {
-        // It has nothing to save, and after an error it may be in the middle of a job.
+        // It has nothing to save, and after an error it may be in the middle of a trial.
         let _ = self.0.kill();
         let _ = self.0.wait();
     }

@@ -2,13 +2,21 @@
 
 use std::io::{self, Write};
 
-use clap::ValueEnum;
 use serde_json::json;
 
+use super::args::{Link, Test, name};
+use super::plan::Plan;
 use super::process::Placement;
-use super::{Link, Plan, Test};
 use crate::number;
 
+/// The median and the 99th percentile of the one-way latency, in nanoseconds.
+#[derive(Clone, Copy)]
+pub(super) struct Percentiles {
+    pub(super) p50: f64,
+    pub(super) p99: f64,
+}
+
+/// The result of one test at one size.
 pub(super) struct Measurement {
     pub(super) test: Test,
     pub(super) size: usize,
@@ -19,10 +27,10 @@ pub(super) struct Measurement {
     pub(super) line_ns: Option<f64>,
     pub(super) bare_ns: Option<f64>,
     pub(super) memcpy_ns: Option<f64>,
-    /// The median and the 99th percentile.
-    pub(super) percentiles: Option<[f64; 2]>,
+    pub(super) percentiles: Option<Percentiles>,
 }
 
+/// Prints measurements as they are made.
 pub(super) struct Report<'a> {
     plan: &'a Plan,
     /// The test whose heading was printed last.
@@ -44,7 +52,8 @@ impl<'a> Report<'a> {
                 None if plan.mapped => format!("two processes {place}, which both map the region"),
                 None => format!("two polling processes {place}"),
             };
-            let (link, layer) = (name(&plan.link), name(&plan.layer));
+            let link = name(&plan.link);
+            let layer = name(&plan.layer);
             writeln!(io::stdout(), "link {link}, layer {layer}: {processes}")?;
         }
         Ok(Self { plan, table: None })
@@ -80,8 +89,8 @@ impl<'a> Report<'a> {
             ("cache_line_ns", measurement.line_ns),
             ("bare_udp_ns", measurement.bare_ns),
             ("memcpy_ns", measurement.memcpy_ns),
-            ("p50_ns", percentiles.map(|[median, _]| median)),
-            ("p99_ns", percentiles.map(|[_, tail]| tail)),
+            ("p50_ns", percentiles.map(|times| times.p50)),
+            ("p99_ns", percentiles.map(|times| times.p99)),
             ("messages_per_second", rate.filter(|_| test == Test::Stream)),
             ("bytes_per_second", rate.map(|rate| rate * size as f64)),
         ] {
@@ -100,11 +109,9 @@ fn columns(measurement: &Measurement) -> Vec<(String, String)> {
     let time = |ns: f64| format!("{ns:.0} ns");
     let bandwidth = |ns: f64| format!("{:.2} GB/s", size as f64 / ns);
     let mut columns = match percentiles {
-        Some([median, tail]) => vec![
-            ("mean", time(ns_per_op)),
-            ("median", time(median)),
-            ("99th percentile", time(tail)),
-        ],
+        Some(Percentiles { p50, p99 }) => {
+            vec![("mean", time(ns_per_op)), ("median", time(p50)), ("99th percentile", time(p99))]
+        }
         None => vec![
             ("each", format!("{ns_per_op:.1} ns")),
             ("rate", format!("{:.3} M/s", 1e3 / ns_per_op)),
@@ -124,9 +131,4 @@ fn columns(measurement: &Measurement) -> Vec<(String, String)> {
 fn row(cells: &[String]) -> String {
     let widths = [15, 15, 14, 17, 18, 7];
     cells.iter().zip(widths).map(|(cell, width)| format!("{cell:>width$}")).collect()
-}
-
-/// What the command line calls `value`.
-pub(super) fn name(value: &impl ValueEnum) -> String {
-    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
 }

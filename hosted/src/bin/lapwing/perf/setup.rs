@@ -1,4 +1,4 @@
-//! How the processes meet. From then on each waits for as long as the others live.
+//! Starting and connecting the processes. From then on each waits for as long as the others live.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -13,15 +13,16 @@ use lapwing::link::nic::Platform;
 use lapwing_hosted::fake::{Board, Device, FakeNic, NicPort};
 use lapwing_hosted::{Channel, Error, Mapping, MemoryKind, Node};
 
-use super::end::{End, NicEnd, ShmEnd};
-use super::job::Rig;
-use super::process::{Child, ChildArgs, Placement, Role, move_to};
-use super::{Layer, Link, Plan, access, line, udp};
+use super::args::{Layer, Link};
+use super::end::End;
+use super::ends::{NicEnd, ShmEnd};
+use super::plan::Plan;
+use super::process::{Child, ChildArgs, Placement, Role, START_TIMEOUT, move_to};
+use super::rig::Rig;
+use super::{access, line, measure, udp};
 use crate::bulk::{Bulk, Part};
 use crate::link::LAYOUT;
 
-/// How long a process waits for the others to start.
-pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 const SHM_SIZE: usize = LAYOUT.region_size() + line::AREA;
 /// Where a region that both processes map lies in the same file.
 const REGION: usize = SHM_SIZE.next_multiple_of(64 << 10);
@@ -32,10 +33,11 @@ const NIC_OVERHEAD: usize = 2 << 20;
 pub(super) fn lead(plan: &Plan) -> Result<()> {
     let Placement { leader, peer, device } = plan.placement;
     if plan.link == Link::Udp {
-        let ((ours, our_port), (theirs, their_port)) = (udp::bind()?, udp::bind()?);
+        let (ours, our_port) = udp::bind()?;
+        let (theirs, their_port) = udp::bind()?;
         let _peer = Child::spawn_udp(peer, theirs, our_port)?;
         move_to(leader)?;
-        return plan.measure(&mut udp::rig(ours, their_port, true)?);
+        return measure::all(plan, &mut udp::rig(ours, their_port, true)?);
     }
     let Some(device) = device else {
         let largest = plan.cases.iter().map(|&(_, size)| size).max().filter(|_| plan.mapped);
@@ -49,9 +51,11 @@ pub(super) fn lead(plan: &Plan) -> Result<()> {
         // No line moves between two processes on one core.
         let lines = (leader != peer).then(|| mapping.clone());
         return match plan.layer {
-            Layer::Ring => plan.measure(&mut Rig::new(channel, lines)),
-            Layer::Endpoint => plan
-                .measure(&mut Rig::new(endpoint(channel, plan.mapped.then_some(mapping))?, lines)),
+            Layer::Ring => measure::all(plan, &mut Rig::new(channel, lines)),
+            Layer::Endpoint => measure::all(
+                plan,
+                &mut Rig::new(endpoint(channel, plan.mapped.then_some(mapping))?, lines),
+            ),
         };
     };
     let accesses = plan.cases.iter().filter(|(test, _)| test.is_access());
@@ -62,14 +66,14 @@ pub(super) fn lead(plan: &Plan) -> Result<()> {
     move_to(leader)?;
     let end = node(&board, 0)?;
     let port = end.port.clone();
-    plan.measure(&mut Rig::new(end, None)).map_err(|error| {
+    measure::all(plan, &mut Rig::new(end, None)).map_err(|error| {
         if port.device_is_gone() { anyhow!("the device process died") } else { error }
     })
 }
 
-/// A process that `perf` has started.
+/// Runs a process that `perf` has started.
 pub(crate) fn serve(args: &ChildArgs) -> Result<()> {
-    if !args.settle()? {
+    if !args.attach()? {
         return Ok(());
     }
     let input = io::stdin().as_fd().try_clone_to_owned()?;
@@ -102,7 +106,7 @@ pub(crate) fn serve(args: &ChildArgs) -> Result<()> {
 fn channel(mapping: &Mapping, side: Side, ring: u32) -> Result<Channel> {
     let mut channel =
         Channel::new(mapping.clone(), Config::new(side, Layout::new(ring)).polling())?;
-    channel.set_timeout(Some(PATIENCE));
+    channel.set_timeout(Some(START_TIMEOUT));
     channel.connect().context("the other process did not connect")?;
     channel.set_timeout(None);
     Ok(channel)
@@ -134,15 +138,16 @@ fn node(board: &Board, number: u16) -> Result<NicEnd> {
     let start = Instant::now();
     let port = loop {
         match NicPort::new(board, number) {
-            Err(Error::NoDevice) if start.elapsed() < PATIENCE => {
+            Err(Error::NoDevice) if start.elapsed() < START_TIMEOUT => {
                 std::thread::sleep(Duration::from_millis(1));
             }
             port => break port.context("the device did not start")?,
         }
     };
     let mut node = Node::new(STORAGE.take(port.link([1 - number])?, domain::Config::DEFAULT)?);
-    let (endpoint, bulk) = (node.create(0)?, Bulk::new(&port, NicEnd::FRAGMENT)?);
-    node.set_timeout(Some(PATIENCE));
+    let endpoint = node.create(0)?;
+    let bulk = Bulk::new(&port, NicEnd::FRAGMENT)?;
+    node.set_timeout(Some(START_TIMEOUT));
     node.connect(endpoint).context("the other process did not connect")?;
     node.set_timeout(None);
     Ok(NicEnd { node, endpoint, port, bulk })

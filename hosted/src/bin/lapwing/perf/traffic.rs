@@ -34,7 +34,8 @@ impl Traffic {
         count: u64,
         mut step: impl FnMut(&[u8], &mut [u8]) -> Result<()>,
     ) -> Result<()> {
-        let (source, sink) = (&self.source[..], &mut self.sink[..self.size]);
+        let source = &self.source[..];
+        let sink = &mut self.sink[..self.size];
         let mut start = 0;
         for _ in 0..count {
             step(&source[start..][..sink.len()], sink)?;

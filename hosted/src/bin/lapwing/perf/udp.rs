@@ -11,9 +11,11 @@ use lapwing_hosted::{Error, Node};
 
 use super::access;
 use super::bare::Bare;
-use super::end::{End, HeapEnd};
-use super::job::{Job, Rig};
-use super::setup::PATIENCE;
+use super::end::End;
+use super::ends::HeapEnd;
+use super::process::START_TIMEOUT;
+use super::rig::Rig;
+use super::trial::Trial;
 use crate::burst;
 use crate::link::wire_config;
 
@@ -33,8 +35,8 @@ impl End for UdpEnd {
         self.node.recv(self.endpoint, buffer)
     }
 
-    fn access(&mut self, job: Job, leads: bool) -> Result<Duration> {
-        access::play(self, job, leads)
+    fn access(&mut self, trial: Trial, leads: bool) -> Result<Duration> {
+        access::run(self, trial, leads)
     }
 }
 
@@ -42,7 +44,7 @@ fn address(port: u16) -> SocketAddr {
     (Ipv4Addr::LOCALHOST, port).into()
 }
 
-/// A socket on a free port, and that port.
+/// Binds a socket to a free port, and returns both.
 pub(super) fn bind() -> Result<(UdpSocket, u16)> {
     let bind = || -> io::Result<_> {
         let socket = UdpSocket::bind(address(0))?;
@@ -64,8 +66,9 @@ pub(super) fn rig(socket: UdpSocket, port: u16, leads: bool) -> Result<Rig<UdpEn
     let wire = Udp::new(socket, &[address(port)], Udp::MTU)?;
     let link = Box::leak(Box::new(Packets::new())).link_with(wire, [(0, 0)], 64, link)?;
     let mut node = Node::new(STORAGE.take(link, domain)?);
-    let (endpoint, (socket, port)) = (node.create(0)?, bind()?);
-    node.set_timeout(Some(PATIENCE));
+    let endpoint = node.create(0)?;
+    let (socket, port) = bind()?;
+    node.set_timeout(Some(START_TIMEOUT));
     node.send(endpoint, port, &[]).context("the other process did not connect")?;
     let (port, _) = node.recv(endpoint, &mut [])?;
     node.set_timeout(None);
