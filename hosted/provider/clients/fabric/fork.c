@@ -70,9 +70,6 @@ static void fork_on_a_message(node *self) {
 }
 
 TEST(a_forked_child_does_not_hide_the_death_of_its_parent) {
-    // On UDP only silence shows a death. On shared memory it must be seen long before that.
-    const char *shm = getenv("FI_LAPWING_SHM");
-    if (shm && strcmp(shm, "0") == 0) shorten_the_timeout();
     OK(pipe(forked));
     process child = spawn(fork_on_a_message);
     node *a = connect_to(child);

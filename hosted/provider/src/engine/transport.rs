@@ -64,9 +64,10 @@ impl Transport {
             )?
         };
         let lanes = (0..settings.peers).map(|peer| Lane::new(peer, 0)).collect();
-        // The domain's timeout decides when a peer has gone.
-        let retries =
-            reliable::Config::new(incarnation()).with_retries(u16::MAX, Duration::from_millis(500));
+        // A peer has gone when its port is closed, or else when the domain's timeout says so.
+        let retries = reliable::Config::new(incarnation())
+            .with_retries(u16::MAX, Duration::from_millis(500))
+            .with_peer_checks(Duration::from_secs(2));
         let wire = Reliable::new(Udp::new(socket, &[], Udp::MTU)?, pool, lanes, retries)?;
 
         let cap = const { NonZeroU16::new(QUEUE_SIZE as u16).unwrap() };
