@@ -94,14 +94,17 @@ impl Model {
         let geometry = Geometry::new(shape, nodes, fifos[0], fifos[1]);
         let geometry = geometry.and_then(|geometry| geometry.with_processes(processes));
 
-        let (shape, processes) = (shape.map(u32::from), u32::from(processes));
+        let shape = shape.map(u32::from);
+        let processes = u32::from(processes);
         let is_valid = shape.iter().zip(most).all(|(&size, most)| size <= most)
             && (1..=room).contains(&nodes.into())
             && [injection, reception].iter().all(|usable| (1..=512).contains(usable))
             && (1..=reception).contains(&processes);
         assert_eq!(geometry.is_ok(), is_valid);
-        let (geometry, ranks) = (geometry.ok()?, nodes * processes);
-        let (injection, reception) = (injection / processes, reception / processes);
+        let geometry = geometry.ok()?;
+        let ranks = nodes * processes;
+        let injection = injection / processes;
+        let reception = reception / processes;
         Some(Self { geometry, shape, ranks, processes, injection, reception })
     }
 
@@ -118,7 +121,8 @@ impl Model {
     }
 
     fn look(&self, rank: u32, index: u16, bit: u8) {
-        let (geometry, name) = (self.geometry, self.name(rank));
+        let geometry = self.geometry;
+        let name = self.name(rank);
         let mut text = name.to_string();
         check_name(&text);
         text.insert(
@@ -151,7 +155,8 @@ impl Model {
     }
 
     fn check_limits(&self, count: u16) {
-        let (injection, wide) = (i64::from(self.injection), i64::from(count));
+        let injection = i64::from(self.injection);
+        let wide = i64::from(count);
         assert_eq!(i64::from(self.geometry.tx_max(count)), (injection - wide).max(0) / 2);
         let most = (injection - 2 * wide).clamp(0, self.reception.into());
         assert_eq!(i64::from(self.geometry.rx_max(count)), most);
@@ -164,7 +169,8 @@ impl Model {
         first: u32,
         count: u32,
     ) {
-        let (name, mut after) = (self.name(first).to_string(), lanes.to_vec());
+        let name = self.name(first).to_string();
+        let mut after = lanes.to_vec();
         let expected = (first..first.saturating_add(count)).try_for_each(|rank| {
             let address = self.address(rank).ok().filter(|&it| !after.contains(&Some(it)))?;
             after.iter_mut().find(|lane| lane.is_none()).map(|lane| *lane = Some(address))
@@ -185,7 +191,8 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
     let Some(model) = Model::new(&input) else { return };
     let process = input.nodes.1 % model.processes;
     let budget = Budget::new(model.geometry, 0, process as u16).unwrap();
-    let (mut transmit, mut receive) = (Vec::new(), Vec::new());
+    let mut transmit = Vec::new();
+    let mut receive = Vec::new();
     let mut vector = AddressVector::new(model.geometry, [const { Lane::new() }; LANES]);
     let mut lanes = [None; LANES + 1];
 
@@ -216,7 +223,8 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
             Step::CloseReceive if !receive.is_empty() => budget.close_receive(receive.remove(0)),
             Step::CloseTransmit | Step::CloseReceive => {}
             Step::Insert(first, count) => {
-                let (first, count) = (first.near(model.ranks), count.trailing_zeros());
+                let first = first.near(model.ranks);
+                let count = count.trailing_zeros();
                 model.insert(&mut vector, &mut lanes[..LANES], first, count);
             }
             Step::Remove(lane) => {

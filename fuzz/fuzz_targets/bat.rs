@@ -111,7 +111,8 @@ fn check(entry: Entry, from_base: bool, address: u64, len: u64, rights: Access) 
 libfuzzer_sys::fuzz_target!(|input: (u32, u32, Vec<(u8, Vec<Step>)>)| {
     let (fill, first, boots) = input;
     let ram = Ram::new(SLOTS * ENTRY_SIZE, fill);
-    let (table, mut slots) = (Table::new(ram.window()), [Slot::new(); SLOTS]);
+    let table = Table::new(ram.window());
+    let mut slots = [Slot::new(); SLOTS];
     let mut model = Model::default();
     let access = |bits: u8| Access::from_bits_truncate(bits.into());
 

@@ -218,7 +218,8 @@ impl<'a, M: Mirror> Bat<'a, M> {
     /// # Errors
     /// [`Error::Refused`] if there is no such key.
     pub fn remove(&mut self, key: Key) -> Result<Entry, Error> {
-        let (entry, index) = (self.revoke(key)?, key.index() as u16);
+        let entry = self.revoke(key)?;
+        let index = key.index() as u16;
         // A fixed key is likely to be wanted again, so `insert` gets its slot last.
         if key == Key::fixed(index) {
             self.release(self.last, index, None);

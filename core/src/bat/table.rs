@@ -42,7 +42,8 @@ impl<W: Window> Table<W> {
     pub fn read(&self, index: usize) -> Result<Option<(Key, Entry)>, Error> {
         let at = self.locate(index)?;
         let word = |offset: usize| self.0.load_acquire(at + offset);
-        let (sequence, flags) = (word(SEQUENCE)?, word(FLAGS)?);
+        let sequence = word(SEQUENCE)?;
+        let flags = word(FLAGS)?;
         let mut values = [0; 4];
         for (value, offset) in values.iter_mut().zip((VALUES..).step_by(8)) {
             *value = u64::from(word(offset)?) | u64::from(word(offset + 4)?) << 32;

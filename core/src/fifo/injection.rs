@@ -79,7 +79,9 @@ impl<D: Descriptor, M: RegisterMap, Q: Queue<Item: 'static>, W: Window> Injectio
         if self.held.len() > 0 {
             return Err(Error::InUse);
         }
-        (self.head, self.rung, self.posted) = (0, 0, 0);
+        self.head = 0;
+        self.rung = 0;
+        self.posted = 0;
         self.base.start()
     }
 
@@ -189,7 +191,8 @@ impl<D: Descriptor, M: RegisterMap, Q: Queue<Item: 'static>, W: Window> Injectio
         }
         let advance = self.base.advance(self.head, D::SIZE, self.rung)?;
         self.head = self.base.after(self.head, advance);
-        (self.rung, self.posted) = (self.rung - advance, self.posted - advance);
+        self.rung = self.rung - advance;
+        self.posted = self.posted - advance;
         self.finished += (advance / Self::SLOT) as usize;
         Ok(advance > 0)
     }

@@ -57,7 +57,9 @@ impl<H: Header, M: RegisterMap, W: Window> Reception<H, M, W> {
     /// # Errors
     /// [`Error::WouldBlock`] until the device has stopped.
     pub fn start(&mut self) -> Result<(), Error> {
-        (self.head, self.waiting, self.consumed) = (0, 0, 0);
+        self.head = 0;
+        self.waiting = 0;
+        self.consumed = 0;
         self.base.start()
     }
 
@@ -178,8 +180,10 @@ impl<H: Header, M: RegisterMap, W: Window> Packet<'_, H, M, W> {
 impl<H: Header, M: RegisterMap, W: Window> Drop for Packet<'_, H, M, W> {
     #[inline]
     fn drop(&mut self) {
-        let (fifo, span) = (&mut *self.fifo, self.span as u32);
+        let fifo = &mut *self.fifo;
+        let span = self.span as u32;
         fifo.head = fifo.base.after(fifo.head, span);
-        (fifo.waiting, fifo.consumed) = (fifo.waiting - span, fifo.consumed + span);
+        fifo.waiting = fifo.waiting - span;
+        fifo.consumed = fifo.consumed + span;
     }
 }

@@ -111,7 +111,8 @@ impl<W: Window, C: Cache> Cached<W, C> {
     /// [`ConfigError::Line`], or [`ConfigError::Misaligned`] unless the window is whole lines, as
     /// invalidating would destroy its neighbours. The cache is not touched.
     pub fn new(window: W, cache: C) -> Result<Self, ConfigError> {
-        let (line, size) = (cache.line_size(), window.size());
+        let line = cache.line_size();
+        let size = window.size();
         if !line.is_power_of_two() || !(8..=128).contains(&line) {
             return Err(ConfigError::Line);
         }
@@ -128,7 +129,8 @@ impl<W: Window, C: Cache> Cached<W, C> {
     fn maintain(&self, hook: impl FnOnce(&C, usize, usize), offset: usize, len: usize) {
         if len > 0 {
             let mask = self.cache.line_size() - 1;
-            let (first, last) = (offset & !mask, (offset + len - 1) | mask);
+            let first = offset & !mask;
+            let last = (offset + len - 1) | mask;
             hook(&self.cache, first, last - first + 1);
         }
     }

@@ -129,8 +129,10 @@ impl<W: Window> Area<W> {
         W: Clone,
     {
         let rest = self.size.checked_sub(size).filter(|_| size.is_multiple_of(4));
-        let (rest, first) = (rest.ok_or(OutOfRange)?, Self { size, ..self.clone() });
-        (self.start, self.size) = (self.start + size, rest);
+        let rest = rest.ok_or(OutOfRange)?;
+        let first = Self { size, ..self.clone() };
+        self.start = self.start + size;
+        self.size = rest;
         self.address = self.address.wrapping_add(size as u64);
         Ok(first)
     }

@@ -61,7 +61,9 @@ fn an_entry_that_overflows_is_refused_and_uses_up_no_key() {
 
 #[test]
 fn a_stale_key_is_refused_even_after_a_restart() {
-    let (ram, mut slots, mut stale) = (Ram::new(ENTRY_SIZE), [Slot::new()], Vec::new());
+    let ram = Ram::new(ENTRY_SIZE);
+    let mut slots = [Slot::new()];
+    let mut stale = Vec::new();
     for incarnation in 0..3 {
         let mut bat = Bat::new(&mut slots, Table::new(ram.window()), incarnation).unwrap();
         assert_eq!(bat.mirror().read(0), Ok(None));
@@ -118,7 +120,8 @@ fn keys_depend_on_a_supplied_seed_and_on_the_incarnation() {
 
 #[test]
 fn a_restart_with_fewer_slots_leaves_no_old_entry_in_the_mirror() {
-    let (ram, mut slots) = (Ram::new(4 * ENTRY_SIZE), [Slot::new(); 4]);
+    let ram = Ram::new(4 * ENTRY_SIZE);
+    let mut slots = [Slot::new(); 4];
     let table = Table::new(ram.window());
     let old = Bat::new(&mut slots, table, 1).unwrap().insert(PAGE).unwrap();
     Bat::new(&mut slots[..2], table, 2).unwrap();
@@ -151,7 +154,8 @@ fn the_slot_of_a_removed_fixed_key_is_the_last_to_be_taken() {
 
 #[test]
 fn a_revoked_entry_is_refused_but_keeps_its_slot() {
-    let (ram, mut slots) = (Ram::new(ENTRY_SIZE), [Slot::new()]);
+    let ram = Ram::new(ENTRY_SIZE);
+    let mut slots = [Slot::new()];
     let mut bat = Bat::new(&mut slots, Table::new(ram.window()), 1).unwrap();
     let key = bat.insert(PAGE).unwrap();
     assert_eq!([bat.revoke(key), bat.revoke(key)], [Ok(PAGE); 2]);
@@ -191,7 +195,8 @@ fn a_writer_that_dies_leaves_no_half_entry_and_its_successor_recovers() {
     let slot = Some((Key::fixed(0), PAGE));
     for power in 0..=11 {
         let ram = Ram::new(ENTRY_SIZE);
-        let (probe, table) = (Probe::new(&ram), Table::new(ram.window()));
+        let probe = Probe::new(&ram);
+        let table = Table::new(ram.window());
         probe.power.set(power);
         Table::new(&probe).write(0, slot).unwrap();
         let expected = match power {
@@ -212,7 +217,8 @@ proptest! {
     fn no_slot_is_lost_or_shared_and_every_update_reaches_the_mirror(
         steps in prop::collection::vec((0..4, 0..6_u16, any::<bool>()), 0..60),
     ) {
-        let (ram, mut slots) = (Ram::new(6 * ENTRY_SIZE), [Slot::new(); 6]);
+        let ram = Ram::new(6 * ENTRY_SIZE);
+        let mut slots = [Slot::new(); 6];
         let mut bat = Bat::new(&mut slots, Table::new(ram.window()), 1).unwrap();
         // The key of each slot that is taken, and its entry until that is revoked.
         let mut model = BTreeMap::<usize, (Key, Option<Entry>)>::new();
@@ -250,7 +256,8 @@ proptest! {
 
 #[test]
 fn a_revoked_slot_answers_only_to_its_own_key_and_a_drop_clears_the_rest() {
-    let (ram, mut slots) = (Ram::new(2 * ENTRY_SIZE), [Slot::new(); 2]);
+    let ram = Ram::new(2 * ENTRY_SIZE);
+    let mut slots = [Slot::new(); 2];
     let table = Table::new(ram.window());
     let mut bat = Bat::new(&mut slots, table, 1).unwrap();
     let [open, revoked] = [(); 2].map(|()| bat.insert(PAGE).unwrap());

@@ -51,7 +51,8 @@ fn a_count_beyond_the_share_leaves_a_limit_of_zero() {
 
 #[test]
 fn a_geometry_that_addresses_cannot_name_is_refused() {
-    let (none, many) = (Fifos { count: 4, reserved: 5 }, Fifos { count: 513, reserved: 0 });
+    let none = Fifos { count: 4, reserved: 5 };
+    let many = Fifos { count: 513, reserved: 0 };
     for (shape, nodes, fifos) in [
         ([17, 1, 1, 1, 1], 1, RECEPTION),
         ([1, 1, 1, 1, 3], 1, RECEPTION),
@@ -95,7 +96,8 @@ fn contexts_are_admitted_up_to_the_limits_and_come_back_when_closed() {
 fn processes_get_disjoint_fifos_and_none_that_is_reserved() {
     for (processes, used) in [(1, (512, 256)), (3, (507, 255)), (16, (512, 256)), (64, (512, 256))]
     {
-        let (mut injection, mut reception) = (Vec::new(), Vec::new());
+        let mut injection = Vec::new();
+        let mut reception = Vec::new();
         for budget in (0..processes).map(|process| budget(processes, process)) {
             for context in (0..).map_while(|index| budget.open_receive(index).ok()) {
                 injection.push(context.injection());

@@ -74,7 +74,8 @@ fn raw_windows_keep_the_contract() {
 fn an_area_keeps_the_contract_between_its_neighbours() {
     let ram = Ram::new(8 + SIZE + 8);
     let mut rest = Area::from_window(ram.window(), 0x8000);
-    let (first, second) = (rest.take_front(8).unwrap(), rest.take_front(SIZE).unwrap());
+    let first = rest.take_front(8).unwrap();
+    let second = rest.take_front(SIZE).unwrap();
     keeps_the_contract(second.clone());
     assert_eq!([&first, &second, &rest].map(Area::address), [0x8000, 0x8008, 0x8108]);
     assert_eq!([&ram.bytes()[..8], &ram.bytes()[8 + SIZE..]], [[0; 8]; 2]);
@@ -120,7 +121,8 @@ fn an_area_is_the_whole_words_of_its_memory() {
 
 #[test]
 fn memory_that_the_device_cannot_reach_has_no_address() {
-    let (bus, buffer) = (Bus { is_mapped: false }, leak(0, 8));
+    let bus = Bus { is_mapped: false };
+    let buffer = leak(0, 8);
     assert_eq!(Bus { is_mapped: true }.address_of(&buffer), Ok(buffer.as_ptr().addr() as u64));
     assert_eq!(bus.address_of(&buffer), Err(Error::Unmapped));
     assert_eq!(Area::new(buffer, &bus).err(), Some(Error::Unmapped));

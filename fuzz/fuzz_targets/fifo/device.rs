@@ -81,7 +81,8 @@ impl Device {
                 self.cursor.set((position % self.size) as u32);
             }
             Act::Deliver(len) => {
-                let (tail, len) = (self.cursor.get() as usize, len % 40);
+                let tail = self.cursor.get() as usize;
+                let len = len % 40;
                 let bytes = [len, 0, 0, 0].into_iter().chain(1..len);
                 for (at, byte) in (tail..).zip(bytes).take(len.into()) {
                     self.ram.window().write(at % self.size, &[byte]).unwrap();

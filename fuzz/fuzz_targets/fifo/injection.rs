@@ -50,7 +50,9 @@ pub fn run<const N: usize>(words: u8, steps: Vec<Step<Call>>) {
     let device = Device::new(2 * N + 4 * usize::from(words), N, false);
     let mut fifo = Injection::new(device.area(), &device, Bounded::<_, OWNERS>::new()).unwrap();
     // How many owners went in before the last start, have gone in, and have come back.
-    let (mut earlier, mut posted, mut returned) = (0, 0, 0);
+    let mut earlier = 0;
+    let mut posted = 0;
+    let mut returned = 0;
     let finished = |earlier: usize| earlier + device.believed.get() / N;
 
     for step in steps {
@@ -66,7 +68,8 @@ pub fn run<const N: usize>(words: u8, steps: Vec<Step<Call>>) {
             Step::Driver(Call::Stop) => device.check_stop(State::Stopped, || fifo.stop()),
             Step::Driver(Call::Ring) => device.check_ring(fifo.ring()),
             Step::Driver(Call::Post) => {
-                let (tail, head) = (device.driver.get(), device.position());
+                let tail = device.driver.get();
+                let head = device.position();
                 let result = fifo.post(&Fill::<N>(posted as u8), Owner(posted));
                 let has_slot = head.unwrap_or(device.believed.get()) + device.size > tail + N;
                 let has_room = has_slot && posted - returned < OWNERS;

@@ -80,7 +80,8 @@ pub fn run<const UNIT: usize>(words: u8, honest: u8, steps: Vec<Step<Call>>) {
 /// What the driver should have found, given the tail that it has just believed.
 fn next_packet<const UNIT: usize>(device: &Device) -> Result<Vec<u8>, Error> {
     device.check()?;
-    let (head, tail) = (device.driver.get(), device.believed.get());
+    let head = device.driver.get();
+    let tail = device.believed.get();
     if head == tail {
         assert!(device.is_idle(), "a missed packet");
         return Err(Error::WouldBlock);

@@ -83,7 +83,8 @@ impl<'a> Forger<'a> {
     }
 
     fn address(&self, Place(kind, offset): Place) -> u64 {
-        let (start, offset) = (self.start(), u64::from(offset));
+        let start = self.start();
+        let offset = u64::from(offset);
         match kind % 32 {
             0 => 0,
             1 => ZERO,
@@ -133,13 +134,14 @@ impl<'a> Forger<'a> {
     }
 
     fn post(&mut self, post: Post, work: Work, len: u32) {
-        let (rig, start) = (self.rig, self.start());
+        let rig = self.rig;
+        let start = self.start();
         if rig.get(0, FIFO.run) != 1 || !rig.get(0, FIFO.fault).is_empty() {
             let mut map = FifoMap::new(&rig.ports[0], FIFO, u16::from(post.flaw / 250));
             map.start(start, start + u64::from(SLOTS) * 64).unwrap();
         }
-        let (to, counter) =
-            (rig.address(usize::from(post.node) % NODES), self.address(post.counter));
+        let to = rig.address(usize::from(post.node) % NODES);
+        let counter = self.address(post.counter);
         let (flip, remaining) = match post.flaw {
             bit @ 1..8 => (1 << (bit * bit % 32), len),
             8..12 => (0, len / 2),
@@ -149,7 +151,8 @@ impl<'a> Forger<'a> {
         if let Ok(view) = rig.board.bus().memory(0, counter, ByteCounter::SIZE) {
             _ = ByteCounter(0).start(&view, remaining);
         }
-        let (to, local) = (Address::from_bits(to.to_bits() ^ flip), self.address(post.local));
+        let to = Address::from_bits(to.to_bits() ^ flip);
+        let local = self.address(post.local);
         let slot = rig.get(0, FIFO.doorbell) / 64 % SLOTS;
         let view = rig.board.bus().memory(0, start + u64::from(slot) * 64, 64).unwrap();
         view.write(0, Descriptor { to, work, local, len, counter }.encode().as_ref()).unwrap();

@@ -81,10 +81,12 @@ fn check_faults(rig: &Rig) {
 }
 
 libfuzzer_sys::fuzz_target!(|input: Input| {
-    let (rig, storage) = (Rig::fresh(), <[Storage; NODES]>::default());
+    let rig = Rig::fresh();
+    let storage = <[Storage; NODES]>::default();
     let mut trio = Trio::new(&rig, &Calm, &storage, input.limits);
     let map = Map::read(&rig);
-    let (mut forger, mut saved) = (Forger::new(&rig, map), Default::default());
+    let mut forger = Forger::new(&rig, map);
+    let mut saved = Default::default();
 
     for step in input.script.0 {
         match step {

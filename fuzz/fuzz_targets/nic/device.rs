@@ -42,7 +42,8 @@ impl Device {
 
     /// Returns whether there was work.
     pub fn step(&self) -> bool {
-        let (rig, mut has_worked) = (&self.rig, false);
+        let rig = &self.rig;
+        let mut has_worked = false;
         for node in (0..NODES).filter(|_| !self.is_frozen.get() && !self.is_halted.get()) {
             let [head, tail] = [INJECTION.cursor, INJECTION.doorbell].map(|at| rig.get(node, at));
             has_worked |= head != tail && !self.neglected[node].get() && rig.step(node);

@@ -36,8 +36,10 @@ enum Fault {
 
 libfuzzer_sys::fuzz_target!(|input: Input| {
     let device = Device::new(input.pace.map_or(0, |pace| pace & pace >> 3));
-    let (rig, step) = (&device.rig, || device.step());
-    let (storage, counter) = (<[Storage; BOOTS]>::default(), Counter::new());
+    let rig = &device.rig;
+    let step = || device.step();
+    let storage = <[Storage; BOOTS]>::default();
+    let counter = Counter::new();
     let mut cluster = Cluster::new(&[3, 4, 5, 0, 1, 2], &device.sleeps, &step, &counter);
     let boot = |side: usize, count: usize| {
         let link = rig.link(side, &device, lapwing_fuzz::dma_buffer(&rig.ports[side], Rig::MEMORY));

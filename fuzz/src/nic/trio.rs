@@ -72,7 +72,8 @@ impl<'a> Trio<'a> {
     /// Checks that `node` and the next exchange messages. `step` runs before each try.
     pub fn check_exchange(&mut self, node: usize, mut step: impl FnMut()) {
         const TAG: u16 = 0x600D;
-        let (ends, mut has_heard) = ([(node, 0), ((node + 1) % NODES, 1)], [false; 2]);
+        let ends = [(node, 0), ((node + 1) % NODES, 1)];
+        let mut has_heard = [false; 2];
         let mut attempt = || {
             for ((node, lane), has_heard) in ends.into_iter().zip(&mut has_heard) {
                 step();
@@ -123,7 +124,8 @@ pub struct Map {
 
 impl Map {
     pub fn read(rig: &Rig) -> Self {
-        let (context, fifo) = (rig.context(), rig.reception());
+        let context = rig.context();
+        let fifo = rig.reception();
         let [table, writes, injection, reception, counters] = [
             context.table_low,
             context.writes_low,
@@ -145,7 +147,8 @@ impl Rig {
 
 impl Tamper {
     pub fn apply(self, rig: &Rig, map: Map) {
-        let (word, reception) = (4 * usize::from(self.word), rig.reception());
+        let word = 4 * usize::from(self.word);
+        let reception = rig.reception();
         let slot = rig.get(0, INJECTION.cursor) as usize / 64 % 128;
         let register = |offset: usize| self.value.store(&rig.board.bus().registers(0), offset);
         let memory = |offset: usize| {

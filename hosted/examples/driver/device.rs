@@ -115,7 +115,8 @@ impl<'a> Node<'a> {
 
     /// The engine's cursor in `fifo`, the slot there, and the cursor after it.
     fn slot(self, fifo: Fifo, size: usize) -> Result<(u32, View<'a>, u32), Fault> {
-        let (cursor, slots) = (self.registers().get(fifo.cursor), self.registers().get(fifo.slots));
+        let cursor = self.registers().get(fifo.cursor);
+        let slots = self.registers().get(fifo.slots);
         if cursor >= slots {
             return Err(Fault::INVALID);
         }

@@ -49,8 +49,8 @@ impl<P: Registers + Dma + Clone> Driver<P> {
         let too_small = ConfigError::TooSmall { needed: MEMORY };
         let (shared, arena) = memory.split_at_mut_checked(SHARED).ok_or(too_small)?;
         let mut area = Area::new(shared, &port)?;
-        let (table, jobs) =
-            (area.take_front(KEYS * ENTRY_SIZE)?, area.take_front(SLOTS * Job::SIZE)?);
+        let table = area.take_front(KEYS * ENTRY_SIZE)?;
+        let jobs = area.take_front(SLOTS * Job::SIZE)?;
         Ok(Self {
             pool: Pool::new(&mut books.anchor, &mut books.scbs, arena, POOL)?,
             jobs: Injection::new(jobs, Map(port.clone(), JOBS), Queue::new())?,
@@ -82,7 +82,8 @@ impl<P: Registers + Dma + Clone> Driver<P> {
         &mut self,
         output: &'static mut [u8],
     ) -> Result<Key, Returned<&'static mut [u8]>> {
-        let (address, len) = (output.as_ptr().addr() as u64, output.len() as u64);
+        let address = output.as_ptr().addr() as u64;
+        let len = output.len() as u64;
         let device = self.port.translate((&*output).into()).ok_or(Error::Unmapped);
         let entry = device.map(|device| Entry::new(address, Some(device), len, Access::WRITE));
         match entry.and_then(|entry| self.bat.insert(entry)) {

@@ -128,7 +128,9 @@ fn stream(
 ) -> Outcome<Vec<Error>> {
     let block = |number: usize| std::vec![number as u8; 1 + number.pow(3) % MAX_BLOCK];
     let key = output(port, driver, BLOCKS * MAX_BLOCK)?;
-    let (mut checksums, mut failures, mut has_failed) = (Vec::new(), Vec::new(), false);
+    let mut checksums = Vec::new();
+    let mut failures = Vec::new();
+    let mut has_failed = false;
     let start = Instant::now();
     while checksums.len() < BLOCKS {
         assert!(start.elapsed() < LIMIT, "the engine has stalled");

@@ -62,7 +62,8 @@ impl Board {
     /// [`Error::NotARegion`] if the file holds something else; an error if the board to replace is
     /// in use; or as for `memfd`.
     pub fn create(path: impl AsRef<Path>, nodes: u16, memory: usize) -> Result<Self, Error> {
-        let (path, shape) = (path.as_ref(), Shape::new(nodes, memory)?);
+        let path = path.as_ref();
+        let shape = Shape::new(nodes, memory)?;
         let mut file = create_file(path)?;
         if file.metadata()?.len() > 0 && Shape::read(&file, 0).or(Err(Error::NotARegion))? != shape
         {

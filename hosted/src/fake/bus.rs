@@ -44,7 +44,8 @@ impl<'a> Bus<'a> {
     /// # Errors
     /// One of their pages is not in a [`DmaBuffer`](super::DmaBuffer) of that node.
     pub fn memory(self, node: u16, address: u64, len: usize) -> Result<View<'a>, Unmapped> {
-        let (board, mapping) = (self.0, &self.0.mapping);
+        let board = self.0;
+        let mapping = &self.0.mapping;
         if len == 0 {
             return Ok(View { mapping, start: 0, size: 0 });
         }
@@ -111,7 +112,8 @@ impl View<'_> {
     /// # Errors
     /// Either view is shorter.
     pub fn copy_from(&self, source: &Self, len: usize) -> Result<(), OutOfRange> {
-        let (from, to) = (source.pointer(len)?, self.pointer(len)?);
+        let from = source.pointer(len)?;
+        let to = self.pointer(len)?;
         // SAFETY: both ranges are in mappings, and nothing here looks at the bytes. Whoever
         // allocated a buffer there has promised that it is not borrowed meanwhile.
         unsafe { from.copy_to(to, len) };

@@ -57,7 +57,9 @@ impl<B: Behaviour> Device<B> {
     /// [`Error::DeviceTaken`], or a system call failed.
     pub fn new(board: &Board, behaviour: B) -> Result<Self, Error> {
         let _claim = board.claim(DEVICE..DEVICE + 1)?.ok_or(Error::DeviceTaken)?;
-        let (board, faults, firmware) = (board.clone(), Faults::seeded(0), Vec::new());
+        let board = board.clone();
+        let faults = Faults::seeded(0);
+        let firmware = Vec::new();
         let mut device = Self { board, behaviour, faults, frozen: 0, firmware, _claim };
         device.set(RUNNING, false);
         device.reset();
@@ -76,7 +78,8 @@ impl<B: Behaviour> Device<B> {
 
     /// Sets how it goes wrong from now on.
     pub fn set_faults(&mut self, faults: Faults) {
-        (self.faults, self.frozen) = (faults, 0);
+        self.faults = faults;
+        self.frozen = 0;
     }
 
     /// Gives `node` to a driver that has only loads and stores, such as a guest whose RAM holds the
@@ -101,7 +104,8 @@ impl<B: Behaviour> Device<B> {
             self.frozen -= 1;
             return true;
         }
-        let (mut is_busy, mut delayed) = (false, 0_u64);
+        let mut is_busy = false;
+        let mut delayed = 0_u64;
         for node in 0..self.board.nodes() {
             let is_delayed = self.faults.happens(self.faults.delay);
             delayed |= u64::from(is_delayed) << node;
@@ -112,7 +116,8 @@ impl<B: Behaviour> Device<B> {
     }
 
     fn turn(&mut self, node: u16) -> bool {
-        let (bus, faults) = (self.board.bus(), &mut self.faults);
+        let bus = self.board.bus();
+        let faults = &mut self.faults;
         if !self.behaviour.step(bus, node) {
             return false;
         }
@@ -136,7 +141,8 @@ impl<B: Behaviour> Device<B> {
     where
         B: Send + 'static,
     {
-        let (stop, bell) = (Arc::<AtomicBool>::default(), self.board.bell());
+        let stop = Arc::<AtomicBool>::default();
+        let bell = self.board.bell();
         let flag = Arc::clone(&stop);
         self.set(RUNNING, true);
         let thread =
@@ -149,7 +155,8 @@ impl<B: Behaviour> Device<B> {
     }
 
     fn run(&mut self, stop: &AtomicBool) {
-        let (bell, mut idle) = (self.board.bell(), 0);
+        let bell = self.board.bell();
+        let mut idle = 0;
         loop {
             let rings = bell.rings();
             if stop.load(Ordering::Acquire) {

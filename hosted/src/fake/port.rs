@@ -150,7 +150,8 @@ impl Share {
 
     /// The node's memory.
     pub(super) fn memory(&self) -> Option<NonNull<u8>> {
-        let (at, bytes) = (self.board.memory_at(self.node), self.board.mapping.bytes()?);
+        let at = self.board.memory_at(self.node);
+        let bytes = self.board.mapping.bytes()?;
         // SAFETY: the offset is within the mapping.
         (at + self.board.memory() <= bytes.len()).then(|| unsafe { bytes.cast().add(at) })
     }

@@ -22,7 +22,8 @@ fn bat(slots: &mut [Slot], window: Model) -> ManuallyDrop<Bat<'_, Table<Model>>>
 
 fn replace([driver_flaw, device_flaw]: [Flaw; 2]) {
     model(1, move || {
-        let (memory, mut slots) = (Model::new(ENTRY_SIZE, 0), [Slot::new()]);
+        let memory = Model::new(ENTRY_SIZE, 0);
+        let mut slots = [Slot::new()];
         let mut bat = bat(&mut slots, memory.with(driver_flaw));
         bat.insert_at(Key::fixed(0), OLD).unwrap();
 
@@ -41,7 +42,8 @@ fn replace([driver_flaw, device_flaw]: [Flaw; 2]) {
 /// The device says that it is busy before it looks, and the driver asks after it has revoked.
 fn revoke(flaw: Flaw) {
     model(3, move || {
-        let (memory, busy) = (Model::new(ENTRY_SIZE, 0), Model::new(4, 0));
+        let memory = Model::new(ENTRY_SIZE, 0);
+        let busy = Model::new(4, 0);
         let mut slots = [Slot::new()];
         let mut bat = bat(&mut slots, memory.with(flaw));
         let key = bat.insert(OLD).unwrap();

@@ -65,7 +65,8 @@ fn inject(flaw: Flaw) {
     let at = |slot: u32| slot % 3 * 4;
     model(3, move || {
         let [memory, buffers, registers] = [12, 16, 8].map(|size| Model::new(size, 0));
-        let (area, map) = (Area::from_window(memory.clone(), 0), Map(registers.with(flaw)));
+        let area = Area::from_window(memory.clone(), 0);
+        let map = Map(registers.with(flaw));
         let mut fifo = Injection::new(area, map, Bounded::<u32, 4>::new()).unwrap();
         fifo.start().unwrap();
 
@@ -86,7 +87,8 @@ fn inject(flaw: Flaw) {
             }
             done
         });
-        let (mut posted, mut reclaimed) = (0, 0);
+        let mut posted = 0;
+        let mut reclaimed = 0;
         let mut reclaim = |fifo: &mut Injection<_, _, _, _>| match fifo.reclaim() {
             Ok(owner) => {
                 assert_eq!(owner, reclaimed);
@@ -115,7 +117,8 @@ fn receive(flaw: Flaw) {
     let at = |word: u32| word % 4 * 4;
     model(3, move || {
         let [memory, registers] = [16, 8].map(|size| Model::new(size, 0));
-        let (area, map) = (Area::from_window(memory.clone(), 0), Map(registers.with(flaw)));
+        let area = Area::from_window(memory.clone(), 0);
+        let map = Map(registers.with(flaw));
         let mut fifo = Reception::<Id, _, _>::new(area, map).unwrap();
         fifo.start().unwrap();
 

@@ -64,9 +64,11 @@ unsafe impl Platform for Board {
 /// The device moves `len` bytes and finishes, while the driver looks at the counter once.
 fn finish(len: u32, look: fn(&Model, &Model)) {
     model(3, move || {
-        let (counter, landed) = (Model::new(ByteCounter::SIZE, 0), Model::new(4, 0));
+        let counter = Model::new(ByteCounter::SIZE, 0);
+        let landed = Model::new(4, 0);
         ByteCounter(0).start(&counter, len).unwrap();
-        let (seen, bytes) = (counter.clone(), landed.clone());
+        let seen = counter.clone();
+        let bytes = landed.clone();
         let driver = thread::spawn(move || look(&seen, &bytes));
         landed.write_word(0, 1).unwrap();
         ByteCounter(0).finish(&counter, Ok(7)).unwrap();
@@ -91,7 +93,8 @@ fn a_status_follows_the_value_though_the_counter_was_at_zero() {
 #[test]
 fn a_step_races_a_stop() {
     model(3, || {
-        let (board, fifo) = (Board::new(), Fifo::injection(0));
+        let board = Board::new();
+        let fifo = Fifo::injection(0);
         let mut map = FifoMap::new(board, fifo, 0);
         map.start(0, 64).unwrap();
         let device = thread::spawn(move || {
@@ -108,7 +111,8 @@ fn a_step_races_a_stop() {
 #[test]
 fn a_driver_that_sleeps_hears_of_a_packet() {
     let body = || {
-        let (board, config) = (Board::new(), nic::Config::new(1));
+        let board = Board::new();
+        let config = nic::Config::new(1);
         let memory = vec![0; config.memory_size(1)].leak();
         let addresses = AddressVector::new(board.1.geometry(), [Lane::new()]);
         let link = Nic::new(board, memory, addresses, config).unwrap();

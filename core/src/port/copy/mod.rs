@@ -64,7 +64,8 @@ impl<const OUT: bool> Transfer<OUT> {
     unsafe fn aligned<T>(self, offset: usize) {
         // SAFETY: the caller vouches for the bytes and the alignment.
         unsafe {
-            let (from, to) = (self.from.add(offset).cast::<T>(), self.to.add(offset).cast::<T>());
+            let from = self.from.add(offset).cast::<T>();
+            let to = self.to.add(offset).cast::<T>();
             if OUT {
                 to.write_volatile(from.read_unaligned())
             } else {
@@ -109,7 +110,9 @@ unsafe fn tiny<const OUT: bool>(Transfer { from, to }: Transfer<OUT>, len: usize
                     to.write_volatile(from.read_volatile());
                     1
                 };
-                (from, to, len) = (from.add(step), to.add(step), len - step);
+                from = from.add(step);
+                to = to.add(step);
+                len = len - step;
             }
         }
     }

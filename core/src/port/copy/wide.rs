@@ -73,7 +73,8 @@ impl<const OUT: bool> Transfer<OUT> {
         let fetch = |at: usize| arch::prefetch::<OUT>(self.shared().wrapping_add(at));
         (first..len.min(first + AHEAD)).step_by(LINE).for_each(fetch);
         // A long write is most likely followed by another, straight after it.
-        let (mut at, reach) = (first, if OUT && len >= LONG { usize::MAX } else { len });
+        let mut at = first;
+        let reach = if OUT && len >= LONG { usize::MAX } else { len };
         // SAFETY: every piece ends within `len`, and `at` is a line boundary on the shared side.
         unsafe {
             while at + LINE < len {

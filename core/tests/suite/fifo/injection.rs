@@ -36,7 +36,9 @@ fn started<'a, T, const N: usize>(ram: &'a Ram, map: Map<'a>) -> Tested<'a, T, N
 
 #[test]
 fn a_fifo_needs_two_slots_an_empty_queue_and_a_start() {
-    let (small, ram, device) = (Ram::new(12), Ram::new(28), Device::default());
+    let small = Ram::new(12);
+    let ram = Ram::new(28);
+    let device = Device::default();
     let new = |area, held| Tested::<u8>::new(area, device.map(1), held);
     assert_eq!(new(area(&small), Bounded::new()).err(), Some(ConfigError::TooSmall { needed: 16 }));
     let mut used = Bounded::new();
@@ -63,7 +65,8 @@ fn a_fifo_needs_two_slots_an_empty_queue_and_a_start() {
 
 #[test]
 fn a_frozen_device_blocks_no_post_and_finds_all_intact() {
-    let (ram, device) = (Ram::new(4 * 8), Device::default());
+    let ram = Ram::new(4 * 8);
+    let device = Device::default();
     let mut fifo: Tested<'_, u8> = started(&ram, device.map(8));
     for id in 1..=10 {
         let result = fifo.post(&Fill(id), id);
@@ -85,7 +88,8 @@ fn a_frozen_device_blocks_no_post_and_finds_all_intact() {
 
 #[test]
 fn a_batch_costs_one_write_and_no_read_while_known_room_lasts() {
-    let (ram, device) = (Ram::new(8 * 8), Device::default());
+    let ram = Ram::new(8 * 8);
+    let device = Device::default();
     let mut fifo: Tested<'_, u8> = started(&ram, device.map(8));
     assert_eq!((fifo.reclaim(), device.accesses()), (Err(Error::WouldBlock), (0, 0)));
     for (batch, reads) in [(4, 0), (3, 0), (5, 1), (2, 0)] {
@@ -100,7 +104,8 @@ fn a_batch_costs_one_write_and_no_read_while_known_room_lasts() {
 #[test]
 fn descriptors_of_any_size_go_round_whatever_the_registers_count() {
     fn laps<const N: usize>(step: usize) {
-        let (ram, device) = (Ram::new(5 * N), Device::default());
+        let ram = Ram::new(5 * N);
+        let device = Device::default();
         let mut fifo: Tested<'_, u8, N> = started(&ram, device.map(step));
         for first in (1..60).step_by(3) {
             for id in first..first + 3 {
@@ -129,7 +134,8 @@ fn a_refused_post_returns_its_owner_and_takes_no_slot() {
             vec![1; self.0]
         }
     }
-    let (ram, device) = (Ram::new(4 * 8), Device::default());
+    let ram = Ram::new(4 * 8);
+    let device = Device::default();
     let mut fifo = Injection::new(area(&ram), device.map(8), Bounded::<_, 1>::new()).unwrap();
     fifo.start().unwrap();
     for len in [4, 12] {
@@ -157,7 +163,8 @@ fn a_false_completion_is_an_error_and_costs_the_pool_nothing() {
     const BROKEN: Error = Error::Violation(Violation::Cursor);
     static STORAGE: Storage<8, { CONFIG.arena_size() }> = Storage::new();
     let mut pool = STORAGE.take(CONFIG).unwrap();
-    let (ram, device) = (Ram::new(8 * 16), Device::default());
+    let ram = Ram::new(8 * 16);
+    let device = Device::default();
     let mut fifo = Injection::new(area(&ram), device.map(1), Queue::new()).unwrap();
 
     // Slots 0 and 1 are done, 2 to 4 are the device's, and it has not been told of 5.
@@ -185,7 +192,8 @@ fn a_false_completion_is_an_error_and_costs_the_pool_nothing() {
 
 #[test]
 fn owners_are_held_until_the_device_has_stopped() {
-    let (ram, device) = (Ram::new(4 * 8), Device::default());
+    let ram = Ram::new(4 * 8);
+    let device = Device::default();
     let mut fifo: Tested<'_, u8> = started(&ram, device.map(8));
     (1..=3).for_each(|id| fifo.post(&Fill(id), id).unwrap());
     fifo.ring().unwrap();
@@ -203,7 +211,8 @@ fn owners_are_held_until_the_device_has_stopped() {
 
 /// Fills a FIFO with three owners, and drops it when it knows the first to be finished.
 fn abandon<T: 'static>(mut owner: impl FnMut(u8) -> T, is_stuck: bool) {
-    let (ram, device) = (Ram::new(4 * 8), Device::default());
+    let ram = Ram::new(4 * 8);
+    let device = Device::default();
     let mut fifo: Tested<'_, T> = started(&ram, device.map(8));
     (0..3).for_each(|id| assert!(fifo.post(&Fill(id), owner(id)).is_ok()));
     fifo.ring().unwrap();
@@ -237,7 +246,8 @@ fn an_owner_that_panics_when_dropped_frees_none_that_is_in_use() {
 
 #[test]
 fn a_head_at_the_very_end_is_a_lie_and_frees_nothing() {
-    let (ram, device) = (Ram::new(4 * 8), Device::default());
+    let ram = Ram::new(4 * 8);
+    let device = Device::default();
     let mut fifo: Tested<'_, u8> = started(&ram, device.map(8));
     (1..4).for_each(|id| fifo.post(&Fill(id), id).unwrap());
     fifo.ring().unwrap();

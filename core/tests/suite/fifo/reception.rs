@@ -40,7 +40,8 @@ fn started<'a, const UNIT: usize>(ram: &'a Ram, device: &'a Device) -> Tested<'a
 
 /// Has the device add a packet of `len` bytes, which it returns.
 fn deliver(ram: &Ram, device: &Device, len: usize, unit: usize) -> Vec<u8> {
-    let (tail, size) = (device.words[BLOCK.cursor.offset() / 4].get() as usize, ram.bytes().len());
+    let tail = device.words[BLOCK.cursor.offset() / 4].get() as usize;
+    let size = ram.bytes().len();
     let bytes = Vec::from_iter((0..len).map(|at| (len + at * (2 * tail + 1)) as u8));
     for (at, &byte) in (tail..).zip(&bytes) {
         ram.window().write(at % size, &[byte]).unwrap();
@@ -58,7 +59,9 @@ fn recv<const UNIT: usize>(fifo: &mut Tested<'_, UNIT>) -> Result<Vec<u8>, Error
 
 #[test]
 fn a_fifo_needs_room_for_the_longest_packet_and_a_start() {
-    let (small, ram, device) = (Ram::new(60), Ram::new(64), Device::default());
+    let small = Ram::new(60);
+    let ram = Ram::new(64);
+    let device = Device::default();
     let new = |ram| Tested::<16>::new(area(ram), device.map(1));
     assert_eq!(new(&small).err(), Some(ConfigError::TooSmall { needed: 64 }));
     let mut fifo = new(&ram).unwrap();
@@ -75,7 +78,8 @@ fn a_fifo_needs_room_for_the_longest_packet_and_a_start() {
 fn packets_and_headers_wrap_at_every_offset() {
     fn laps<const UNIT: usize>() {
         // With a prime number of units, packets of any one length start at each in turn.
-        let (ram, device) = (Ram::new(13 * UNIT), Device::default());
+        let ram = Ram::new(13 * UNIT);
+        let device = Device::default();
         let mut fifo = started::<UNIT>(&ram, &device);
         for len in (HEADER..=MAX).flat_map(|len| [len; 13]) {
             let sent = deliver(&ram, &device, len, UNIT);
@@ -96,7 +100,8 @@ fn packets_and_headers_wrap_at_every_offset() {
 
 #[test]
 fn a_packet_gives_nothing_but_its_payload() {
-    let (ram, device) = (Ram::new(SIZE), Device::default());
+    let ram = Ram::new(SIZE);
+    let device = Device::default();
     let mut fifo: Tested<'_> = started(&ram, &device);
     deliver(&ram, &device, HEADER + 3, 4);
     let packet = fifo.recv_packet().unwrap();
@@ -109,7 +114,8 @@ fn a_packet_gives_nothing_but_its_payload() {
 
 #[test]
 fn a_batch_costs_one_read_and_one_write() {
-    let (ram, device) = (Ram::new(SIZE), Device::default());
+    let ram = Ram::new(SIZE);
+    let device = Device::default();
     let mut fifo: Tested<'_> = started(&ram, &device);
     for sent in [10, 21, 24].map(|len| deliver(&ram, &device, len, 4)) {
         assert_eq!(recv(&mut fifo), Ok(sent));
@@ -121,7 +127,8 @@ fn a_batch_costs_one_read_and_one_write() {
 
 #[test]
 fn a_false_length_or_tail_is_an_error_until_a_restart() {
-    let (ram, device) = (Ram::new(SIZE), Device::default());
+    let ram = Ram::new(SIZE);
+    let device = Device::default();
     let mut fifo: Tested<'_> = started(&ram, &device);
     // The head is at 12, and the device has not been given back the room before it.
     let lengths = [(0, 24), (HEADER - 1, 24), (MAX + 1, 60), (255, 60), (13, 24), (HEADER, 16)];

@@ -56,7 +56,8 @@ fn exchange(folder: &Folder) -> Result<(), Error> {
     domain.get(guest, source.at(0), alloc()?, 0)?;
     domain.put_buffer(guest, target.at(0), payload()?, 0)?;
     domain.send_buffer(guest, PAYLOAD, payload()?, 0)?;
-    let (mut got, mut received) = (None, None);
+    let mut got = None;
+    let mut received = None;
     for _ in 0..4 {
         let done = node.completion()?;
         done.result?;

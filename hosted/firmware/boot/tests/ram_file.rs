@@ -38,7 +38,8 @@ fn midway(folder: &Folder, options: &str) -> Process {
 
 #[track_caller]
 fn assert_fails(mut command: Process, cause: &str) {
-    let (code, output) = (command.wait().code(), command.output());
+    let code = command.wait().code();
+    let output = command.output();
     assert!(code == Some(1) && output.contains(cause), "{code:?}: {output}");
 }
 
@@ -117,7 +118,8 @@ fn a_receiver_that_fails_before_there_is_an_answer_does_not_block_the_next() {
 #[test]
 fn a_sender_whose_total_is_wrong_is_refused() -> Result<(), Error> {
     const END: u16 = 3;
-    let (folder, storage) = (Folder::default(), <Storage>::new());
+    let folder = Folder::default();
+    let storage = <Storage>::new();
     let mut guest = folder.boot("ram-file");
     let inbox = Mapping::open(folder.path("ram"), Range::new(INBOX, 64 << 10))?;
     let (mut node, to_guest) = Node::shm(&storage, inbox, Side::A)?;
@@ -150,7 +152,8 @@ fn inspect_reads_what_a_dead_guest_has_left() {
     assert_eq!(guest["layout"], host["layout"]);
     assert!(host["owner"].as_u64() > Some(0), "{inbox:#}");
     assert_eq!((&guest["owner"], &guest["receiver_closed"]), (&json!(0), &json!(false)));
-    let (ring, frame) = (&inbox["rings"][0], &inbox["rings"][0]["frames"][0]);
+    let ring = &inbox["rings"][0];
+    let frame = &inbox["rings"][0]["frames"][0];
     assert_eq!((&ring["state"], &frame["tag"]), (&json!("in use"), &json!(2)), "{inbox:#}");
     assert!(frame["start_hex"].as_str().unwrap().starts_with("00000000"), "{inbox:#}");
 

@@ -11,10 +11,13 @@ const PT_LOAD: usize = 1;
 fn segments(elf: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let word = |at: usize| u32::from_le_bytes(*elf[at..].first_chunk().unwrap()) as usize;
     let half = |at| word(at) & 0xFFFF;
-    let (table, entry_size, entries) = (word(28), half(42), half(44));
+    let table = word(28);
+    let entry_size = half(42);
+    let entries = half(44);
     let headers = (0..entries).map(move |index| table + index * entry_size);
     headers.filter(move |&header| word(header) == PT_LOAD).map(move |header| {
-        let (address, size) = (word(header + 8), word(header + 20));
+        let address = word(header + 8);
+        let size = word(header + 20);
         address..address + size
     })
 }

@@ -55,7 +55,8 @@ impl NicPort {
         };
 
         let share = |count: u16| process * (count / processes)..(process + 1) * (count / processes);
-        let (injection, reception) = (geometry.injection(), geometry.reception());
+        let injection = geometry.injection();
+        let reception = geometry.reception();
         let fifos = share(injection.count - injection.reserved).map(Fifo::injection).chain(
             share(reception.count - reception.reserved)
                 .map(|fifo| Fifo::reception(injection, fifo)),

@@ -80,7 +80,8 @@ impl DataCache {
 
 impl State {
     pub(super) fn new(seed: u64, size: usize) -> Self {
-        let (memory, rng) = (vec![0; size], Rng::with_seed(seed));
+        let memory = vec![0; size];
+        let rng = Rng::with_seed(seed);
         Self { memory, caches: Vec::new(), rng, activity: 0.1, hazards: Vec::new() }
     }
 

@@ -74,7 +74,8 @@ impl World {
 
     /// Gives any task a turn, if it can run.
     fn step(&self) {
-        let (side, task) = (self.run.below(2), self.run.below(2));
+        let side = self.run.below(2);
+        let task = self.run.below(2);
         let party = &self.parties[side];
         let rings = party.bell.0.get();
         if self.cores[side].has_crashed() || party.asleep[task].get() == Some(rings) {
@@ -225,7 +226,8 @@ fn exchange(run: &Rc<Run>, crashes: usize) -> Outcome {
         is_draining: Cell::new(false),
         failure: RefCell::new(None),
     });
-    let (weak, odds) = (Rc::downgrade(&world), 4 << run.below(4));
+    let weak = Rc::downgrade(&world);
+    let odds = 4 << run.below(4);
     *run.preempt.borrow_mut() = Box::new(move || {
         weak.upgrade().filter(|world| world.run.below(odds) == 0).inspect(|world| world.step());
     });

@@ -67,7 +67,8 @@ fn serve_and_restart(run: &Rc<Run>) -> Outcome {
         let key = nodes[1].register(vec![0; LONGEST], Access::READ | Access::WRITE);
         let place = key.map_err(refused)?.at(0);
         for _ in 0..3 {
-            let (bytes, from) = (noise(run.below(1000) as u32, run.below(LONGEST)), run.below(2));
+            let bytes = noise(run.below(1000) as u32, run.below(LONGEST));
+            let from = run.below(2);
             let to = 1 - from;
             nodes[to].lend(ends[to], vec![0; LONGEST], 0).map_err(refused)?;
             nodes[from].send_buffer(ends[from], 0, bytes.clone(), 0).map_err(refused)?;

@@ -82,10 +82,12 @@ fn areas(run: &Rc<Run>) -> [Area<Port>; 2] {
 }
 
 fn inject(run: &Rc<Run>) -> Outcome {
-    let ([area, device], cursors) = (areas(run), Cursors::default());
+    let [area, device] = areas(run);
+    let cursors = Cursors::default();
     let mut fifo = Injection::new(area, &cursors, Bounded::<_, 16>::default()).unwrap();
     fifo.start().unwrap();
-    let (mut posted, mut done) = (0, 0);
+    let mut posted = 0;
+    let mut done = 0;
     for _ in 0..100 * COUNT {
         let head = cursors.device.get() as usize;
         match run.below(4) {
@@ -111,7 +113,8 @@ fn inject(run: &Rc<Run>) -> Outcome {
 /// Writes a packet as the device does, if there is room.
 fn deliver(device: &impl Window, cursors: &Cursors, payload: &[u8]) -> bool {
     let packet = [&[payload.len() as u8 + 1], payload].concat();
-    let (head, tail) = (cursors.driver.get() as usize, cursors.device.get() as usize);
+    let head = cursors.driver.get() as usize;
+    let tail = cursors.device.get() as usize;
     let span = packet.len().next_multiple_of(Length::UNIT);
     let fits = (tail + SIZE - head) % SIZE + span < SIZE;
     if fits {
@@ -123,10 +126,12 @@ fn deliver(device: &impl Window, cursors: &Cursors, payload: &[u8]) -> bool {
 }
 
 fn receive(run: &Rc<Run>) -> Outcome {
-    let ([area, device], cursors) = (areas(run), Cursors::default());
+    let [area, device] = areas(run);
+    let cursors = Cursors::default();
     let mut fifo = Reception::<Length, _, _>::new(area, &cursors).unwrap();
     fifo.start().unwrap();
-    let (mut delivered, mut done) = (0, 0);
+    let mut delivered = 0;
+    let mut done = 0;
     for _ in 0..100 * COUNT {
         match run.below(3) {
             0 => delivered += u32::from(deliver(&device, &cursors, &payload(delivered))),
@@ -171,7 +176,8 @@ fn a_reception_relies_on_invalidating_at_the_start_and_before_it_reads() {
 #[test]
 fn an_area_must_start_and_end_on_a_line() {
     let window = SimMemory::new(0, 1024).cached_side(32).maintained().unwrap();
-    let (cursors, refusal) = (Cursors::default(), Some(ConfigError::Misaligned));
+    let cursors = Cursors::default();
+    let refusal = Some(ConfigError::Misaligned);
     for (start, size, expected) in [(32, 256, None), (16, 256, refusal), (32, 240, refusal)] {
         let mut rest = Area::from_window(window.clone(), 0);
         let area = rest.take_front(start).and_then(|_| rest.take_front(size)).unwrap();

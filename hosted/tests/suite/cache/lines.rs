@@ -39,7 +39,8 @@ fn a_late_write_back_by_the_receiver_leaves_reused_space_alone() {
     let message = |tag| noise(tag, LAYOUT.ring(Side::A).max_payload());
     (0..2).for_each(|tag| a.send(tag, &message(tag)).unwrap());
     for tag in 0..6 {
-        let (frame, mut bytes) = (b.recv_frame().unwrap(), vec![0; message(tag).len()]);
+        let frame = b.recv_frame().unwrap();
+        let mut bytes = vec![0; message(tag).len()];
         frame.read(0, &mut bytes).unwrap();
         assert_eq!((frame.tag(), bytes), (tag, message(tag)));
         assert_eq!(a.send(tag + 2, &message(tag + 2)), Err(Error::WouldBlock));
@@ -69,8 +70,10 @@ fn sides_with_unequal_lines_move_messages_through_eviction_and_prefetch() {
 
 #[test]
 fn a_layout_with_lines_smaller_than_the_caches_is_refused_untouched() {
-    let (memory, narrow) = (SimMemory::new(0, 1024), LAYOUT.with_line(32));
-    let (core, refusal) = (memory.cached_side(64), Some(ConfigError::CacheLine { size: 64 }));
+    let memory = SimMemory::new(0, 1024);
+    let narrow = LAYOUT.with_line(32);
+    let core = memory.cached_side(64);
+    let refusal = Some(ConfigError::CacheLine { size: 64 });
     assert_eq!(open(&core, Side::B, narrow).err(), refusal);
     assert_eq!(Producer::new(core.maintained().unwrap(), narrow.ring(Side::A)).err(), refusal);
     assert_eq!(Consumer::new(core.maintained().unwrap(), narrow.ring(Side::A)).err(), refusal);
@@ -83,7 +86,8 @@ fn a_layout_with_lines_smaller_than_the_caches_is_refused_untouched() {
 
 #[test]
 fn such_a_layout_would_give_a_line_two_writers() {
-    let (memory, layout) = (SimMemory::new(0, 1024), ring::Layout::new(256).with_line(32));
+    let memory = SimMemory::new(0, 1024);
+    let layout = ring::Layout::new(256).with_line(32);
     // Windows that maintain nothing have no reason to refuse.
     let mut producer = Producer::new(memory.cached_side(64), layout).unwrap();
     producer.send(0, &[]).unwrap();
@@ -96,7 +100,8 @@ fn a_window_that_starts_within_a_line_is_refused() {
     let window = SimMemory::new(0, 2048).cached_side(64).maintained().unwrap();
     let mut rest = Area::from_window(window, 0);
     let area = rest.take_front(32).and_then(|_| rest.take_front(1536)).unwrap();
-    let (ring, refusal) = (LAYOUT.ring(Side::A), Some(ConfigError::Misaligned));
+    let ring = LAYOUT.ring(Side::A);
+    let refusal = Some(ConfigError::Misaligned);
     assert_eq!(Producer::new(area.clone(), ring).err(), refusal);
     assert_eq!(Consumer::new(area.clone(), ring).err(), refusal);
     assert_eq!(Channel::new(area, NoDoorbell, Config::new(Side::A, LAYOUT)).err(), refusal);

@@ -56,7 +56,8 @@ pub(super) struct Run {
 
 impl Run {
     fn new(seed: u64, size: usize, flaw: Option<Flaw>) -> Rc<Self> {
-        let (memory, mut rng) = (SimMemory::new(seed, size), Rng::with_seed(!seed));
+        let memory = SimMemory::new(seed, size);
+        let mut rng = Rng::with_seed(!seed);
         memory.set_activity(rng.choice([0.0, 0.02, 0.2, 0.8]).unwrap());
         let preempt = RefCell::new(Box::new(|| {}) as _);
         Rc::new(Self { seed, memory, flaw, rng: rng.into(), preempt })
@@ -72,7 +73,8 @@ impl Run {
             let memory = &self.memory;
             let side = line.map_or_else(|| memory.uncached_side(), |line| memory.cached_side(line));
             side.write(0, &noise(self.seed as u32, side.size())).unwrap();
-            let (call, power) = (Cell::new(None), Cell::new(usize::MAX));
+            let call = Cell::new(None);
+            let power = Cell::new(usize::MAX);
             Core(Rc::new(CoreState { run: self.clone(), side, call, power }))
         });
         let ports = cores.map(|core| core.boot());

@@ -7,7 +7,8 @@ use lapwing_hosted::sim::{Hazard, SimMemory, SimSide};
 fn calm() -> (SimMemory, SimSide, SimSide) {
     let memory = SimMemory::new(0, 256);
     memory.set_activity(0.0);
-    let (core, device) = (memory.cached_side(32), memory.uncached_side());
+    let core = memory.cached_side(32);
+    let device = memory.uncached_side();
     (memory, core, device)
 }
 
@@ -80,9 +81,11 @@ fn the_seed_decides_when_lines_are_evicted_and_prefetched() {
     let run = |seed| {
         let memory = SimMemory::new(seed, 64);
         memory.set_activity(0.5);
-        let (core, device) = (memory.cached_side(32), memory.uncached_side());
+        let core = memory.cached_side(32);
+        let device = memory.uncached_side();
         core.store_release(0, 1).and(device.store_release(32, 1)).unwrap();
-        let (is_evicted, is_prefetched) = (device.load_acquire(0), core.load_acquire(32));
+        let is_evicted = device.load_acquire(0);
+        let is_prefetched = core.load_acquire(32);
         (is_evicted == Ok(1), is_prefetched == Ok(0))
     };
     let runs = || (0..100).map(run).collect::<Vec<_>>();

@@ -83,8 +83,10 @@ fn a_snapshot_that_interrupts_a_write_of_its_own_side_loses_nothing() {
 #[test]
 fn a_write_that_interrupts_a_snapshot_of_its_own_side_is_kept() {
     let memory = SimMemory::new(0, LAYOUT.region_size());
-    let (core, peer) = (memory.cached_side(32), memory.uncached_side());
-    let (handler, writes) = (core.maintained().unwrap(), Cell::new(0));
+    let core = memory.cached_side(32);
+    let peer = memory.uncached_side();
+    let handler = core.maintained().unwrap();
+    let writes = Cell::new(0);
     let interrupt = || {
         assert_eq!(peer.load_acquire(4), Ok(writes.get()));
         writes.update(|count| count + 1);

@@ -41,7 +41,8 @@ impl Cache for &Recorder {
 
 #[test]
 fn a_hook_gets_exactly_the_lines_that_an_access_touches() {
-    let (region, cache) = (Region::<128>::new(), recorder(32, 0x1000));
+    let region = Region::<128>::new();
+    let cache = recorder(32, 0x1000);
     let window = Cached::new(region.window(), &cache).unwrap();
     assert_eq!(cache.calls.take(), [Hook::Invalidate(0, 128)]);
     for (offset, len, first, span) in [(31, 1, 0, 32), (31, 2, 0, 64), (32, 96, 32, 96)] {
@@ -54,7 +55,8 @@ fn a_hook_gets_exactly_the_lines_that_an_access_touches() {
 
 #[test]
 fn an_access_that_is_empty_refused_or_to_its_own_word_calls_no_hook() {
-    let (region, cache) = (Region::<128>::new(), recorder(32, 0));
+    let region = Region::<128>::new();
+    let cache = recorder(32, 0);
     let window = Cached::new(region.window(), &cache).unwrap();
     cache.calls.take();
     for offset in [0, 5, 128] {

@@ -30,9 +30,11 @@ fn tries(parties: &mut [Party]) -> Vec<Result<(), Error>> {
 
 /// Takes four parties that dawdle through `rounds` barriers, and checks that none passes early.
 fn race(seed: u64, faults: Faults, rounds: usize) {
-    let (mut cluster, mut rng) = (Cluster::mesh(4), fastrand::Rng::with_seed(seed));
+    let mut cluster = Cluster::mesh(4);
+    let mut rng = fastrand::Rng::with_seed(seed);
     cluster.device().set_faults(faults);
-    let (mut reached, mut passed) = ([0; 4], [0; 4]);
+    let mut reached = [0; 4];
+    let mut passed = [0; 4];
     cluster.until(|parties| {
         for (node, party) in parties.iter_mut().enumerate() {
             if passed[node] < rounds && rng.bool() {
@@ -90,7 +92,8 @@ fn threads_that_sleep_at_a_barrier_pass_when_the_last_comes() {
         (0..2).for_each(|lane| _ = node.create(lane).unwrap());
         node
     });
-    let (_running, (tell, threads)) = (device.spawn().unwrap(), mpsc::channel());
+    let _running = device.spawn().unwrap();
+    let (tell, threads) = mpsc::channel();
     let waiters = waiters.map(|mut node| {
         let tell = tell.clone();
         std::thread::spawn(move || {

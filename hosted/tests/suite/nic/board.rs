@@ -106,7 +106,8 @@ fn a_board_of_other_sizes_is_replaced_unless_it_is_in_use() {
 
 #[test]
 fn a_board_at_an_offset_clears_its_registers_and_leaves_the_rest_of_the_file() {
-    let (file, offset) = (tempfile::NamedTempFile::new().unwrap(), 2 * PAGE as u64);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let offset = 2 * PAGE as u64;
     // Left as they are, these words would map every page.
     let ram = 1_u32.to_le_bytes().repeat(1 << 18);
     fs::write(&file, &ram).unwrap();
@@ -116,7 +117,8 @@ fn a_board_at_an_offset_clears_its_registers_and_leaves_the_rest_of_the_file() {
     let board = Board::create_at(&file, offset, 2, MEMORY).unwrap();
     assert_eq!(board.bus().registers(1).load_acquire(0), Ok(0));
     assert_eq!(board.bus().memory(1, Board::MEMORY_ADDRESS, 1).err(), Some(Unmapped));
-    let (now, end) = (fs::read(&file).unwrap(), 3 * PAGE + 2 * (3 * PAGE + MEMORY));
+    let now = fs::read(&file).unwrap();
+    let end = 3 * PAGE + 2 * (3 * PAGE + MEMORY);
     assert!(now[..2 * PAGE] == ram[..2 * PAGE] && now[end..] == ram[end..]);
 
     mark(&board);
@@ -156,7 +158,8 @@ fn each_of_64_nodes_has_its_own_number_and_memory() {
 fn a_board_has_one_device_at_a_time() {
     let board = Board::memfd(2, MEMORY).unwrap();
     assert!(matches!(NicPort::new(&board, 0), Err(Error::NoDevice)));
-    let (port, device) = (Port::new(&board, 1).unwrap(), Device::new(&board, FakeNic::new()));
+    let port = Port::new(&board, 1).unwrap();
+    let device = Device::new(&board, FakeNic::new());
     assert!(matches!(Device::new(&board, FakeNic::new()), Err(Error::DeviceTaken)));
     assert!(!port.device_is_gone());
 

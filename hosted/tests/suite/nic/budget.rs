@@ -31,7 +31,8 @@ fn cycle(budget: &Budget, index: u16, in_use: &AtomicU32) {
 
 #[test]
 fn threads_within_the_budget_always_get_fifos_of_their_own() {
-    let (budget, in_use) = (&budget(), &AtomicU32::new(0));
+    let budget = &budget();
+    let in_use = &AtomicU32::new(0);
     thread::scope(|scope| {
         for index in 0..3 {
             scope.spawn(move || (0..20_000).for_each(|_| cycle(budget, index, in_use)));

@@ -113,7 +113,8 @@ impl Cluster {
     /// Adds a party on `node`, whose lanes lead to the next nodes in turn.
     pub(super) fn join_mesh(&mut self, node: u16) {
         let port = self.port(node);
-        let (geometry, node) = (port.budget().geometry(), u32::from(node));
+        let geometry = port.budget().geometry();
+        let node = u32::from(node);
         let peer = |ahead| geometry.address((node + ahead) % geometry.nodes(), 0).unwrap();
         self.join(&port, 0, &(1..geometry.nodes()).map(peer).collect::<Vec<_>>());
     }

@@ -31,9 +31,11 @@ fn a_long_put_or_get_counts_down_as_its_bytes_land() {
     const LEN: usize = 600_000;
     for is_put in [true, false] {
         let (mut device, [mut a, mut b]) = fabric();
-        let (data, zeros) = (bytes(1, LEN), vec![0; LEN]);
+        let data = bytes(1, LEN);
+        let zeros = vec![0; LEN];
         let (ours, theirs) = if is_put { (&data, &zeros) } else { (&zeros, &data) };
-        let (ours, theirs) = (a.area(ours), b.area(theirs));
+        let ours = a.area(ours);
+        let theirs = b.area(theirs);
         let remote = b.register(0, &theirs, Access::READ | Access::WRITE).at(0);
         let (work, target) =
             if is_put { (Work::Put(remote), &theirs) } else { (Work::Get(remote), &ours) };
@@ -71,7 +73,8 @@ fn each_atomic_changes_its_word_and_no_other() {
             settle(&mut device);
             let mut expected = vec![0xFF; 24];
             // The operand is the device's, and little-endian. The word is its owner's.
-            let (narrow, wide) = ((after as u32).to_ne_bytes(), after.to_ne_bytes());
+            let narrow = (after as u32).to_ne_bytes();
+            let wide = after.to_ne_bytes();
             expected[8..8 + size].copy_from_slice(if size == 4 { &narrow } else { &wide });
             assert_eq!(
                 (result(&counter), contents(&words)),
@@ -99,12 +102,14 @@ fn a_put_of_zero_clears_a_remote_counter_and_an_add_of_one_bumps_it() {
 #[test]
 fn a_refused_access_writes_nothing_and_faults_nobody() {
     let (mut device, [mut a, mut b]) = fabric();
-    let (ours, theirs) = (a.area(&[1; 64]), b.area(&[2; 64]));
+    let ours = a.area(&[1; 64]);
+    let theirs = b.area(&[2; 64]);
     let all = b.register(0, &theirs, Access::READ | Access::WRITE | Access::ATOMIC);
     let none = b.register(1, &theirs, Access::empty());
     let removed = b.register(2, &theirs, Access::READ | Access::WRITE | Access::ATOMIC);
     b.table.write(removed.index(), None).unwrap();
-    let (unmapped, nowhere) = (Key::fixed(3), Some(b.freed()));
+    let unmapped = Key::fixed(3);
+    let nowhere = Some(b.freed());
     let entry = Entry::new(0, nowhere, 64, Access::READ | Access::WRITE | Access::ATOMIC);
     b.table.write(unmapped.index(), Some((unmapped, entry))).unwrap();
 
@@ -149,8 +154,10 @@ fn an_interrupt_comes_once_for_each_arming_and_only_for_its_events() {
     let events = [Events::PACKET, Events::FINISHED, Events::WRITTEN];
     for armed in events {
         let (mut device, [mut a, mut b]) = fabric();
-        let (context, word) = (Context::of(b.reception_registers), b.area(&[0; 8]));
-        let (remote, port) = (b.register(0, &word, Access::WRITE).at(0), b.port.clone());
+        let context = Context::of(b.reception_registers);
+        let word = b.area(&[0; 8]);
+        let remote = b.register(0, &word, Access::WRITE).at(0);
+        let port = b.port.clone();
         let mut interrupts_after = |event| {
             match event {
                 Events::PACKET => a.send(b.address, b""),
@@ -215,7 +222,8 @@ impl Behaviour for Watched {
 
 #[test]
 fn a_running_device_sleeps_when_idle_and_wakes_on_a_register_write() {
-    let (board, thread) = (Board::memfd(1, 2 << 20).unwrap(), Arc::new(OnceLock::new()));
+    let board = Board::memfd(1, 2 << 20).unwrap();
+    let thread = Arc::new(OnceLock::new());
     let device = Device::new(&board, Watched(FakeNic::new(), thread.clone())).unwrap();
     let mut node = Raw::new(NicPort::new(&board, 0).unwrap());
     let running = device.spawn().unwrap();

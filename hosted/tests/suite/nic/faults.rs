@@ -20,7 +20,8 @@ fn faults_alone(fault: Fault, mistake: impl FnOnce(&mut Raw, Descriptor)) {
     let (mut device, [mut a, mut b, mut c]) = fabric();
     let target = b.area(&[2; 8]);
     let remote = b.register(0, &target, Access::READ | Access::WRITE | Access::ATOMIC).at(0);
-    let (local, context) = (a.area(&[1; 1024]).address(), Context::of(a.reception_registers));
+    let local = a.area(&[1; 1024]).address();
+    let context = Context::of(a.reception_registers);
     let put = Descriptor { to: b.address, work: Work::Put(remote), local, len: 8, counter: 0 };
     context.arm.write(&a.port, Events::PACKET).unwrap();
     mistake(&mut a, put);
@@ -119,7 +120,8 @@ fn a_freed_byte_counter_faults() {
 #[test]
 fn a_fifo_in_freed_memory_faults() {
     faults_alone(Fault::UNMAPPED, |a, put| {
-        let (fifo, start) = (a.registers[0], a.freed() as u32);
+        let fifo = a.registers[0];
+        let start = a.freed() as u32;
         fifo.start_low.write(&a.port, start).unwrap();
         fifo.end_low.write(&a.port, start + 512).unwrap();
         a.post_on(0, put);
@@ -151,7 +153,8 @@ fn a_bad_reception_fifo_is_the_fault_of_the_receiver() {
     let mistakes: [(Fault, Mistake); 2] = [
         (Fault::LAYOUT, |b| b.reception_registers.doorbell.write(&b.port, 4).unwrap()),
         (Fault::UNMAPPED, |b| {
-            let (fifo, start) = (b.reception_registers, b.freed() as u32);
+            let fifo = b.reception_registers;
+            let start = b.freed() as u32;
             fifo.start_low.write(&b.port, start).unwrap();
             fifo.end_low.write(&b.port, start + RECEPTION as u32).unwrap();
         }),

@@ -47,7 +47,8 @@ impl Behaviour for Mailbox {
 
 #[test]
 fn an_idle_device_finds_work_that_nobody_rings_for() {
-    let (board, (sender, values)) = (Board::memfd(1, MEMORY).unwrap(), mpsc::channel());
+    let board = Board::memfd(1, MEMORY).unwrap();
+    let (sender, values) = mpsc::channel();
     let mut device = Device::new(&board, Mailbox(sender)).unwrap();
     device.add_firmware(0).unwrap();
     let _device = device.spawn().unwrap();

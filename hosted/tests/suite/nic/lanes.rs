@@ -41,8 +41,10 @@ fn a_link_holds_its_contexts_until_it_is_dropped() {
 #[test]
 fn each_context_of_a_scalable_endpoint_has_its_own_messages_and_keys() {
     let mut cluster = Cluster::new(2);
-    let (server, client) = (cluster.port(0), cluster.port(1));
-    let (geometry, first) = (server.budget().geometry(), server.budget().address());
+    let server = cluster.port(0);
+    let client = cluster.port(1);
+    let geometry = server.budget().geometry();
+    let first = server.budget().address();
     let contexts: Vec<_> = (0..).map_while(|index| geometry.rx_addr(first, index).ok()).collect();
     assert_eq!(contexts.len(), 8);
     (0..8).for_each(|index| cluster.join(&server, index, &[client.budget().address()]));
@@ -52,7 +54,8 @@ fn each_context_of_a_scalable_endpoint_has_its_own_messages_and_keys() {
     let mut keys = Vec::new();
     for (index, server) in servers.iter_mut().enumerate() {
         assert_eq!(server.domain.link().address(), contexts[index]);
-        let (to, memory) = (client.endpoints[index], buffer(&server.domain, &[0xFF]));
+        let to = client.endpoints[index];
+        let memory = buffer(&server.domain, &[0xFF]);
         keys.push(server.domain.register_at(Key::fixed(0), memory, Access::WRITE).unwrap());
         client.domain.put(to, keys[index].at(0), &[index as u8], 0).unwrap();
         client.domain.send(to, index as u16, b"ping").unwrap();
@@ -128,8 +131,10 @@ fn a_lane_to_oneself_carries_messages_accesses_and_barriers() {
     let mut cluster = Cluster::new(1);
     let port = cluster.port(0);
     cluster.join(&port, 0, &[port.budget().address()]);
-    let (party, large) = (&mut cluster.parties[0], bytes(1, 100_000));
-    let (domain, me) = (&mut party.domain, party.endpoints[0]);
+    let party = &mut cluster.parties[0];
+    let large = bytes(1, 100_000);
+    let domain = &mut party.domain;
+    let me = party.endpoints[0];
     let access = Access::READ | Access::WRITE | Access::ATOMIC;
     let key = domain.register(buffer(domain, &[0; 8]), access).unwrap();
     domain.send(me, 1, b"small").unwrap();

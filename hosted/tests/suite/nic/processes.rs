@@ -52,7 +52,8 @@ fn run(test: &str, victim: Option<usize>) {
         return take_part(rank.parse().unwrap(), victim);
     }
     let device = nic(RANKS as u16 / 2);
-    let (board, _running) = (device.board().clone(), device.spawn().unwrap());
+    let board = device.board().clone();
+    let _running = device.spawn().unwrap();
     let start = |rank: usize| {
         let child = Command::new(std::env::current_exe().unwrap())
             .args([&format!("nic::processes::{test}"), "--nocapture"])
@@ -69,7 +70,8 @@ fn run(test: &str, victim: Option<usize>) {
     let bytes = peers * ROUNDS * LENS.iter().sum::<usize>();
     let totals = format!("{peers} peers sent {bytes} bytes and added {}.", peers * ROUNDS);
     for (rank, Member(child)) in members.iter_mut().enumerate() {
-        let (status, mut output) = (child.wait().unwrap(), String::new());
+        let status = child.wait().unwrap();
+        let mut output = String::new();
         child.stdout.take().unwrap().read_to_string(&mut output).unwrap();
         if Some(rank) == victim {
             assert_eq!(status.signal(), Some(Signal::KILL.as_raw()));
@@ -105,14 +107,16 @@ fn take_part(rank: usize, victim: Option<usize>) {
     let mut node = Node::new(domain);
     node.set_timeout(Some(LIMIT));
 
-    let (tallies, mut fragments) = (RefCell::new([Tally::default(); RANKS]), Fragments::default());
+    let tallies = RefCell::new([Tally::default(); RANKS]);
+    let mut fragments = Fragments::default();
     let mut handler = |domain: &mut NicDomain, event| match event {
         Event::Message(message) => {
             let from = message.endpoint.lane();
             let tally = &mut tallies.borrow_mut()[from];
             if let Some(bytes) = fragments.add(domain, message) {
                 assert!(bytes == payload(from, rank, tally.messages), "from {from} to {rank}");
-                (tally.messages, tally.bytes) = (tally.messages + 1, tally.bytes + bytes.len());
+                tally.messages = tally.messages + 1;
+                tally.bytes = tally.bytes + bytes.len();
             }
         }
         Event::Disconnected { endpoint, .. } if Some(endpoint.lane()) == victim => {

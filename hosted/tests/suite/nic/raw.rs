@@ -58,14 +58,14 @@ impl Raw {
         let mut memory = Area::new(dma_buffer(&port, 2 << 20).leak(), &port).unwrap();
         let mut take = |size| memory.take_front(size).unwrap();
         let budget = port.budget();
-        let (transmit, receive) =
-            (budget.open_transmit().unwrap(), budget.open_receive(0).unwrap());
+        let transmit = budget.open_transmit().unwrap();
+        let receive = budget.open_receive(0).unwrap();
         let map = |fifo| FifoMap::new(port.clone(), fifo, receive.reception());
 
         let reception_registers =
             Fifo::reception(budget.geometry().injection(), receive.reception());
-        let (context, table) =
-            (Context::of(reception_registers), take(usize::from(KEYS) * ENTRY_SIZE));
+        let context = Context::of(reception_registers);
+        let table = take(usize::from(KEYS) * ENTRY_SIZE);
         context.table_low.write(&port, table.address() as u32).unwrap();
         context.table_high.write(&port, (table.address() >> 32) as u32).unwrap();
         context.entries.write(&port, KEYS.into()).unwrap();
@@ -80,7 +80,8 @@ impl Raw {
             fifo.start().unwrap();
             fifo
         });
-        let (address, table) = (receive.address(), Table::new(table));
+        let address = receive.address();
+        let table = Table::new(table);
         Self {
             port,
             address,
@@ -114,8 +115,8 @@ impl Raw {
     }
 
     pub(super) fn register(&mut self, index: u16, area: &Area, access: Access) -> Key {
-        let (key, entry) =
-            (Key::fixed(index), Entry::new(0, Some(area.address()), area.size() as u64, access));
+        let key = Key::fixed(index);
+        let entry = Entry::new(0, Some(area.address()), area.size() as u64, access);
         self.table.write(key.index(), Some((key, entry))).unwrap();
         key
     }

@@ -78,7 +78,8 @@ impl Workload {
     fn finish(mut self) -> Vec<Vec<Error>> {
         self.run(TASKS);
         for (node, party) in self.cluster.parties.iter_mut().enumerate() {
-            let (mut sum, least) = ([0; 8], TASKS as u64 / 4);
+            let mut sum = [0; 8];
+            let least = TASKS as u64 / 4;
             party.domain.read_region(SUM, 0, &mut sum).unwrap();
             let most = least + self.doubtful[(node + NODES - 1) % NODES];
             assert!((least..=most).contains(&u64::from_ne_bytes(sum)));
@@ -94,7 +95,9 @@ impl Workload {
 }
 
 fn begin(task: usize, Party { domain, endpoints, .. }: &mut Party) -> Result<(), Error> {
-    let (to, context, bytes) = (endpoints[0], task as u64, buffer(domain, &payload(task)));
+    let to = endpoints[0];
+    let context = task as u64;
+    let bytes = buffer(domain, &payload(task));
     let begun = match task % 4 {
         0 => domain.send_buffer(to, task as u16, bytes, context),
         1 => domain.put_buffer(to, SINK.at(context * ROOM as u64), bytes, context),

@@ -93,7 +93,8 @@ impl Doorbell for Core {
 
 /// The memory that the cores share. Neither has a data cache.
 pub fn shared_memory() -> Memory {
-    let (start, end) = (&raw mut __shared_start, &raw mut __shared_end);
+    let start = &raw mut __shared_start;
+    let end = &raw mut __shared_end;
     // SAFETY: the linker script sets this aligned RAM aside, and puts no Rust value in it.
     unsafe { Memory::new(start, end.addr() - start.addr()) }
 }

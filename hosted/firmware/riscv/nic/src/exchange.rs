@@ -49,7 +49,8 @@ pub fn run(
     domain.get(peer, Key::from_bits(source).at(0), alloc()?, 0)?;
     domain.put_buffer(peer, Key::from_bits(target).at(0), payload(alloc()?), 0)?;
     domain.send_buffer(peer, PAYLOAD, payload(alloc()?), 0)?;
-    let (mut got, mut received) = (None, None);
+    let mut got = None;
+    let mut received = None;
     for _ in 0..4 {
         let done = wait(domain, |domain| domain.completion().ok_or(Error::WouldBlock))?;
         done.result?;

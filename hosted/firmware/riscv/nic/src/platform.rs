@@ -46,7 +46,8 @@ impl Node {
     /// This is called once, and whoever gets the node points the device only at memory that has
     /// been given up to it, as the drivers of `lapwing` do.
     pub unsafe fn take() -> Result<(Self, &'static mut [u8]), Error> {
-        let (header, start) = (&raw mut _board_header, &raw mut _registers_start);
+        let header = &raw mut _board_header;
+        let start = &raw mut _registers_start;
         let size = (&raw mut _registers_end).addr() - start.addr();
         // SAFETY: both ranges are aligned RAM, not at address 0, that holds no Rust value. The
         // caller vouches for what the device is given.
@@ -68,7 +69,8 @@ impl Node {
     /// The device outlives a boot, and goes on writing to whatever the last one gave it.
     fn stop_fifos(&self) -> Result<(), Error> {
         let geometry = self.budget.geometry();
-        let (injection, reception) = (geometry.injection(), geometry.reception());
+        let injection = geometry.injection();
+        let reception = geometry.reception();
         let fifos = (0..injection.count - injection.reserved).map(Fifo::injection).chain(
             (0..reception.count - reception.reserved).map(|fifo| Fifo::reception(injection, fifo)),
         );

@@ -22,7 +22,8 @@ fn ticks() -> u64 {
     let read = |word| unsafe { words.add(word).read_volatile() };
     loop {
         // A carry between the two words would tear the value.
-        let (high, low) = (read(1), read(0));
+        let high = read(1);
+        let low = read(0);
         if read(1) == high {
             return u64::from(high) << 32 | u64::from(low);
         }

@@ -62,7 +62,8 @@ pub fn receive(
     // An error before the first message is about the last sender.
     wait(domain, |domain| domain.peek(from).or(Err(Error::WouldBlock)))?;
 
-    let (mut len, mut digest) = (0_u64, CRC.digest());
+    let mut len = 0_u64;
+    let mut digest = CRC.digest();
     loop {
         match next(domain, from, buffer)? {
             (SIZE, _) => {}

@@ -109,7 +109,8 @@ fn ticks() -> u64 {
     let read = |word| unsafe { words.add(word).read_volatile() };
     loop {
         // A carry between the two words would tear the value.
-        let (high, low) = (read(1), read(0));
+        let high = read(1);
+        let low = read(0);
         if read(1) == high {
             return u64::from(high) << 32 | u64::from(low);
         }
@@ -129,7 +130,8 @@ pub fn shared_memory() -> Memory {
         static mut __shared_end: u32;
     }
 
-    let (start, end) = (&raw mut __shared_start, &raw mut __shared_end);
+    let start = &raw mut __shared_start;
+    let end = &raw mut __shared_end;
     // SAFETY: the linker script sets this aligned RAM aside, and puts no Rust value in it.
     unsafe { Memory::new(start, end.addr() - start.addr()) }
 }

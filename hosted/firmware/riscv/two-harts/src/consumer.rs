@@ -11,7 +11,8 @@ use crate::{message, sleep};
 /// Receives until hart 0 closes its sender. The tag of the answer is the count of messages, and its
 /// payload is the count of sleeps.
 pub fn run(mut channel: Channel<Memory, Hart>) -> ! {
-    let (mut buffer, mut intact) = ([0; message::MAX_LEN], 0);
+    let mut buffer = [0; message::MAX_LEN];
+    let mut intact = 0;
     loop {
         let payload = match sleep::until(&mut channel, |end| end.recv(&mut buffer)) {
             Ok((_, len)) => &buffer[..len],

@@ -36,7 +36,8 @@ fn main() -> ! {
                 if error == Error::Closed {
                     domain.reset(peer).unwrap();
                 }
-                (echo.number, echo.unsent) = (0, None);
+                echo.number = 0;
+                echo.unsent = None;
                 continue;
             }
             Err(error) => panic!("{error}"),
@@ -66,7 +67,8 @@ impl Echo {
         loop {
             if let Some(len) = self.unsent {
                 domain.send(self.peer, self.number, &self.buffer[..len])?;
-                (self.number, self.unsent) = (self.number + 1, None);
+                self.number = self.number + 1;
+                self.unsent = None;
             }
             let (tag, len) = domain.recv(self.peer, &mut self.buffer)?;
             if tag == RESTART {

@@ -77,7 +77,8 @@ impl Exchange {
     /// Returns how many were longer than a frame.
     async fn check_echoes(&self) -> u32 {
         let max_frame = self.domain.until(|domain| Ok(domain.max_frame(self.peer))).await.unwrap();
-        let (mut buffer, mut fragmented) = ([0; message::MAX_LEN], 0);
+        let mut buffer = [0; message::MAX_LEN];
+        let mut fragmented = 0;
         for number in 0..ROUND {
             let (tag, len) = self.domain.recv(self.peer, &mut buffer).await.unwrap();
             message::check(number, tag, &buffer[..len]);
