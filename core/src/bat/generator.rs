@@ -58,7 +58,7 @@ impl fmt::Debug for Seed {
     }
 }
 
-/// What tells a key from earlier keys of its slot where there is no seed.
+/// What distinguishes a key from earlier keys of its slot where there is no seed.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Version {
     /// From 1 to [`Key::GENERATIONS`].

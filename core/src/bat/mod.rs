@@ -33,6 +33,7 @@ mod atomic;
 mod entry;
 mod generator;
 mod key;
+mod mirror;
 mod table;
 
 pub use atomic::{Atomic, Update, Word};
@@ -40,35 +41,12 @@ pub use entry::{Access, Entry};
 pub use generator::{HAS_RANDOMNESS, Seed};
 pub(crate) use generator::{KeyGenerator, Version};
 pub use key::{Key, Remote};
+pub use mirror::Mirror;
 pub use table::{ENTRY_SIZE, Table};
 
-use crate::port::OutOfRange;
 use crate::{ConfigError, Error, Refusal};
 
 const MAX_SLOTS: usize = 1 << 16;
-
-/// A device's copy of a [`Bat`]. `()` is the mirror of a table that no device reads.
-pub trait Mirror {
-    /// Returns the number of slots in the mirror.
-    fn capacity(&self) -> usize;
-
-    /// Writes or clears a slot, so that no access which begins later sees the old entry, and none
-    /// sees half of one.
-    ///
-    /// # Errors
-    /// The device has no such slot.
-    fn write(&mut self, index: usize, slot: Option<(Key, Entry)>) -> Result<(), OutOfRange>;
-}
-
-impl Mirror for () {
-    fn capacity(&self) -> usize {
-        usize::MAX
-    }
-
-    fn write(&mut self, _: usize, _: Option<(Key, Entry)>) -> Result<(), OutOfRange> {
-        Ok(())
-    }
-}
 
 /// Storage for one entry of a table, which the caller lends to [`Bat::new`].
 #[derive(Clone, Copy, Debug, Default)]
@@ -134,7 +112,7 @@ impl<'a, M: Mirror> Bat<'a, M> {
         for index in 0..bat.mirror.capacity().min(MAX_SLOTS) {
             bat.mirror.write(index, None).or(Err(ConfigError::TooFewKeys { needed }))?;
         }
-        (0..needed).for_each(|index| bat.release(None, index as u16, bat.first));
+        (0..needed).for_each(|index| bat.push_free(None, index as u16, bat.first));
         Ok(bat)
     }
 
@@ -179,7 +157,7 @@ impl<'a, M: Mirror> Bat<'a, M> {
         let State::Free { previous, next } = slot.state else { return Err(Error::InUse) };
         self.mirror.write(key.index(), Some((key, entry)))?;
         slot.state = State::Open(key, entry);
-        self.join(previous, next);
+        self.link_free(previous, next);
         Ok(key)
     }
 
@@ -222,24 +200,24 @@ impl<'a, M: Mirror> Bat<'a, M> {
         let index = key.index() as u16;
         // A fixed key is likely to be wanted again, so `insert` gets its slot last.
         if key == Key::fixed(index) {
-            self.release(self.last, index, None);
+            self.push_free(self.last, index, None);
         } else {
-            self.release(None, index, self.first);
+            self.push_free(None, index, self.first);
         }
         Ok(entry)
     }
 
     /// Puts a slot in the free list, between two neighbours.
-    fn release(&mut self, previous: Option<u16>, index: u16, next: Option<u16>) {
+    fn push_free(&mut self, previous: Option<u16>, index: u16, next: Option<u16>) {
         if let Some(slot) = self.slots.get_mut(usize::from(index)) {
             slot.state = State::Free { previous, next };
         }
-        self.join(previous, Some(index));
-        self.join(Some(index), next);
+        self.link_free(previous, Some(index));
+        self.link_free(Some(index), next);
     }
 
     /// Makes `second` follow `first` in the free list, where `None` is either end.
-    fn join(&mut self, first: Option<u16>, second: Option<u16>) {
+    fn link_free(&mut self, first: Option<u16>, second: Option<u16>) {
         match self.state(first) {
             Some(State::Free { next, .. }) => *next = second,
             _ => self.first = second,

@@ -1,19 +1,22 @@
 //! The FIFO by which a driver gives its device work.
+//!
+//! An [`Injection`] owns whatever its descriptors name, and gives an owner back only once the
+//! device has passed that descriptor or has stopped.
 
 use core::marker::PhantomData;
 use core::mem::forget;
 
-use super::{Base, RegisterMap, State};
+use super::base::{Base, RegisterMap};
 use crate::arbiter::Queue;
 use crate::port::{Area, Window, Words};
 use crate::{ConfigError, Error, Returned};
 
-/// What one slot of an [`Injection`] FIFO holds.
+/// A work descriptor, which fills one slot of an [`Injection`] FIFO.
 pub trait Descriptor {
-    /// Its bytes: a multiple of 4.
+    /// The size of a descriptor in bytes: a multiple of 4.
     const SIZE: usize;
 
-    /// Those bytes, as the device reads them.
+    /// Returns the descriptor's bytes, as the device reads them.
     fn encode(&self) -> impl AsRef<[u8]>;
 }
 
@@ -41,11 +44,13 @@ pub struct Injection<
     W: Window = Words<'static>,
 > {
     base: Base<M, W>,
-    /// The head as last read. From there, the bytes that the device has been told of, and the
-    /// bytes posted.
+    /// The device's head as last read.
     head: u32,
+    /// The bytes from `head` that the doorbell has announced.
     rung: u32,
+    /// The bytes from `head` that have been posted.
     posted: u32,
+    /// The owners of the outstanding descriptors, oldest first.
     held: Q,
     /// How many of the first in `held` the device has finished with.
     finished: usize,
@@ -58,7 +63,8 @@ impl<D: Descriptor, M: RegisterMap, Q: Queue<Item: 'static>, W: Window> Injectio
         D::SIZE as u32
     };
 
-    /// A FIFO in up to 1 GiB of `area`, yet to be [started](Self::start). No register is touched.
+    /// Creates a FIFO in up to 1 GiB of `area`. No register is touched until it is
+    /// [started](Self::start).
     ///
     /// # Errors
     /// The area holds fewer than two slots or is not whole cache lines, or `held` is not empty.
@@ -93,23 +99,24 @@ impl<D: Descriptor, M: RegisterMap, Q: Queue<Item: 'static>, W: Window> Injectio
         self.base.stop()
     }
 
-    /// The registers.
+    /// Returns the FIFO's registers.
     pub fn map(&self) -> &M {
-        &self.base.map
+        self.base.map()
     }
 
-    /// How many descriptors it holds when full.
+    /// Returns how many descriptors the FIFO holds when it is full.
     pub fn capacity(&self) -> usize {
-        (self.base.size / Self::SLOT) as usize - 1
+        (self.base.size() / Self::SLOT) as usize - 1
     }
 
-    /// How many posts have not been reclaimed or recovered.
+    /// Returns how many posts have not been reclaimed or recovered.
     pub fn outstanding(&self) -> usize {
         self.held.len()
     }
 
-    /// The slot that the next post will use, for a driver with a payload area for each. Only if the
-    /// FIFO was full when the head was last read is it read again.
+    /// Returns the slot that the next post will use, for a driver with a payload area for each.
+    ///
+    /// The head is read again only if the FIFO was full when it was last read.
     ///
     /// The slot's last descriptor is finished, and has been reclaimed unless `Q` holds more than
     /// the [capacity](Self::capacity).
@@ -120,13 +127,13 @@ impl<D: Descriptor, M: RegisterMap, Q: Queue<Item: 'static>, W: Window> Injectio
     #[inline]
     pub fn next_slot(&mut self) -> Result<usize, Error> {
         self.base.check()?;
-        if self.posted + Self::SLOT == self.base.size && !self.refresh()? {
+        if self.posted + Self::SLOT == self.base.size() && !self.refresh()? {
             return Err(Error::WouldBlock);
         }
         Ok((self.base.after(self.head, self.posted) / Self::SLOT) as usize)
     }
 
-    /// Adds a descriptor, and takes `owner`. The device hears of it at the next
+    /// Adds a descriptor, and takes `owner`. The device sees it after the next
     /// [`ring`](Self::ring).
     ///
     /// # Errors
@@ -136,7 +143,7 @@ impl<D: Descriptor, M: RegisterMap, Q: Queue<Item: 'static>, W: Window> Injectio
     pub fn post(&mut self, descriptor: &D, owner: Q::Item) -> Result<(), Returned<Q::Item>> {
         let bytes = descriptor.encode();
         let written = self.next_slot().and_then(|slot| match bytes.as_ref() {
-            bytes if bytes.len() == D::SIZE => Ok(self.base.area.write(slot * D::SIZE, bytes)?),
+            bytes if bytes.len() == D::SIZE => Ok(self.base.area().write(slot * D::SIZE, bytes)?),
             _ => Err(Error::OutOfRange),
         });
         if let Err(error) = written {
@@ -147,7 +154,7 @@ impl<D: Descriptor, M: RegisterMap, Q: Queue<Item: 'static>, W: Window> Injectio
         Ok(())
     }
 
-    /// Tells the device of all that has been posted, with one register write, or none if it knows.
+    /// Rings the doorbell for all new descriptors, with one register write, or none if none is new.
     ///
     /// # Errors
     /// [`Error::NotConnected`] unless it has been started, or [`Error::Violation`].
@@ -155,7 +162,7 @@ impl<D: Descriptor, M: RegisterMap, Q: Queue<Item: 'static>, W: Window> Injectio
     pub fn ring(&mut self) -> Result<(), Error> {
         self.base.check()?;
         if self.rung != self.posted {
-            self.base.map.ring(self.base.after(self.head, self.posted))?;
+            self.base.map().ring(self.base.after(self.head, self.posted))?;
             self.rung = self.posted;
         }
         Ok(())
@@ -179,7 +186,7 @@ impl<D: Descriptor, M: RegisterMap, Q: Queue<Item: 'static>, W: Window> Injectio
     /// Once the device has [stopped](Self::stop), hands back the owner of the oldest descriptor,
     /// which may have been done wholly, in part or not at all.
     pub fn recover(&mut self) -> Option<Q::Item> {
-        (self.base.state == State::Stopped).then_some(())?;
+        self.base.is_stopped().then_some(())?;
         self.finished = self.finished.saturating_sub(1);
         self.held.pop_front()
     }
@@ -191,8 +198,8 @@ impl<D: Descriptor, M: RegisterMap, Q: Queue<Item: 'static>, W: Window> Injectio
         }
         let advance = self.base.advance(self.head, D::SIZE, self.rung)?;
         self.head = self.base.after(self.head, advance);
-        self.rung = self.rung - advance;
-        self.posted = self.posted - advance;
+        self.rung -= advance;
+        self.posted -= advance;
         self.finished += (advance / Self::SLOT) as usize;
         Ok(advance > 0)
     }

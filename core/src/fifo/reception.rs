@@ -1,26 +1,29 @@
 //! The FIFO by which a device gives its driver packets.
+//!
+//! A [`Reception`] owns the head. It decodes each header from a private copy, and checks the
+//! packet's length against the bytes that the device has announced.
 
 use core::marker::PhantomData;
 
-use super::{Base, RegisterMap};
+use super::base::{Base, RegisterMap};
 use crate::port::{Area, Window, Words, check_range};
 use crate::{ConfigError, Error, Violation};
 
 const MAX_HEADER: usize = 64;
 
-/// What each packet of a [`Reception`] FIFO starts with.
+/// The header that each packet of a [`Reception`] FIFO starts with.
 pub trait Header {
-    /// Its bytes: from 1 to 64.
+    /// The size of a header in bytes: from 1 to 64.
     const SIZE: usize;
-    /// Each packet takes a whole number of these, a multiple of 4.
+    /// The alignment of packets in bytes: a multiple of 4.
     const UNIT: usize;
-    /// The longest packet, header included.
+    /// The length of the longest packet, header included.
     const MAX_PACKET: usize;
 
     /// Decodes a private copy of [`SIZE`](Self::SIZE) bytes, which may hold anything.
     fn decode(bytes: &[u8]) -> Self;
 
-    /// The length that it claims for its packet, header included. The FIFO checks it.
+    /// Returns the packet length that the header claims, itself included. The FIFO checks it.
     fn packet_len(&self) -> usize;
 }
 
@@ -28,16 +31,18 @@ pub trait Header {
 #[derive(Debug)]
 pub struct Reception<H: Header, M: RegisterMap, W: Window = Words<'static>> {
     base: Base<M, W>,
-    /// The next packet. The bytes known to follow it, and those before it that the device has not
-    /// been given back.
+    /// The offset of the next packet.
     head: u32,
+    /// The bytes from `head` that are known to hold packets.
     waiting: u32,
+    /// The bytes before `head` that have not been given back to the device.
     consumed: u32,
     header: PhantomData<fn() -> H>,
 }
 
 impl<H: Header, M: RegisterMap, W: Window> Reception<H, M, W> {
-    /// A FIFO in up to 1 GiB of `area`, yet to be [started](Self::start). No register is touched.
+    /// Creates a FIFO in up to 1 GiB of `area`. No register is touched until it is
+    /// [started](Self::start).
     ///
     /// # Errors
     /// The area does not hold the longest packet and one unit more, or is not whole cache lines.
@@ -71,12 +76,12 @@ impl<H: Header, M: RegisterMap, W: Window> Reception<H, M, W> {
         self.base.stop()
     }
 
-    /// The registers.
+    /// Returns the FIFO's registers.
     pub fn map(&self) -> &M {
-        &self.base.map
+        self.base.map()
     }
 
-    /// The next packet. The tail is read only when all that it last showed have been received.
+    /// Returns the next packet. The tail is read only when all known packets have been received.
     ///
     /// # Errors
     /// [`Error::WouldBlock`] if there is none, [`Error::NotConnected`] unless the FIFO has been
@@ -85,7 +90,7 @@ impl<H: Header, M: RegisterMap, W: Window> Reception<H, M, W> {
     pub fn recv_packet(&mut self) -> Result<Packet<'_, H, M, W>, Error> {
         self.base.check()?;
         if self.waiting == 0 {
-            let room = self.base.size - self.consumed - H::UNIT as u32;
+            let room = self.base.size() - self.consumed - H::UNIT as u32;
             self.waiting = self.base.advance(self.head, H::UNIT, room)?;
         }
         if self.waiting == 0 {
@@ -102,8 +107,7 @@ impl<H: Header, M: RegisterMap, W: Window> Reception<H, M, W> {
         Ok(Packet { fifo: self, header, len: len - H::SIZE, span: len.next_multiple_of(H::UNIT) })
     }
 
-    /// Gives the device back the room of all packets received, with one register write, or none if
-    /// it has it.
+    /// Returns the space of all received packets to the device, with at most one register write.
     ///
     /// # Errors
     /// [`Error::NotConnected`] unless the FIFO has been started, or [`Error::Violation`].
@@ -111,7 +115,7 @@ impl<H: Header, M: RegisterMap, W: Window> Reception<H, M, W> {
     pub fn ring(&mut self) -> Result<(), Error> {
         self.base.check()?;
         if self.consumed > 0 {
-            self.base.map.ring(self.head)?;
+            self.base.map().ring(self.head)?;
             self.consumed = 0;
         }
         Ok(())
@@ -121,10 +125,10 @@ impl<H: Header, M: RegisterMap, W: Window> Reception<H, M, W> {
     #[inline]
     fn read(&self, offset: usize, buffer: &mut [u8]) -> Result<(), Error> {
         let at = self.base.after(self.head, offset as u32);
-        let before_end = buffer.len().min((self.base.size - at) as usize);
+        let before_end = buffer.len().min((self.base.size() - at) as usize);
         let (first, second) = buffer.split_at_mut(before_end);
-        self.base.area.read(at as usize, first)?;
-        Ok(self.base.area.read(0, second)?)
+        self.base.area().read(at as usize, first)?;
+        Ok(self.base.area().read(0, second)?)
     }
 }
 
@@ -141,22 +145,22 @@ pub struct Packet<'a, H: Header, M: RegisterMap, W: Window = Words<'static>> {
     fifo: &'a mut Reception<H, M, W>,
     header: H,
     len: usize,
-    /// What dropping it consumes.
+    /// The bytes of the FIFO that dropping it consumes.
     span: usize,
 }
 
 impl<H: Header, M: RegisterMap, W: Window> Packet<'_, H, M, W> {
-    /// The header, as it was when the packet was checked.
+    /// Returns the header, as it was when the packet was checked.
     pub fn header(&self) -> &H {
         &self.header
     }
 
-    /// The length of the payload.
+    /// Returns the length of the payload.
     pub fn len(&self) -> usize {
         self.len
     }
 
-    /// Whether there is no payload.
+    /// Returns whether the payload is empty.
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
@@ -183,7 +187,7 @@ impl<H: Header, M: RegisterMap, W: Window> Drop for Packet<'_, H, M, W> {
         let fifo = &mut *self.fifo;
         let span = self.span as u32;
         fifo.head = fifo.base.after(fifo.head, span);
-        fifo.waiting = fifo.waiting - span;
-        fifo.consumed = fifo.consumed + span;
+        fifo.waiting -= span;
+        fifo.consumed += span;
     }
 }

@@ -1,4 +1,7 @@
 //! A window on memory behind a data cache that the peer cannot see into.
+//!
+//! No line is dirty between two calls, and no data-path call invalidates a line that this side
+//! writes.
 
 use super::{OutOfRange, Window, check_range, word_index};
 use crate::ConfigError;
@@ -14,11 +17,12 @@ use crate::ConfigError;
 /// finished when it returns. On Arm that takes a `dsb` on either side. The two halves of a channel
 /// may call hooks at the same time, or one may interrupt the other.
 pub trait Cache {
-    /// The bytes in a line: a power of two from 8 to 128, and the largest if the levels differ. It
-    /// never changes.
+    /// Returns the bytes in a cache line: a power of two from 8 to 128 that never changes.
+    ///
+    /// If the levels differ, it is the largest.
     fn line_size(&self) -> usize;
 
-    /// The address of the window's first byte. It serves only to check the alignment.
+    /// Returns the address of the window's first byte, only to check the alignment.
     fn address(&self) -> usize;
 
     /// Writes the dirty lines of the range to memory, and waits until they are there. They may stay
@@ -100,10 +104,11 @@ pub struct Cached<W, C> {
 }
 
 impl<W: Window, C: Cache> Cached<W, C> {
-    /// Puts `window` under `cache`, and invalidates all of it: a dirty line left by start-up code,
-    /// or by this side before it restarted, could otherwise land on the peer's data at any time.
-    /// Many Cortex-A cores write such a line back when told to invalidate it, so there must be
-    /// none.
+    /// Puts `window` under `cache`, and invalidates all of it.
+    ///
+    /// A dirty line left by start-up code, or by this side before it restarted, could otherwise
+    /// land on the peer's data at any time. Many Cortex-A cores write such a line back instead of
+    /// discarding it, so there must be none.
     ///
     /// So clone the result, rather than build another while it is in use.
     ///

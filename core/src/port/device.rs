@@ -1,4 +1,6 @@
 //! A window on device memory.
+//!
+//! Every access is one aligned word, and every ordered one has a full-system barrier.
 #![allow(unsafe_code)]
 
 use core::ptr::NonNull;
@@ -34,7 +36,7 @@ unsafe impl Send for Device {}
 unsafe impl Sync for Device {}
 
 impl Device {
-    /// A window on the whole words within `size` bytes at `base`.
+    /// Creates a window on the whole words within `size` bytes at `base`.
     ///
     /// # Safety
     /// As for [`Memory::new`](super::Memory::new), with the addition that every access is volatile:

@@ -1,4 +1,6 @@
 //! Memory that a device reads and writes by itself.
+//!
+//! An [`Area`] owns its memory for good, and the parts that are taken from it never overlap.
 #![allow(unsafe_code)]
 
 use core::ptr::NonNull;
@@ -9,8 +11,9 @@ use stable_deref_trait::StableDeref;
 use super::{OutOfRange, Window, Words, check_range};
 use crate::{ConfigError, Error};
 
-/// Bytes that can be given up to a device: they stay where they are while their owner moves, and
-/// are never freed if it is forgotten.
+/// A byte buffer that can be lent to a device.
+///
+/// Its bytes stay where they are while it moves, and are never freed if it is forgotten.
 ///
 /// `&'static [u8]`, `&'static mut [u8]` and `Scb<'static>` are buffers, and with the `alloc`
 /// feature so are `Vec<u8>` and `Box<[u8]>`. Another type becomes one by implementing
@@ -27,7 +30,7 @@ pub trait Buffer: StableDeref<Target = [u8]> + 'static {}
 
 impl<B: StableDeref<Target = [u8]> + 'static> Buffer for B {}
 
-/// How one device sees memory.
+/// Translation from the processor's addresses to one device's DMA addresses.
 ///
 /// A driver gives a device only the addresses of [`Buffer`]s that it owns. It does not look at,
 /// hand back or drop one until the device has finished with it, or has stopped. A buffer that the
@@ -37,10 +40,10 @@ impl<B: StableDeref<Target = [u8]> + 'static> Buffer for B {}
 /// An address that [`translate`](Self::translate) returns leads the device to exactly those bytes,
 /// coherently with the processor, for as long as they are allocated.
 pub unsafe trait Dma {
-    /// The device's address for `memory`, unless it cannot reach all of it in one piece.
+    /// Returns the device's address for `memory`, if the device reaches all of it in one piece.
     fn translate(&self, memory: NonNull<[u8]>) -> Option<u64>;
 
-    /// The device's address for `buffer`.
+    /// Returns the device's address for `buffer`.
     ///
     /// # Errors
     /// [`Error::Unmapped`].
@@ -67,7 +70,7 @@ pub struct Area<W = Words<'static>> {
 }
 
 impl Area {
-    /// Gives up `memory`, less any bytes before its first whole word and after its last.
+    /// Creates an area from the whole, aligned words of `memory`.
     ///
     /// # Errors
     /// [`Error::Unmapped`] if the device cannot reach it, or [`Error::OutOfRange`] if it ends
@@ -109,13 +112,15 @@ fn whole_words(
 }
 
 impl<W: Window> Area<W> {
-    /// All of `window`, which the device sees at `address`. This is for memory that needs a window
-    /// of its own kind, and `address` comes under the promise made for the device's registers.
+    /// Creates an area from all of `window`, which the device sees at `address`.
+    ///
+    /// This is for memory that needs a window of its own kind. `address` comes under the safety
+    /// promise that was made for the device's registers.
     pub fn from_window(window: W, address: u64) -> Self {
         Self { start: 0, size: window.size(), window, address }
     }
 
-    /// The device's address for the first byte.
+    /// Returns the device's address for the area's first byte.
     pub fn address(&self) -> u64 {
         self.address
     }
@@ -131,7 +136,7 @@ impl<W: Window> Area<W> {
         let rest = self.size.checked_sub(size).filter(|_| size.is_multiple_of(4));
         let rest = rest.ok_or(OutOfRange)?;
         let first = Self { size, ..self.clone() };
-        self.start = self.start + size;
+        self.start += size;
         self.size = rest;
         self.address = self.address.wrapping_add(size as u64);
         Ok(first)

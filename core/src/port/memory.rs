@@ -1,4 +1,7 @@
 //! A window on normal, coherent memory.
+//!
+//! Words are reached as atomics and payloads by volatile copies, so the compiler never reads a
+//! shared byte twice.
 #![allow(unsafe_code)]
 
 use core::ptr::NonNull;
@@ -40,7 +43,7 @@ unsafe impl Send for Memory {}
 unsafe impl Sync for Memory {}
 
 impl Memory {
-    /// A window on the whole words within `size` bytes at `base`.
+    /// Creates a window on the whole words within `size` bytes at `base`.
     ///
     /// # Safety
     /// For as long as the window or a copy of it lives:
@@ -57,8 +60,8 @@ impl Memory {
         Self { base, words: size / 4 }
     }
 
-    /// Two windows, on the bytes before `offset` and on the rest, such as for two channels. Each
-    /// should start on a line.
+    /// Splits the window in two at `offset`, such as for two channels. Each part should start on a
+    /// cache line.
     ///
     /// # Errors
     /// `offset` is no multiple of 4, or lies past the end.

@@ -1,11 +1,13 @@
-//! Registers at a known address.
+//! Memory-mapped registers.
+//!
+//! Each access is range-checked, and is one plain instruction that a hypervisor can emulate.
 #![allow(unsafe_code)]
 
 use core::ptr::NonNull;
 
 use super::{OutOfRange, Registers, barrier, word_index};
 
-/// [`Registers`] that are mapped uncached at a known address.
+/// Memory-mapped [`Registers`], uncached and at a known address.
 ///
 /// | Target | Before a write | After a read |
 /// |---|---|---|
@@ -28,7 +30,7 @@ unsafe impl Send for Mmio {}
 unsafe impl Sync for Mmio {}
 
 impl Mmio {
-    /// The registers within `size` bytes at `base`.
+    /// Creates a handle on the registers within `size` bytes at `base`.
     ///
     /// # Safety
     /// For as long as the handle or a copy of it is used:

@@ -1,4 +1,6 @@
 //! Shared memory that is a Rust value.
+//!
+//! Its bytes are reached only as atomics, so no access to it is a data race.
 #![allow(unsafe_code)]
 
 use core::cell::UnsafeCell;
@@ -8,7 +10,7 @@ use core::sync::atomic::{self, AtomicU32, Ordering};
 
 use super::{Direct, OutOfRange, Window, check_range, word_index, wordwise};
 
-/// `BYTES` of memory for two sides within one program, aligned for any line size.
+/// Shared memory of `BYTES` bytes for two sides within one program, aligned for any line size.
 ///
 /// It starts as zeros, so a `static` one costs no flash. Separately linked programs share a
 /// [`Memory`](super::Memory) instead.
@@ -19,12 +21,12 @@ pub struct Region<const BYTES: usize>(UnsafeCell<[u8; BYTES]>);
 unsafe impl<const BYTES: usize> Sync for Region<BYTES> {}
 
 impl<const BYTES: usize> Region<BYTES> {
-    /// A region of zeros.
+    /// Creates a region of zeros.
     pub const fn new() -> Self {
         Self(UnsafeCell::new([0; BYTES]))
     }
 
-    /// A window on all the whole words of the region.
+    /// Returns a window on all the whole words of the region.
     pub const fn window(&self) -> Words<'_> {
         // SAFETY: the array is aligned, holds `BYTES / 4` words, and is in an `UnsafeCell` that
         // nothing else reaches. `AtomicU32` has the layout of a `u32` in such a cell.
@@ -49,7 +51,7 @@ impl<const BYTES: usize> fmt::Debug for Region<BYTES> {
 pub struct Words<'a>(&'a [AtomicU32]);
 
 impl<'a> Words<'a> {
-    /// A window on `words`, for a size known only at run time.
+    /// Creates a window on `words`, for a size known only at run time.
     pub const fn new(words: &'a [AtomicU32]) -> Self {
         Self(words)
     }

@@ -44,8 +44,9 @@ impl<R: Registers + ?Sized> Registers for &R {
     }
 }
 
-/// The place of a register that holds a `T`. Use it as [`ReadOnly`], [`WriteOnly`] or
-/// [`ReadWrite`].
+/// The offset of a register that holds a `T`.
+///
+/// Use it as [`ReadOnly`], [`WriteOnly`] or [`ReadWrite`].
 pub struct Register<T, const READ: bool, const WRITE: bool> {
     offset: usize,
     value: PhantomData<fn(T) -> T>,
@@ -73,19 +74,19 @@ pub type WriteOnly<T = u32> = Register<T, false, true>;
 pub type ReadWrite<T = u32> = Register<T, true, true>;
 
 impl<T, const READ: bool, const WRITE: bool> Register<T, READ, WRITE> {
-    /// The register at `offset`.
+    /// Names the register at `offset`.
     pub const fn at(offset: usize) -> Self {
         Self { offset, value: PhantomData }
     }
 
-    /// Where it is.
+    /// Returns the register's offset in bytes.
     pub const fn offset(self) -> usize {
         self.offset
     }
 }
 
 impl<T: From<u32>, const WRITE: bool> Register<T, true, WRITE> {
-    /// Reads it, with [`Registers::load_acquire`].
+    /// Reads the register, with [`Registers::load_acquire`].
     ///
     /// # Errors
     /// `device` has no such register.
@@ -96,7 +97,7 @@ impl<T: From<u32>, const WRITE: bool> Register<T, true, WRITE> {
 }
 
 impl<T: Into<u32>, const READ: bool> Register<T, READ, true> {
-    /// Writes it, with [`Registers::store_release`].
+    /// Writes the register, with [`Registers::store_release`].
     ///
     /// # Errors
     /// `device` has no such register.
@@ -178,10 +179,10 @@ macro_rules! register_map {
         }
 
         impl $name {
-            /// The bytes that the block takes.
+            /// The size of the register block in bytes.
             $vis const SIZE: usize = $size;
 
-            /// The block that starts at `base`.
+            /// Places the register block at the offset `base`.
             $vis const fn at(base: usize) -> Self {
                 Self { $($field: <$type>::at(base.saturating_add($offset)),)* }
             }

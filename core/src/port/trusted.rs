@@ -15,7 +15,7 @@ use crate::ConfigError;
 /// at the same address, while the window or any clone of it lives. The window's `Window` methods
 /// behave as documented.
 pub unsafe trait Direct: Window {
-    /// The memory, or `None` if it is device memory.
+    /// Returns the window's memory, or `None` if it is device memory.
     fn bytes(&self) -> Option<NonNull<[u8]>>;
 }
 
@@ -52,7 +52,7 @@ unsafe impl<W: Send> Send for Trusted<W> {}
 unsafe impl<W: Sync> Sync for Trusted<W> {}
 
 impl<W: Direct> Trusted<W> {
-    /// Trusts the peer on `window`. Returns `None` for device memory.
+    /// Wraps `window`, trusting its peer. Returns `None` for device memory.
     ///
     /// # Safety
     /// While this window or a clone of it lives, its memory is touched only by the two ends of one

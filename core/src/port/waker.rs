@@ -6,8 +6,9 @@ use core::task::{RawWaker, RawWakerVTable, Waker};
 // A `static`, as a pool knows a waker that it already has by the address of its table.
 static TABLE: RawWakerVTable = RawWakerVTable::new(clone, call, call, drop);
 
-/// A waker that calls `wake`, for a main loop that waits on a pool or a domain. It may be called
-/// wherever an SCB is dropped, interrupts included.
+/// Creates a waker that calls `wake`, for a main loop that waits on a pool or a domain.
+///
+/// It may be called wherever an SCB is dropped, interrupts included.
 ///
 /// ```
 /// use core::sync::atomic::{AtomicBool, Ordering};

@@ -1,4 +1,4 @@
-//! A hostile device, which also keeps the books on what its driver may believe.
+//! A hostile device, which also tracks what its driver may believe.
 
 use std::cell::Cell;
 
@@ -46,9 +46,9 @@ pub struct Device {
     cursor: Cell<u32>,
     is_stuck: Cell<bool>,
     pub state: Cell<State>,
-    /// Its own position as last believed, the driver's as last told, and the driver's now.
+    /// Its own position as last believed, the driver's as last rung, and the driver's now.
     pub believed: Cell<usize>,
-    pub told: Cell<usize>,
+    pub rung: Cell<usize>,
     pub driver: Cell<usize>,
 }
 
@@ -65,7 +65,7 @@ impl Device {
             is_stuck: Cell::new(false),
             state: Cell::new(State::Stopping),
             believed: Cell::new(0),
-            told: Cell::new(0),
+            rung: Cell::new(0),
             driver: Cell::new(0),
         }
     }
@@ -99,7 +99,7 @@ impl Device {
 
     /// The position that its cursor stands for, unless no honest device could be there.
     pub fn position(&self) -> Option<usize> {
-        let mut honest = (self.believed.get()..=self.told.get() + self.lead).step_by(self.unit);
+        let mut honest = (self.believed.get()..=self.rung.get() + self.lead).step_by(self.unit);
         honest.find(|position| position % self.size == self.cursor.get() as usize)
     }
 
@@ -127,7 +127,7 @@ impl Device {
 
     pub fn check_ring(&self, result: Result<(), Error>) {
         assert_eq!(result, self.check());
-        assert!(result.is_err() || self.told == self.driver, "the device was not told");
+        assert!(result.is_err() || self.rung == self.driver, "the device missed a ring");
     }
 }
 
@@ -136,7 +136,7 @@ impl RegisterMap for &Device {
         assert_eq!(self.state.replace(State::Running), State::Stopped);
         assert_eq!(start..end, ADDRESS..ADDRESS + self.size as u64);
         self.cursor.set(0);
-        [&self.believed, &self.told, &self.driver].iter().for_each(|position| position.set(0));
+        [&self.believed, &self.rung, &self.driver].iter().for_each(|position| position.set(0));
         Ok(())
     }
 
@@ -157,7 +157,7 @@ impl RegisterMap for &Device {
     fn ring(&self, cursor: u32) -> Result<(), OutOfRange> {
         assert_eq!(self.state.get(), State::Running);
         assert_eq!(cursor as usize, self.driver.get() % self.size);
-        assert_ne!(self.told.replace(self.driver.get()), self.driver.get(), "a needless ring");
+        assert_ne!(self.rung.replace(self.driver.get()), self.driver.get(), "a needless ring");
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use lapwing::fifo::{Descriptor, Header};
 use lapwing::port::Window;
 use lapwing_hosted::fake::{Behaviour, Bus, View};
 
-use crate::spec::{CONTROL, Fault, Fifo, JOBS, Job, MAX_BLOCK, REPORTS, Report, encipher};
+use crate::spec::{CONTROL, Fault, Fifo, MAX_BLOCK, REPORTS, REQUESTS, Report, Request, encipher};
 
 pub(crate) struct Engine;
 
@@ -52,62 +52,62 @@ impl<'a> Node<'a> {
     /// Starts and stops the FIFOs as asked. Returns whether anything was.
     fn obey(self) -> bool {
         let mut has_obeyed = false;
-        for (fifo, clears_fault) in [(JOBS, true), (REPORTS, false)] {
-            let request = self.registers().get(fifo.request);
-            if request == self.registers().get(fifo.phase) {
+        for (fifo, clears_fault) in [(REQUESTS, true), (REPORTS, false)] {
+            let command = self.registers().get(fifo.command);
+            if command == self.registers().get(fifo.phase) {
                 continue;
             }
-            if request.is_multiple_of(2) {
+            if command.is_multiple_of(2) {
                 self.registers().set(fifo.cursor, 0);
                 if clears_fault {
                     self.registers().set(CONTROL.fault, Fault::empty());
                 }
             }
-            self.registers().set(fifo.phase, request);
+            self.registers().set(fifo.phase, command);
             has_obeyed = true;
         }
         has_obeyed
     }
 
-    /// Does one job, if there is one and its report has room.
+    /// Does one request, if there is one and its report has room.
     fn serve(self) -> Result<bool, Fault> {
         if !self.is_running() {
             return Ok(false);
         }
-        let (head, job_slot, next_head) = self.slot(JOBS, Job::SIZE)?;
+        let (head, request_slot, next_head) = self.slot(REQUESTS, Request::SIZE)?;
         let (_, report_slot, next_tail) = self.slot(REPORTS, Report::SIZE)?;
-        if head == self.registers().get(JOBS.doorbell)
+        if head == self.registers().get(REQUESTS.doorbell)
             || next_tail == self.registers().get(REPORTS.doorbell)
         {
             return Ok(false);
         }
-        let mut bytes = [0; Job::SIZE];
-        job_slot.read(0, &mut bytes).or(Err(Fault::UNMAPPED))?;
-        let report = self.execute(Job::decode(&bytes))?;
+        let mut bytes = [0; Request::SIZE];
+        request_slot.read(0, &mut bytes).or(Err(Fault::UNMAPPED))?;
+        let report = self.execute(Request::decode(&bytes))?;
         report_slot.write(0, &report.encode()).or(Err(Fault::UNMAPPED))?;
-        self.registers().set(JOBS.cursor, next_head);
+        self.registers().set(REQUESTS.cursor, next_head);
         self.registers().set(REPORTS.cursor, next_tail);
         Ok(true)
     }
 
-    fn execute(self, job: Job) -> Result<Report, Fault> {
+    fn execute(self, request: Request) -> Result<Report, Fault> {
         let mut block = [0; MAX_BLOCK];
-        let block = job.len.try_into().ok().and_then(|len| block.get_mut(..len));
+        let block = request.len.try_into().ok().and_then(|len| block.get_mut(..len));
         let block = block.ok_or(Fault::INVALID)?;
-        self.memory(job.source, block.len())?.read(0, block).or(Err(Fault::UNMAPPED))?;
-        let checksum = encipher(block, job.secret);
+        self.memory(request.source, block.len())?.read(0, block).or(Err(Fault::UNMAPPED))?;
+        let checksum = encipher(block, request.secret);
 
         let table = self.registers().address([CONTROL.table_low, CONTROL.table_high]);
         let size = (self.registers().get(CONTROL.entries) as usize).saturating_mul(ENTRY_SIZE);
-        let target = Table::new(self.memory(table, size)?).get(job.to.key).and_then(|entry| {
-            let offset = entry.check(job.to.address, job.len, Access::WRITE)?;
+        let target = Table::new(self.memory(table, size)?).get(request.to.key).and_then(|entry| {
+            let offset = entry.check(request.to.address, request.len, Access::WRITE)?;
             Ok(entry.device.ok_or(Refusal::Key)? + offset)
         });
         if let Ok(address) = target {
             self.memory(address, block.len())?.write(0, block).or(Err(Fault::UNMAPPED))?;
         }
         Ok(Report {
-            number: job.number,
+            number: request.number,
             status: Refusal::encode(target.map(drop)).into(),
             checksum,
         })
@@ -126,7 +126,7 @@ impl<'a> Node<'a> {
     }
 
     fn is_running(self) -> bool {
-        [JOBS, REPORTS].iter().all(|fifo| self.registers().get(fifo.phase) % 2 == 1)
+        [REQUESTS, REPORTS].iter().all(|fifo| self.registers().get(fifo.phase) % 2 == 1)
             && self.registers().get(CONTROL.fault).is_empty()
     }
 

@@ -1,4 +1,4 @@
-//! The engine's data sheet: its registers, jobs and reports. Words are little-endian.
+//! The engine's data sheet: its registers, requests and reports. Words are little-endian.
 
 use lapwing::bat::{Key, Remote};
 use lapwing::fifo::{Descriptor, Header};
@@ -6,9 +6,9 @@ use lapwing::port::{ReadOnly, ReadWrite, WriteOnly};
 use lapwing::{register_flags, register_map};
 
 pub(crate) const CONTROL: Control = Control::at(0);
-pub(crate) const JOBS: Fifo = Fifo::at(Control::SIZE);
+pub(crate) const REQUESTS: Fifo = Fifo::at(Control::SIZE);
 pub(crate) const REPORTS: Fifo = Fifo::at(Control::SIZE + Fifo::SIZE);
-/// The longest block of one job.
+/// The longest block of one request.
 pub(crate) const MAX_BLOCK: usize = 1024;
 
 register_map! {
@@ -17,7 +17,7 @@ register_map! {
         0x00 => table_low: WriteOnly,
         0x04 => table_high: WriteOnly,
         0x08 => entries: WriteOnly,
-        /// Why the engine has halted. Stopping the job FIFO clears it.
+        /// Why the engine has halted. Stopping the request FIFO clears it.
         0x0C => fault: ReadOnly<Fault>,
         /// Changes with each report, fault and change of phase.
         0x10 => interrupt: ReadOnly,
@@ -33,14 +33,14 @@ register_map! {
         0x0C => doorbell: WriteOnly,
         0x10 => cursor: ReadOnly,
         /// Odd to run and even to stop. The engine copies it to `phase` once it has obeyed.
-        0x14 => request: ReadWrite,
+        0x14 => command: ReadWrite,
         0x18 => phase: ReadOnly,
     }
 }
 
 register_flags! {
     pub(crate) struct Fault {
-        /// A cursor or a job is invalid.
+        /// A cursor or a request is invalid.
         const INVALID = 1 << 0;
         /// The IOMMU has refused an address.
         const UNMAPPED = 1 << 1;
@@ -50,7 +50,7 @@ register_flags! {
 
 /// Enciphers `len` bytes at the device address `source` into registered memory.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Job {
+pub(crate) struct Request {
     pub(crate) number: u64,
     pub(crate) source: u64,
     pub(crate) len: u64,
@@ -58,14 +58,14 @@ pub(crate) struct Job {
     pub(crate) to: Remote,
 }
 
-impl Job {
+impl Request {
     pub(crate) fn decode(bytes: &[u8; Self::SIZE]) -> Self {
         let [number, source, len, secret, key, offset] = unpack(bytes);
         Self { number, source, len, secret, to: Key::from_bits(key).at(offset) }
     }
 }
 
-impl Descriptor for Job {
+impl Descriptor for Request {
     const SIZE: usize = 48;
 
     fn encode(&self) -> impl AsRef<[u8]> {
@@ -74,7 +74,7 @@ impl Descriptor for Job {
     }
 }
 
-/// The end of a job. Reports come in order, each after the head has passed its job.
+/// The end of a request. Reports come in order, each after the head has passed its request.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Report {
     pub(crate) number: u64,
@@ -106,7 +106,7 @@ impl Header for Report {
     }
 }
 
-/// What a job does to its block, which keeps no secret. Returns the checksum.
+/// What a request does to its block, which keeps no secret. Returns the checksum.
 pub(crate) fn encipher(block: &mut [u8], secret: u64) -> u64 {
     block.iter_mut().zip(secret.to_le_bytes().iter().cycle()).for_each(|(byte, key)| *byte ^= key);
     block.iter().map(|&byte| u64::from(byte)).sum()

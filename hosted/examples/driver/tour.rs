@@ -57,7 +57,7 @@ pub(crate) fn by_hand() -> Outcome {
     assert_eq!(driver.poll()?, Err(Refusal::Range));
     assert_eq!(driver.deregister(key)?, b"hello\0\0\0");
     assert_eq!(driver.available(), FULL_POOL);
-    println!("by hand: one job done, and one refused");
+    println!("by hand: one request done, and one refused");
     Ok(())
 }
 
@@ -69,7 +69,7 @@ pub(crate) fn on_a_thread() -> Outcome {
         port.wait_for_interrupt(CONTROL.interrupt.offset(), seen, LIMIT);
     })?;
     assert_eq!(failures, []);
-    println!("on a thread: {BLOCKS} jobs done");
+    println!("on a thread: {BLOCKS} requests done");
     Ok(())
 }
 
@@ -95,7 +95,7 @@ pub(crate) fn through_an_iommu_fault() -> Outcome {
 
     assert_eq!(driver.deregister(key)?, [0; MAX_BLOCK]);
     assert_eq!(stream(&port, &mut driver, |_| _ = device.step())?, []);
-    println!("through an IOMMU fault: 3 SCBs recovered, and then {BLOCKS} jobs done");
+    println!("through an IOMMU fault: 3 SCBs recovered, and then {BLOCKS} requests done");
     Ok(())
 }
 
@@ -113,7 +113,7 @@ pub(crate) fn through_seeded_faults() -> Outcome {
     }
     assert_eq!(failures, run(1)?);
     assert_ne!(failures, run(2)?);
-    println!("through seeded faults: {BLOCKS} jobs done, with {} restarts", failures.len());
+    println!("through seeded faults: {BLOCKS} requests done, with {} restarts", failures.len());
     Ok(())
 }
 
@@ -140,7 +140,7 @@ fn stream(
             wait(seen);
             continue;
         }
-        // A restart forgets the outstanding jobs, so this submits those again.
+        // A restart forgets the outstanding requests, so this submits those again.
         for next in checksums.len() + driver.outstanding()..BLOCKS {
             match driver.submit(&block(next), SECRET, key.at((next * MAX_BLOCK) as u64)) {
                 Err(Error::WouldBlock) => break,

@@ -1,4 +1,7 @@
-//! The one mapping of a fake device. `docs/formats.md` has its layout.
+//! The shared memory that holds a fake device. `docs/formats.md` has its layout.
+//!
+//! A [`Board`] owns the mapping and its checked sizes. A board is replaced only while no device or
+//! port has a lock on it.
 
 use std::fs::File;
 use std::io;
@@ -6,47 +9,46 @@ use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
-use super::Bus;
-use super::shape::Shape;
+use super::shape::{self, PAGE, SHARES, Shape};
 use crate::bell::Bell;
 use crate::error::invalid;
 use crate::file::Access;
 use crate::lock::Claim;
 use crate::{Error, Mapping, MemoryKind, file};
 
-pub(super) const PAGE: usize = 4096;
-/// 1 while a thread or process runs the device, and while that sleeps; and the futex that wakes it.
+/// The word that is 1 while a thread or process runs the device.
 pub(super) const RUNNING: usize = 0x40;
+/// The word that is 1 while the device sleeps.
 pub(super) const ASLEEP: usize = 0x80;
+/// The futex that wakes the device.
 const BELL: usize = 0xC0;
 
-/// The place that the device claims. Each node then has one for each of its shares.
-pub(super) const DEVICE: u64 = 0;
-pub(super) const SHARES: u16 = 8;
+/// The lock slot of the device. Those of the nodes' shares follow it.
+pub(super) const DEVICE_SLOT: u64 = 0;
 
 /// The registers, IOMMU and DMA memory of each node of a fake device; see [the module](super).
 ///
 /// Clones share the mapping. Memory takes up room only once it has been allocated.
 #[derive(Clone, Debug)]
 pub struct Board {
-    pub(super) mapping: Mapping,
+    mapping: Mapping,
     shape: Shape,
     /// The mapping is private, so what is written to it reaches nobody.
     is_view: bool,
 }
 
 impl Board {
-    /// The most nodes.
-    pub const MAX_NODES: u16 = 64;
-    /// The most DMA memory of one node.
-    pub const MAX_MEMORY: usize = 1 << 30;
+    /// The most nodes that a board can have.
+    pub const MAX_NODES: u16 = shape::MAX_NODES;
+    /// The most DMA memory that one node can have, in bytes.
+    pub const MAX_MEMORY: usize = shape::MAX_MEMORY;
     /// The bytes of registers that each node has.
-    pub const REGISTERS: usize = 2 * PAGE;
+    pub const REGISTERS: usize = shape::REGISTERS;
     /// The device's address for the first byte of a node's memory.
     pub const MEMORY_ADDRESS: u64 = 1 << 32;
 
-    /// A board in new memory, with at least `memory` bytes for each node. Another process can
-    /// [map](Self::from_fd) its [descriptor](AsFd).
+    /// Creates a board in new memory, with at least `memory` bytes for each node. Another process
+    /// can [map](Self::from_fd) its [descriptor](AsFd).
     ///
     /// # Errors
     /// A number is out of range, or the system has no memory or descriptor to spare.
@@ -55,7 +57,7 @@ impl Board {
         Self::from_fd(file::sealed(|file| shape.write(file))?)?.allocate_control()
     }
 
-    /// Like [`memfd`](Self::memfd), in a file with mode 0600. A board of the same sizes that is
+    /// Creates a board in a file with mode 0600. A board of the same sizes that is
     /// there already is kept, so its nodes go on. One of other sizes is replaced.
     ///
     /// # Errors
@@ -76,7 +78,7 @@ impl Board {
         Self::from_fd(file)?.allocate_control()
     }
 
-    /// Like [`create`](Self::create), at `offset` of a file that has other uses, such as the RAM of
+    /// Creates a board at `offset` of a file that has other uses, such as the RAM of
     /// an emulator. The range is used whatever it holds. The file grows if it must, and never
     /// shrinks.
     ///
@@ -121,7 +123,7 @@ impl Board {
         Self::map(file, offset, shape)
     }
 
-    /// Like [`open`](Self::open), for a descriptor that is open for reading and writing.
+    /// Maps the board in a file whose descriptor is open for reading and writing.
     ///
     /// # Errors
     /// As for `open`.
@@ -155,27 +157,27 @@ impl Board {
         })
     }
 
-    /// How many nodes it has.
+    /// Returns the number of nodes on the board.
     pub fn nodes(&self) -> u16 {
         self.shape.nodes
     }
 
-    /// The bytes of DMA memory of each.
+    /// Returns the bytes of DMA memory that each node has.
     pub fn memory(&self) -> usize {
         self.shape.pages * PAGE
     }
 
-    /// The board as its device sees it.
-    pub fn bus(&self) -> Bus<'_> {
-        Bus::new(self)
+    #[inline]
+    pub(super) fn mapping(&self) -> &Mapping {
+        &self.mapping
     }
 
-    /// Returns `None` if any of the `places` is taken.
-    pub(super) fn claim(&self, places: Range<u64>) -> Result<Option<Claim>, Error> {
+    /// Locks `slots`, or returns `None` if any of them is taken.
+    pub(super) fn claim(&self, slots: Range<u64>) -> Result<Option<Claim>, Error> {
         if self.is_view {
             return Err(invalid("the board is open only to be looked at"));
         }
-        Ok(Claim::take(&self.mapping, places)?)
+        Ok(Claim::take(&self.mapping, slots)?)
     }
 
     fn allocate_control(self) -> Result<Self, Error> {
@@ -186,7 +188,6 @@ impl Board {
         Ok(self)
     }
 
-    /// The offsets of a node's parts.
     pub(super) fn registers_at(&self, node: u16) -> usize {
         self.shape.node_at(node)
     }
@@ -199,21 +200,21 @@ impl Board {
         self.registers_at(node) + self.shape.control_size()
     }
 
-    /// What wakes the device.
+    /// Returns the futex that wakes the device.
     pub(super) fn bell(&self) -> Bell {
         Bell::at(self.mapping.clone(), BELL)
     }
 }
 
-/// The place that the user of a share of a node claims.
-pub(super) fn place(node: u16, share: u16) -> u64 {
-    DEVICE + 1 + u64::from(node * SHARES + share)
+/// Returns the lock slot of one share of a node.
+pub(super) fn share_slot(node: u16, share: u16) -> u64 {
+    DEVICE_SLOT + 1 + u64::from(node * SHARES + share)
 }
 
 /// Keeps every device and port off the board at `offset`, while that is replaced.
 fn claim_all(file: &File, offset: u64) -> Result<Claim, Error> {
     let mapping = Mapping::from_fd(file.try_clone()?, offset, 4, MemoryKind::Normal)?;
-    Claim::take(&mapping, DEVICE..place(Board::MAX_NODES, 0))?.ok_or_else(|| {
+    Claim::take(&mapping, DEVICE_SLOT..share_slot(Board::MAX_NODES, 0))?.ok_or_else(|| {
         Shape::read(file, offset).map_or(Error::DeviceTaken, |Shape { nodes, pages }| {
             invalid(format!("it is in use, with {nodes} nodes of {} bytes each", pages * PAGE))
         })

@@ -1,4 +1,7 @@
 //! A board as its device sees it.
+//!
+//! A [`Bus`] hands out a [`View`] of memory only if the IOMMU maps all its pages at that moment.
+//! No access through a view leaves the board's mapping.
 #![allow(unsafe_code)]
 
 use std::ptr::NonNull;
@@ -8,44 +11,50 @@ use lapwing::bat::Atomic;
 use lapwing::port::{Direct, OutOfRange, Register, Window};
 use lapwing::{ConfigError, Refusal};
 
-use super::Board;
-use super::board::PAGE;
+use super::board::Board;
+use super::shape::PAGE;
 use crate::{Mapping, bell};
 
-/// What a [`Behaviour`](super::Behaviour) can reach: each node's registers and interrupts, and its
-/// memory through the IOMMU.
+/// A fake device's access to each node's registers and interrupts, and to its memory through the
+/// IOMMU.
 #[derive(Clone, Copy, Debug)]
 pub struct Bus<'a>(&'a Board);
 
-/// The IOMMU has refused an address.
+/// The error for an address that the IOMMU does not map.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the address is not mapped")]
 pub struct Unmapped;
 
-impl<'a> Bus<'a> {
-    pub(super) fn new(board: &'a Board) -> Self {
-        Self(board)
+impl Board {
+    /// Returns the board as its device sees it.
+    pub fn bus(&self) -> Bus<'_> {
+        Bus(self)
     }
+}
 
-    /// How many nodes there are.
+impl<'a> Bus<'a> {
+    /// Returns the number of nodes on the board.
     pub fn nodes(self) -> u16 {
         self.0.nodes()
     }
 
-    /// The registers of `node`, all of which the device may read and write. The view is empty if
-    /// there is no such node.
+    /// Returns the registers of `node`, all of which the device may read and write.
+    ///
+    /// The view is empty if there is no such node.
     pub fn registers(self, node: u16) -> View<'a> {
         let (node, size) = if node < self.nodes() { (node, Board::REGISTERS) } else { (0, 0) };
-        View { mapping: &self.0.mapping, start: self.0.registers_at(node), size }
+        View { mapping: self.0.mapping(), start: self.0.registers_at(node), size }
     }
 
-    /// The `len` bytes that `node` calls `address`. No address is needed for none.
+    /// Returns `len` bytes of the memory of `node`, at the device address `address`.
+    ///
+    /// An empty range is valid at any address.
     ///
     /// # Errors
     /// One of their pages is not in a [`DmaBuffer`](super::DmaBuffer) of that node.
     pub fn memory(self, node: u16, address: u64, len: usize) -> Result<View<'a>, Unmapped> {
         let board = self.0;
-        let mapping = &self.0.mapping;
+        let mapping = self.0.mapping();
         if len == 0 {
             return Ok(View { mapping, start: 0, size: 0 });
         }
@@ -65,7 +74,7 @@ impl<'a> Bus<'a> {
     /// [waits](super::Port::wait_for_interrupt) on it.
     pub fn interrupt(self, node: u16, offset: usize) {
         let word = self.registers(node).at(offset, 4).ok();
-        let Some(word) = word.and_then(|at| self.0.mapping.futex_word(at)) else { return };
+        let Some(word) = word.and_then(|at| self.0.mapping().futex_word(at)) else { return };
         // A register is little-endian, so the processor's own addition will not do.
         let add = |count| u32::from_le(count).wrapping_add(1).to_le();
         word.update(Ordering::Release, Ordering::Relaxed, add);
@@ -73,7 +82,9 @@ impl<'a> Bus<'a> {
     }
 }
 
-/// Some registers or memory of a [`Bus`]. Words are aligned by their address, not their offset.
+/// A range of registers or memory on a [`Bus`].
+///
+/// Words are aligned by their address, not their offset.
 #[derive(Clone, Copy, Debug)]
 pub struct View<'a> {
     mapping: &'a Mapping,
@@ -82,7 +93,7 @@ pub struct View<'a> {
 }
 
 impl View<'_> {
-    /// Reads a register, whatever its type allows a driver. One that is not there reads as 0.
+    /// Reads a register, even a write-only one. A register outside the view reads as 0.
     pub fn get<T: From<u32>, const R: bool, const W: bool>(
         &self,
         register: Register<T, R, W>,
@@ -90,7 +101,7 @@ impl View<'_> {
         self.load_acquire(register.offset()).unwrap_or(0).into()
     }
 
-    /// Writes a register in the same way. One that is not there ignores it.
+    /// Writes a register, even a read-only one. A write outside the view is ignored.
     pub fn set<T: Into<u32>, const R: bool, const W: bool>(
         &self,
         register: Register<T, R, W>,
@@ -107,7 +118,7 @@ impl View<'_> {
         u64::from(self.get(low)) | u64::from(self.get(high)) << 32
     }
 
-    /// Copies the first `len` bytes of `source` here, with `memmove`.
+    /// Copies the first `len` bytes of `source` to this view, with `memmove`.
     ///
     /// # Errors
     /// Either view is shorter.
@@ -120,7 +131,7 @@ impl View<'_> {
         Ok(())
     }
 
-    /// Applies `atomic` to the first word, and returns its value.
+    /// Applies `atomic` to the view's first word, and returns its result.
     ///
     /// # Errors
     /// [`Refusal::Range`] or [`Refusal::Align`].

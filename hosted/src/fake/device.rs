@@ -1,4 +1,7 @@
-//! What moves a fake device: by hand, or by itself.
+//! Runs a fake device, one step at a time or on a thread.
+//!
+//! A [`Device`] owns its behaviour and the board's device lock, so a board has at most one. Before
+//! its thread sleeps, it sets a flag and looks for work once more, so no register write is missed.
 
 use std::io;
 use std::sync::Arc;
@@ -8,8 +11,10 @@ use std::time::Duration;
 
 use lapwing::port::Window;
 
-use super::board::{ASLEEP, DEVICE, RUNNING};
-use super::{Board, Bus, Faults, Port};
+use super::board::{ASLEEP, Board, DEVICE_SLOT, RUNNING};
+use super::bus::Bus;
+use super::faults::Faults;
+use super::share::Share;
 use crate::Error;
 use crate::bell::Bell;
 use crate::fork::Origin;
@@ -19,7 +24,7 @@ use crate::mapping::{DEFAULT_POLL_INTERVAL, MIN_POLL_INTERVAL};
 /// Idle steps before a sleep. Each gives up the core, which a driver may need.
 const IDLE_STEPS: u32 = 256;
 
-/// What a fake device does. `docs/driver.md` has an example.
+/// The logic of a fake device. `docs/driver.md` has an example.
 ///
 /// Drivers may write anything to registers and memory at any time, so it reads each value once and
 /// checks it.
@@ -32,31 +37,32 @@ pub trait Behaviour {
     /// it starts, perhaps under drivers that are running.
     fn reset(&mut self, bus: Bus<'_>);
 
-    /// Tells `node` of work that was not done, in a way that `random` picks.
+    /// Reports work to `node` that was not done, in a way that `random` picks.
     fn lie(&mut self, _bus: Bus<'_>, _node: u16, _random: u64) {}
 }
 
-/// A [`Behaviour`] on a [`Board`], which has one at a time. [`FakeNic`](super::FakeNic) has an
-/// example.
+/// A fake device: a [`Behaviour`] that runs on a [`Board`].
+///
+/// A board has one device at a time. [`FakeNic`](super::FakeNic) has an example.
 #[derive(Debug)]
 pub struct Device<B> {
     board: Board,
     behaviour: B,
     faults: Faults,
-    /// The steps that it has yet to sit out.
+    /// For how many more steps it is frozen.
     frozen: u32,
     /// The nodes that it holds for firmware.
-    firmware: Vec<Port>,
+    firmware: Vec<Share>,
     _claim: Claim,
 }
 
 impl<B: Behaviour> Device<B> {
-    /// Resets `behaviour` on `board`. It moves only when it is stepped or run.
+    /// Creates a device on `board`, and resets it. It works only when it is stepped or spawned.
     ///
     /// # Errors
     /// [`Error::DeviceTaken`], or a system call failed.
     pub fn new(board: &Board, behaviour: B) -> Result<Self, Error> {
-        let _claim = board.claim(DEVICE..DEVICE + 1)?.ok_or(Error::DeviceTaken)?;
+        let _claim = board.claim(DEVICE_SLOT..DEVICE_SLOT + 1)?.ok_or(Error::DeviceTaken)?;
         let board = board.clone();
         let faults = Faults::seeded(0);
         let firmware = Vec::new();
@@ -66,17 +72,17 @@ impl<B: Behaviour> Device<B> {
         Ok(device)
     }
 
-    /// Its board.
+    /// Returns the device's board.
     pub fn board(&self) -> &Board {
         &self.board
     }
 
-    /// Its behaviour.
+    /// Returns the device's behaviour.
     pub fn behaviour(&mut self) -> &mut B {
         &mut self.behaviour
     }
 
-    /// Sets how it goes wrong from now on.
+    /// Sets the faults to inject from now on.
     pub fn set_faults(&mut self, faults: Faults) {
         self.faults = faults;
         self.frozen = 0;
@@ -87,13 +93,13 @@ impl<B: Behaviour> Device<B> {
     /// work every 20 ms or sooner. All the node's memory is mapped.
     ///
     /// # Errors
-    /// As for [`Port::new`], or the system has no room for the memory.
+    /// As for [`Port::new`](super::Port::new), or the system has no room for the memory.
     pub fn add_firmware(&mut self, node: u16) -> Result<(), Error> {
-        self.firmware.push(Port::for_firmware(&self.board, node)?);
+        self.firmware.push(Share::for_firmware(&self.board, node)?);
         Ok(())
     }
 
-    /// Resets it now.
+    /// Resets the device now.
     pub fn reset(&mut self) {
         self.behaviour.reset(self.board.bus());
     }
@@ -107,7 +113,7 @@ impl<B: Behaviour> Device<B> {
         let mut is_busy = false;
         let mut delayed = 0_u64;
         for node in 0..self.board.nodes() {
-            let is_delayed = self.faults.happens(self.faults.delay);
+            let is_delayed = self.faults.draw_delay();
             delayed |= u64::from(is_delayed) << node;
             is_busy |= !is_delayed && self.turn(node);
         }
@@ -121,19 +127,19 @@ impl<B: Behaviour> Device<B> {
         if !self.behaviour.step(bus, node) {
             return false;
         }
-        if faults.happens(faults.lie) {
-            self.behaviour.lie(bus, node, faults.rng.u64(..));
+        if let Some(random) = faults.draw_lie() {
+            self.behaviour.lie(bus, node, random);
         }
-        if faults.happens(faults.reset) {
+        if faults.draw_reset() {
             self.behaviour.reset(bus);
         }
-        if faults.happens(faults.freeze.0) {
-            self.frozen = faults.rng.u32(..=faults.freeze.1);
+        if let Some(steps) = faults.draw_freeze() {
+            self.frozen = steps;
         }
         true
     }
 
-    /// Runs it on a thread, which sleeps when it is idle.
+    /// Runs the device on a thread, which sleeps when it is idle.
     ///
     /// # Errors
     /// The thread could not be started.
@@ -162,15 +168,15 @@ impl<B: Behaviour> Device<B> {
             if stop.load(Ordering::Acquire) {
                 return;
             }
-            let is_tired = idle >= IDLE_STEPS;
-            if is_tired {
+            let may_sleep = idle >= IDLE_STEPS;
+            if may_sleep {
                 self.set(ASLEEP, true);
-                self.board.mapping.fence();
+                self.board.mapping().fence();
             }
             idle = if self.step() { 0 } else { idle.saturating_add(1) };
-            if is_tired {
+            if may_sleep {
                 if idle > 0 {
-                    bell.sleep(rings, self.nap(idle - IDLE_STEPS));
+                    bell.sleep(rings, self.sleep_time(idle - IDLE_STEPS));
                 }
                 if bell.rings() != rings {
                     idle = 0;
@@ -182,8 +188,8 @@ impl<B: Behaviour> Device<B> {
         }
     }
 
-    /// How long to sleep for the `count`th time in a row, unless a driver rings.
-    fn nap(&self, count: u32) -> Duration {
+    /// Returns how long to sleep for the `count`th time in a row, unless a driver rings.
+    fn sleep_time(&self, count: u32) -> Duration {
         if self.firmware.is_empty() {
             return Duration::from_secs(3600);
         }
@@ -192,11 +198,11 @@ impl<B: Behaviour> Device<B> {
 
     fn set(&self, word: usize, value: bool) {
         // The word is in the first page.
-        let _ = self.board.mapping.store_release(word, value.into());
+        let _ = self.board.mapping().store_release(word, value.into());
     }
 }
 
-/// A [`Device`] on its thread. Dropping it ends the device, as if that were unplugged.
+/// A [`Device`] that runs on a thread. Dropping it ends the device, as if that were unplugged.
 #[derive(Debug)]
 pub struct Running<B> {
     stop: Arc<AtomicBool>,

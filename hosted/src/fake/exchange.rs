@@ -28,14 +28,14 @@ const OUTGOING: usize = 16;
 const INCOMING: usize = OUTGOING + DATAGRAM_SIZE;
 const SLOT_SIZE: usize = INCOMING + DATAGRAM_SIZE;
 
-/// The states of a slot. From `MET` on, it waits to be completed.
+/// The states of a slot. From `MATCHED` on, it waits to be completed.
 const FREE: u32 = 0;
 const POSTED: u32 = 1;
-const MET: u32 = 2;
+const MATCHED: u32 = 2;
 const CANCELLED: u32 = 3;
 const FAILED: u32 = 4;
 
-/// A way for a post to go wrong.
+/// A fault to inject into a post of a [`FakeExchange`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ExchangeFault {
@@ -86,7 +86,7 @@ impl FakeExchange {
     /// The most nodes on one device.
     pub const MAX_NODES: u16 = 256;
 
-    /// The bytes that a device with `nodes` nodes takes. They start as zeros.
+    /// Returns the bytes that a device with `nodes` nodes takes. They start as zeros.
     pub const fn region_size(nodes: u16) -> usize {
         NODES + nodes as usize * Self::node_size(nodes)
     }
@@ -127,7 +127,7 @@ impl FakeExchange {
         Ok(port)
     }
 
-    /// Has `injector` decide, for each later post of this node, whether it goes wrong.
+    /// Sets a function that decides, for each later post of this node, whether it fails.
     pub fn inject(&self, injector: impl FnMut(Target) -> Option<ExchangeFault> + Send + 'static) {
         *self.injector.lock().unwrap_or_else(PoisonError::into_inner) = Box::new(injector);
     }
@@ -175,13 +175,14 @@ impl FakeExchange {
         self.mapping.write_word(CLOCK, time)?;
         self.mapping.write_word(slot + STAMP, time)?;
         self.mapping.store_release(slot + STATE, state)?;
-        if state >= MET {
+        if state >= MATCHED {
             self.bell(node).ring();
         }
         Ok(())
     }
 
-    /// The post that one for `target` meets: a bound one before a wildcard, and the oldest first.
+    /// Returns the post that matches one for `target`: a bound one before a wildcard, and the
+    /// oldest first.
     fn partner(&self, target: Target) -> Option<(u16, usize)> {
         let posted = |node, target| {
             Some((node, self.slot(node, target).ok()?))
@@ -209,8 +210,8 @@ impl FakeExchange {
             .ok_or(OutOfRange)?;
         self.mapping.write(own + OUTGOING, datagram)?;
         let Some((other, theirs)) = self.partner(target).filter(|_| !fails) else {
-            // A node whose wildcard is not up may be asleep on its completion, as whoever met that
-            // can be killed before ringing.
+            // A node whose wildcard is not up may be asleep on its completion, as whoever matched
+            // that can be killed before ringing.
             if let Target::Node(node) = target {
                 self.bell(node).ring();
             }
@@ -223,14 +224,14 @@ impl FakeExchange {
             self.mapping.read(from + OUTGOING, &mut bytes)?;
             self.mapping.write(slot + INCOMING, &bytes)?;
             self.mapping.write_word(slot + PARTNER, partner.into())?;
-            self.set(node, slot, MET)?;
+            self.set(node, slot, MATCHED)?;
         }
         Ok(())
     }
 
     fn oldest_completion(&self) -> Option<(Target, usize)> {
         self.own_slots()
-            .filter(|&(_, slot)| self.state(slot) >= MET)
+            .filter(|&(_, slot)| self.state(slot) >= MATCHED)
             .max_by_key(|&(_, slot)| self.age(slot))
     }
 }
@@ -259,7 +260,7 @@ impl Exchange for FakeExchange {
             let (target, slot) = self.oldest_completion()?;
             self.mapping.read(slot + INCOMING, incoming).ok()?;
             let result = match self.state(slot) {
-                MET => Ok(self.mapping.read_word(slot + PARTNER).ok()? as u16),
+                MATCHED => Ok(self.mapping.read_word(slot + PARTNER).ok()? as u16),
                 CANCELLED => Err(PostError::Cancelled),
                 _ => Err(PostError::Io),
             };
@@ -287,13 +288,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_post_wakes_a_node_whose_wildcard_was_met_by_one_that_died_before_ringing() {
+    fn a_post_wakes_a_node_whose_wildcard_was_matched_by_one_that_died_before_ringing() {
         let device = Mapping::memfd(FakeExchange::region_size(2)).unwrap();
         let [mut sleeper, mut successor] =
             [0, 1].map(|node| FakeExchange::new(device.clone(), 2, node).unwrap());
         sleeper.post(Target::Wildcard, &[0; DATAGRAM_SIZE]).unwrap();
         let rings = sleeper.bell(sleeper.node).rings();
-        device.store_release(sleeper.slot(0, Target::Wildcard).unwrap() + STATE, MET).unwrap();
+        device.store_release(sleeper.slot(0, Target::Wildcard).unwrap() + STATE, MATCHED).unwrap();
         successor.post(Target::Node(0), &[1; DATAGRAM_SIZE]).unwrap();
         assert_ne!(sleeper.bell(sleeper.node).rings(), rings);
     }

@@ -72,6 +72,7 @@ mod faults;
 mod nic;
 mod port;
 mod shape;
+mod share;
 
 pub use board::Board;
 pub use buffer::DmaBuffer;

@@ -1,13 +1,20 @@
-//! The sizes of a board, which its first page records.
+//! The sizes of a board, which its first page records, and the offsets that follow from them.
+//!
+//! A [`Shape`] has been checked: the whole board fits the address space.
 
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use super::Board;
-use super::board::{PAGE, SHARES};
 use crate::Error;
 use crate::error::invalid;
+
+pub(super) const PAGE: usize = 4096;
+/// How many equal parts of a node can be locked, each by a process of its own.
+pub(super) const SHARES: u16 = 8;
+pub(super) const MAX_NODES: u16 = 64;
+pub(super) const MAX_MEMORY: usize = 1 << 30;
+pub(super) const REGISTERS: usize = 2 * PAGE;
 
 /// The first page starts with this, the version, the nodes and the pages of memory of each.
 const MAGIC: [u8; 4] = *b"LWFD";
@@ -16,16 +23,16 @@ const VERSION: u32 = 1;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Shape {
     pub(super) nodes: u16,
-    /// Of memory, for each node.
+    /// The pages of memory that each node has.
     pub(super) pages: usize,
 }
 
 impl Shape {
     pub(super) fn new(nodes: u16, memory: usize) -> Result<Self, Error> {
-        if !(1..=Board::MAX_NODES).contains(&nodes) {
+        if !(1..=MAX_NODES).contains(&nodes) {
             return Err(invalid(format!("a device has 1 to 64 nodes, not {nodes}")));
         }
-        if !(1..=Board::MAX_MEMORY).contains(&memory) {
+        if !(1..=MAX_MEMORY).contains(&memory) {
             return Err(invalid(format!("a node has up to 1 GiB of memory, not {memory} bytes")));
         }
         let shape = Self { nodes, pages: memory.div_ceil(PAGE).next_multiple_of(SHARES.into()) };
@@ -64,9 +71,9 @@ impl Shape {
         file.write_all_at(words.map(u32::to_le_bytes).as_flattened(), offset)
     }
 
-    /// The registers, and then the IOMMU's word for each page.
+    /// Returns the size of a node's registers and IOMMU, which has a word for each page.
     pub(super) fn control_size(self) -> usize {
-        Board::REGISTERS + (4 * self.pages).next_multiple_of(PAGE)
+        REGISTERS + (4 * self.pages).next_multiple_of(PAGE)
     }
 
     fn node_size(self) -> usize {

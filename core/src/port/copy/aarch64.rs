@@ -1,7 +1,7 @@
 //! What the wide copy needs from AArch64.
 
 use super::Transfer;
-use super::wide::Unaligned;
+use super::unaligned::Unaligned;
 
 pub(super) type Vector = core::arch::aarch64::uint8x16_t;
 

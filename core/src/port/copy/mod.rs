@@ -9,12 +9,14 @@ cfg_select! {
         use tiny as copy;
     }
     all(target_arch = "x86_64", target_pointer_width = "64", target_feature = "sse2") => {
+        mod unaligned;
         mod wide;
         mod x86_64;
         use {wide::copy, x86_64 as arch};
     }
     all(target_arch = "aarch64", target_pointer_width = "64", target_feature = "neon") => {
         mod aarch64;
+        mod unaligned;
         mod wide;
         use {aarch64 as arch, wide::copy};
     }
@@ -112,7 +114,7 @@ unsafe fn tiny<const OUT: bool>(Transfer { from, to }: Transfer<OUT>, len: usize
                 };
                 from = from.add(step);
                 to = to.add(step);
-                len = len - step;
+                len -= step;
             }
         }
     }

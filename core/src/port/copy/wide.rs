@@ -2,18 +2,12 @@
 
 use super::Transfer;
 use super::arch::{self, Vector};
+use super::unaligned::{LONG, Unaligned};
 
 const LINE: usize = 64;
 /// How far ahead a long copy asks for shared lines. Each comes from the other core's cache, so
 /// many must be under way at once.
 const AHEAD: usize = 32 * LINE;
-
-/// From here on, a copy is taken to be part of a stream.
-pub(super) const LONG: usize = 8 << 10;
-
-#[derive(Clone, Copy)]
-#[repr(C, packed)]
-pub(super) struct Unaligned<T>(pub(super) T);
 
 /// Copies up to a line inline, from the end backwards, so that a frame's first line comes last.
 #[inline(always)]

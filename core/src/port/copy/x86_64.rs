@@ -5,7 +5,7 @@ use core::arch::x86_64::{__cpuid, __m128i, __m256i};
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::Transfer;
-use super::wide::{LONG, Unaligned};
+use super::unaligned::{LONG, Unaligned};
 
 pub(super) type Vector = __m128i;
 

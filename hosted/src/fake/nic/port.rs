@@ -1,4 +1,7 @@
-//! A process's way to the fake NIC.
+//! The [`Platform`] that the NIC driver runs on in a hosted process.
+//!
+//! The clones of a [`NicPort`] share one port and one budget. None of the share's FIFOs is running
+//! when it is opened.
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
@@ -13,14 +16,16 @@ use lapwing::link::nic::{Address, AddressVector, Budget, Config, Geometry, Lane,
 use lapwing::port::{Dma, OutOfRange, Registers};
 
 use crate::error::invalid;
-use crate::fake::{Board, DmaBuffer, Port};
+use crate::fake::board::Board;
+use crate::fake::buffer::DmaBuffer;
+use crate::fake::port::Port;
 use crate::wake_source::WakeSource;
 use crate::{Error, incarnation};
 
 /// A link on the fake NIC.
 pub type NicLink = Nic<NicPort, DmaBuffer, Vec<Lane>>;
 
-/// The [`Platform`] of one process on a [`FakeNic`](super::FakeNic), which has an example.
+/// Register and DMA access for the NIC driver, on a [`FakeNic`](super::FakeNic).
 #[derive(Clone, Debug)]
 pub struct NicPort {
     port: Port,
@@ -30,7 +35,7 @@ pub struct NicPort {
 }
 
 impl NicPort {
-    /// The port of the one process on `node`.
+    /// Opens all of `node`, for one process.
     ///
     /// # Errors
     /// As for [`shared`](Self::shared).
@@ -38,8 +43,9 @@ impl NicPort {
         Self::shared(board, node, 0, 1)
     }
 
-    /// The port of one of up to 8 `processes` on `node`. It stops the FIFOs that the last user of
-    /// that share left running.
+    /// Opens the share of one of up to 8 `processes` on `node`.
+    ///
+    /// It stops the FIFOs that the last user of that share left running.
     ///
     /// # Errors
     /// [`Error::NoDevice`] if no NIC is on the board; [`Error::TimedOut`] if that does not stop
@@ -72,7 +78,7 @@ impl NicPort {
         Ok(port)
     }
 
-    /// Takes DMA memory; see [`Port::alloc`].
+    /// Allocates DMA memory; see [`Port::alloc`].
     ///
     /// # Errors
     /// There is not enough.
@@ -85,14 +91,15 @@ impl NicPort {
         unsafe { self.port.alloc(len) }
     }
 
-    /// The simplest link: on the first receive context, with a random incarnation, and a lane to
-    /// the first process of each of `nodes`.
+    /// Creates a link with a lane to the first process of each of `nodes`.
+    ///
+    /// It uses the first receive context, and a random incarnation.
     ///
     /// # Errors
     /// A node does not exist or comes twice; or as for [`link_with`](Self::link_with).
     pub fn link(&self, nodes: impl IntoIterator<Item = u16>) -> Result<NicLink, Error> {
-        let (geometry, nodes): (_, Vec<u16>) =
-            (self.budget.geometry(), nodes.into_iter().collect());
+        let geometry = self.budget.geometry();
+        let nodes = Vec::from_iter(nodes);
         let mut addresses =
             AddressVector::new(geometry, nodes.iter().map(|_| Lane::new()).collect());
         for node in nodes {
@@ -104,7 +111,7 @@ impl NicPort {
         self.link_with(addresses, Config::new(incarnation()))
     }
 
-    /// A link in new DMA memory.
+    /// Creates a link with these addresses and settings, in new DMA memory.
     ///
     /// # Errors
     /// Those of [`alloc`](Self::alloc) and [`Nic::new`].

@@ -1,5 +1,9 @@
-//! Memory behind write-back caches that are not coherent.
+//! A simulator of memory behind write-back caches that are not coherent.
+//!
+//! All handles share one state, and check each range before they pass it on. The same seed and the
+//! same accesses give the same history.
 
+mod hazard;
 mod state;
 
 use std::cell::RefCell;
@@ -10,9 +14,11 @@ use std::rc::Rc;
 use lapwing::ConfigError;
 use lapwing::port::{Cache, Cached, OutOfRange, Window};
 
+pub use self::hazard::Hazard;
 use self::state::State;
 
-/// One memory, which each [`SimSide`] sees through a write-back cache of its own, or through none.
+/// Simulated memory, which each [`SimSide`] sees through a write-back cache of its own, or through
+/// none.
 ///
 /// The caches know nothing of each other. At every access by any side, each of them may evict one
 /// line and prefetch another, as the seed decides. A mistake then shows as wrong data in some runs,
@@ -44,33 +50,8 @@ use self::state::State;
 #[derive(Clone)]
 pub struct SimMemory(Rc<RefCell<State>>);
 
-/// A use of a [`SimMemory`] that loses data if the caches so choose, whether or not they did.
-///
-/// Sides are given by their [numbers](SimSide::number), and lines by their offsets.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Hazard {
-    /// Two sides dirtied one line, so a write-back by one can undo the write of the other.
-    ///
-    /// A line may change hands, if its old writer cleans it and its new one then invalidates it.
-    TwoWriters {
-        /// The line.
-        line: Range<usize>,
-        /// The side whose cache has that line, and then the other.
-        sides: [usize; 2],
-    },
-    /// A side invalidated a line that it had written and not cleaned. [`Cached::new`] does that on
-    /// purpose, to whatever was left before it.
-    DirtyInvalidated {
-        /// The line.
-        line: Range<usize>,
-        /// The side.
-        side: usize,
-    },
-}
-
 impl SimMemory {
-    /// `size` bytes of zeros at address 0, with no sides yet.
+    /// Creates `size` bytes of zeros at address 0, with no sides yet.
     pub fn new(seed: u64, size: usize) -> Self {
         Self(Rc::new(RefCell::new(State::new(seed, size))))
     }
@@ -91,12 +72,12 @@ impl SimMemory {
     /// Sets the chance that a cache evicts at an access, and the same for a prefetch. It starts at
     /// 0.1. Try several: calm caches keep stale lines longer, and busy ones write back sooner.
     pub fn set_activity(&self, chance: f64) {
-        self.0.borrow_mut().activity = chance;
+        self.0.borrow_mut().set_activity(chance);
     }
 
-    /// The distinct hazards since the last call, oldest first.
+    /// Returns the distinct hazards since the last call, oldest first.
     pub fn take_hazards(&self) -> Vec<Hazard> {
-        std::mem::take(&mut self.0.borrow_mut().hazards)
+        self.0.borrow_mut().take_hazards()
     }
 }
 
@@ -111,12 +92,12 @@ pub struct SimSide {
 }
 
 impl SimSide {
-    /// How many sides were added before this one.
+    /// Returns the side's number: how many sides were added before it.
     pub fn number(&self) -> usize {
         self.number
     }
 
-    /// The window that firmware on this side would build when it starts.
+    /// Returns the [`Cached`] window that firmware on this side would build when it starts.
     ///
     /// # Errors
     /// Those of [`Cached::new`].
@@ -190,18 +171,5 @@ impl Cache for SimSide {
 impl fmt::Debug for SimMemory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("SimMemory").field("size", &self.0.borrow().size()).finish_non_exhaustive()
-    }
-}
-
-impl fmt::Display for Hazard {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::TwoWriters { line, sides: [first, second] } => {
-                write!(f, "sides {first} and {second} both wrote to the line at {:#x}", line.start)
-            }
-            Self::DirtyInvalidated { line, side } => {
-                write!(f, "side {side} invalidated its dirty line at {:#x}", line.start)
-            }
-        }
     }
 }

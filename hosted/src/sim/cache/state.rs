@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
-use super::Hazard;
+use super::hazard::Hazard;
 
 /// The smallest line that `Cached` accepts.
 const MIN_LINE: usize = 8;
@@ -14,8 +14,8 @@ pub(super) struct State {
     /// By side; `None` for one without a cache.
     caches: Vec<Option<DataCache>>,
     rng: Rng,
-    pub(super) activity: f64,
-    pub(super) hazards: Vec<Hazard>,
+    activity: f64,
+    hazards: Vec<Hazard>,
 }
 
 /// A cache with a place for each line of the memory, at the same offset.
@@ -89,6 +89,14 @@ impl State {
         self.memory.len()
     }
 
+    pub(super) fn set_activity(&mut self, chance: f64) {
+        self.activity = chance;
+    }
+
+    pub(super) fn take_hazards(&mut self) -> Vec<Hazard> {
+        std::mem::take(&mut self.hazards)
+    }
+
     pub(super) fn add_side(&mut self, line_size: Option<usize>) -> usize {
         let size = self.size();
         self.caches.push(line_size.map(|line_size| {
@@ -105,7 +113,7 @@ impl State {
     }
 
     pub(super) fn read(&mut self, side: usize, range: Range<usize>, buffer: &mut [u8]) {
-        self.stir(&range);
+        self.evict_and_prefetch(&range);
         let Some(cache) = &mut self.caches[side] else {
             return buffer.copy_from_slice(&self.memory[range]);
         };
@@ -114,7 +122,7 @@ impl State {
     }
 
     pub(super) fn write(&mut self, side: usize, range: Range<usize>, bytes: &[u8]) {
-        self.stir(&range);
+        self.evict_and_prefetch(&range);
         self.note_writer(side, &range);
         let Some(cache) = &mut self.caches[side] else {
             return self.memory[range].copy_from_slice(bytes);
@@ -127,7 +135,7 @@ impl State {
     }
 
     pub(super) fn clean(&mut self, side: usize, range: Range<usize>) {
-        self.stir(&range);
+        self.evict_and_prefetch(&range);
         let Some(cache) = &mut self.caches[side] else { return };
         for index in cache.span(&range) {
             cache.write_back(index, &mut self.memory);
@@ -136,7 +144,7 @@ impl State {
     }
 
     pub(super) fn invalidate(&mut self, side: usize, range: Range<usize>) {
-        self.stir(&range);
+        self.evict_and_prefetch(&range);
         let Some(cache) = &mut self.caches[side] else { return };
         for index in cache.span(&range) {
             if std::mem::take(&mut cache.lines[index]).needs_clean {
@@ -153,7 +161,7 @@ impl State {
     }
 
     /// Lets each cache act by itself, just before an access to `range`.
-    fn stir(&mut self, range: &Range<usize>) {
+    fn evict_and_prefetch(&mut self, range: &Range<usize>) {
         for cache in self.caches.iter_mut().flatten().filter(|cache| !cache.lines.is_empty()) {
             if self.rng.f64() < self.activity {
                 cache.evict(cache.pick(range, &mut self.rng), &mut self.memory);

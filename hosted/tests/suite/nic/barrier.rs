@@ -76,7 +76,10 @@ fn the_last_to_come_interrupts_a_waiter_that_has_armed() {
     assert_eq!(cluster.parties[1].domain.barrier(), Ok(()));
     cluster.device().step();
     assert_ne!(interrupts(&cluster), before);
-    assert!(!cluster.parties[0].domain.arm(Waker::noop()), "it would sleep through the news");
+    assert!(
+        !cluster.parties[0].domain.arm(Waker::noop()),
+        "it would sleep through the peer's arrival"
+    );
     cluster.until(|parties| parties[0].domain.barrier().is_ok());
 }
 
@@ -93,11 +96,11 @@ fn threads_that_sleep_at_a_barrier_pass_when_the_last_comes() {
         node
     });
     let _running = device.spawn().unwrap();
-    let (tell, threads) = mpsc::channel();
+    let (sender, threads) = mpsc::channel();
     let waiters = waiters.map(|mut node| {
-        let tell = tell.clone();
+        let sender = sender.clone();
         std::thread::spawn(move || {
-            tell.send(gettid()).unwrap();
+            sender.send(gettid()).unwrap();
             node.until(Domain::hold, Domain::barrier).map(|()| node)
         })
     });

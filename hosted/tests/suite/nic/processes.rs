@@ -115,8 +115,8 @@ fn take_part(rank: usize, victim: Option<usize>) {
             let tally = &mut tallies.borrow_mut()[from];
             if let Some(bytes) = fragments.add(domain, message) {
                 assert!(bytes == payload(from, rank, tally.messages), "from {from} to {rank}");
-                tally.messages = tally.messages + 1;
-                tally.bytes = tally.bytes + bytes.len();
+                tally.messages += 1;
+                tally.bytes += bytes.len();
             }
         }
         Event::Disconnected { endpoint, .. } if Some(endpoint.lane()) == victim => {
@@ -133,7 +133,7 @@ fn take_part(rank: usize, victim: Option<usize>) {
             assert!(posted.is_ok() || Some(to.lane()) == victim, "{rank} to {to:?}: {posted:?}");
         }
         if Some(rank) == victim && round == ROUNDS / 2 {
-            // It dies with offers open and descriptors under way.
+            // It dies with rendezvous buffers exposed and descriptors under way.
             node.poll(&mut handler);
             kill_process(getpid(), Signal::KILL).unwrap();
         }

@@ -67,7 +67,7 @@ impl Echo {
         loop {
             if let Some(len) = self.unsent {
                 domain.send(self.peer, self.number, &self.buffer[..len])?;
-                self.number = self.number + 1;
+                self.number += 1;
                 self.unsent = None;
             }
             let (tag, len) = domain.recv(self.peer, &mut self.buffer)?;

@@ -1,0 +1,39 @@
+//! Range checks that never panic, and their error.
+
+use core::fmt;
+
+/// The error for an access that is misaligned, or outside its window or register block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct OutOfRange;
+
+impl fmt::Display for OutOfRange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("access out of range")
+    }
+}
+
+impl core::error::Error for OutOfRange {}
+
+/// Checks that `len` bytes at `offset` lie within `size` bytes.
+#[inline]
+pub(crate) fn check_range(offset: usize, len: usize, size: usize) -> Result<(), OutOfRange> {
+    match offset.checked_add(len) {
+        Some(end) if end <= size => Ok(()),
+        _ => Err(OutOfRange),
+    }
+}
+
+/// Copies as much of `from` as `to` holds. Unlike `copy_from_slice`, it never links in a panic.
+#[inline]
+pub(crate) fn copy_prefix(to: &mut [u8], from: &[u8]) {
+    to.iter_mut().zip(from).for_each(|(to, from)| *to = *from);
+}
+
+/// Checks that `offset` names one of `words` words, and returns its index.
+#[inline]
+pub(super) fn word_index(offset: usize, words: usize) -> Result<usize, OutOfRange> {
+    // Rotating moves any misalignment into the top bits, so one comparison checks both.
+    let index = offset.rotate_right(2);
+    if index < words { Ok(index) } else { Err(OutOfRange) }
+}
