@@ -101,7 +101,9 @@ impl Surroundings for Siege {
 }
 
 libfuzzer_sys::fuzz_target!(|input: Input| {
-    let (map, attacks, accesses) = Default::default();
+    let map = Default::default();
+    let attacks = Default::default();
+    let accesses = Default::default();
     let siege = Siege { rig: Rig::fresh(), map, attacks, accesses };
     let storage = <[Storage; NODES]>::default();
     let mut trio = Trio::new(&siege.rig, &siege, &storage, input.limits);

@@ -7,7 +7,8 @@
 //! [`Header`].
 //!
 //! The device is not trusted. A FIFO keeps private state and checks each cursor and length against
-//! it. After an [`Error::Violation`] it does nothing until it has been stopped and started again.
+//! it. After a [violation](crate::Error::Violation) it does nothing until it has been stopped and
+//! started again.
 //!
 //! # Example
 //!

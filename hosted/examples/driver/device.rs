@@ -12,7 +12,7 @@ pub(crate) struct Engine;
 
 impl Behaviour for Engine {
     fn step(&mut self, bus: Bus<'_>, node: u16) -> bool {
-        let node = Node(bus, node);
+        let node = Node { bus, number: node };
         let has_worked = node.obey()
             || node.serve().unwrap_or_else(|fault| {
                 node.registers().set(CONTROL.fault, fault);
@@ -25,7 +25,9 @@ impl Behaviour for Engine {
     }
 
     fn reset(&mut self, bus: Bus<'_>) {
-        for node in (0..bus.nodes()).map(|node| Node(bus, node)).filter(|node| node.is_running()) {
+        for node in
+            (0..bus.nodes()).map(|node| Node { bus, number: node }).filter(|node| node.is_running())
+        {
             node.registers().set(CONTROL.fault, Fault::RESET);
             node.interrupt();
         }
@@ -33,7 +35,7 @@ impl Behaviour for Engine {
 
     /// Claims a tail that is no slot's, or a report that it has not written.
     fn lie(&mut self, bus: Bus<'_>, node: u16, random: u64) {
-        let node = Node(bus, node);
+        let node = Node { bus, number: node };
         if node.is_running() {
             let next = node.registers().get(REPORTS.cursor).wrapping_add(1)
                 % node.registers().get(REPORTS.slots).max(1);
@@ -46,7 +48,10 @@ impl Behaviour for Engine {
 
 /// The engine's side of one node.
 #[derive(Clone, Copy)]
-struct Node<'a>(Bus<'a>, u16);
+struct Node<'a> {
+    bus: Bus<'a>,
+    number: u16,
+}
 
 impl<'a> Node<'a> {
     /// Starts and stops the FIFOs as asked. Returns whether anything was.
@@ -131,14 +136,14 @@ impl<'a> Node<'a> {
     }
 
     fn memory(self, address: u64, len: usize) -> Result<View<'a>, Fault> {
-        self.0.memory(self.1, address, len).or(Err(Fault::UNMAPPED))
+        self.bus.memory(self.number, address, len).or(Err(Fault::UNMAPPED))
     }
 
     fn interrupt(self) {
-        self.0.interrupt(self.1, CONTROL.interrupt.offset());
+        self.bus.interrupt(self.number, CONTROL.interrupt.offset());
     }
 
     fn registers(self) -> View<'a> {
-        self.0.registers(self.1)
+        self.bus.registers(self.number)
     }
 }

@@ -51,10 +51,12 @@ impl<P: Registers + Dma + Clone> Driver<P> {
         let mut area = Area::new(shared, &port)?;
         let table = area.take_front(KEYS * ENTRY_SIZE)?;
         let requests = area.take_front(SLOTS * Request::SIZE)?;
+        let map = Map { port: port.clone(), fifo: REQUESTS };
+        let requests = Injection::new(requests, map, Queue::new())?;
         Ok(Self {
             pool: Pool::new(&mut state.anchor, &mut state.scbs, arena, POOL)?,
-            requests: Injection::new(requests, Map(port.clone(), REQUESTS), Queue::new())?,
-            reports: Reception::new(area, Map(port.clone(), REPORTS))?,
+            requests,
+            reports: Reception::new(area, Map { port: port.clone(), fifo: REPORTS })?,
             table: table.address(),
             bat: Bat::new(&mut state.keys, Table::new(table), boots)?,
             port,
@@ -155,11 +157,14 @@ impl<P: Registers + Dma + Clone> Driver<P> {
 }
 
 /// The registers of a FIFO whose slots have `SLOT` bytes.
-struct Map<P, const SLOT: u32>(P, Fifo);
+struct Map<P, const SLOT: u32> {
+    port: P,
+    fifo: Fifo,
+}
 
 impl<P: Registers, const SLOT: u32> RegisterMap for Map<P, SLOT> {
     fn start(&mut self, start: u64, end: u64) -> Result<(), OutOfRange> {
-        let Self(port, fifo) = self;
+        let Self { port, fifo } = self;
         fifo.start_low.write(port, start as u32)?;
         fifo.start_high.write(port, (start >> 32) as u32)?;
         fifo.slots.write(port, (end - start) as u32 / SLOT)?;
@@ -168,7 +173,7 @@ impl<P: Registers, const SLOT: u32> RegisterMap for Map<P, SLOT> {
     }
 
     fn stop(&mut self) -> bool {
-        let Self(port, fifo) = self;
+        let Self { port, fifo } = self;
         let Ok(command) = fifo.command.read(port) else { return false };
         let command = command.wrapping_add(command % 2);
         fifo.command.write(port, command).is_ok() && fifo.phase.read(port) == Ok(command)
@@ -176,10 +181,10 @@ impl<P: Registers, const SLOT: u32> RegisterMap for Map<P, SLOT> {
 
     fn cursor(&self) -> Result<u32, OutOfRange> {
         // A product that wrapped could pass for a valid cursor.
-        Ok(self.1.cursor.read(&self.0)?.saturating_mul(SLOT))
+        Ok(self.fifo.cursor.read(&self.port)?.saturating_mul(SLOT))
     }
 
     fn ring(&self, cursor: u32) -> Result<(), OutOfRange> {
-        self.1.doorbell.write(&self.0, cursor / SLOT)
+        self.fifo.doorbell.write(&self.port, cursor / SLOT)
     }
 }

@@ -30,7 +30,7 @@ pub fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
 }
 
 impl Process {
-    /// Waits until it has printed a whole line with `words`, and returns the rest of that line.
+    /// Waits until the guest has printed a whole line with `words`, and returns the rest of it.
     #[track_caller]
     pub fn says(&mut self, words: &str) -> String {
         let outcome = eventually(|| {
@@ -56,7 +56,7 @@ impl Default for Folder {
 }
 
 impl Folder {
-    /// The path of a file in it.
+    /// Returns the path of a file in the folder.
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
@@ -71,12 +71,12 @@ impl Folder {
         guest
     }
 
-    /// Starts the `lapwing` command in it. Spaces separate the arguments.
+    /// Starts the `lapwing` command in the folder. Spaces separate the arguments.
     pub fn lapwing(&self, arguments: &str) -> Process {
         Process::start(lapwing().args(arguments.split(' ')).current_dir(&self.0))
     }
 
-    /// What `lapwing inspect` finds at `offset` of the RAM.
+    /// Returns what `lapwing inspect` finds at `offset` of the RAM.
     #[track_caller]
     pub fn inspect(&self, offset: u64) -> serde_json::Value {
         let report = self.lapwing(&format!("inspect ram --offset {offset} --json")).succeed();

@@ -53,19 +53,19 @@ impl Process {
         Self { child: child.unwrap_or_else(|error| panic!("{command:?}: {error}")), log }
     }
 
-    /// What it has printed so far.
+    /// Returns what the process has printed so far.
     pub fn output(&self) -> String {
         String::from_utf8_lossy(&std::fs::read(&self.log).unwrap()).into_owned()
     }
 
-    /// Waits for it to exit.
+    /// Waits for the process to exit.
     #[track_caller]
     pub fn wait(&mut self) -> ExitStatus {
         let status = self.child.wait_timeout(LIMIT).unwrap();
         status.unwrap_or_else(|| panic!("still running after {LIMIT:?}:\n{}", self.output()))
     }
 
-    /// Waits for it to succeed, and returns what it printed.
+    /// Waits for the process to succeed, and returns what it printed.
     #[track_caller]
     pub fn succeed(mut self) -> String {
         let status = self.wait();

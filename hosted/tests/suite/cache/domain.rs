@@ -49,7 +49,8 @@ fn complete(run: &Run, nodes: &mut [Node<'_>; 2], node: usize) -> Result<Vec<u8>
 
 fn serve_and_restart(run: &Rc<Run>) -> Outcome {
     let [first, second] = run.start([Some(32), Some(LINE)]);
-    let (core, storage): (_, [Storage<_>; 3]) = (second.core.clone(), Default::default());
+    let core = second.core.clone();
+    let storage: [Storage<_>; 3] = Default::default();
     let mut nodes = [open(&storage[0], first, Side::A), open(&storage[1], second, Side::B)];
     let mut ends = nodes.each_mut().map(|node| node.create(0).unwrap());
 

@@ -106,8 +106,13 @@ impl Cluster {
         let config = nic::Config::new(self.boots << 16).with_context(context);
         let mut domain = domain(port.link_with(addresses, config).unwrap());
         let endpoints = (0..peers.len()).map(|lane| domain.create(lane).unwrap()).collect();
-        let (inbox, ends, fragments) = Default::default();
-        self.parties.push(Party { domain, endpoints, inbox, ends, fragments });
+        self.parties.push(Party {
+            domain,
+            endpoints,
+            inbox: Vec::new(),
+            ends: Vec::new(),
+            fragments: Fragments::default(),
+        });
     }
 
     /// Adds a party on `node`, whose lanes lead to the next nodes in turn.

@@ -136,7 +136,8 @@ impl Raw {
 
     /// Posts work on the first FIFO, and returns its byte counter.
     pub(super) fn post(&mut self, to: Address, work: Work, local: u64, len: usize) -> Area {
-        let (len, counter) = (len as u32, self.counter(len as u32));
+        let len = len as u32;
+        let counter = self.counter(len);
         self.post_on(0, Descriptor { to, work, local, len, counter: counter.address() });
         counter
     }

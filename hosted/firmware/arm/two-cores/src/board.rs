@@ -57,7 +57,7 @@ pub enum Core {
 }
 
 impl Core {
-    /// The core that this is not.
+    /// Returns the other core.
     pub fn other(self) -> Self {
         match self {
             Self::Zero => Self::One,
@@ -65,7 +65,7 @@ impl Core {
         }
     }
 
-    /// Its side of the channel.
+    /// Returns the side of the channel that this processor uses.
     pub fn side(self) -> Side {
         match self {
             Self::Zero => Side::A,
@@ -73,7 +73,7 @@ impl Core {
         }
     }
 
-    /// Lowers its doorbell's interrupt. Look at the channel after this, or a ring may be lost.
+    /// Clears the doorbell's interrupt. Poll the channel after this, or a ring may be lost.
     pub fn clear_doorbell(self) {
         self.mailbox().clear.write(&MHU, 1).unwrap();
         // The write must take effect before that look, and before a handler returns.

@@ -1,6 +1,6 @@
 //! What each node does to the other: one long message, one put and one get.
 //!
-//! A node draws its three payloads from a seed, in the order get, put, message. It tells its peer
+//! A node draws its three payloads from a seed, in the order get, put, message. It sends its peer
 //! the seed, so that the peer can check every byte.
 
 use fastrand::Rng;

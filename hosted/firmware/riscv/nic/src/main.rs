@@ -47,7 +47,7 @@ fn main() -> ! {
 
     exchange::run(&mut domain, host, buffers).expect("the link holds");
 
-    // This tells the peer, and stops the FIFOs. An exit runs no destructors.
+    // This notifies the peer, and stops the FIFOs. An exit runs no destructors.
     drop(domain);
     process::exit(0)
 }

@@ -9,13 +9,13 @@ unsafe extern "C" {
     static mut _outbox_end: u32;
 }
 
-/// Where files come in.
+/// The memory of the channel on which files come in.
 pub fn inbox() -> Memory {
     // SAFETY: the symbols bound a part of `SHARED`.
     unsafe { between(&raw mut _inbox_start, &raw mut _inbox_end) }
 }
 
-/// Where answers go out.
+/// The memory of the channel on which answers go out.
 pub fn outbox() -> Memory {
     // SAFETY: the symbols bound a part of `SHARED`.
     unsafe { between(&raw mut _outbox_start, &raw mut _outbox_end) }

@@ -30,7 +30,7 @@ fn ticks() -> u64 {
     }
 }
 
-/// Halts the hart until `deadline`, or less long.
+/// Halts the hart until `deadline` at the latest.
 pub fn sleep_until(deadline: Duration) {
     let timer = Clint::new().mtimer();
     riscv::interrupt::free(|| {

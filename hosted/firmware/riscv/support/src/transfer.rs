@@ -23,7 +23,7 @@ const MAX_REASON: usize = 1024;
 
 static CRC: Crc<u32> = Crc::<u32>::new(&CRC_32_ISO_HDLC);
 
-/// What is kept of a file.
+/// The summary of a received file.
 #[derive(Clone, Copy, Debug)]
 pub struct Summary {
     len: u64,

@@ -58,7 +58,7 @@ impl Hart {
         }
     }
 
-    /// Its side of the channel.
+    /// Returns the side of the channel that this processor uses.
     pub fn side(self) -> Side {
         match self {
             Self::Zero => Side::A,
@@ -66,7 +66,7 @@ impl Hart {
         }
     }
 
-    /// Lowers its doorbell's interrupt. Look at the channel after this, or a ring may be lost.
+    /// Clears the doorbell's interrupt. Poll the channel after this, or a ring may be lost.
     pub fn clear_doorbell(self) {
         CLINT.mswi().msip(self).unpend();
         fence();

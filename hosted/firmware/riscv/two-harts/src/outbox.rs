@@ -9,7 +9,7 @@ use spin::mutex::SpinMutex;
 
 use crate::board::{self, Hart};
 
-/// What the interrupt has done.
+/// Counts of the timer interrupt's work.
 #[derive(Clone, Copy)]
 pub struct Counts {
     /// SCBs dropped.
@@ -54,7 +54,7 @@ pub fn post(scb: Scb<'static>) {
     with_outbox(|outbox| outbox.queue.push_back(scb));
 }
 
-/// Has the sender closed once the queue is empty.
+/// Asks for the sender to be closed once the queue is empty.
 pub fn close() {
     with_outbox(|outbox| outbox.is_closing = true);
 }

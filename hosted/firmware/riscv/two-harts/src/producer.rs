@@ -13,11 +13,11 @@ use crate::sleep::{self, Signal};
 use crate::{message, outbox};
 
 const MESSAGES: u32 = 100_000;
-/// It holds more than the ring does, so the outbox has to wait for room at times.
+/// The pool holds more than the ring does, so the outbox has to wait for room at times.
 const POOL: Config = Config::new(32).with_immediate(message::MAX_LEN);
 
 static STORAGE: Storage<{ POOL.scbs() }, { POOL.arena_size() }> = Storage::new();
-/// An SCB has come back to a pool that was dry.
+/// An SCB has come back to a pool that was empty.
 static REFILLED: Signal = Signal::new();
 
 pub fn run(channel: Channel<Memory, Hart>) -> ! {
@@ -49,7 +49,7 @@ pub fn run(channel: Channel<Memory, Hart>) -> ! {
     process::exit(0)
 }
 
-/// Takes an SCB, sleeping while the pool is dry.
+/// Takes an SCB, sleeping while the pool is empty.
 fn alloc(pool: &mut Pool<'static>, len: usize) -> Scb<'static> {
     let waker = lapwing::port::waker(|| REFILLED.raise());
     while pool.poll_available(&mut Context::from_waker(&waker), len).is_pending() {

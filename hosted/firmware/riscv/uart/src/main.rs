@@ -26,7 +26,7 @@ use crate::ns16550::Ns16550;
 const UART: *mut u8 = 0x1000_0000 as _;
 const UART_HZ: u32 = 3_686_400;
 
-/// Those of the command.
+/// The same settings as the `lapwing` command's.
 const BAUD: u32 = 115_200;
 const MTU: usize = 512;
 

@@ -57,7 +57,7 @@ struct Echo {
     /// The number of the next message to send back.
     number: u16,
     buffer: [u8; message::MAX_LEN],
-    /// The length of that message, once it is in the buffer.
+    /// The length of the next message, once it is in the buffer.
     unsent: Option<usize>,
 }
 

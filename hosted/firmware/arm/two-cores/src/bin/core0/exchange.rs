@@ -37,7 +37,7 @@ impl Exchange {
         self.domain.flush(self.peer).await.unwrap();
     }
 
-    /// After a round, restarts core 1 with messages in both rings, and waits to hear of it. If one
+    /// After a round, restarts core 1 with messages in both rings, and waits for the reset. If one
     /// of them reached the next round, it would be out of sequence there.
     ///
     /// Returns how many messages were accepted and never confirmed.
