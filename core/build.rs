@@ -1,5 +1,5 @@
-//! Sets the configuration that `rustc` does not supply.
-//!
+//! Sets `cfg(small)` in a build that is optimised for size. That selects the smallest copy routine,
+//! and leaves out the inlined fast paths, so every message takes the general path.
 //! `cfg(small)` marks a build that is optimised for size. That leaves out the inlined copies of the
 //! usual cases, so every message takes the general path.
 

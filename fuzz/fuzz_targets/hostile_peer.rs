@@ -1,5 +1,7 @@
-//! Any word may change between any two accesses of the victim. It must not panic, loop, or write
-//! outside its own lines, and it must work again with an honest peer once both have reset.
+//! Fuzzes a channel whose peer may change any word between any two accesses.
+//!
+//! The victim must not panic, loop, or write outside its own lines, and it must work again with an
+//! honest peer once both have reset.
 #![no_main]
 
 use std::cell::{Cell, RefCell};
@@ -16,7 +18,7 @@ use lapwing_fuzz::{Ram, Scribble, Sizes, payload};
 const BUDGET: u32 = 100;
 
 /// The victim's window, on side A.
-struct Besieged<'a> {
+struct HostileWindow<'a> {
     ram: &'a Ram,
     /// The next attack last, each with the accesses to let pass before it.
     attacks: RefCell<Vec<(u8, Scribble)>>,
@@ -24,10 +26,12 @@ struct Besieged<'a> {
     writable: [Range<usize>; 4],
 }
 
-impl<'a> Besieged<'a> {
+impl<'a> HostileWindow<'a> {
     fn new(ram: &'a Ram, layout: Layout) -> Self {
         let ring = layout.ring(Side::A);
-        let (line, first, second) = (ring.line() as usize, 256, 256 + ring.region_size());
+        let line = ring.line() as usize;
+        let first = 256;
+        let second = 256 + ring.region_size();
         let writable = [
             0..128,
             first..first + line,
@@ -57,7 +61,7 @@ impl<'a> Besieged<'a> {
     }
 }
 
-impl Window for &Besieged<'_> {
+impl Window for &HostileWindow<'_> {
     fn size(&self) -> usize {
         self.ram.window().size()
     }
@@ -111,7 +115,8 @@ struct Input {
 }
 
 fn send(end: &mut impl Produce, call: &Call) {
-    let (max, sent) = (end.max_payload(), end.sent());
+    let max = end.max_payload();
+    let sent = end.sent();
     let result = match *call {
         Call::Send(len) => end.send(1, &payload(1, usize::from(len) % (max + 1))),
         Call::Batch(len) => {
@@ -140,7 +145,7 @@ fn check(result: Result<(), Error>, sent: u64) {
         Err(Error::Reset(reset)) => assert!(reset.confirmed <= sent, "more confirmed than sent"),
         Ok(())
         | Err(Error::WouldBlock | Error::NotConnected | Error::Closed | Error::Mismatch(_)) => {}
-        Err(error) => panic!("a lie got through: {error}"),
+        Err(error) => panic!("a violation got through: {error}"),
     }
 }
 
@@ -148,7 +153,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
     let layout = input.sizes.channel();
     let max = layout.ring(Side::A).max_payload();
     let ram = Ram::new(layout.region_size(), input.fill);
-    let window = Besieged::new(&ram, layout);
+    let window = HostileWindow::new(&ram, layout);
     let mut victim = Channel::new(&window, NoDoorbell, Config::new(Side::A, layout)).unwrap();
     let mut peer = Channel::new(ram.window(), NoDoorbell, Config::new(Side::B, layout)).unwrap();
     assert!((0..4).any(|_| victim.poll().and(peer.poll()).is_ok()));

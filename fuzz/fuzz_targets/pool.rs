@@ -1,4 +1,4 @@
-//! A pool agrees with a count of what is out, no two payloads overlap, and a waiter is woken.
+//! Fuzzes a pool: its counts are right, no two payloads overlap, and a waiter is woken.
 #![no_main]
 
 use std::sync::Arc;
@@ -14,8 +14,8 @@ use lapwing_fuzz::payload;
 enum Step {
     Alloc(u8),
     Tiny(u8),
-    Chain(u8, u8),
-    Attach(u8, u8),
+    Chain { count: u8, len: u8 },
+    Attach { index: u8, len: u8 },
     Release(u8),
     Drop(u8),
     Wait(u8),
@@ -31,7 +31,7 @@ impl Wake for Waiting {
     }
 }
 
-/// The SCBs that are out, each with what it should hold.
+/// The allocated SCBs, each with what it should hold.
 struct Held<'a> {
     config: Config,
     scbs: Vec<(Scb<'a>, Vec<u8>)>,
@@ -47,7 +47,8 @@ impl<'a> Held<'a> {
 
     /// How many SCBs of `len` bytes could be taken.
     fn room(&self, len: usize) -> Result<usize, Error> {
-        let ((scbs, buffers), max) = (self.free(), self.config.max_payload());
+        let (scbs, buffers) = self.free();
+        let max = self.config.max_payload();
         match if len > self.config.immediate() { scbs.min(buffers) } else { scbs } {
             _ if len > max => Err(Error::TooBig { len, max }),
             0 => Err(Error::WouldBlock),
@@ -58,8 +59,9 @@ impl<'a> Held<'a> {
     /// Takes an SCB that has just been allocated.
     fn add(&mut self, scb: Scb<'a>, len: usize) {
         assert_eq!(scb.len(), len);
-        let (asked, bounced) = (scb.ack_requested(), scb.placement() == Placement::Bounce);
-        self.mark(scb);
+        let asked = scb.ack_requested();
+        let bounced = scb.placement() == Placement::Bounce;
+        self.fill(scb);
         let (scbs, buffers) = self.free();
         assert_eq!(
             asked,
@@ -67,7 +69,8 @@ impl<'a> Held<'a> {
         );
     }
 
-    fn mark(&mut self, mut scb: Scb<'a>) {
+    /// Fills an SCB with bytes of its own, and keeps it.
+    fn fill(&mut self, mut scb: Scb<'a>) {
         self.made += 1;
         let bytes = payload(self.made, scb.len() + 4).split_off(4);
         scb.copy_from_slice(&bytes);
@@ -80,14 +83,15 @@ impl<'a> Held<'a> {
 }
 
 libfuzzer_sys::fuzz_target!(|input: ([u8; 5], Vec<Step>)| {
-    let ([scbs, buffers, immediate, buffer_size, skew], steps) =
-        (input.0.map(usize::from), input.1);
+    let (sizes, steps) = input;
+    let [scbs, buffers, immediate, buffer_size, skew] = sizes.map(usize::from);
     let scbs = 1 + scbs % 12;
     let config = Config::new(scbs)
         .with_immediate(immediate / 2)
         .with_buffers(buffers % (scbs + 1), buffer_size)
         .with_page(128);
-    let (mut anchor, mut slots) = (Anchor::new(), [const { Slot::new() }; 12]);
+    let mut anchor = Anchor::new();
+    let mut slots = [const { Slot::new() }; 12];
     let mut arena = vec![0; skew + config.arena_size()];
     let mut pool = Pool::new(&mut anchor, &mut slots, &mut arena[skew..], config).unwrap();
     let mut held = Held { config, scbs: Vec::new(), made: 0 };
@@ -97,7 +101,8 @@ libfuzzer_sys::fuzz_target!(|input: ([u8; 5], Vec<Step>)| {
     for step in steps {
         match step {
             Step::Alloc(len) => {
-                let (room, result) = (held.room(len.into()), pool.alloc(len.into()));
+                let room = held.room(len.into());
+                let result = pool.alloc(len.into());
                 assert_eq!(result.as_ref().err(), room.err().as_ref());
                 result.into_iter().for_each(|scb| held.add(scb, len.into()));
             }
@@ -107,7 +112,7 @@ libfuzzer_sys::fuzz_target!(|input: ([u8; 5], Vec<Step>)| {
                 assert_eq!(result.as_deref().ok(), held.room(0).ok().map(|_| &bytes[..]));
                 result.into_iter().for_each(|scb| held.add(scb, bytes.len()));
             }
-            Step::Chain(count, len) => {
+            Step::Chain { count, len } => {
                 let count = 1 + usize::from(count % 12);
                 let mut chain = pool.alloc_chain(count, len.into());
                 assert_eq!(
@@ -118,13 +123,13 @@ libfuzzer_sys::fuzz_target!(|input: ([u8; 5], Vec<Step>)| {
                     held.add(scb, len.into());
                 }
             }
-            Step::Attach(index, len) => {
+            Step::Attach { index, len } => {
                 let Some((mut scb, bytes)) = held.take(index) else { continue };
                 let expected = held.room(len.into()).map(drop);
                 assert_eq!(pool.attach(&mut scb, len.into()), expected);
                 assert_eq!(scb.len(), expected.map_or(bytes.len(), |()| len.into()));
                 assert!(scb.iter().zip(&bytes).all(|(now, before)| now == before));
-                held.mark(scb);
+                held.fill(scb);
             }
             Step::Release(index) | Step::Drop(index) => {
                 let Some((scb, _)) = held.take(index) else { continue };

@@ -1,4 +1,4 @@
-//! A ring behaves as a `VecDeque` does, and refuses a frame only when it has to.
+//! Fuzzes a ring against a `VecDeque`. It may refuse a frame only when it has to.
 #![no_main]
 
 use std::collections::VecDeque;
@@ -30,7 +30,7 @@ libfuzzer_sys::fuzz_target!(|input: (Sizes, u32, Vec<Step>)| {
     let mut taken = 0;
 
     for step in steps {
-        // An empty model means a drained ring once the consumer has said so.
+        // An empty model means a drained ring once the consumer has acknowledged.
         if model.is_empty() {
             rx.acknowledge();
         }
@@ -75,13 +75,13 @@ libfuzzer_sys::fuzz_target!(|input: (Sizes, u32, Vec<Step>)| {
                     .map(|(tag, len)| (tag, payload(tag, length(len.into()))))
                     .collect();
                 let result = tx.send_batch(messages.iter().cloned());
-                accepted(result.map(drop), messages.first().map_or(0, |first| first.1.len()));
+                accepted(result.map(drop), messages.first().map_or(0, |(_, bytes)| bytes.len()));
                 model.extend(messages.into_iter().take(result.unwrap_or(0)));
             }
             Step::Recv { room } => {
                 let mut buffer = vec![0; length(room)];
                 let found = rx.recv(&mut buffer).map(|(tag, len)| (tag, buffer[..len].to_vec()));
-                let expected = match model.front().map(|front| front.1.len()) {
+                let expected = match model.front().map(|(_, bytes)| bytes.len()) {
                     Some(needed) if needed > buffer.len() => Err(Error::BufferTooSmall { needed }),
                     _ => model.pop_front().ok_or(Error::WouldBlock),
                 };
@@ -91,8 +91,9 @@ libfuzzer_sys::fuzz_target!(|input: (Sizes, u32, Vec<Step>)| {
             Step::Peek { offset, len, take } => {
                 assert_eq!(rx.has_message(), !drained);
                 let Some((tag, bytes)) = model.front() else { continue };
-                let (frame, offset, mut part) =
-                    (rx.recv_frame().unwrap(), length(offset), vec![0; len.into()]);
+                let frame = rx.recv_frame().unwrap();
+                let offset = length(offset);
+                let mut part = vec![0; len.into()];
                 assert_eq!((frame.tag(), frame.len()), (*tag, bytes.len()));
                 let read = frame.read(offset, &mut part).ok();
                 assert_eq!(read.map(|()| &part[..]), bytes.get(offset..offset + part.len()));

@@ -1,10 +1,11 @@
-//! Fair service for many queues: each group of waiting work gets a turn of a few items.
+//! A round-robin scheduler for many queues: each gets a turn of a few items.
 //!
-//! A group is a queue, usually one endpoint's. Scheduled groups stand in a line, newcomers last.
-//! [`Arbiter::dispatch`] offers the items of the first group to a function, whose [`Verdict`] says
+//! A group is a queue, usually one endpoint's. Scheduled groups wait in a list, newest last.
+//! [`Arbiter::dispatch`] passes the items of the first group to a function, whose [`Verdict`] says
 //! what happens next. Order holds within a group, and not between groups.
 //!
-//! Nothing but [`purge`](Arbiter::purge) takes longer with more groups or more items.
+//! The caller lends the groups, and the [`Arbiter`] owns their order. A group is scheduled only
+//! while it has items. Only [`purge`](Arbiter::purge) takes longer with more groups or more items.
 //!
 //! # Example
 //!
@@ -32,42 +33,43 @@
 //! # Ok::<(), lapwing::ConfigError>(())
 //! ```
 
-mod line;
+mod list;
 mod queue;
 
 use core::num::NonZeroU16;
 
-pub use line::Group;
+pub use list::Group;
 pub use queue::{Bounded, Queue};
 
-use self::line::Line;
+use self::list::List;
 use crate::ConfigError;
 
-/// What becomes of an item that was offered, and of its group. An item that is handed back stays
-/// first in its group.
+/// The result of serving one item in [`Arbiter::dispatch`].
+///
+/// An item that is handed back stays first in its group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Verdict<T> {
-    /// The item is done with, sent or failed. The group goes on until its quota is used.
+    /// The item is finished, whether sent or failed. Its group continues until its quota is used.
     Remove,
     /// The item has made progress and has more to do. The group's turn ends, and may come again
     /// in this dispatch.
     NextGroup(T),
-    /// The group leaves the line until it is [scheduled](Arbiter::schedule) again.
+    /// The group is not served until it is [scheduled](Arbiter::schedule) again.
     Deschedule(T),
-    /// The group sits out the rest of this dispatch, and then joins the end of the line.
+    /// The group is skipped for the rest of this dispatch, and is then scheduled last.
     Reschedule(T),
     /// The dispatch ends. The next one begins with this item.
     Stop(T),
 }
 
-/// A line of groups that the caller lends; see [the module](self).
+/// A round-robin scheduler over queues that the caller lends; see [the module](self).
 ///
-/// A group is named by its index. One that is out of range acts as empty and full at once.
+/// A group is named by its index. An index that is out of range acts as a group that is both empty and full.
 #[derive(Debug)]
 pub struct Arbiter<'a, Q> {
     groups: &'a mut [Group<Q>],
-    line: Line,
+    scheduled: List,
     quota: NonZeroU16,
     /// How many items the first group has had in its turn. A turn outlasts a dispatch, or a group
     /// that fills the link every time would stay first for ever.
@@ -75,86 +77,90 @@ pub struct Arbiter<'a, Q> {
 }
 
 impl<'a, Q: Queue> Arbiter<'a, Q> {
-    /// An arbiter that gives each group up to `quota` items in a turn. No group is scheduled.
+    /// Creates an arbiter that gives each group up to `quota` items in a turn. No group is scheduled.
     ///
     /// # Errors
     /// [`ConfigError::Count`] if there are over 65,535 groups.
     pub fn new(groups: &'a mut [Group<Q>], quota: NonZeroU16) -> Result<Self, ConfigError> {
-        let line = Line::over(groups)?;
-        Ok(Self { groups, line, quota, served: 0 })
+        let scheduled = List::new(groups)?;
+        Ok(Self { groups, scheduled, quota, served: 0 })
     }
 
-    /// Adds `item` last in `group`. That does not schedule the group.
+    /// Adds `item` to the back of `group`, without scheduling the group.
     ///
     /// # Errors
-    /// The group is full; the item comes back.
+    /// The group is full; the item is returned.
     #[inline]
     pub fn push_back(&mut self, group: usize, item: Q::Item) -> Result<(), Q::Item> {
         match self.groups.get_mut(group) {
-            Some(group) => group.queue.push_back(item),
+            Some(group) => group.queue_mut().push_back(item),
             None => Err(item),
         }
     }
 
-    /// Adds `item` first in `group`. That does not schedule the group.
+    /// Adds `item` to the front of `group`, without scheduling the group.
     ///
     /// # Errors
-    /// The group is full; the item comes back.
+    /// The group is full; the item is returned.
     #[inline]
     pub fn push_front(&mut self, group: usize, item: Q::Item) -> Result<(), Q::Item> {
         match self.groups.get_mut(group) {
-            Some(group) => group.queue.push_front(item),
+            Some(group) => group.queue_mut().push_front(item),
             None => Err(item),
         }
     }
 
-    /// How many items wait in `group`. New work that must not overtake them may go only at 0.
+    /// Returns how many items wait in `group`.
+    ///
+    /// New work that must stay in order may bypass the arbiter only while this is 0.
     #[inline]
     pub fn queued(&self, group: usize) -> usize {
-        self.groups.get(group).map_or(0, |group| group.queue.len())
+        self.groups.get(group).map_or(0, |group| group.queue().len())
     }
 
-    /// Whether `group` is in the line.
+    /// Returns whether `group` is scheduled.
     pub fn is_scheduled(&self, group: usize) -> bool {
-        self.groups.get(group).is_some_and(Group::is_in_line)
+        self.groups.get(group).is_some_and(Group::is_listed)
     }
 
-    /// Whether the line is empty, so that a dispatch would do nothing.
+    /// Returns whether no group is scheduled, so that a dispatch would do nothing.
     #[inline]
     pub fn is_idle(&self) -> bool {
-        self.line.first().is_none()
+        self.scheduled.first().is_none()
     }
 
-    /// Puts `group` at the end of the line, unless it is empty or in the line already.
+    /// Schedules `group` last, unless it is empty or already scheduled.
     #[inline]
     pub fn schedule(&mut self, group: usize) {
         if self.queued(group) > 0 && !self.is_scheduled(group) {
-            self.line.push(self.groups, group);
+            self.scheduled.push(self.groups, group);
         }
     }
 
-    /// Takes `group` out of the line. Its items stay.
+    /// Stops serving `group`. Its items stay queued.
     pub fn deschedule(&mut self, group: usize) {
-        if self.line.first() == Some(group) {
+        if self.scheduled.first() == Some(group) {
             self.served = 0;
         }
-        self.line.remove(self.groups, group);
+        self.scheduled.remove(self.groups, group);
     }
 
-    /// Offers items to `serve`, with the index of their group, until the line is empty, it says
-    /// [`Stop`](Verdict::Stop), or `budget` offers have been made. Returns the number of offers.
+    /// Passes queued items to `serve`, each with the index of its group, and returns how many.
+    ///
+    /// It ends when no group is scheduled, when `serve` returns [`Stop`](Verdict::Stop), or after
+    /// `budget` calls.
     pub fn dispatch(
         &mut self,
         budget: usize,
         mut serve: impl FnMut(usize, Q::Item) -> Verdict<Q::Item>,
     ) -> usize {
-        let mut resting = Line::EMPTY;
-        let mut offers = 0;
-        while offers < budget
-            && let Some(group) = self.line.first()
+        let mut skipped = List::EMPTY;
+        let mut calls = 0;
+        while calls < budget
+            && let Some(group) = self.scheduled.first()
         {
-            offers += 1;
-            // A group is in the line only while it has items, so `None` means a broken `Queue`.
+            calls += 1;
+            // A group is scheduled only while it has items, so `None` means a broken `Queue`.
             let verdict = self.pop_front(group).map_or(Verdict::Remove, |item| serve(group, item));
             match verdict {
                 Verdict::Remove => {
@@ -174,7 +180,7 @@ impl<'a, Q: Queue> Arbiter<'a, Q> {
                 Verdict::Reschedule(item) => {
                     self.put_back(group, item);
                     self.deschedule(group);
-                    resting.push(self.groups, group);
+                    skipped.push(self.groups, group);
                 }
                 Verdict::Stop(item) => {
                     self.put_back(group, item);
@@ -182,14 +188,14 @@ impl<'a, Q: Queue> Arbiter<'a, Q> {
                 }
             }
         }
-        while let Some(group) = resting.first() {
-            resting.remove(self.groups, group);
+        while let Some(group) = skipped.first() {
+            skipped.remove(self.groups, group);
             self.schedule(group);
         }
-        offers
+        calls
     }
 
-    /// Offers each item of `group` to `keep`, in order, and keeps those that it hands back.
+    /// Passes each item of `group` to `keep`, in order, and keeps those that it hands back.
     pub fn purge(&mut self, group: usize, mut keep: impl FnMut(Q::Item) -> Option<Q::Item>) {
         for _ in 0..self.queued(group) {
             if let Some(item) = self.pop_front(group).and_then(&mut keep) {
@@ -202,10 +208,10 @@ impl<'a, Q: Queue> Arbiter<'a, Q> {
         }
     }
 
-    /// Takes the first item of a group, which must not be left empty in the line.
+    /// Takes the first item of a group, which the caller must not leave both empty and scheduled.
     #[inline]
     pub(crate) fn pop_front(&mut self, group: usize) -> Option<Q::Item> {
-        self.groups.get_mut(group)?.queue.pop_front()
+        self.groups.get_mut(group)?.queue_mut().pop_front()
     }
 
     #[inline]

@@ -1,4 +1,4 @@
-//! The queues that an arbiter can serve.
+//! The queues that an arbiter can serve: the trait, and an array-backed implementation.
 
 /// A queue that can also take an item back at its front.
 ///
@@ -6,25 +6,25 @@
 /// needs no memory of its own.
 #[expect(clippy::len_without_is_empty, reason = "the arbiter needs only this much")]
 pub trait Queue {
-    /// What it holds.
+    /// The type of the queued items.
     type Item;
 
-    /// How many items it holds.
+    /// Returns the number of items in the queue.
     fn len(&self) -> usize;
 
-    /// Adds `item` last.
+    /// Adds `item` to the back of the queue.
     ///
     /// # Errors
-    /// The queue is full; the item comes back.
+    /// The queue is full; the item is returned.
     fn push_back(&mut self, item: Self::Item) -> Result<(), Self::Item>;
 
-    /// Adds `item` first.
+    /// Adds `item` to the front of the queue.
     ///
     /// # Errors
-    /// The queue is full; the item comes back.
+    /// The queue is full; the item is returned.
     fn push_front(&mut self, item: Self::Item) -> Result<(), Self::Item>;
 
-    /// Takes the first item.
+    /// Removes and returns the item at the front of the queue.
     fn pop_front(&mut self) -> Option<Self::Item>;
 }
 
@@ -33,7 +33,7 @@ pub trait Queue {
 pub struct Bounded<T, const N: usize>(heapless::Deque<T, N>);
 
 impl<T, const N: usize> Bounded<T, N> {
-    /// An empty queue.
+    /// Creates an empty queue.
     pub const fn new() -> Self {
         Self(heapless::Deque::new())
     }

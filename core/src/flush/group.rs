@@ -1,8 +1,10 @@
-//! The count of a group, and the hand-over from one group to the next.
+//! The reference count of a flush group, and the hand-over from one group to the next.
+//!
+//! A [`Group`] owns its count, its failure flags and the completion of its flush.
 //!
 //! A group's count is its outstanding operations, plus one while it is open, plus one until its
-//! predecessor has finished. Whoever takes it to zero tells the completion, and only then counts
-//! the successor down. So flushes finish in order, and the groups can be used in rotation.
+//! predecessor has finished. Whoever takes it to zero calls the completion, and only then
+//! decrements the successor. So flushes finish in order, and the groups can be used in rotation.
 #![allow(unsafe_code)]
 
 use core::fmt;
@@ -15,9 +17,9 @@ use crate::sync::{AtomicU32, UnsafeCell, const_new};
 
 /// The group is open, or its completion has not been taken yet.
 const BUSY: u32 = 1 << 31;
-/// One of its own operations failed, or it was cancelled.
+/// One of the group's operations failed, or the group was cancelled.
 const FAILED: u32 = 1 << 30;
-/// The flush before it failed.
+/// The previous flush failed.
 const INHERITED: u32 = 1 << 29;
 const COUNT: u32 = INHERITED - 1;
 
@@ -37,7 +39,7 @@ unsafe impl<C: Send> Sync for Group<C> {}
 
 impl<C> Group<C> {
     const_new! {
-        /// An unused group.
+        /// Creates an unused group.
         {
             Self {
                 state: AtomicU32::new(0),
@@ -67,26 +69,28 @@ impl<C> fmt::Debug for Group<C> {
     }
 }
 
-/// One of the count of a group of a chain. Forgetting it only keeps the group from finishing.
+/// A counted reference to a group of a chain. Leaking it only keeps the group from finishing.
 #[derive(Debug)]
-pub(super) struct Hold<'a, C>(&'a Group<C>);
+pub(super) struct Hold<'a, C> {
+    group: &'a Group<C>,
+}
 
 impl<'a, C: Completion> Hold<'a, C> {
     #[inline]
     fn successor(&self) -> &'a Group<C> {
         // SAFETY: `Open::first` pointed it into the slice that is borrowed for `'a`.
-        unsafe { &*self.0.successor }
+        unsafe { &*self.group.successor }
     }
 
-    /// Counts the group down, and finishes each group that this leaves at zero.
+    /// Decrements the group's count, and finishes each group that this leaves at zero.
     #[inline]
     pub(super) fn release(mut self, outcome: Outcome) {
         if outcome == Outcome::Failed {
-            self.0.fail();
+            self.group.fail();
         }
         loop {
             // Acquire, so that a completion sees what every operation before it did.
-            let state = self.0.state.fetch_sub(1, AcqRel);
+            let state = self.group.state.fetch_sub(1, AcqRel);
             if state & COUNT != 1 {
                 return;
             }
@@ -94,34 +98,38 @@ impl<'a, C: Completion> Hold<'a, C> {
         }
     }
 
-    /// Frees a group whose count is zero, and tells its completion. Returns its hold on the
+    /// Frees a group whose count is zero, and calls its completion. Returns its hold on the
     /// successor.
     fn finish(self, failed: bool) -> Self {
         let successor = self.successor();
         // SAFETY: the count reached zero once, after the owner's write, and the group is still
         // busy.
-        let completion = self.0.completion.with_mut(|completion| unsafe { (*completion).take() });
-        // These come first, so that whoever hears of the outcome finds a free group and a clean
+        let completion =
+            self.group.completion.with_mut(|completion| unsafe { (*completion).take() });
+        // These come first, so that whoever receives the outcome finds a free group and a clean
         // start.
-        self.0.state.store(0, Release);
+        self.group.state.store(0, Release);
         if failed {
             successor.state.fetch_or(INHERITED, Relaxed);
         }
         if let Some(completion) = completion {
             completion.complete(if failed { Outcome::Failed } else { Outcome::Done });
         }
-        Self(successor)
+        Self { group: successor }
     }
 }
 
 /// The owner's hold on the open group. A chain has one.
 #[derive(Debug)]
-pub(super) struct Open<'a, C>(Hold<'a, C>);
+pub(super) struct Open<'a, C> {
+    hold: Hold<'a, C>,
+}
 
 impl<'a, C: Completion> Open<'a, C> {
     /// Links `groups` into a circle, and opens the first.
     pub(super) fn first(groups: &'a mut [Group<C>]) -> Option<(&'a [Group<C>], Self)> {
-        let (start, len) = (groups.as_mut_ptr(), groups.len());
+        let start = groups.as_mut_ptr();
+        let len = groups.len();
         for index in 0..len {
             let successor = start.wrapping_add(if index + 1 == len { 0 } else { index + 1 });
             // SAFETY: the index is in the slice. Every access from here on derives from `start`, so
@@ -132,28 +140,29 @@ impl<'a, C: Completion> Open<'a, C> {
         let groups = unsafe { core::slice::from_raw_parts(start, len) };
         let first = groups.first()?;
         first.state.store(BUSY | 1, Relaxed);
-        Some((groups, Self(Hold(first))))
+        Some((groups, Self { hold: Hold { group: first } }))
     }
 
     fn state(&self) -> &AtomicU32 {
-        &self.0.0.state
+        &self.hold.group.state
     }
 
     pub(super) fn is_of(&self, group: &Group<C>) -> bool {
-        ptr::eq(self.0.0, group)
+        ptr::eq(self.hold.group, group)
     }
 
-    /// Another hold, unless the count is at its limit.
+    /// Returns another hold on the open group, unless the count is at its limit.
     #[inline]
     pub(super) fn share(&mut self) -> Option<Hold<'a, C>> {
         // Only the owner counts up, so the count cannot pass the limit between these two.
-        (self.state().load(Relaxed) & COUNT != COUNT).then(|| {
-            self.state().fetch_add(1, Relaxed);
-            Hold(self.0.0)
-        })
+        if self.state().load(Relaxed) & COUNT == COUNT {
+            return None;
+        }
+        self.state().fetch_add(1, Relaxed);
+        Some(Hold { group: self.hold.group })
     }
 
-    /// If this is the only hold, reports and forgets any failure.
+    /// Returns and clears the outcome of the open group, once it has no outstanding operation.
     #[inline]
     pub(super) fn take_outcome(&mut self) -> Poll<Outcome> {
         let state = self.state().load(Acquire);
@@ -166,16 +175,17 @@ impl<'a, C: Completion> Open<'a, C> {
 
     /// Gives the group its completion, and opens the next, unless that is still in use.
     pub(super) fn close(&mut self, completion: C) -> Result<(), C> {
-        let successor = self.0.successor();
+        let successor = self.hold.successor();
         if successor.state.load(Acquire) & BUSY != 0 {
             return Err(completion);
         }
         successor.state.store(BUSY | 2, Relaxed);
-        // SAFETY: while the group is open its count is above zero, so nobody else is at the cell.
-        self.0.0.completion.with_mut(|cell| unsafe { *cell = Some(completion) });
+        // SAFETY: while the group is open its count is above zero, so nobody else uses the cell.
+        self.hold.group.completion.with_mut(|cell| unsafe { *cell = Some(completion) });
         // A failure from before this flush began has been reported by an earlier one.
         self.state().fetch_and(!INHERITED, Relaxed);
-        core::mem::replace(&mut self.0, Hold(successor)).release(Outcome::Done);
+        let closed = core::mem::replace(&mut self.hold, Hold { group: successor });
+        closed.release(Outcome::Done);
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
-//! An SCB: its bookkeeping, and the handle that owns it.
+//! An SCB: the [`Slot`] with its metadata, and the handle that owns it.
 //!
 //! At any time a slot belongs to exactly one of the pool's free list, a handle, a queue, or the
-//! return list. Only that one touches it, which is what makes its plain cells sound.
+//! return list. Only that owner touches it, which is what makes its plain cells sound.
 #![allow(unsafe_code)]
 
 use core::fmt;
@@ -10,23 +10,26 @@ use core::mem::ManuallyDrop;
 use core::ops::{Deref, DerefMut};
 use core::ptr::{self, NonNull};
 
-use super::{Anchor, Config};
+use super::config::Config;
+use super::returns::Anchor;
 use crate::port::StableDeref;
 use crate::sync::{Cell, const_new};
 
-/// The bookkeeping for one SCB, which the caller lends to [`Pool::new`](super::Pool::new).
+/// The metadata of one SCB, which the caller lends to [`Pool::new`](super::Pool::new).
 pub struct Slot {
     /// The next slot in whichever list holds this one.
     pub(super) next: Cell<*const Slot>,
-    pub(super) home: Cell<*const Anchor>,
-    /// The payload.
+    /// The anchor of the pool that the slot belongs to.
+    pub(super) anchor: Cell<*const Anchor>,
+    /// The start of the payload.
     pub(super) data: Cell<*mut u8>,
     pub(super) len: Cell<u32>,
     pub(super) index: Cell<u16>,
     /// The bounce buffer, if `placement` says that there is one.
     pub(super) buffer: Cell<u16>,
-    /// An entry of the owner's stack of free bounce buffers. Unlike the rest, it stays the owner's.
-    pub(super) spare: Cell<u16>,
+    /// An entry of the pool's stack of free bounce buffers. Only the pool touches it, whoever owns
+    /// the slot.
+    pub(super) free_buffer: Cell<u16>,
     pub(super) placement: Cell<Placement>,
     pub(super) ack_requested: Cell<bool>,
     tiny: core::cell::UnsafeCell<[u8; Scb::TINY]>,
@@ -39,16 +42,16 @@ unsafe impl Sync for Slot {}
 
 impl Slot {
     const_new! {
-        /// An unused slot. It is all zeros.
+        /// Creates an unused slot, which is all zeros.
         {
             Self {
                 next: Cell::new(ptr::null()),
-                home: Cell::new(ptr::null()),
+                anchor: Cell::new(ptr::null()),
                 data: Cell::new(ptr::null_mut()),
                 len: Cell::new(0),
                 index: Cell::new(0),
                 buffer: Cell::new(0),
-                spare: Cell::new(0),
+                free_buffer: Cell::new(0),
                 placement: Cell::new(Placement::Tiny),
                 ack_requested: Cell::new(false),
                 tiny: core::cell::UnsafeCell::new([0; Scb::TINY]),
@@ -56,7 +59,7 @@ impl Slot {
         }
     }
 
-    /// Points it at its immediate area in `arena`.
+    /// Points the payload at the slot's immediate area in `arena`.
     #[inline]
     pub(super) fn use_area(&self, arena: *mut u8, config: &Config) {
         let offset = config.bounce_bytes() + usize::from(self.index.get()) * config.immediate();
@@ -64,7 +67,7 @@ impl Slot {
         self.data.set(arena.wrapping_add(offset));
     }
 
-    /// Points it at the bytes in itself.
+    /// Points the payload at the bytes within the slot.
     #[inline]
     pub(super) fn use_tiny(&self) {
         self.placement.set(Placement::Tiny);
@@ -93,7 +96,7 @@ impl fmt::Debug for Slot {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Placement {
-    /// In the bookkeeping, outside the arena. A driver copies it into its descriptor.
+    /// In the SCB's [`Slot`], outside the arena. A driver copies it into its descriptor.
     Tiny,
     /// In the SCB's own area of the arena.
     Immediate,
@@ -165,27 +168,29 @@ impl<'a> Scb<'a> {
         unsafe { &mut *self.payload_ptr() }
     }
 
-    /// Shortens the payload to at most `len` bytes. It stays where it is.
+    /// Shortens the payload to at most `len` bytes. Its placement does not change.
     #[inline]
     pub fn truncate(&mut self, len: usize) {
         self.slot().len.set(len.min(self.payload().len()) as u32);
     }
 
-    /// Where the payload lies.
+    /// Returns where the payload lies.
     #[inline]
     pub fn placement(&self) -> Placement {
         self.slot().placement.get()
     }
 
-    /// Whether taking this SCB or its buffer left fewer than half of them free. If so, the sender
-    /// should ask the receiver for an acknowledgement, to get some back.
+    /// Returns whether allocating this SCB left fewer than half of the SCBs or buffers free.
+    ///
+    /// If so, the sender should ask the receiver for an acknowledgement, to get some back.
     #[inline]
     pub fn ack_requested(&self) -> bool {
         self.slot().ack_requested.get()
     }
 
-    /// The SCB's number, below [`Config::scbs`](super::Config::scbs): a key for the caller's own
-    /// tables.
+    /// Returns the SCB's index in its pool, as a key for the caller's own tables.
+    ///
+    /// It is below [`Config::scbs`](super::Config::scbs).
     #[inline]
     pub fn index(&self) -> usize {
         self.slot().index.get().into()
@@ -215,9 +220,9 @@ impl Drop for Scb<'_> {
     #[inline]
     fn drop(&mut self) {
         let slot = self.slot();
-        // SAFETY: the pool pointed `home` at an anchor that lives for `'a`, and the handle ends
+        // SAFETY: the pool pointed `anchor` at an anchor that lives for `'a`, and the handle ends
         // here.
-        unsafe { (*slot.home.get()).push(slot) }
+        unsafe { (*slot.anchor.get()).push(slot) }
     }
 }
 

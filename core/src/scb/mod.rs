@@ -8,7 +8,7 @@
 //!
 //! | [`Placement`] | Holds | Comes from |
 //! |---|---|---|
-//! | `Tiny` | Up to 8 bytes, in the SCB's bookkeeping | [`Pool::alloc_tiny`] |
+//! | `Tiny` | Up to 8 bytes, in the SCB's [`Slot`] | [`Pool::alloc_tiny`] |
 //! | `Immediate` | What fits the area that each SCB has | [`Pool::alloc`], [`Pool::attach`] |
 //! | `Bounce` | Anything larger, in a shared buffer | [`Pool::alloc`], [`Pool::attach`] |
 //!

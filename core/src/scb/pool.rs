@@ -1,4 +1,7 @@
-//! The owner's side of a pool: its free lists, and what it hands out.
+//! The allocator of a pool.
+//!
+//! [`Pool`] owns the list of free SCBs and the stack of free bounce buffers, and `free_scbs` and
+//! `free_buffers` are their lengths. A dropped SCB counts as free once the pool has collected it.
 #![allow(unsafe_code)]
 
 use core::marker::PhantomData;
@@ -16,6 +19,7 @@ use crate::{ConfigError, Error};
 /// that the pool looked. The SCB and buffer freed last are used first, as they are still in cache.
 #[derive(Debug)]
 pub struct Pool<'a> {
+    /// The list on which dropped SCBs come back.
     returns: Owner<'a>,
     slots: &'a [Slot],
     /// The bounce buffers, then the immediate areas.
@@ -24,11 +28,18 @@ pub struct Pool<'a> {
     /// Each slot in this list points at its immediate area.
     free: Option<&'a Slot>,
     free_scbs: usize,
-    /// The height of the stack in the slots' `spare` fields.
+    /// The height of the stack in the slots' `free_buffer` fields.
     free_buffers: usize,
     /// SCBs have been collected since `wake_on_release` last looked.
     collected: bool,
     lent: PhantomData<&'a mut [u8]>,
+}
+
+/// The resources that an allocation takes from the pool.
+#[derive(Clone, Copy)]
+struct Needs {
+    scb: bool,
+    buffer: bool,
 }
 
 // SAFETY: `arena` stands for the `&mut [u8]` that it came from.
@@ -60,37 +71,39 @@ impl<'a> Pool<'a> {
         arena: &'a mut [u8],
         config: Config,
     ) -> Result<Self, ConfigError> {
-        let arena = config.carve(arena)?.as_mut_ptr();
+        let arena = config.fit_arena(arena)?.as_mut_ptr();
         let slots =
             slots.get(..config.scbs()).ok_or(ConfigError::TooFewScbs { needed: config.scbs() })?;
         let returns = Owner::new(anchor);
-        let free = link(slots, returns.anchor, arena, &config);
-        let (free_scbs, free_buffers) = (config.scbs(), config.buffers());
+        let free = init_slots(slots, returns.anchor(), arena, &config);
         Ok(Self {
             returns,
             slots,
             arena,
             config,
             free,
-            free_scbs,
-            free_buffers,
+            free_scbs: config.scbs(),
+            free_buffers: config.buffers(),
             collected: false,
             lent: PhantomData,
         })
     }
 
-    /// The sizes of the pool.
+    /// Returns the sizes of the pool.
     pub fn config(&self) -> &Config {
         &self.config
     }
 
-    /// Takes an SCB with a payload of `len` bytes: in its immediate area if that holds it, and in a
-    /// bounce buffer otherwise. With 0 it is bufferless, until [`attach`](Self::attach).
+    /// Allocates an SCB with a payload of `len` bytes.
+    ///
+    /// The payload is in the SCB's immediate area if it fits, and otherwise in a bounce buffer. An
+    /// SCB of 0 bytes can be given a payload later, with [`attach`](Self::attach).
     ///
     /// # Errors
     /// [`Error::TooBig`], or [`Error::WouldBlock`] until SCBs come back.
     #[inline]
     pub fn alloc(&mut self, len: usize) -> Result<Scb<'a>, Error> {
+        // A build for size leaves out this inlined fast path.
         if !cfg!(small) && len <= self.config.immediate() && self.free_scbs > self.config.scbs() / 2
         {
             // SAFETY: the count is above zero, so the list has a slot.
@@ -98,17 +111,20 @@ impl<'a> Pool<'a> {
             return self.take(len, false);
         }
         core::hint::cold_path();
-        self.alloc_slowly(len)
+        self.alloc_slow(len)
     }
 
-    #[cfg_attr(not(small), inline(never))]
-    fn alloc_slowly(&mut self, len: usize) -> Result<Scb<'a>, Error> {
+    #[inline(never)]
+    fn alloc_slow(&mut self, len: usize) -> Result<Scb<'a>, Error> {
         let bounce = self.needs_buffer(len)?;
-        if self.secure(true, bounce) { self.take(len, bounce) } else { Err(Error::WouldBlock) }
+        if self.has_free(Needs { scb: true, buffer: bounce }) {
+            self.take(len, bounce)
+        } else {
+            Err(Error::WouldBlock)
+        }
     }
 
-    /// Like [`alloc`](Self::alloc), if that leaves so many `scbs`, and so many `buffers` or as many
-    /// as there were.
+    /// Allocates an SCB, unless that would use up a reserve of `scbs` SCBs or `buffers` buffers.
     #[inline]
     pub(crate) fn alloc_leaving(
         &mut self,
@@ -124,7 +140,7 @@ impl<'a> Pool<'a> {
         self.take(len, bounce)
     }
 
-    /// Takes the first free SCB. If `bounce`, a buffer is free.
+    /// Takes the first free SCB, and if `bounce` a buffer, which must be free.
     #[inline]
     fn take(&mut self, len: usize, bounce: bool) -> Result<Scb<'a>, Error> {
         let slot = self.free.ok_or(Error::WouldBlock)?;
@@ -134,13 +150,13 @@ impl<'a> Pool<'a> {
         slot.ack_requested.set(self.free_scbs < self.config.scbs() / 2);
         slot.len.set(len as u32);
         if bounce {
-            self.give_buffer(slot);
+            self.assign_buffer(slot);
         }
         // SAFETY: the slot has left the free list, and its area or buffer holds `len` bytes.
         Ok(unsafe { Scb::from_slot(slot) })
     }
 
-    /// Takes an SCB that holds a copy of up to [`Scb::TINY`] bytes, and uses no arena.
+    /// Allocates an SCB that holds a copy of up to [`Scb::TINY`] bytes, and uses no arena.
     ///
     /// # Errors
     /// [`Error::TooBig`], or [`Error::WouldBlock`] until SCBs come back.
@@ -156,8 +172,7 @@ impl<'a> Pool<'a> {
         Ok(scb)
     }
 
-    /// Takes up to `count` SCBs of `len` bytes each, stopping at the first shortage. The queue's
-    /// length tells how many.
+    /// Allocates up to `count` SCBs of `len` bytes each, stopping at the first shortage.
     ///
     /// # Errors
     /// Not even one could be taken; see [`alloc`](Self::alloc).
@@ -187,13 +202,15 @@ impl<'a> Pool<'a> {
         match scb.placement() {
             Placement::Bounce => scb.slot().len.set(len as u32),
             Placement::Immediate if !bounce => scb.slot().len.set(len as u32),
-            _ if !self.secure(false, bounce) => return Err(Error::WouldBlock),
+            _ if !self.has_free(Needs { scb: false, buffer: bounce }) => {
+                return Err(Error::WouldBlock);
+            }
             _ => {
                 let old = scb.payload_ptr();
                 if bounce {
-                    self.give_buffer(scb.slot())
+                    self.assign_buffer(scb.slot())
                 } else {
-                    self.give_area(scb.slot())
+                    self.assign_area(scb.slot())
                 }
                 scb.slot().len.set(len as u32);
                 // SAFETY: the old payload is still this SCB's, and lies apart from the new one.
@@ -208,7 +225,7 @@ impl<'a> Pool<'a> {
     pub fn detach(&mut self, scb: &mut Scb<'a>) {
         if self.owns(scb) {
             let had_buffer = scb.placement() == Placement::Bounce;
-            self.give_area(scb.slot());
+            self.assign_area(scb.slot());
             scb.slot().len.set(0);
             if had_buffer {
                 self.returns.notify();
@@ -216,8 +233,8 @@ impl<'a> Pool<'a> {
         }
     }
 
-    /// Has the next drop of an SCB wake `waker`. Returns false if one was dropped since the last
-    /// call.
+    /// Registers `waker` for the next drop of an SCB. Returns false if one has been dropped since
+    /// the last call.
     pub(crate) fn wake_on_release(&mut self, waker: &Waker) -> bool {
         self.collect();
         !core::mem::take(&mut self.collected) && self.returns.wait(waker)
@@ -225,8 +242,7 @@ impl<'a> Pool<'a> {
 
     /// Releases `scb` without an atomic read-modify-write, which makes it faster than dropping it.
     /// An SCB of another pool goes back to that one.
-    #[cfg_attr(not(small), inline)]
-    #[cfg_attr(small, inline(never))]
+    #[inline]
     pub fn release(&mut self, scb: Scb<'a>) {
         if self.owns(&scb) {
             self.recycle(scb.into_slot());
@@ -236,34 +252,36 @@ impl<'a> Pool<'a> {
         }
     }
 
-    /// How many SCBs are free.
+    /// Returns the number of free SCBs.
     pub fn available(&mut self) -> usize {
         self.collect();
         self.free_scbs
     }
 
-    /// Whether every SCB is free, and no release will touch the pool's memory again.
+    /// Returns whether every SCB is free, and no release will touch the pool's memory again.
     ///
     /// A release that wakes the owner still does after its SCB is back. That matters only to a
     /// caller that reuses the memory without the borrow checker, as a binding for C does.
     #[doc(hidden)]
     pub fn is_idle(&mut self) -> bool {
-        self.available() == self.config.scbs() && self.returns.settle()
+        self.available() == self.config.scbs() && self.returns.stop_waiting()
     }
 
-    /// How many bounce buffers are free.
+    /// Returns the number of free bounce buffers.
     pub fn available_buffers(&mut self) -> usize {
         self.collect();
         self.free_buffers
     }
 
-    /// Whether [`alloc`](Self::alloc) would succeed for `len` bytes.
+    /// Returns whether [`alloc`](Self::alloc) would succeed for `len` bytes.
     pub fn can_alloc(&mut self, len: usize) -> bool {
-        self.needs_buffer(len).is_ok_and(|bounce| self.secure(true, bounce))
+        self.needs_buffer(len)
+            .is_ok_and(|bounce| self.has_free(Needs { scb: true, buffer: bounce }))
     }
 
-    /// Is ready when [`alloc`](Self::alloc) would succeed for `len` bytes. Otherwise the next
-    /// release wakes the task, whether an SCB or only a bounce buffer was lacking.
+    /// Polls until [`alloc`](Self::alloc) would succeed for `len` bytes.
+    ///
+    /// While it is pending, the next release of an SCB or of a bounce buffer wakes the task.
     ///
     /// The pool remembers one waker, the latest. A release calls it, so it must be fit to call
     /// wherever SCBs are dropped.
@@ -273,7 +291,7 @@ impl<'a> Pool<'a> {
     pub fn poll_available(&mut self, cx: &mut Context<'_>, len: usize) -> Poll<Result<(), Error>> {
         let bounce = self.needs_buffer(len)?;
         // Each further turn has collected an SCB, so there are at most as many turns as SCBs.
-        while !self.secure(true, bounce) {
+        while !self.has_free(Needs { scb: true, buffer: bounce }) {
             if self.returns.wait(cx.waker()) {
                 return Poll::Pending;
             }
@@ -283,7 +301,7 @@ impl<'a> Pool<'a> {
 
     #[inline]
     fn owns(&self, scb: &Scb<'a>) -> bool {
-        ptr::eq(scb.slot().home.get(), self.returns.anchor)
+        ptr::eq(scb.slot().anchor.get(), self.returns.anchor())
     }
 
     #[inline]
@@ -297,18 +315,19 @@ impl<'a> Pool<'a> {
         }
     }
 
-    /// Whether an SCB and a buffer are free, as far as each is wanted.
+    /// Returns whether what an allocation needs is free.
     ///
-    /// It collects the returns already when taking one would leave under half. Otherwise SCBs that
+    /// It collects returned SCBs as soon as taking one would leave under half. Otherwise SCBs that
     /// are back but not yet counted would cause needless requests for acknowledgements.
     #[inline]
-    fn secure(&mut self, scb: bool, buffer: bool) -> bool {
+    fn has_free(&mut self, Needs { scb, buffer }: Needs) -> bool {
         let plenty = (!scb || self.free_scbs > self.config.scbs() / 2)
             && (!buffer || self.free_buffers > self.config.buffers() / 2);
-        plenty || {
-            self.collect();
-            (!scb || self.free_scbs > 0) && (!buffer || self.free_buffers > 0)
+        if plenty {
+            return true;
         }
+        self.collect();
+        (!scb || self.free_scbs > 0) && (!buffer || self.free_buffers > 0)
     }
 
     /// Moves the returned SCBs and their buffers to the free lists.
@@ -327,19 +346,20 @@ impl<'a> Pool<'a> {
     fn recycle(&mut self, slot: &'a Slot) {
         if slot.placement.get() != Placement::Immediate {
             core::hint::cold_path();
-            self.give_area(slot);
+            self.assign_area(slot);
         }
-        slot.next.set(self.free.replace(slot).map_or(ptr::null(), ptr::from_ref));
+        slot.next.set(self.free.map_or(ptr::null(), ptr::from_ref));
+        self.free = Some(slot);
         self.free_scbs += 1;
     }
 
     /// Points a slot at its immediate area, and frees its bounce buffer if it has one.
     #[inline(never)]
-    fn give_area(&mut self, slot: &Slot) {
+    fn assign_area(&mut self, slot: &Slot) {
         if slot.placement.get() == Placement::Bounce
             && let Some(top) = self.slots.get(self.free_buffers)
         {
-            top.spare.set(slot.buffer.get());
+            top.free_buffer.set(slot.buffer.get());
             self.free_buffers += 1;
         }
         slot.use_area(self.arena, &self.config);
@@ -347,10 +367,10 @@ impl<'a> Pool<'a> {
 
     /// Points a slot without a bounce buffer at one. There must be a free one.
     #[inline]
-    fn give_buffer(&mut self, slot: &Slot) {
+    fn assign_buffer(&mut self, slot: &Slot) {
         self.free_buffers -= 1;
         // SAFETY: there are no more buffers than slots.
-        let buffer = unsafe { self.slots.get_unchecked(self.free_buffers) }.spare.get();
+        let buffer = unsafe { self.slots.get_unchecked(self.free_buffers) }.free_buffer.get();
         let is_scarce = self.free_buffers < self.config.buffers() / 2;
         slot.ack_requested.set(slot.ack_requested.get() || is_scarce);
         slot.buffer.set(buffer);
@@ -361,7 +381,7 @@ impl<'a> Pool<'a> {
 
 /// Numbers the slots and the bounce buffers, and makes the free list.
 #[inline(always)]
-fn link<'a>(
+fn init_slots<'a>(
     slots: &'a [Slot],
     anchor: &Anchor,
     arena: *mut u8,
@@ -369,10 +389,11 @@ fn link<'a>(
 ) -> Option<&'a Slot> {
     let mut free = None;
     for (index, slot) in slots.iter().enumerate().rev() {
-        slot.next.set(free.replace(slot).map_or(ptr::null(), ptr::from_ref));
-        slot.home.set(anchor);
+        slot.next.set(free.map_or(ptr::null(), ptr::from_ref));
+        free = Some(slot);
+        slot.anchor.set(anchor);
         slot.index.set(index as u16);
-        slot.spare.set(config.buffers().saturating_sub(index + 1) as u16);
+        slot.free_buffer.set(config.buffers().saturating_sub(index + 1) as u16);
         slot.use_area(arena, config);
     }
     free

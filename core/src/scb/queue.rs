@@ -1,4 +1,6 @@
 //! A queue of SCBs, linked through their own slots.
+//!
+//! The queue owns every SCB in it. `tail` is `None` exactly when `head` is, and the last `next` is null.
 #![allow(unsafe_code)]
 
 use core::fmt;
@@ -30,27 +32,27 @@ pub struct Queue<'a> {
 }
 
 impl<'a> Queue<'a> {
-    /// An empty queue.
+    /// Creates an empty queue.
     pub const fn new() -> Self {
         Self { head: None, tail: None, len: 0 }
     }
 
-    /// How many SCBs it holds.
+    /// Returns the number of SCBs in the queue.
     pub fn len(&self) -> usize {
         self.len
     }
 
-    /// Whether it holds none.
+    /// Returns whether the queue is empty.
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
 
-    /// The first SCB.
+    /// Returns the SCB at the front of the queue.
     pub fn front(&self) -> Option<&Scb<'a>> {
         self.head.as_ref()
     }
 
-    /// Adds `scb` last.
+    /// Adds `scb` to the back of the queue.
     #[inline]
     pub fn push_back(&mut self, scb: Scb<'a>) {
         scb.slot().next.set(core::ptr::null());
@@ -61,21 +63,22 @@ impl<'a> Queue<'a> {
         self.len += 1;
     }
 
-    /// Adds `scb` first.
+    /// Adds `scb` to the front of the queue.
     #[inline]
     pub fn push_front(&mut self, scb: Scb<'a>) {
         let slot = scb.slot();
-        slot.next.set(self.head.replace(scb).map_or(core::ptr::null(), |next| next.into_slot()));
+        let old_head = self.head.replace(scb);
+        slot.next.set(old_head.map_or(core::ptr::null(), |next| next.into_slot()));
         self.tail.get_or_insert(slot);
         self.len += 1;
     }
 
-    /// Adds `scb` behind the first `before`. It takes a step for each of those, unless that is all.
-    pub(crate) fn insert(&mut self, before: usize, scb: Scb<'a>) {
-        if before >= self.len {
+    /// Inserts `scb` at `index`. This takes linear time, except at the back.
+    pub(crate) fn insert(&mut self, index: usize, scb: Scb<'a>) {
+        if index >= self.len {
             return self.push_back(scb);
         }
-        match before.checked_sub(1).and_then(|last| self.slots().nth(last)) {
+        match index.checked_sub(1).and_then(|last| self.slots().nth(last)) {
             Some(last) => {
                 scb.slot().next.set(last.next.get());
                 last.next.set(scb.into_slot());
@@ -85,14 +88,14 @@ impl<'a> Queue<'a> {
         }
     }
 
-    /// The payload of one SCB. It takes a step for each before that, unless it is the last.
+    /// Returns the payload of the SCB at `index`. This takes linear time, except at the back.
     pub(crate) fn get_mut(&mut self, index: usize) -> Option<&mut [u8]> {
         let slot = if index + 1 == self.len { self.tail } else { self.slots().nth(index) };
         // SAFETY: the queue owns the payload, and is borrowed exclusively.
         slot.map(|slot| unsafe { &mut *slot.payload() })
     }
 
-    /// The payloads, in order.
+    /// Returns the payloads, from front to back.
     pub(crate) fn iter(&self) -> impl Iterator<Item = &[u8]> {
         // SAFETY: the queue owns the payloads, and is borrowed.
         self.slots().map(|slot| unsafe { &*slot.payload() })
@@ -105,7 +108,7 @@ impl<'a> Queue<'a> {
         })
     }
 
-    /// Takes the first SCB.
+    /// Removes and returns the SCB at the front of the queue.
     #[inline]
     pub fn pop_front(&mut self) -> Option<Scb<'a>> {
         let first = self.head.take()?;

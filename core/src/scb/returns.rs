@@ -32,7 +32,7 @@ unsafe impl Sync for Anchor {}
 
 impl Anchor {
     const_new! {
-        /// An unused anchor. It is all zeros.
+        /// Creates an unused anchor, which is all zeros.
         {
             Self {
                 head: AtomicPtr::new(EMPTY),
@@ -42,6 +42,8 @@ impl Anchor {
         }
     }
 
+    /// Pushes `slot` onto the return list, and wakes the owner if it waits.
+    ///
     /// # Safety
     /// The caller gives up a slot of this anchor's pool.
     #[inline]
@@ -63,6 +65,8 @@ impl Anchor {
         }
     }
 
+    /// Calls the owner's waker.
+    ///
     /// # Safety
     /// The owner does not write the waker meanwhile.
     #[cold]
@@ -81,7 +85,7 @@ impl Default for Anchor {
 /// The owner's end of an anchor. There is one, as it takes the anchor exclusively.
 #[derive(Debug)]
 pub(super) struct Owner<'a> {
-    pub(super) anchor: &'a Anchor,
+    anchor: &'a Anchor,
     /// How often the head was set to `WAITING` and not taken back by the owner.
     waits: usize,
     /// False only if the head is not `WAITING`.
@@ -94,6 +98,11 @@ impl<'a> Owner<'a> {
         Self { anchor, waits: 0, waiting: false }
     }
 
+    #[inline]
+    pub(super) fn anchor(&self) -> &'a Anchor {
+        self.anchor
+    }
+
     /// Takes every returned slot, as a list through `next`.
     #[inline]
     pub(super) fn take(&mut self) -> *const Slot {
@@ -102,7 +111,7 @@ impl<'a> Owner<'a> {
         if head == EMPTY || head == WAITING { EMPTY } else { self.anchor.head.swap(EMPTY, Acquire) }
     }
 
-    /// Has the next release wake `waker`. Returns false if slots have come back already.
+    /// Registers `waker` for the next release. Returns false if slots have come back already.
     pub(super) fn wait(&mut self, waker: &Waker) -> bool {
         self.cancel();
         let anchor = self.anchor;
@@ -139,12 +148,12 @@ impl<'a> Owner<'a> {
     }
 
     /// Ends any wait. Returns false while a push that has replaced `WAITING` uses the anchor.
-    pub(super) fn settle(&mut self) -> bool {
+    pub(super) fn stop_waiting(&mut self) -> bool {
         self.cancel();
         self.anchor.wakes.load(Acquire) == self.waits
     }
 
-    /// Takes `WAITING` back. Returns false if it was not there.
+    /// Clears `WAITING` from the head. Returns false if it was not there.
     fn cancel(&mut self) -> bool {
         let cancelled = core::mem::take(&mut self.waiting)
             && self.anchor.head.compare_exchange(WAITING, EMPTY, Relaxed, Relaxed).is_ok();

@@ -1,4 +1,6 @@
 //! The memory of a pool, for a `static`.
+//!
+//! [`Storage`] owns the memory, and lends it to at most one pool.
 #![allow(unsafe_code)]
 
 use core::cell::UnsafeCell;
@@ -16,15 +18,22 @@ use crate::sync::const_new;
 /// It starts as zeros, so a `static` one costs no flash. [The module](super) has an example.
 pub struct Storage<const SCBS: usize, const ARENA: usize> {
     taken: AtomicBool,
-    parts: UnsafeCell<(Anchor, [Slot; SCBS], [u8; ARENA])>,
+    parts: UnsafeCell<Parts<SCBS, ARENA>>,
 }
 
-// SAFETY: the parts are `Send`, and `taken` lets one caller at them.
+/// The memory that [`Pool::new`] borrows.
+struct Parts<const SCBS: usize, const ARENA: usize> {
+    anchor: Anchor,
+    slots: [Slot; SCBS],
+    arena: [u8; ARENA],
+}
+
+// SAFETY: the parts are `Send`, and `taken` gives them to one caller.
 unsafe impl<const SCBS: usize, const ARENA: usize> Sync for Storage<SCBS, ARENA> {}
 
 impl<const SCBS: usize, const ARENA: usize> Storage<SCBS, ARENA> {
     const_new! {
-        /// Unused storage.
+        /// Creates unused storage.
         {
             let slots = cfg_select! {
                 loom => core::array::from_fn(|_| Slot::new()),
@@ -32,12 +41,12 @@ impl<const SCBS: usize, const ARENA: usize> Storage<SCBS, ARENA> {
             };
             Self {
                 taken: AtomicBool::new(false),
-                parts: UnsafeCell::new((Anchor::new(), slots, [0; ARENA])),
+                parts: UnsafeCell::new(Parts { anchor: Anchor::new(), slots, arena: [0; ARENA] }),
             }
         }
     }
 
-    /// Builds the pool. This succeeds once.
+    /// Builds the pool in this storage, which succeeds once.
     ///
     /// # Errors
     /// [`ConfigError::Taken`], or an error of [`Pool::new`], which leaves the storage unused.
@@ -55,17 +64,17 @@ impl<const SCBS: usize, const ARENA: usize> Storage<SCBS, ARENA> {
             return Err(ConfigError::Taken);
         }
         // SAFETY: the flag was clear, so nothing else refers to the parts until it is clear again.
-        let (anchor, slots, arena) = unsafe { &mut *self.parts.get() };
+        let Parts { anchor, slots, arena } = unsafe { &mut *self.parts.get() };
         Pool::new(anchor, slots, lent.unwrap_or(arena), config)
             .inspect_err(|_| self.taken.store(false, Ordering::Release))
     }
 }
 
 impl<const SCBS: usize> Storage<SCBS, 0> {
-    /// Like [`take`](Self::take), with an arena from elsewhere, such as a device's DMA memory.
+    /// Builds the pool with an arena from elsewhere, such as a device's DMA memory.
     ///
     /// # Errors
-    /// As for `take`.
+    /// As for [`take`](Self::take).
     pub fn take_with<'a>(
         &'a self,
         arena: &'a mut [u8],

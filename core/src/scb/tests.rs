@@ -1,4 +1,4 @@
-//! The calls that only the domain, the reliable link and the C API make.
+//! Tests of the calls that only the domain, the reliable link and the C API make.
 
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
@@ -21,7 +21,8 @@ fn an_allocation_can_leave_a_reserve_of_scbs_and_of_buffers() {
 #[test]
 fn a_release_either_wakes_the_owner_or_keeps_it_from_sleeping() {
     static WAKES: AtomicU32 = AtomicU32::new(0);
-    let (storage, waker) = (Small::new(), crate::port::waker(|| _ = WAKES.fetch_add(1, Relaxed)));
+    let storage = Small::new();
+    let waker = crate::port::waker(|| _ = WAKES.fetch_add(1, Relaxed));
     let mut pool = storage.take(CONFIG).unwrap();
     let [first, second] = [(); 2].map(|()| pool.alloc(0).unwrap());
     drop(first);
@@ -43,9 +44,10 @@ fn a_pool_is_idle_once_every_scb_is_back() {
 #[test]
 fn a_queue_takes_and_finds_an_scb_at_any_place() {
     let storage = Small::new();
-    let (mut pool, mut queue) = (storage.take(CONFIG).unwrap(), Queue::new());
-    for (before, byte) in [(0, 1), (1, 3), (0, 0), (2, 2)] {
-        queue.insert(before, pool.alloc_tiny(&[byte]).unwrap());
+    let mut pool = storage.take(CONFIG).unwrap();
+    let mut queue = Queue::new();
+    for (index, byte) in [(0, 1), (1, 3), (0, 0), (2, 2)] {
+        queue.insert(index, pool.alloc_tiny(&[byte]).unwrap());
     }
     assert!(queue.iter().eq([[0], [1], [2], [3]]) && queue.len() == 4);
     let found = [0, 1, 2, 3, 4, 5].map(|index| queue.get_mut(index).map(|bytes| bytes[0]));

@@ -1,4 +1,4 @@
-//! The arbiter.
+//! Tests of the arbiter: the order of service, each verdict, and purging.
 
 use std::collections::VecDeque;
 use std::num::NonZeroU16;
@@ -68,7 +68,7 @@ fn a_full_group_hands_the_item_back() {
 }
 
 #[test]
-fn rescheduled_groups_sit_out_one_dispatch() {
+fn rescheduled_groups_are_skipped_for_one_dispatch() {
     let mut groups = groups(2);
     let mut arbiter = loaded(&mut groups, 1, 1);
     assert_eq!(arbiter.dispatch(ENOUGH, |_, item| Verdict::Reschedule(item)), 2);
@@ -89,17 +89,17 @@ fn rescheduled_groups_rejoin_in_order_after_a_stop() {
 
 #[test]
 fn a_purge_removes_only_what_it_is_told_to() {
-    for (doomed, left) in [(0, [1, 2, 7]), (2, [0, 1, 7])] {
+    for (removed, left) in [(0, [1, 2, 7]), (2, [0, 1, 7])] {
         let mut groups = groups(1);
         let mut arbiter = loaded(&mut groups, 3, 1);
-        arbiter.purge(0, |item| (item != doomed).then_some(item));
+        arbiter.purge(0, |item| (item != removed).then_some(item));
         arbiter.push_back(0, 7).unwrap();
         assert_eq!(drain(&mut arbiter), left.map(|item| (0, item)));
     }
 }
 
 #[test]
-fn purging_everything_tells_of_each_item_once_and_empties_the_line() {
+fn purging_everything_visits_each_item_once_and_deschedules_every_group() {
     let mut groups = groups(5);
     let mut arbiter = loaded(&mut groups, 1, 1);
     let mut purged = Vec::new();
@@ -153,7 +153,7 @@ fn a_stop_after_a_removal_resumes_at_the_next_item() {
 }
 
 #[test]
-fn an_item_pushed_to_the_head_is_offered_first() {
+fn an_item_pushed_to_the_front_is_served_first() {
     let mut groups = groups(1);
     let mut arbiter = loaded(&mut groups, 1, 1);
     arbiter.push_front(0, 9).unwrap();
@@ -165,14 +165,14 @@ fn work_of_several_steps_finishes_in_order() {
     let mut groups = groups(1);
     let mut arbiter = loaded(&mut groups, 3, 1);
     let mut finished = Vec::new();
-    let offers = arbiter.dispatch(ENOUGH, |_, item| {
+    let calls = arbiter.dispatch(ENOUGH, |_, item| {
         if item < 500 {
             return Verdict::NextGroup(item + 100);
         }
         finished.push(item);
         Verdict::Remove
     });
-    assert_eq!((offers, finished), (18, vec![500, 501, 502]));
+    assert_eq!((calls, finished), (18, vec![500, 501, 502]));
 }
 
 #[test]
@@ -243,11 +243,14 @@ proptest! {
     fn groups_rotate_strictly_whatever_the_verdicts(quota in 1..4_u16, verdicts in prop::collection::vec(0..8_u8, 300)) {
         let mut groups = groups(20);
         let mut arbiter = loaded(&mut groups, 5, quota);
-        let (mut line, mut next, mut served) = ((0..20).collect::<VecDeque<_>>(), [0; 20], 0);
+        let mut order = (0..20).collect::<VecDeque<_>>();
+        let mut next = [0; 20];
+        let mut served = 0;
         for verdicts in verdicts.chunks(30) {
-            let (mut verdicts, mut resting) = (verdicts.iter(), Vec::new());
+            let mut verdicts = verdicts.iter();
+            let mut skipped = Vec::new();
             arbiter.dispatch(30, |group, item| {
-                assert_eq!((Some(&group), item), (line.front(), next[group]));
+                assert_eq!((Some(&group), item), (order.front(), next[group]));
                 let verdict = match verdicts.next().unwrap() {
                     0 => return Verdict::Stop(item),
                     1 => Verdict::NextGroup(item),
@@ -259,17 +262,17 @@ proptest! {
                 served += 1;
                 if verdict != Verdict::Remove || served == quota || next[group] == 5 {
                     served = 0;
-                    line.pop_front();
+                    order.pop_front();
                     match verdict {
-                        Verdict::Reschedule(_) => resting.push(group),
-                        Verdict::Remove | Verdict::NextGroup(_) if next[group] < 5 => line.push_back(group),
+                        Verdict::Reschedule(_) => skipped.push(group),
+                        Verdict::Remove | Verdict::NextGroup(_) if next[group] < 5 => order.push_back(group),
                         _ => {}
                     }
                 }
                 verdict
             });
-            line.extend(resting);
-            prop_assert!((0..20).all(|group| arbiter.is_scheduled(group) == line.contains(&group)));
+            order.extend(skipped);
+            prop_assert!((0..20).all(|group| arbiter.is_scheduled(group) == order.contains(&group)));
         }
     }
 }

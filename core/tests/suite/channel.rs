@@ -1,4 +1,4 @@
-//! Connecting, closing and resetting.
+//! Tests of how a channel connects, closes and resets.
 
 use lapwing::channel::{Channel, Config, Layout, Side};
 use lapwing::port::NoDoorbell;
@@ -23,7 +23,8 @@ fn nothing_moves_before_the_peer_is_there() {
 #[test]
 fn sending_and_receiving_alone_complete_the_handshake() {
     let ram = Ram::new(SMALL.region_size());
-    let (mut a, mut b) = (ram.boot(Side::A), ram.boot(Side::B));
+    let mut a = ram.boot(Side::A);
+    let mut b = ram.boot(Side::B);
     let sent = (0..4).any(|_| recv(&mut a).is_err() && b.send(5, b"hi").is_ok());
     assert!(sent);
     assert_eq!(recv(&mut a), Ok((5, b"hi".to_vec())));
@@ -65,7 +66,8 @@ fn another_format_is_a_mismatch() {
         (36, Field::Align),
     ] {
         let ram = Ram::new(SMALL.region_size());
-        let (mut a, mut b) = (ram.boot(Side::A), ram.boot(Side::B));
+        let mut a = ram.boot(Side::A);
+        let mut b = ram.boot(Side::B);
         ram.poke(at::BLOCK[1] + word, 2);
         assert_eq!(b.poll(), Err(Error::NotConnected));
         assert!(
@@ -154,7 +156,7 @@ fn a_violation_ends_the_epoch_and_not_the_channel() {
 }
 
 #[test]
-fn a_damaged_id_heals() {
+fn a_damaged_id_causes_a_reconnection() {
     let ram = Ram::new(SMALL.region_size());
     let (mut a, mut b) = ram.pair();
     ram.poke(at::BLOCK[0] + at::ID, 77);
@@ -181,7 +183,8 @@ fn ids_run_past_their_maximum() {
 #[test]
 fn only_a_peer_that_sleeps_costs_a_fence() {
     let ram = Ram::new(SMALL.region_size());
-    let (probe_a, probe_b) = (Probe::new(&ram), Probe::new(&ram));
+    let probe_a = Probe::new(&ram);
+    let probe_b = Probe::new(&ram);
     let mut a = Channel::new(&probe_a, NoDoorbell, Config::new(Side::A, SMALL)).unwrap();
     let mut b = Channel::new(&probe_b, NoDoorbell, Config::new(Side::B, SMALL).polling()).unwrap();
     connect(&mut a, &mut b);
@@ -195,7 +198,7 @@ fn only_a_peer_that_sleeps_costs_a_fence() {
 }
 
 #[test]
-fn a_side_that_only_receives_hears_of_a_reset_in_the_midst_of_a_stream() {
+fn a_side_that_only_receives_notices_a_reset_in_the_middle_of_a_stream() {
     let ram = Ram::new(SMALL.region_size());
     let (mut a, mut b) = ram.pair();
     a.send(1, &[]).unwrap();
@@ -216,11 +219,11 @@ fn a_side_never_takes_the_id_that_its_peer_has_acknowledged() {
 }
 
 #[test]
-fn a_configuration_tells_what_it_was_given() {
+fn a_configuration_returns_what_it_was_given() {
     let layout = Layout::asymmetric(256, 512).with_align(16);
     let configs = [Config::new(Side::A, layout), Config::new(Side::B, layout).polling()];
-    let told = configs.map(|config| (config.side().doorbell_word(), config.sleeps()));
-    assert_eq!((told, layout.ring(Side::B).align()), ([(52, true), (180, false)], 16));
+    let found = configs.map(|config| (config.side().doorbell_word(), config.sleeps()));
+    assert_eq!((found, layout.ring(Side::B).align()), ([(52, true), (180, false)], 16));
     let checks =
         [(256, 512), (100, 512), (256, 100)].map(|(a, b)| Layout::asymmetric(a, b).check());
     assert_eq!(checks, [Ok(()), Err(ConfigError::RingSize), Err(ConfigError::RingSize)]);
@@ -230,9 +233,11 @@ fn a_configuration_tells_what_it_was_given() {
 #[test]
 fn a_domain_on_it_has_new_keys_at_each_start_and_sends_a_header_with_a_payload() {
     use lapwing::domain::{self, Domain, Storage};
-    let (ram, storages) = (Ram::new(SMALL.region_size()), <[Storage; 2]>::default());
+    let ram = Ram::new(SMALL.region_size());
+    let storages = <[Storage; 2]>::default();
     let keys = storages.each_ref().map(|storage| {
-        let (link, mut peer) = (lapwing::link::Shm::new([ram.boot(Side::A)]), ram.boot(Side::B));
+        let link = lapwing::link::Shm::new([ram.boot(Side::A)]);
+        let mut peer = ram.boot(Side::B);
         let mut domain = storage.take(link, domain::Config::DEFAULT).unwrap();
         let to = domain.create(0).unwrap();
         (0..3).for_each(|_| _ = (domain.poll(Default::default(), Domain::hold), peer.poll()));

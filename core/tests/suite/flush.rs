@@ -1,4 +1,4 @@
-//! Flush groups. The races are in the loom models.
+//! Tests of flush groups. The races are in the loom models.
 
 use std::cell::RefCell;
 use std::task::Poll;
@@ -14,11 +14,14 @@ type Log = RefCell<Vec<(usize, Outcome)>>;
 
 /// A flush that logs its number and outcome.
 #[derive(Debug)]
-struct Numbered<'a>(&'a Log, usize);
+struct Numbered<'a> {
+    log: &'a Log,
+    number: usize,
+}
 
 impl Completion for Numbered<'_> {
     fn complete(self, outcome: Outcome) {
-        self.0.borrow_mut().push((self.1, outcome));
+        self.log.borrow_mut().push((self.number, outcome));
     }
 }
 
@@ -35,7 +38,7 @@ fn an_idle_chain_flushes_at_once_and_needs_no_group() {
     let operation = chain.post().unwrap();
     assert_eq!(chain.flush(), Poll::Pending);
     operation.complete(Done);
-    chain.flush_with(Numbered(&log, 1)).unwrap();
+    chain.flush_with(Numbered { log: &log, number: 1 }).unwrap();
     assert_eq!(log.take(), [(1, Done)]);
     assert_eq!(Chain::<fn(Outcome)>::new(&mut []).err(), Some(ConfigError::Count));
 }
@@ -46,7 +49,7 @@ fn a_flush_does_not_wait_for_later_operations() {
     let mut groups = groups::<_, 2>();
     let mut chain = Chain::new(&mut groups).unwrap();
     let before = chain.post().unwrap();
-    chain.flush_with(Numbered(&log, 1)).unwrap();
+    chain.flush_with(Numbered { log: &log, number: 1 }).unwrap();
     let _after = chain.post().unwrap();
     before.complete(Done);
     assert_eq!((log.take(), chain.flush()), (vec![(1, Done)], Poll::Pending));
@@ -58,8 +61,8 @@ fn running_out_of_groups_refuses_the_flush_and_loses_nothing() {
     let mut groups = groups::<_, 3>();
     let mut chain = Chain::new(&mut groups).unwrap();
     let operation = chain.post().unwrap();
-    (1..=2).for_each(|number| chain.flush_with(Numbered(&log, number)).unwrap());
-    let refused = chain.flush_with(Numbered(&log, 3)).unwrap_err();
+    (1..=2).for_each(|number| chain.flush_with(Numbered { log: &log, number }).unwrap());
+    let refused = chain.flush_with(Numbered { log: &log, number: 3 }).unwrap_err();
     operation.complete(Done);
     chain.flush_with(refused).unwrap();
     assert_eq!(log.take(), [(1, Done), (2, Done), (3, Done)]);
@@ -71,10 +74,10 @@ fn a_failure_reaches_the_open_flushes_and_no_later_one() {
     let mut groups = groups::<_, 3>();
     let mut chain = Chain::new(&mut groups).unwrap();
     let lost = chain.post().unwrap();
-    (1..=2).for_each(|number| chain.flush_with(Numbered(&log, number)).unwrap());
+    (1..=2).for_each(|number| chain.flush_with(Numbered { log: &log, number }).unwrap());
     let sound = chain.post().unwrap();
     drop(lost);
-    chain.flush_with(Numbered(&log, 3)).unwrap();
+    chain.flush_with(Numbered { log: &log, number: 3 }).unwrap();
     sound.complete(Done);
     assert_eq!(log.take(), [(1, Failed), (2, Failed), (3, Done)]);
 
@@ -88,7 +91,7 @@ fn dropping_a_chain_fails_its_flushes_once_their_operations_end() {
     let mut groups = groups::<_, 3>();
     let mut chain = Chain::new(&mut groups).unwrap();
     let first = chain.post().unwrap();
-    (1..=2).for_each(|number| chain.flush_with(Numbered(&log, number)).unwrap());
+    (1..=2).for_each(|number| chain.flush_with(Numbered { log: &log, number }).unwrap());
     let last = chain.post().unwrap();
     drop(chain);
     assert_eq!(log.take(), []);
@@ -105,7 +108,7 @@ fn a_cancelled_chain_goes_on() {
     chain.cancel();
     for number in 0..3 {
         let operation = chain.post().unwrap();
-        chain.flush_with(Numbered(&log, number)).unwrap();
+        chain.flush_with(Numbered { log: &log, number }).unwrap();
         if number == 1 {
             chain.cancel();
         }
@@ -120,7 +123,7 @@ fn a_long_cascade_needs_no_stack() {
     let mut groups: Vec<_> = std::iter::repeat_with(Group::new).take(200_001).collect();
     let mut chain = Chain::new(&mut groups).unwrap();
     let operation = chain.post().unwrap();
-    (0..200_000).for_each(|number| chain.flush_with(Numbered(&log, number)).unwrap());
+    (0..200_000).for_each(|number| chain.flush_with(Numbered { log: &log, number }).unwrap());
     operation.complete(Done);
     assert!(log.take().into_iter().eq((0..200_000).map(|number| (number, Done))));
 }
@@ -134,19 +137,23 @@ proptest! {
         let mut groups = groups::<_, 4>();
         let mut chain = Chain::new(&mut groups).unwrap();
         // Each operation with the number of flushes before it.
-        let (mut operations, mut flushes) = (Vec::new(), 0);
+        let mut operations = Vec::new();
+        let mut flushes = 0;
         for (step, choice) in steps {
             match step {
                 0 => operations.push((flushes, chain.post()?)),
                 1 => {
                     let has_room = flushes - log.borrow().len() < 3;
-                    prop_assert_eq!(chain.flush_with(Numbered(&log, flushes)).is_ok(), has_room);
+                    prop_assert_eq!(chain.flush_with(Numbered { log: &log, number: flushes }).is_ok(), has_room);
                     flushes += usize::from(has_room);
                 }
                 _ if operations.is_empty() => {}
-                _ => operations.swap_remove(choice % operations.len()).1.complete(Done),
+                _ => {
+                    let (_, operation) = operations.swap_remove(choice % operations.len());
+                    operation.complete(Done);
+                }
             }
-            let finished = operations.iter().map(|operation| operation.0).min().unwrap_or(flushes);
+            let finished = operations.iter().map(|(flushes_before, _)| *flushes_before).min().unwrap_or(flushes);
             prop_assert!(log.borrow().iter().copied().eq((0..finished).map(|number| (number, Done))));
         }
     }
@@ -154,7 +161,8 @@ proptest! {
 
 #[test]
 fn a_closure_is_a_completion() {
-    let (log, mut groups) = (Log::default(), groups::<_, 1>());
+    let log = Log::default();
+    let mut groups = groups::<_, 1>();
     let mut chain = Chain::new(&mut groups).unwrap();
     assert!(chain.flush_with(|outcome| log.borrow_mut().push((1, outcome))).is_ok());
     assert_eq!(log.take(), [(1, Done)]);

@@ -1,4 +1,4 @@
-//! The halves of a channel that has been split.
+//! Tests of the halves of a channel that has been split.
 
 use lapwing::channel::{Channel, Config, Side};
 use lapwing::port::NoDoorbell;
@@ -51,7 +51,8 @@ fn either_half_can_end_the_epoch_for_both() {
 fn each_direction_closes_alone() {
     let ram = Ram::new(SMALL.region_size());
     let (a, b) = ram.pair();
-    let ((a_tx, mut a_rx), (mut b_tx, mut b_rx)) = (a.split(), b.split());
+    let (a_tx, mut a_rx) = a.split();
+    let (mut b_tx, mut b_rx) = b.split();
     drop(a_tx);
     assert_eq!(b_rx.poll(), Err(Error::Closed));
     drop(b_rx);
@@ -101,7 +102,7 @@ fn a_flush_reports_a_restart_that_a_send_has_missed() {
 }
 
 #[test]
-fn the_cursor_of_a_newer_epoch_is_not_taken_for_a_lie() {
+fn the_cursor_of_a_newer_epoch_is_not_taken_for_a_violation() {
     for word in [at::BLOCK[1] + at::ID, at::BOOT] {
         let ram = Ram::new(SMALL.region_size());
         let probe = Probe::new(&ram);
@@ -126,7 +127,8 @@ fn the_cursor_of_a_newer_epoch_is_not_taken_for_a_lie() {
 #[test]
 fn a_sender_without_an_epoch_sleeps_until_there_is_a_new_one() {
     let ram = Ram::new(SMALL.region_size());
-    let ((mut tx, mut rx), mut b) = (ram.boot(Side::A).split(), ram.boot(Side::B));
+    let (mut tx, mut rx) = ram.boot(Side::A).split();
+    let mut b = ram.boot(Side::B);
     assert!(tx.arm_send(0));
     assert!((0..3).any(|_| b.poll().and(rx.poll()).is_ok()) && !tx.arm_send(0));
 

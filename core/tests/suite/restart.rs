@@ -1,4 +1,4 @@
-//! Sides that crash and come back over the same memory.
+//! Tests of sides that crash and come back over the same memory.
 
 use std::mem::forget;
 
@@ -39,9 +39,10 @@ impl Traffic {
 }
 
 /// Checks that a connected pair has nothing old to deliver, and works both ways.
-fn starts_afresh(a: &mut Channel<impl Window>, b: &mut Channel<impl Window>) {
+fn assert_clean_start(a: &mut Channel<impl Window>, b: &mut Channel<impl Window>) {
     assert_eq!((recv(a), recv(b)), (Err(Error::WouldBlock), Err(Error::WouldBlock)));
-    let (mut at_a, mut at_b) = (Traffic::default(), Traffic::default());
+    let mut at_a = Traffic::default();
+    let mut at_b = Traffic::default();
     assert!((0..8).all(|_| at_a.turn(a) && at_b.turn(b)));
     assert_eq!((at_a.received, at_b.received), (7, 8));
 }
@@ -55,7 +56,8 @@ fn a_crash_after_any_store_is_survived() {
             let probe = Probe::new(&ram);
             probe.power.set(stores);
             let mut victim = Channel::new(&probe, NoDoorbell, Config::new(side, SMALL)).unwrap();
-            let (mut at_victim, mut at_survivor) = (Traffic::default(), Traffic::default());
+            let mut at_victim = Traffic::default();
+            let mut at_survivor = Traffic::default();
             for _ in 0..12 {
                 if probe.power.get() > 0 {
                     assert!(at_victim.turn(&mut victim));
@@ -66,13 +68,13 @@ fn a_crash_after_any_store_is_survived() {
             drop(victim);
 
             let was_connected = survivor.epoch().is_some();
-            let mut reborn = ram.boot(side);
+            let mut restarted = ram.boot(side);
             assert_eq!(
-                connect(&mut survivor, &mut reborn),
+                connect(&mut survivor, &mut restarted),
                 [was_connected.into(), 0],
                 "after {stores}"
             );
-            starts_afresh(&mut survivor, &mut reborn);
+            assert_clean_start(&mut survivor, &mut restarted);
             if finished && probe.power.get() > 0 {
                 assert!(stores > 100 && at_survivor.received > 8, "the run covers several laps");
                 break;
@@ -103,7 +105,7 @@ fn no_old_message_enters_a_new_epoch() {
             }
             let survived = [A, B].map(|side| u32::from(!order.contains(&side)));
             assert_eq!(connect(&mut a, &mut b), survived, "{order:?}");
-            starts_afresh(&mut a, &mut b);
+            assert_clean_start(&mut a, &mut b);
         }
     }
 }
@@ -131,7 +133,7 @@ fn a_side_that_is_dropped_after_its_successor_started_stays_silent() {
     drop(old);
     assert_eq!(ram.bytes(), before);
     assert_eq!(connect(&mut a, &mut b), [0, 1]);
-    starts_afresh(&mut a, &mut b);
+    assert_clean_start(&mut a, &mut b);
 }
 
 #[test]
@@ -146,7 +148,7 @@ fn the_link_returns_after_a_peer_has_wiped_the_region() {
         }
         let mut b = ram.boot(Side::B);
         connect(&mut a, &mut b);
-        starts_afresh(&mut a, &mut b);
+        assert_clean_start(&mut a, &mut b);
     }
 }
 

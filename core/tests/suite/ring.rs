@@ -1,4 +1,4 @@
-//! The bare ring.
+//! Tests of the bare ring: wrapping, batches, sleeping, and peers that break the protocol.
 
 use std::collections::VecDeque;
 
@@ -175,7 +175,7 @@ fn payloads_have_the_alignment_of_the_layout() {
 }
 
 #[test]
-fn each_lie_of_the_producer_is_named() {
+fn each_violation_by_the_producer_is_named() {
     const SKIP: u32 = 0x7FFF_FFFF;
     for (header, first, violation) in [
         (505, 0, Violation::Length),
@@ -193,7 +193,7 @@ fn each_lie_of_the_producer_is_named() {
 }
 
 #[test]
-fn each_lie_of_the_consumer_is_named() {
+fn each_violation_by_the_consumer_is_named() {
     for (word, value, violation) in [
         (at::CURSOR, 516, Violation::Cursor),
         (at::CURSOR, 1024, Violation::Cursor),
@@ -244,7 +244,8 @@ fn progress_is_published_after_each_eighth_of_the_ring() {
 
 #[test]
 fn the_ends_of_a_bare_ring_sleep_only_with_nothing_to_do() {
-    let (ram, rings) = (Ram::new(KIB.region_size()), std::cell::Cell::new(0));
+    let ram = Ram::new(KIB.region_size());
+    let rings = std::cell::Cell::new(0);
     let bell = || rings.update(|count| count + 1);
     let mut tx = Producer::with_doorbell(ram.window(), bell, KIB).unwrap();
     let mut rx = Consumer::with_doorbell(ram.window(), bell, KIB).unwrap();

@@ -1,4 +1,4 @@
-//! The pool of send control blocks.
+//! Tests of the pool of send control blocks.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -53,7 +53,8 @@ fn a_payload_goes_where_its_rounded_size_says() {
 #[test]
 fn payloads_are_aligned_and_apart_in_an_arena_at_any_address() {
     for skew in [0, 1, 30, 4095] {
-        let (mut anchor, mut slots) = (Anchor::new(), [const { Slot::new() }; 8]);
+        let mut anchor = Anchor::new();
+        let mut slots = [const { Slot::new() }; 8];
         let mut memory = vec![0; skew + CONFIG.arena_size()];
         let mut pool = Pool::new(&mut anchor, &mut slots, &mut memory[skew..], CONFIG).unwrap();
         let mut scbs = take_all(&mut pool, 1024);
@@ -168,7 +169,7 @@ fn a_pool_without_buffers_is_available_and_takes_tiny_payloads() {
 }
 
 #[test]
-fn a_chain_stops_at_the_first_shortage_and_tells_its_length() {
+fn a_chain_stops_at_the_first_shortage_and_returns_what_it_took() {
     let storage = Standard::new();
     let mut pool = storage.take(CONFIG).unwrap();
     let bounced = pool.alloc_chain(6, 500).unwrap();
@@ -198,12 +199,13 @@ fn a_queue_keeps_its_order() {
 }
 
 #[test]
-fn a_waiter_hears_of_whichever_resource_ran_out_however_it_comes_back() {
+fn a_waiter_is_woken_for_whichever_resource_ran_out_however_it_comes_back() {
     for len in [0, 500] {
         for by_owner in [false, true] {
             let storage = Standard::new();
             let mut pool = storage.take(CONFIG).unwrap();
-            let (stale, wakes) = (Arc::<Wakes>::default(), Arc::<Wakes>::default());
+            let stale = Arc::<Wakes>::default();
+            let wakes = Arc::<Wakes>::default();
             let mut scbs = take_all(&mut pool, len);
             assert_eq!(stale.poll(&mut pool, len), Poll::Pending);
             assert_eq!(wakes.poll(&mut pool, len), Poll::Pending);
@@ -274,8 +276,10 @@ fn threads_release_while_the_owner_allocates() {
 
 #[test]
 fn a_storage_can_take_its_arena_from_elsewhere() {
-    let (config, mut arena) = (Config::new(2).with_immediate(64), [0; 256]);
-    let (storage, range) = (Storage::<2, 0>::new(), arena.as_ptr_range());
+    let config = Config::new(2).with_immediate(64);
+    let mut arena = [0; 256];
+    let storage = Storage::<2, 0>::new();
+    let range = arena.as_ptr_range();
     let scb = storage.take_with(&mut arena, config).unwrap().alloc(64).unwrap();
     assert!(range.contains(&scb.as_ptr()));
     assert_eq!(storage.take_with(&mut [], config).err(), Some(ConfigError::Taken));
@@ -289,11 +293,16 @@ fn the_arena_is_the_payloads_and_the_most_that_aligning_them_takes() {
 
 #[test]
 fn detaching_wakes_a_waiter_only_if_it_frees_a_buffer() {
-    let (storage, wakes) = (Standard::new(), Arc::<Wakes>::default());
+    let storage = Standard::new();
+    let wakes = Arc::<Wakes>::default();
     let mut pool = storage.take(CONFIG).unwrap();
-    let (mut small, mut large) = (pool.alloc(1).unwrap(), take_all(&mut pool, 500));
+    let mut small = pool.alloc(1).unwrap();
+    let mut large = take_all(&mut pool, 500);
     assert_eq!(wakes.poll(&mut pool, 500), Poll::Pending);
-    let counts = [&mut small, &mut large[0]].map(|scb| (pool.detach(scb), wakes.take()).1);
+    let counts = [&mut small, &mut large[0]].map(|scb| {
+        pool.detach(scb);
+        wakes.take()
+    });
     assert_eq!(counts, [0, 1]);
 }
 
@@ -301,7 +310,8 @@ fn detaching_wakes_a_waiter_only_if_it_frees_a_buffer() {
 fn a_queue_serves_an_arbiter_alike() {
     use lapwing::arbiter;
     let storage = Standard::new();
-    let (mut pool, mut queue) = (storage.take(CONFIG).unwrap(), Queue::new());
+    let mut pool = storage.take(CONFIG).unwrap();
+    let mut queue = Queue::new();
     arbiter::Queue::push_back(&mut queue, pool.alloc_tiny(b"b").unwrap()).unwrap();
     arbiter::Queue::push_front(&mut queue, pool.alloc_tiny(b"a").unwrap()).unwrap();
     assert_eq!(arbiter::Queue::len(&queue), 2);

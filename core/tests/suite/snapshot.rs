@@ -1,4 +1,4 @@
-//! Looking at a region from outside.
+//! Tests of snapshots, which inspect a region without joining it.
 
 use lapwing::channel::{Phase, Side, Snapshot};
 use lapwing::ring::Produce;
@@ -7,7 +7,7 @@ use lapwing::{ConfigError, Violation};
 use crate::support::{Ram, SMALL, at, recv};
 
 #[test]
-fn it_follows_the_handshake() {
+fn a_snapshot_follows_the_handshake() {
     let ram = Ram::new(SMALL.region_size());
     let phases = || {
         let snapshot = Snapshot::read(&ram.window()).unwrap();
@@ -26,7 +26,7 @@ fn it_follows_the_handshake() {
 }
 
 #[test]
-fn it_lists_waiting_frames_across_a_skip_and_writes_nothing() {
+fn a_snapshot_lists_waiting_frames_across_a_skip_and_writes_nothing() {
     let ram = Ram::new(SMALL.region_size());
     let (mut a, mut b) = ram.pair();
     for len in [56, 16] {
@@ -36,7 +36,8 @@ fn it_lists_waiting_frames_across_a_skip_and_writes_nothing() {
     a.send(1, &[1; 10]).unwrap();
     a.send(2, &[2; 30]).unwrap();
 
-    let (window, before) = (ram.window(), ram.bytes());
+    let window = ram.window();
+    let before = ram.bytes();
     let ring = Snapshot::read(&window).unwrap().ring(&window, Side::A).unwrap().unwrap();
     assert_eq!(
         (ring.consumer.offset, ring.consumer.lap, ring.producer.offset, ring.producer.lap),

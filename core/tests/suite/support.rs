@@ -1,4 +1,4 @@
-//! Memory to test on, a window that can be watched and broken, and the offsets of the format.
+//! Test support: memory, a window that counts and drops accesses, and the format's offsets.
 
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::AtomicU32;
@@ -65,7 +65,8 @@ impl Ram {
     }
 
     pub(crate) fn pair(&self) -> (Channel<Words<'_>>, Channel<Words<'_>>) {
-        let (mut a, mut b) = (self.boot(Side::A), self.boot(Side::B));
+        let mut a = self.boot(Side::A);
+        let mut b = self.boot(Side::B);
         connect(&mut a, &mut b);
         (a, b)
     }
@@ -155,7 +156,7 @@ impl<'a> Probe<'a> {
         }
     }
 
-    fn spend(&self) -> bool {
+    fn take_store(&self) -> bool {
         self.power.replace(self.power.get().saturating_sub(1)) > 0
     }
 }
@@ -171,7 +172,7 @@ impl Window for &Probe<'_> {
 
     fn store_release(&self, offset: usize, value: u32) -> Result<(), OutOfRange> {
         self.releases.update(|count| count + 1);
-        if self.spend() { self.memory.store_release(offset, value) } else { Ok(()) }
+        if self.take_store() { self.memory.store_release(offset, value) } else { Ok(()) }
     }
 
     fn read(&self, offset: usize, buffer: &mut [u8]) -> Result<(), OutOfRange> {
@@ -179,7 +180,8 @@ impl Window for &Probe<'_> {
     }
 
     fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), OutOfRange> {
-        let mut words = (offset..).step_by(4).zip(bytes.chunks(4)).take_while(|_| self.spend());
+        let mut words =
+            (offset..).step_by(4).zip(bytes.chunks(4)).take_while(|_| self.take_store());
         words.try_for_each(|(offset, word)| self.memory.write(offset, word))
     }
 

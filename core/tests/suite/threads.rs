@@ -27,7 +27,7 @@ const SIZE: usize = LAYOUT.region_size();
 const COUNT: u32 = 3000;
 const LIMIT: Duration = Duration::from_secs(60);
 
-fn patiently<T>(mut attempt: impl FnMut() -> Result<T, Error>) -> T {
+fn retry<T>(mut attempt: impl FnMut() -> Result<T, Error>) -> T {
     let start = Instant::now();
     loop {
         match attempt() {
@@ -55,7 +55,7 @@ fn move_messages_both_ways(window: impl Window + Copy + Send) {
             let (mut tx, mut rx) = channel.split();
             scope.spawn(move || {
                 for n in 0..COUNT {
-                    patiently(|| match n % 3 {
+                    retry(|| match n % 3 {
                         0 => tx.send(n, &payload(n)),
                         1 => tx.send_vectored(n, &[&payload(n)]),
                         _ => tx.send_batch([(n, payload(n))]).map(drop),
@@ -63,7 +63,7 @@ fn move_messages_both_ways(window: impl Window + Copy + Send) {
                 }
             });
             scope.spawn(move || {
-                (0..COUNT).for_each(|n| assert_eq!(patiently(|| recv(&mut rx)), (n, payload(n))))
+                (0..COUNT).for_each(|n| assert_eq!(retry(|| recv(&mut rx)), (n, payload(n))))
             });
         }
     });
@@ -141,7 +141,7 @@ fn releases_wake_an_owner_whose_waker_keeps_changing() {
         let flag = Arc::new(Flag::default());
         let waker = Waker::from(flag.clone());
         if pool.poll_available(&mut Context::from_waker(&waker), len).is_pending() {
-            patiently(|| flag.0.load(Relaxed).then_some(()).ok_or(Error::WouldBlock));
+            retry(|| flag.0.load(Relaxed).then_some(()).ok_or(Error::WouldBlock));
         }
         pool.alloc(len)
     };
@@ -153,7 +153,7 @@ fn releases_wake_an_owner_whose_waker_keeps_changing() {
             lane
         });
         for turn in 0..COUNT as usize {
-            let mut scb = patiently(|| alloc(turn % 64));
+            let mut scb = retry(|| alloc(turn % 64));
             scb.fill(turn as u8);
             lanes[turn % 2].send((turn as u8, scb)).unwrap();
         }
@@ -176,12 +176,13 @@ fn unordered(first: impl FnOnce() + Send, second: impl FnOnce()) {
 }
 
 fn until(mut is_met: impl FnMut() -> bool) {
-    patiently(|| is_met().then_some(()).ok_or(Error::WouldBlock));
+    retry(|| is_met().then_some(()).ok_or(Error::WouldBlock));
 }
 
 /// Hands over a byte of other memory, which is plain even if `window` is all atomics.
 fn hand_over(publish: impl FnOnce() + Send, is_published: impl FnMut() -> bool) {
-    let (plain, mut byte) = (memory(), [0]);
+    let plain = memory();
+    let mut byte = [0];
     let write = || {
         plain.write(0, &[7]).unwrap();
         publish();
@@ -228,7 +229,8 @@ fn an_atomic_hands_over_what_was_written_before_it() {
 /// of any two steps must see the other's store. Only x86-64 is known to show that failing at once.
 #[cfg(target_arch = "x86_64")]
 fn no_load_passes_a_store(step: impl Fn(usize, u32, usize) -> Result<u32, OutOfRange> + Sync) {
-    let (start, mut overlaps) = (Instant::now(), 0);
+    let start = Instant::now();
+    let mut overlaps = 0;
     // Only steps that run at the same time can fail, and a busy host has few of those.
     let has_two_cores = thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
     while has_two_cores && overlaps < 20_000 && start.elapsed() < LIMIT / 12 {
@@ -280,19 +282,22 @@ fn a_nic_counts_writes_while_its_driver_looks() {
     use lapwing::port::{Dma, Registers};
 
     /// The registers of a NIC that does only what this test does for it.
-    struct Board(Memory, Budget);
+    struct Board {
+        registers: Memory,
+        budget: Budget,
+    }
 
     impl Registers for Board {
         fn load_acquire(&self, offset: usize) -> Result<u32, OutOfRange> {
-            self.0.load_acquire(offset)
+            self.registers.load_acquire(offset)
         }
 
         fn store_release(&self, offset: usize, value: u32) -> Result<(), OutOfRange> {
-            self.0.store_release(offset, value)
+            self.registers.store_release(offset, value)
         }
 
         fn fence(&self) {
-            self.0.fence();
+            self.registers.fence();
         }
     }
 
@@ -306,19 +311,20 @@ fn a_nic_counts_writes_while_its_driver_looks() {
     // SAFETY: the device writes only its counts, and only while the link lives.
     unsafe impl Platform for Board {
         fn budget(&self) -> &Budget {
-            &self.1
+            &self.budget
         }
     }
 
     let [injection, reception] = [3, 1].map(|count| Fifos { count, reserved: 0 });
     let geometry = Geometry::new([1; 5], 1, injection, reception).unwrap();
-    let (board, config) =
-        (Board(memory(), Budget::new(geometry, 0, 0).unwrap()), nic::Config::new(1));
+    let board = Board { registers: memory(), budget: Budget::new(geometry, 0, 0).unwrap() };
+    let config = nic::Config::new(1);
     let addresses = AddressVector::new(geometry, [Lane::new()]);
     let link = Nic::new(&board, vec![0; config.memory_size(1)].leak(), addresses, config).unwrap();
     let [low, high] = [link.context().writes_low, link.context().writes_high]
         .map(|half| u64::from(half.read(&board).unwrap()));
-    let (counter, storage) = (Counter::new(), <Storage>::new());
+    let counter = Counter::new();
+    let storage = <Storage>::new();
     let mut domain = storage.take(link, Config::DEFAULT).unwrap();
     let key = domain.register(vec![0; 4].leak(), Access::WRITE).unwrap();
     domain.bind_region(key, &counter).unwrap();

@@ -1,4 +1,4 @@
-//! Completions race the owner's flushes. Each flush finishes once, in order, after its operations.
+//! Models of flush groups: each flush finishes once, in order, and after its operations.
 
 use std::rc::Rc;
 
@@ -15,12 +15,17 @@ struct World {
     finished: Cell<usize>,
 }
 
-/// Flush number `.1`, which follows that many flushes, and expects the outcome `.2`.
-struct Flush(Rc<World>, usize, Option<Outcome>);
+/// A completion that checks its place in the order, and its outcome.
+struct Flush {
+    world: Rc<World>,
+    /// How many flushes come before this one.
+    number: usize,
+    expected: Option<Outcome>,
+}
 
 impl Completion for Flush {
     fn complete(self, outcome: Outcome) {
-        let Self(world, number, expected) = self;
+        let Self { world, number, expected } = self;
         assert_eq!(world.finished.replace(number + 1), number, "out of order");
         // Lets loom switch threads between freeing a group and counting its successor down.
         thread::yield_now();
@@ -50,11 +55,14 @@ fn device(
 /// Posts and flushes twice, while each operation completes on a thread of its own.
 fn race(groups: usize, outcomes: [Outcome; 2], expected: [Option<Outcome>; 2]) {
     model(4, move || {
-        let (world, mut chain) = (Rc::<World>::default(), chain(groups));
+        let world = Rc::<World>::default();
+        let mut chain = chain(groups);
         let mut refused = None;
         let devices = [0, 1].map(|number| {
             let device = device(&world, number, chain.post().unwrap(), outcomes[number]);
-            refused = chain.flush_with(Flush(world.clone(), number, expected[number])).err();
+            refused = chain
+                .flush_with(Flush { world: world.clone(), number, expected: expected[number] })
+                .err();
             device
         });
         devices.into_iter().for_each(|device| device.join().unwrap());
@@ -82,7 +90,8 @@ fn a_failure_is_never_lost_nor_reported_early() {
 #[test]
 fn a_flush_without_a_completion_sees_what_was_done() {
     model(4, || {
-        let (world, mut chain) = (Rc::<World>::default(), chain(1));
+        let world = Rc::<World>::default();
+        let mut chain = chain(1);
         let device = device(&world, 0, chain.post().unwrap(), Outcome::Done);
         assert!(chain.flush().is_pending() || world.written[0].get());
         device.join().unwrap();
@@ -92,8 +101,9 @@ fn a_flush_without_a_completion_sees_what_was_done() {
 #[test]
 fn a_group_gets_its_next_completion_only_after_the_last_was_taken() {
     model(4, || {
-        let (world, mut chain) = (Rc::<World>::default(), chain(2));
-        let flush = |number| Flush(world.clone(), number, Some(Outcome::Done));
+        let world = Rc::<World>::default();
+        let mut chain = chain(2);
+        let flush = |number| Flush { world: world.clone(), number, expected: Some(Outcome::Done) };
         let first = chain.post().unwrap();
         world.written[1].set(true);
         assert!(chain.flush_with(flush(0)).is_ok());

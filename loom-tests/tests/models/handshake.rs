@@ -1,4 +1,4 @@
-//! However starts and restarts interleave, the sides connect and no old frame crosses an epoch.
+//! Models of the handshake: in any interleaving, the sides connect and no frame crosses an epoch.
 
 use std::mem::forget;
 use std::rc::Rc;
@@ -43,11 +43,12 @@ impl Rig {
     }
 
     pub(crate) fn pair(&self, flaws: [Flaw; 2]) -> (End, End) {
-        let (mut a, mut b) = (self.boot(Side::A, flaws[0]), self.boot(Side::B, flaws[1]));
+        let mut a = self.boot(Side::A, flaws[0]);
+        let mut b = self.boot(Side::B, flaws[1]);
         settle(|| a.poll().and(b.poll()).is_ok());
         // While the counts equal the zeros in the wake words, a doorbell rings without an arming.
-        converse(&mut a, &mut b);
-        converse(&mut b, &mut a);
+        exchange(&mut a, &mut b);
+        exchange(&mut b, &mut a);
         settle(|| a.flush().and(b.flush()).is_ok());
         (a, b)
     }
@@ -73,7 +74,7 @@ fn expect_new(end: &mut impl Consume) -> bool {
 }
 
 /// Checks that a message crosses, with nothing before it but others like it.
-fn converse(from: &mut End, to: &mut End) {
+fn exchange(from: &mut End, to: &mut End) {
     settle(|| {
         let _ = from.send(NEW, &[]);
         expect_new(to)
@@ -100,8 +101,8 @@ fn start(fill: u32, ack: u32) {
         }
         expect_new(&mut a);
         let mut b = other.join().unwrap();
-        converse(&mut a, &mut b);
-        converse(&mut b, &mut a);
+        exchange(&mut a, &mut b);
+        exchange(&mut b, &mut a);
     });
 }
 
@@ -148,8 +149,8 @@ fn a_side_restarts_while_its_peer_sends_and_receives() {
         (0..2).for_each(|_| _ = turn(&mut a));
         let mut b = other.join().unwrap();
         settle(|| turn(&mut a));
-        converse(&mut a, &mut b);
-        converse(&mut b, &mut a);
+        exchange(&mut a, &mut b);
+        exchange(&mut b, &mut a);
     });
 }
 
@@ -198,15 +199,15 @@ fn all_that_is_sent_before_a_close_comes_before_it() {
     model(3, || {
         let (mut a, mut b) = Rig::new(0).pair([Flaw::None; 2]);
         let closer = thread::spawn(move || a.send(NEW, &[]).unwrap());
-        let looks = [tag(&mut b), tag(&mut b)];
-        let first = looks.into_iter().find(|look| *look != Err(Error::WouldBlock));
-        assert!(matches!(first, None | Some(Ok(NEW))), "{looks:?}");
+        let results = [tag(&mut b), tag(&mut b)];
+        let first = results.into_iter().find(|result| *result != Err(Error::WouldBlock));
+        assert!(matches!(first, None | Some(Ok(NEW))), "{results:?}");
         closer.join().unwrap();
     });
 }
 
 #[test]
-fn whoever_hears_the_doorbell_sees_the_step() {
+fn a_side_that_is_woken_sees_the_handshake_step() {
     /// A write that orders nothing itself.
     #[derive(Clone)]
     struct Mailbox(Rc<AtomicBool>);
@@ -218,8 +219,10 @@ fn whoever_hears_the_doorbell_sees_the_step() {
     }
 
     model(3, || {
-        let (memory, rung) = (Rig::new(0).memory, Rc::new(AtomicBool::new(false)));
-        let (seen, mailbox) = (memory.clone(), Mailbox(rung.clone()));
+        let memory = Rig::new(0).memory;
+        let rung = Rc::new(AtomicBool::new(false));
+        let seen = memory.clone();
+        let mailbox = Mailbox(rung.clone());
         let woken = thread::spawn(move || {
             if rung.load(Acquire) {
                 let snapshot = Snapshot::read(&seen).unwrap();
@@ -237,12 +240,12 @@ fn a_snapshot_finds_no_frame_in_old_bytes() {
         let rig = Rig::new(0);
         let (mut a, mut b) = rig.pair([Flaw::None; 2]);
         let snapshot = Snapshot::read(&rig.memory).unwrap();
-        let onlooker = thread::spawn(move || {
+        let observer = thread::spawn(move || {
             let ring = snapshot.ring(&rig.memory, Side::A).unwrap().unwrap();
             assert!(ring.frames(&rig.memory).all(|frame| frame.tag == NEW), "a wrong frame");
         });
-        converse(&mut a, &mut b);
+        exchange(&mut a, &mut b);
         b.acknowledge();
-        onlooker.join().unwrap();
+        observer.join().unwrap();
     });
 }

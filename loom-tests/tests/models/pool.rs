@@ -1,4 +1,4 @@
-//! No SCB has two owners, none is lost, and a waiter hears of each release.
+//! Models of a pool: no SCB has two owners, none is lost, and a release wakes a waiter.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -86,7 +86,8 @@ fn the_waker_is_replaced_while_a_release_uses_it() {
     model(4, || {
         let mut pool = pool(Config::new(2).with_buffers(1, 64));
         let [bare, buffered] = [0, 64].map(|len| pool.alloc(len).unwrap());
-        let (old, new) = (Arc::<Flag>::default(), Arc::<Flag>::default());
+        let old = Arc::<Flag>::default();
+        let new = Arc::<Flag>::default();
         assert!(old.wait(&mut pool, 64));
         let thread = release(bare);
         assert!(new.wait(&mut pool, 64));
@@ -108,7 +109,8 @@ fn an_idle_pool_has_no_release_left_in_its_waker() {
 
     model(4, || {
         let mut pool = pool(Config::new(1));
-        let (scb, trace) = (pool.alloc(0).unwrap(), Arc::new(Trace(AtomicBool::new(false))));
+        let scb = pool.alloc(0).unwrap();
+        let trace = Arc::new(Trace(AtomicBool::new(false)));
         let waker = trace.clone().into();
         assert!(pool.poll_available(&mut Context::from_waker(&waker), 0).is_pending());
         let owner = thread::spawn(move || {

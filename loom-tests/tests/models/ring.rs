@@ -1,4 +1,4 @@
-//! The reader sees nothing or a whole frame, whatever old bytes the ring holds.
+//! Models of a ring: the reader sees nothing or a whole frame, whatever old bytes are there.
 
 use lapwing::Error;
 use lapwing::ring::{Consume, Consumer, Layout, Produce, Producer};
@@ -9,12 +9,12 @@ use crate::window::{Flaw, Model};
 
 const SMALLEST: Layout = Layout::new(32).with_line(8);
 /// The header of an empty frame in the second lap. The memory starts as one in the first.
-const DECOY: u32 = 1 << 31;
+const FALSE_HEADER: u32 = 1 << 31;
 
 /// Sends frames of `lens` bytes, the first `batch` of them at once, while a reader takes them.
 fn race(lens: &'static [usize], batch: usize, [writer_flaw, reader_flaw]: [Flaw; 2]) {
     let payload = |tag: u32| {
-        [DECOY, tag].map(u32::to_le_bytes).as_flattened()[..lens[tag as usize - 1]].to_vec()
+        [FALSE_HEADER, tag].map(u32::to_le_bytes).as_flattened()[..lens[tag as usize - 1]].to_vec()
     };
     model(3, move || {
         let memory = Model::new(SMALLEST.region_size(), 0);
@@ -34,7 +34,7 @@ fn race(lens: &'static [usize], batch: usize, [writer_flaw, reader_flaw]: [Flaw;
             sent
         });
         let mut received = 0;
-        let mut look = || {
+        let mut receive = || {
             let mut buffer = [0; 8];
             match rx.recv(&mut buffer) {
                 Ok((tag, len)) => {
@@ -45,28 +45,28 @@ fn race(lens: &'static [usize], batch: usize, [writer_flaw, reader_flaw]: [Flaw;
                 Err(error) => assert_eq!(error, Error::WouldBlock),
             }
         };
-        (0..3).for_each(|_| look());
+        (0..3).for_each(|_| receive());
         let sent = writer.join().unwrap();
-        (0..=lens.len()).for_each(|_| look());
+        (0..=lens.len()).for_each(|_| receive());
         assert_eq!(received, sent);
     });
 }
 
-const SOUND: [Flaw; 2] = [Flaw::None; 2];
+const NO_FLAWS: [Flaw; 2] = [Flaw::None; 2];
 
 #[test]
 fn frames_that_end_at_the_wrap() {
-    race(&[8, 8, 0, 8], 0, SOUND);
+    race(&[8, 8, 0, 8], 0, NO_FLAWS);
 }
 
 #[test]
 fn a_frame_behind_a_skip() {
-    race(&[8, 0, 8], 0, SOUND);
+    race(&[8, 0, 8], 0, NO_FLAWS);
 }
 
 #[test]
 fn a_batch_that_fills_the_ring() {
-    race(&[8, 0, 0, 0], 3, SOUND);
+    race(&[8, 0, 0, 0], 3, NO_FLAWS);
 }
 
 #[test]

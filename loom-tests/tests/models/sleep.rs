@@ -1,4 +1,4 @@
-//! No run ends with a reader asleep on data, or a writer asleep on space.
+//! Models of sleeping: no reader sleeps while there is data, and no writer while there is space.
 //!
 //! One side arms while the other acts. If it was told to sleep, its doorbell must have rung.
 
@@ -11,7 +11,7 @@ use crate::handshake::{End, Rig};
 use crate::model;
 use crate::window::Flaw;
 
-/// `prepare` leaves A with a reason to wait, `arm` is its way to, and `act` is B ending the reason.
+/// Races A, which `prepare` blocks and which calls `arm`, against B, which unblocks it in `act`.
 fn race(flaws: [Flaw; 2], prepare: fn(&mut End), arm: fn(&mut End) -> bool, act: fn(&mut End)) {
     model(4, move || {
         let rig = Rig::new(0);
@@ -41,28 +41,28 @@ fn space(flaws: [Flaw; 2]) {
     race(flaws, fill, |a| a.arm_send(0), |b| drop(b.recv_frame().unwrap()));
 }
 
-const SOUND: [Flaw; 2] = [Flaw::None; 2];
+const NO_FLAWS: [Flaw; 2] = [Flaw::None; 2];
 
 #[test]
-fn a_reader_hears_of_data() {
-    data(SOUND);
+fn a_reader_is_woken_by_data() {
+    data(NO_FLAWS);
 }
 
 #[test]
-fn a_writer_hears_of_space() {
-    space(SOUND);
+fn a_writer_is_woken_by_space() {
+    space(NO_FLAWS);
 }
 
 #[test]
-fn a_flush_hears_of_progress() {
-    race(SOUND, fill, |a| a.arm_flush(), |b| (0..4).for_each(|_| drop(b.recv_frame().unwrap())));
+fn a_flush_is_woken_by_progress() {
+    race(NO_FLAWS, fill, |a| a.arm_flush(), |b| (0..4).for_each(|_| drop(b.recv_frame().unwrap())));
 }
 
 #[test]
-fn a_writer_that_needs_two_frames_gone_hears_of_the_second() {
+fn a_writer_that_needs_two_frames_gone_is_woken_by_the_second() {
     model(3, || {
         let rig = Rig::new(0);
-        let (mut a, mut b) = rig.pair(SOUND);
+        let (mut a, mut b) = rig.pair(NO_FLAWS);
         fill(&mut a);
         let reader = thread::spawn(move || {
             (0..2).for_each(|_| drop(b.recv_frame().unwrap()));

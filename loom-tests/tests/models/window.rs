@@ -1,4 +1,4 @@
-//! Shared memory that loom can see into, and a doorbell and a waker that it cannot.
+//! A window whose accesses loom tracks, and a doorbell and a waker that add no ordering.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -11,7 +11,10 @@ use loom::cell::UnsafeCell;
 use loom::sync::atomic::{AtomicU32, fence};
 
 /// A word of memory. The atomic holds the value, and the cell finds plain accesses that race.
-struct Word(AtomicU32, UnsafeCell<()>);
+struct Word {
+    value: AtomicU32,
+    cell: UnsafeCell<()>,
+}
 
 /// An ordering that a window leaves out.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,8 +39,9 @@ unsafe impl Sync for Model {}
 
 impl Model {
     pub(crate) fn new(size: usize, fill: u32) -> Self {
-        let words =
-            (0..size / 4).map(|_| Word(AtomicU32::new(fill), UnsafeCell::new(()))).collect();
+        let words = (0..size / 4)
+            .map(|_| Word { value: AtomicU32::new(fill), cell: UnsafeCell::new(()) })
+            .collect();
         Self { words, flaw: Flaw::None }
     }
 
@@ -57,18 +61,22 @@ impl Window for Model {
     }
 
     fn load_acquire(&self, offset: usize) -> Result<u32, OutOfRange> {
-        Ok(self.word(offset)?.0.load(if self.flaw == Flaw::NoAcquire { Relaxed } else { Acquire }))
+        Ok(self.word(offset)?.value.load(if self.flaw == Flaw::NoAcquire {
+            Relaxed
+        } else {
+            Acquire
+        }))
     }
 
     fn store_release(&self, offset: usize, value: u32) -> Result<(), OutOfRange> {
         self.word(offset).map(|word| {
-            word.0.store(value, if self.flaw == Flaw::NoRelease { Relaxed } else { Release })
+            word.value.store(value, if self.flaw == Flaw::NoRelease { Relaxed } else { Release })
         })
     }
 
     fn read(&self, offset: usize, buffer: &mut [u8]) -> Result<(), OutOfRange> {
         for (offset, bytes) in (offset..).step_by(4).zip(buffer.chunks_mut(4)) {
-            let Word(value, cell) = self.word(offset)?;
+            let Word { value, cell } = self.word(offset)?;
             bytes.copy_from_slice(&cell.with(|_| value.load(Relaxed)).to_le_bytes());
         }
         Ok(())
@@ -76,7 +84,7 @@ impl Window for Model {
 
     fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), OutOfRange> {
         for (offset, bytes) in (offset..).step_by(4).zip(bytes.chunks(4)) {
-            let Word(value, cell) = self.word(offset)?;
+            let Word { value, cell } = self.word(offset)?;
             cell.with_mut(|_| value.store(u32::from_le_bytes(bytes.try_into().unwrap()), Relaxed));
         }
         Ok(())
