@@ -1,10 +1,10 @@
-//! What can go wrong, sorted by what the caller should do about it.
+//! The errors of the crate, sorted by what the caller should do about them.
 
 use core::fmt;
 
 use crate::port::OutOfRange;
 
-/// Why an operation was refused. A refused operation sends, consumes and allocates nothing.
+/// The error of a Lapwing call. A refused operation sends, consumes and allocates nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -15,11 +15,11 @@ pub enum Error {
     WouldBlock,
     /// The handshake has not finished. Try again later.
     NotConnected,
-    /// The payload can never fit.
+    /// The payload is longer than the ring, frame or buffer can ever hold.
     TooBig {
-        /// The length asked for.
+        /// The length of the payload.
         len: usize,
-        /// The most that fits.
+        /// The longest payload that fits.
         max: usize,
     },
     /// The next message is longer than the buffer. It stays in the ring.
@@ -31,9 +31,9 @@ pub enum Error {
     OutOfRange,
     /// The peer uses another layout. The channel connects once either side restarts with a match.
     Mismatch(Mismatch),
-    /// A half that this direction needs has been dropped. That lasts until a new epoch begins.
+    /// The peer has closed this direction of the link. That lasts until a new epoch begins.
     Closed,
-    /// The epoch ended. This is reported once; later calls reconnect.
+    /// The epoch (one connection between the two sides) ended. This is reported once; later calls reconnect.
     Reset(Reset),
     /// The peer has died, or has been silent for longer than the limit.
     Unreachable,
@@ -52,9 +52,9 @@ pub enum Error {
     Unmapped,
     /// A table is full, or a budget is spent, until the caller gives something back.
     Exhausted,
-    /// The name is not of the form `a.b.c.d.e.t`.
+    /// A NIC address is not of the form `a.b.c.d.e.t`.
     BadName,
-    /// A part could not be built.
+    /// The configuration is not valid.
     Config(ConfigError),
     /// The device or path under the link is faulty. Calls fail until a peer connects.
     Link(Fault),
@@ -80,14 +80,14 @@ pub enum Fault {
     FileShortened,
 }
 
-/// The error of a call that had been given something to keep, and hands that back.
+/// An error, with the buffer or other value that the refused call would have kept.
 ///
 /// `?` turns it into an [`Error`], and drops the value.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Returned<T> {
     /// Why the call was refused.
     pub error: Error,
-    /// What it had been given.
+    /// The value that was passed to the call.
     pub value: T,
 }
 
@@ -96,7 +96,7 @@ pub struct Returned<T> {
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Refusal {
-    /// No memory has that key, or has it any longer.
+    /// The key is unknown, or its memory has been deregistered.
     Key,
     /// The range is not all within the memory.
     Range,
@@ -122,12 +122,12 @@ impl Refusal {
     }
 }
 
-/// The end of an epoch.
+/// The report that an epoch has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Reset {
-    /// What ended it.
+    /// What ended the epoch.
     pub cause: Cause,
     /// How many messages of that epoch the peer is known to have consumed. Later ones may or may
     /// not have arrived. A [`Receiver`](crate::channel::Receiver) sends none, and reports 0.
@@ -135,7 +135,7 @@ pub struct Reset {
 }
 
 impl Reset {
-    /// For a driver to report an end of its own, such as one by [`Cause::Device`].
+    /// A reset for a link or driver to report, such as one with [`Cause::Device`].
     pub const fn new(cause: Cause, confirmed: u64) -> Self {
         Self { cause, confirmed }
     }
@@ -163,7 +163,7 @@ pub enum Cause {
 pub enum Violation {
     /// A frame or packet has a length that is not allowed, or runs past the end of its ring.
     Length,
-    /// A skip does not lead to a frame.
+    /// A ring's skip marker does not lead to a frame.
     Skip,
     /// The other side's cursor is misaligned, moved back or passed this side's.
     Cursor,
@@ -175,12 +175,12 @@ pub enum Violation {
     Access,
 }
 
-/// The first part of the layout on which two sides differ.
+/// The first layout parameter on which two sides differ, with both values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Mismatch {
-    /// The part that differs.
+    /// The layout parameter that differs.
     pub field: Field,
     /// This side's value.
     pub ours: u32,
@@ -188,7 +188,7 @@ pub struct Mismatch {
     pub theirs: u32,
 }
 
-/// A part of the layout that both sides must agree on.
+/// A layout parameter that both sides must agree on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -211,7 +211,7 @@ pub enum Field {
     Mtu,
 }
 
-/// Why a part could not be built. Nothing was written.
+/// The error for a configuration that is not valid. Nothing was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -229,28 +229,29 @@ pub enum ConfigError {
     BufferSize,
     /// The memory is smaller than the configuration needs.
     TooSmall {
-        /// How many bytes it takes.
+        /// The bytes needed.
         needed: usize,
     },
     /// The pool has too few SCBs, or has been lent too few slots for its SCBs.
     TooFewScbs {
-        /// How many it takes.
+        /// The SCBs needed.
         needed: usize,
     },
     /// The storage has fewer lanes than the link.
     TooFewLanes {
-        /// How many it takes.
+        /// The lanes needed.
         needed: usize,
     },
     /// The link, or the device's copy of a BAT, has room for too few keys.
     TooFewKeys {
-        /// How many it takes.
+        /// The keys that there must be room for.
         needed: usize,
     },
     /// A wire's longest packet is not from 76 to 65,535 bytes, or exceeds the immediate areas of
     /// its link's pool.
     Mtu,
-    /// The nodes or lanes of a link do not ascend, or a pair has a NIC behind a link of your own.
+    /// The nodes or lanes of a link are not in ascending order, or a pair has a NIC behind a link of
+    /// your own.
     Order,
     /// The storage is already in use.
     Taken,

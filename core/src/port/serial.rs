@@ -1,4 +1,7 @@
-//! Packets on a stream of bytes. `docs/formats.md` has the framing.
+//! Packets on a stream of bytes, framed with COBS and a CRC; see `docs/formats.md`.
+//!
+//! The wire owns one buffer, which holds one incoming and one outgoing packet. It reads and writes
+//! the stream only when that is ready, so no call waits.
 
 use core::any::Any;
 use core::ops::Range;
@@ -56,10 +59,11 @@ pub struct Serial<T, S> {
     /// The packet that is coming in, decoded, and then the one that is going out, encoded.
     buffer: S,
     mtu: usize,
-    /// What is left of the one that is going out.
+    /// The part of the outgoing packet that has not been written yet.
     unsent: Range<usize>,
-    /// Bytes that have been read, and those of them that have not been decoded.
+    /// The bytes of the last read.
     chunk: [u8; CHUNK],
+    /// The part of `chunk` that has not been decoded.
     unread: Range<usize>,
     decoder: DecoderState,
     decoded: usize,
@@ -97,17 +101,17 @@ impl<T: Read + ReadReady + Write + WriteReady, S: AsMut<[u8]>> Serial<T, S> {
         Self { wake_source: Some(find), ..self }
     }
 
-    /// The stream.
+    /// The underlying stream.
     pub fn stream(&self) -> &T {
         &self.stream
     }
 
-    /// The stream, to configure.
+    /// The underlying stream, to configure it.
     pub fn stream_mut(&mut self) -> &mut T {
         &mut self.stream
     }
 
-    /// Whether a byte is there. A stream that has ended may call itself ready for ever.
+    /// Whether a byte is ready to decode. A stream that has ended may call itself ready for ever.
     fn has_byte(&mut self) -> bool {
         if self.unread.is_empty() {
             let read = match self.stream.read_ready() {
@@ -145,7 +149,8 @@ impl<T: Read + ReadReady + Write + WriteReady, S: AsMut<[u8]>> Serial<T, S> {
             .and_then(|()| encoder.push(&CRC.checksum(packet).to_le_bytes()))
             .ok()?;
         let len = encoder.finalize();
-        (*first, *rest.get_mut(len)?) = (0, 0);
+        *first = 0;
+        *rest.get_mut(len)? = 0;
         Some(start..start + len + 2)
     }
 }

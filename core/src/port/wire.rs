@@ -1,4 +1,4 @@
-//! Something that carries packets, not always well.
+//! The packet interface that a platform supplies to the reliable link.
 
 use core::any::Any;
 
@@ -7,23 +7,25 @@ use crc::{CRC_32_ISO_HDLC, Crc, NoTable};
 /// The CRC-32 of Ethernet and zlib. It needs no table, and so little flash.
 pub(crate) const CRC: Crc<u32, NoTable> = Crc::<u32, NoTable>::new(&CRC_32_ISO_HDLC);
 
-/// A way to numbered peers, on which packets may be lost, repeated, reordered or damaged. No call
-/// waits.
+/// An unreliable packet interface, such as UDP or a UART.
+///
+/// Peers have numbers. Packets may be lost, repeated, reordered or damaged. No call waits.
 ///
 /// [`Reliable`](crate::link::Reliable) makes a link of it, and has an example.
 pub trait Wire {
-    /// The longest packet. It never changes, and is the same for every peer.
+    /// The length of the longest packet. It never changes, and is the same for every peer.
     fn mtu(&self) -> usize;
 
-    /// Whether it would take a packet now. While it does not, small messages gather in one.
+    /// Whether the wire would take a packet now. While it would not, small messages share a packet.
     fn is_ready(&mut self) -> bool {
         true
     }
 
-    /// Takes a packet for `peer`, when it is ready. One that it cannot send is simply lost.
+    /// Sends or queues a packet for `peer`. It is called only when the wire is ready, and may drop
+    /// a packet that it cannot send.
     fn send(&mut self, peer: u16, packet: &[u8]);
 
-    /// Sends the packets that it has been holding back to send together.
+    /// Sends the packets that the wire has queued to send together.
     fn flush(&mut self) {}
 
     /// Copies the next packet to `buffer`, which holds the MTU. Returns its peer and length.

@@ -6,9 +6,11 @@ use std::time::Duration;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Conditions {
     pub(super) loss: f64,
-    pub(super) burst: (f64, u32),
+    pub(super) burst: f64,
+    pub(super) longest_burst: u32,
     pub(super) duplication: f64,
-    pub(super) reordering: (f64, Duration),
+    pub(super) reordering: f64,
+    pub(super) longest_reordering: Duration,
     pub(super) corruption: f64,
     pub(super) delay: Duration,
     pub(super) bytes_per_second: Option<u64>,
@@ -16,49 +18,49 @@ pub struct Conditions {
 }
 
 impl Conditions {
-    /// Every packet arrives at once, whole and in order.
+    /// Conditions in which every packet arrives at once, whole and in order.
     pub fn perfect() -> Self {
         Self::default()
     }
 
-    /// A packet may be lost.
+    /// Sets the chance that a packet is lost.
     #[must_use]
     pub fn with_loss(self, chance: f64) -> Self {
         Self { loss: chance, ..self }
     }
 
-    /// A packet may begin a burst, in which its sender loses up to `longest` in a row.
+    /// Sets the chance that a packet begins a burst of up to `longest` losses in a row.
     #[must_use]
     pub fn with_bursts(self, chance: f64, longest: u32) -> Self {
-        Self { burst: (chance, longest), ..self }
+        Self { burst: chance, longest_burst: longest, ..self }
     }
 
-    /// A packet may arrive twice. Each copy may be reordered and damaged by itself.
+    /// Sets the chance that a packet arrives twice. Each copy may be reordered and damaged by itself.
     #[must_use]
     pub fn with_duplication(self, chance: f64) -> Self {
         Self { duplication: chance, ..self }
     }
 
-    /// A packet may take up to `longest` more than the others.
+    /// Sets the chance that a packet takes up to `longest` more than the others.
     #[must_use]
     pub fn with_reordering(self, chance: f64, longest: Duration) -> Self {
-        Self { reordering: (chance, longest), ..self }
+        Self { reordering: chance, longest_reordering: longest, ..self }
     }
 
-    /// A packet may have up to three bits flipped, or lose its end.
+    /// Sets the chance that a packet has up to three bits flipped, or is truncated.
     #[must_use]
     pub fn with_corruption(self, chance: f64) -> Self {
         Self { corruption: chance, ..self }
     }
 
-    /// Every packet takes this long, one way, after its last byte has been sent.
+    /// Sets the one-way delay of every packet, from when its last byte has been sent.
     #[must_use]
     pub fn with_delay(self, delay: Duration) -> Self {
         Self { delay, ..self }
     }
 
-    /// Each node sends this fast, at least 1 byte a second, and is not ready meanwhile. A line with
-    /// 8N1 framing carries a tenth of its baud.
+    /// Sets how fast each node sends, at least 1 byte a second. Its wire is not ready meanwhile.
+    /// A line with 8N1 framing carries a tenth of its baud.
     #[must_use]
     pub fn with_bandwidth(self, bytes_per_second: u64) -> Self {
         Self { bytes_per_second: Some(bytes_per_second.max(1)), ..self }

@@ -1,11 +1,26 @@
 //! The packets in a simulated network, and its clock.
+//!
+//! The state owns the only random generator, so a seed and the order of calls decide everything.
+//! The clock never goes back, and a packet is in an inbox as soon as the clock reaches its arrival.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::{Conditions, Statistics};
+use super::conditions::Conditions;
+
+/// The counts of what has been sent on a [`Network`](super::Network).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// The packets sent, or on a stream the writes.
+    pub packets: u64,
+    /// The bytes sent.
+    pub bytes: u64,
+    /// The packets that were lost, for any reason.
+    pub lost: u64,
+}
 
 #[derive(Debug)]
 pub(super) struct State {
@@ -16,20 +31,31 @@ pub(super) struct State {
     /// The pairs of nodes that are cut off from each other, the lower first.
     pub(super) partitions: BTreeSet<(u16, u16)>,
     nodes: BTreeMap<u16, Node>,
-    /// By their time of arrival, and then in the order in which they were sent.
-    flying: BTreeMap<(Duration, u64), (u16, Packet)>,
-    launched: u64,
+    in_flight: BTreeMap<Arrival, Packet>,
+    /// How many packets have been put in flight.
+    serial: u64,
 }
 
-/// Its sender, and its bytes.
-type Packet = (u16, Vec<u8>);
+/// When a packet arrives. Those that arrive together keep the order in which they were sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Arrival {
+    time: Duration,
+    serial: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct Packet {
+    pub(super) from: u16,
+    to: u16,
+    pub(super) bytes: Vec<u8>,
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Node {
     pub(super) inbox: VecDeque<Packet>,
-    /// When it will have sent all that it has been given.
+    /// When the node will have sent all that it has been given.
     idle_at: Duration,
-    /// What is left of a burst of losses.
+    /// How many more packets the current burst loses.
     burst: u32,
 }
 
@@ -42,8 +68,8 @@ impl State {
             statistics: Statistics::default(),
             partitions: BTreeSet::new(),
             nodes: BTreeMap::new(),
-            flying: BTreeMap::new(),
-            launched: 0,
+            in_flight: BTreeMap::new(),
+            serial: 0,
         }
     }
 
@@ -72,12 +98,13 @@ impl State {
         let nanos =
             conditions.bytes_per_second.map_or(0, |rate| bytes.len() as u64 * 1_000_000_000 / rate);
         let sent_at = start + Duration::from_nanos(nanos);
-        if self.happens(conditions.burst.0) {
-            self.node(from).burst = self.rng.u32(1..=conditions.burst.1.max(1));
+        if self.happens(conditions.burst) {
+            self.node(from).burst = self.rng.u32(1..=conditions.longest_burst.max(1));
         }
         let node = self.node(from);
         let is_in_burst = node.burst > 0;
-        (node.idle_at, node.burst) = (sent_at, node.burst.saturating_sub(1));
+        node.idle_at = sent_at;
+        node.burst = node.burst.saturating_sub(1);
         if is_in_burst
             || self.happens(conditions.loss)
             || self.partitions.contains(&(from.min(to), from.max(to)))
@@ -86,15 +113,17 @@ impl State {
             return;
         }
         for _ in 0..=usize::from(self.happens(conditions.duplication)) {
-            let (mut bytes, mut delay) = (bytes.to_vec(), conditions.delay);
-            if self.happens(conditions.reordering.0) {
-                delay += conditions.reordering.1.mul_f64(self.rng.f64());
+            let mut bytes = bytes.to_vec();
+            let mut delay = conditions.delay;
+            if self.happens(conditions.reordering) {
+                delay += conditions.longest_reordering.mul_f64(self.rng.f64());
             }
             if self.happens(conditions.corruption) && !bytes.is_empty() {
                 self.damage(&mut bytes);
             }
-            self.launched += 1;
-            self.flying.insert((sent_at + delay, self.launched), (to, (from, bytes)));
+            self.serial += 1;
+            let arrival = Arrival { time: sent_at + delay, serial: self.serial };
+            self.in_flight.insert(arrival, Packet { from, to, bytes });
         }
         self.advance_to(now);
     }
@@ -111,15 +140,16 @@ impl State {
 
     pub(super) fn next_event(&self) -> Option<Duration> {
         let idle = self.nodes.values().map(|node| node.idle_at).filter(|&at| at > self.now);
-        idle.chain(self.flying.first_key_value().map(|(&(at, _), _)| at)).min()
+        idle.chain(self.in_flight.keys().next().map(|arrival| arrival.time)).min()
     }
 
     pub(super) fn advance_to(&mut self, time: Duration) {
         self.now = self.now.max(time);
-        while let Some(first) = self.flying.first_entry().filter(|first| first.key().0 <= self.now)
+        while let Some(first) =
+            self.in_flight.first_entry().filter(|first| first.key().time <= self.now)
         {
-            let (to, packet) = first.remove();
-            self.node(to).inbox.push_back(packet);
+            let packet = first.remove();
+            self.node(packet.to).inbox.push_back(packet);
         }
     }
 }

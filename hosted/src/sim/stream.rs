@@ -1,14 +1,16 @@
-//! A simulated line of bytes.
+//! A simulated serial line, made of the packets of a simulated network.
 
 use std::convert::Infallible;
 
 use lapwing::port::Wire;
 
-use super::{Network, SimWire};
+use super::network::{Network, SimWire};
 
 impl Network {
-    /// Like [`wire`](Self::wire), for a line of bytes to `peer`. Each write fares as one packet
-    /// does.
+    /// The end that `node` has of a serial line to `peer`.
+    ///
+    /// Each write is delayed, lost or damaged as one packet. Taking the end again restarts the
+    /// node, as with [`wire`](Self::wire).
     pub fn stream(&self, node: u16, peer: u16) -> SimStream {
         SimStream { wire: self.wire(node, 0), peer }
     }
@@ -34,13 +36,7 @@ impl embedded_io::ReadReady for SimStream {
 
 impl embedded_io::Read for SimStream {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize, Infallible> {
-        let mut state = self.wire.network.0.borrow_mut();
-        let inbox = &mut state.node(self.wire.node).inbox;
-        let Some((_, bytes)) = inbox.front_mut() else { return Ok(0) };
-        let len = bytes.len().min(buffer.len());
-        buffer[..len].copy_from_slice(bytes.drain(..len).as_slice());
-        inbox.pop_front_if(|(_, bytes)| bytes.is_empty());
-        Ok(len)
+        Ok(self.wire.read_bytes(buffer))
     }
 }
 

@@ -1,4 +1,6 @@
-//! Several datagrams in one system call. A lone one takes the plain call, which is quicker.
+//! Sends and receives several datagrams in one system call.
+//!
+//! A [`Batch`] owns their buffers. A single datagram uses `sendto` or `recvfrom`, which is quicker.
 #![allow(unsafe_code)]
 
 use std::net::{IpAddr, SocketAddr};

@@ -25,13 +25,15 @@ pub struct Packets {
 }
 
 impl Packets {
-    /// None yet.
+    /// Empty storage, which allocates when a link is built.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// A link with the longest window and a random incarnation. Each of its `lanes`, of at most
-    /// 511, is a peer on the wire and a number, and they ascend.
+    /// A reliable link on `wire`, with the longest window and a random incarnation.
+    ///
+    /// Each of the `lanes` is a peer's number and a lane number. There are at most 511, in
+    /// ascending order.
     ///
     /// A peer that is busy is not taken for dead. The link gives up on a peer when the device hangs
     /// up, the peer restarts, or its UDP port is closed; or else once it has left packets
@@ -50,7 +52,7 @@ impl Packets {
         self.link_with(wire, lanes, 64, config)
     }
 
-    /// A link whose lanes each have a `window` of packets in each direction.
+    /// A reliable link with your own `config`, and a `window` of packets for each lane and direction.
     ///
     /// # Errors
     /// Those of [`Pool::new`] and [`Reliable::new`].

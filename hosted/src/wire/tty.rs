@@ -1,4 +1,7 @@
 //! A serial device as a wire.
+//!
+//! [`Tty`] owns the descriptor, and with it the device's lock and exclusive mode. A device that
+//! another program holds is refused before any setting changes.
 
 use std::ffi::OsString;
 use std::fs::{File, TryLockError};
@@ -116,7 +119,7 @@ impl Tty {
         &self.path
     }
 
-    /// The wire on it. The peer must use the same `mtu`.
+    /// Makes a wire of the device. The peer must use the same `mtu`.
     ///
     /// # Errors
     /// The MTU is over 65,535.
@@ -185,8 +188,8 @@ impl embedded_io::Read for Tty {
 }
 
 impl embedded_io::WriteReady for Tty {
-    /// A serial driver polls as writable only while it holds under 256 bytes, which keeps the queue
-    /// short.
+    // A serial driver polls as writable only while it holds under 256 bytes, which keeps the queue
+    // short.
     fn write_ready(&mut self) -> Result<bool, Self::Error> {
         Ok(self.poll(PollFlags::OUT)?.contains(PollFlags::OUT))
     }

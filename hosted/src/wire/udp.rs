@@ -1,4 +1,7 @@
 //! UDP as a wire.
+//!
+//! [`Udp`] owns the socket, the table of peers and one batch of datagrams in each direction. It
+//! never blocks, and passes on only datagrams from the address of a peer.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
@@ -32,8 +35,9 @@ struct Peer {
     local: Option<IpAddr>,
 }
 
-/// A [`Wire`] to numbered peers. It drops datagrams from any other address. [The module](super) has
-/// an example.
+/// A [`Wire`] on a UDP socket; [the module](super) has an example.
+///
+/// It has a numbered list of peers, and drops datagrams from any other address.
 ///
 /// A socket that is bound to `0.0.0.0` or `::` answers each peer from the address that the peer
 /// called. A packet that meets a closed port is [returned](Wire::recv_undeliverable) to the link.
@@ -63,7 +67,7 @@ pub struct Udp {
 }
 
 /// The address without the flow label, which differs from one packet to the next.
-fn plain(mut address: SocketAddr) -> SocketAddr {
+fn without_flow_label(mut address: SocketAddr) -> SocketAddr {
     if let SocketAddr::V6(address) = &mut address {
         address.set_flowinfo(0);
     }
@@ -137,7 +141,7 @@ impl Udp {
             "is not of the local address's IP version"
         } else if is_many || address.port() == 0 {
             "does not name one host and port"
-        } else if self.numbers.contains_key(&plain(address)) {
+        } else if self.numbers.contains_key(&without_flow_label(address)) {
             "is given twice"
         } else if let Some(Some(_)) = self.peers.get(index) {
             "is given a number that is taken"
@@ -147,7 +151,7 @@ impl Udp {
             SockRef::from(&self.socket).set_recv_buffer_size(room.min(1 << 26))?;
             self.peers.resize(self.peers.len().max(index + 1), None);
             self.peers[index] = Some(Peer { address: address.into(), local: None });
-            self.numbers.insert(plain(address), number);
+            self.numbers.insert(without_flow_label(address), number);
             return Ok(());
         };
         Err(invalid(format!("the peer {address} {fault}")))
@@ -156,11 +160,11 @@ impl Udp {
     /// Forgets a peer, and returns its address. Packets for its number are then lost.
     pub fn remove(&mut self, number: u16) -> Option<SocketAddr> {
         let address = self.peers.get_mut(usize::from(number))?.take()?.address.as_socket()?;
-        self.numbers.remove(&plain(address));
+        self.numbers.remove(&without_flow_label(address));
         Some(address)
     }
 
-    /// Takes an address whose datagram was dropped because it is no peer's. Up to 32 are kept.
+    /// Takes the newest of the [unknown addresses](Self::strangers) that have sent datagrams.
     ///
     /// To accept it, [`insert`](Self::insert) it and create the endpoint of its lane. Anyone can
     /// forge such an address.
@@ -168,12 +172,12 @@ impl Udp {
         self.strangers.pop()
     }
 
-    /// How many packets it has taken from its peers.
+    /// How many packets have been received from the peers.
     pub fn received(&self) -> u64 {
         self.received
     }
 
-    /// The addresses that [`take_stranger`](Self::take_stranger) would give, oldest first.
+    /// The addresses that are no peer's and have sent datagrams, oldest first. Up to 32 are kept.
     pub fn strangers(&self) -> &[SocketAddr] {
         &self.strangers
     }
@@ -297,8 +301,8 @@ impl Wire for Udp {
         }
         while let Some(index) = self.unread.next() {
             let Some(Received { from, to, packet }) = self.incoming.get(index) else { continue };
-            let Some(&number) = self.numbers.get(&plain(from)) else {
-                self.on_stranger(plain(from), to);
+            let Some(&number) = self.numbers.get(&without_flow_label(from)) else {
+                self.on_stranger(without_flow_label(from), to);
                 continue;
             };
             let Some(room) = buffer.get_mut(..packet.len()) else { continue };
@@ -319,7 +323,8 @@ impl Wire for Udp {
     fn recv_undeliverable(&mut self, buffer: &mut [u8]) -> Option<(u16, usize)> {
         // The peer's last packets, which may say that it closed, must be read first.
         while let Some(error) = self.refused.pop_front_if(|_| self.may_report_refused) {
-            if let Some(&number) = error.to.and_then(|to| self.numbers.get(&plain(to))) {
+            if let Some(&number) = error.to.and_then(|to| self.numbers.get(&without_flow_label(to)))
+            {
                 let len = error.packet().len().min(buffer.len());
                 buffer[..len].copy_from_slice(&error.packet()[..len]);
                 return Some((number, len));
@@ -328,7 +333,7 @@ impl Wire for Udp {
         None
     }
 
-    /// UDP's own checksum has only 16 bits, and is optional.
+    // UDP's own checksum has only 16 bits, and is optional.
     fn checksum(&self, bytes: &[u8]) -> Option<u32> {
         Some(crc32fast::hash(bytes))
     }

@@ -45,7 +45,7 @@ fn probes_back_off_until_the_retry_limit() {
     pair.until(|pair| !pair.a.ends.is_empty());
     assert_eq!(pair.a.ends, [(Error::Unreachable, 0)]);
     let sent = pair.a.sent();
-    let waits: Vec<_> = sent.windows(2).map(|two| two[1].0 - two[0].0).collect();
+    let waits: Vec<_> = sent.windows(2).map(|two| two[1].sent_at - two[0].sent_at).collect();
     assert_eq!(waits.len(), 8);
     assert!(waits.windows(2).all(|two| two[1] == ms(100).min(2 * two[0])), "{waits:?}");
     assert_eq!(waits[7], ms(100));

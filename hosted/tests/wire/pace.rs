@@ -26,7 +26,7 @@ fn the_timeout_follows_the_round_trip() {
         pair.a.send(0, FULL);
         pair.settle();
         let sent = pair.a.sent();
-        let timeout = sent[1].0 - sent[0].0;
+        let timeout = sent[1].sent_at - sent[0].sent_at;
         assert!(trip < timeout && timeout < trip * 5 / 4 + ms(4), "{timeout:?} for {trip:?}");
     }
 }
@@ -47,7 +47,8 @@ fn a_gap_costs_one_nak_and_one_repeat_and_no_timeout() {
 fn a_ping_pong_costs_one_packet_each_way() {
     let conditions = Conditions::perfect().with_delay(ms(1) / 10);
     let mut pair = Pair::connected(Setup { conditions, ..Setup::default() });
-    (pair.a.echoes, pair.b.echoes) = (true, true);
+    pair.a.echoes = true;
+    pair.b.echoes = true;
     pair.a.watch();
     pair.b.watch();
     pair.a.send(0, 8);
@@ -111,7 +112,7 @@ fn repair_time(pair: &mut Pair) -> Duration {
 fn idle_time_after_a_lost_answer_is_not_taken_for_a_round_trip() {
     // Each end's question shows the other that it is connected, so neither waits for the answer.
     let mut pair = Pair::new(Setup::default());
-    pair.b.lose(|packet| packet.0 == ms(3));
+    pair.b.lose(|packet| packet.sent_at == ms(3));
     pair.settle();
     pair.a.watch();
     pair.a.send(0, FULL);

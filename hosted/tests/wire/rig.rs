@@ -22,11 +22,14 @@ const POOL: scb::Config = scb::Config::new(64).with_immediate(64);
 
 /// A packet that has been sent, whether or not it got through.
 #[derive(Clone, Debug)]
-pub(super) struct Packet(pub(super) Duration, Vec<u8>);
+pub(super) struct Packet {
+    pub(super) sent_at: Duration,
+    bytes: Vec<u8>,
+}
 
 impl Packet {
     fn word(&self, at: usize) -> u32 {
-        u32::from_le_bytes(*self.1[at..].first_chunk().unwrap())
+        u32::from_le_bytes(*self.bytes[at..].first_chunk().unwrap())
     }
 
     pub(super) fn stamp(&self) -> u16 {
@@ -38,22 +41,22 @@ impl Packet {
     }
 
     pub(super) fn len(&self) -> usize {
-        self.1.len()
+        self.bytes.len()
     }
 
     /// Changes the stamp that it echoes.
     pub(super) fn set_echo(&mut self, echo: u16) {
-        self.1[2..4].copy_from_slice(&echo.to_le_bytes());
-        let (checked, crc) = self.1.split_last_chunk_mut().unwrap();
+        self.bytes[2..4].copy_from_slice(&echo.to_le_bytes());
+        let (checked, crc) = self.bytes.split_last_chunk_mut().unwrap();
         *crc = crc32fast::hash(checked).to_le_bytes();
     }
 
     pub(super) fn is_nak(&self) -> bool {
-        self.1[24] & 4 != 0
+        self.bytes[24] & 4 != 0
     }
 
     pub(super) fn has_frames(&self) -> bool {
-        self.1[24] & 1 != 0 && self.1.len() > 31 + 8 * usize::from(self.is_nak())
+        self.bytes[24] & 1 != 0 && self.bytes.len() > 31 + 8 * usize::from(self.is_nak())
     }
 }
 
@@ -100,7 +103,7 @@ impl Node {
         self.log.take();
         let (log, network) = (self.log.clone(), self.network.clone());
         self.tap.filter(move |bytes| {
-            let packet = Packet(network.now(), bytes.to_vec());
+            let packet = Packet { sent_at: network.now(), bytes: bytes.to_vec() };
             !is_lost(log.borrow_mut().push_mut(packet))
         });
     }
@@ -208,7 +211,7 @@ impl Pair {
 
     /// Sends a packet that `a`, as node 0, or `b` has made.
     pub(super) fn replay(&mut self, node: u16, packet: &Packet) {
-        self.wires[usize::from(node)].send(1 - node, &packet.1);
+        self.wires[usize::from(node)].send(1 - node, &packet.bytes);
     }
 
     /// Gives node 0 or 1 a copy of each packet that it sends and `is_echoed` picks.

@@ -10,7 +10,7 @@ use super::bytes;
 
 const MTU: usize = 600;
 
-/// A UART that hears itself, moves a byte at a time, and panics where a real one would wait.
+/// A UART that receives what it sends, moves a byte at a time, and panics where a real one would wait.
 struct Loopback {
     line: VecDeque<u8>,
     room: usize,

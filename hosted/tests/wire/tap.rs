@@ -13,7 +13,7 @@ pub(super) struct Tap(Rc<RefCell<Option<Filter>>>);
 
 impl Tap {
     pub(super) fn on(&self, wire: impl Wire + 'static) -> Tapped {
-        Tapped(Box::new(wire), self.clone())
+        Tapped { wire: Box::new(wire), tap: self.clone() }
     }
 
     /// Loses each later packet unless `passes` says otherwise.
@@ -22,36 +22,39 @@ impl Tap {
     }
 }
 
-pub(super) struct Tapped(Box<dyn Wire>, Tap);
+pub(super) struct Tapped {
+    wire: Box<dyn Wire>,
+    tap: Tap,
+}
 
 impl Wire for Tapped {
     fn mtu(&self) -> usize {
-        self.0.mtu()
+        self.wire.mtu()
     }
 
     fn is_ready(&mut self) -> bool {
-        self.0.is_ready()
+        self.wire.is_ready()
     }
 
     fn send(&mut self, peer: u16, packet: &[u8]) {
-        if self.1.0.borrow_mut().as_mut().is_none_or(|passes| passes(packet)) {
-            self.0.send(peer, packet);
+        if self.tap.0.borrow_mut().as_mut().is_none_or(|passes| passes(packet)) {
+            self.wire.send(peer, packet);
         }
     }
 
     fn flush(&mut self) {
-        self.0.flush();
+        self.wire.flush();
     }
 
     fn recv(&mut self, buffer: &mut [u8]) -> Option<(u16, usize)> {
-        self.0.recv(buffer)
+        self.wire.recv(buffer)
     }
 
     fn checksum(&self, bytes: &[u8]) -> Option<u32> {
-        self.0.checksum(bytes)
+        self.wire.checksum(bytes)
     }
 
     fn arm(&mut self, wants_room: bool) -> bool {
-        self.0.arm(wants_room)
+        self.wire.arm(wants_room)
     }
 }

@@ -6,7 +6,7 @@ use super::timer::NEVER;
 use crate::scb;
 use crate::time::micros;
 
-/// A bit for each packet under way on a lane.
+/// A bit for each packet in flight on a lane.
 pub(super) type Bits = usize;
 pub(super) const MAX_WINDOW: u8 = Bits::BITS as u8;
 
@@ -15,15 +15,17 @@ pub(super) const MAX_WINDOW: u8 = Bits::BITS as u8;
 pub struct Config {
     pub(super) incarnation: u32,
     pub(super) retries: u16,
-    /// In microseconds.
+    /// This and the times below are in microseconds.
     pub(super) ack_delay: u32,
     pub(super) longest_backoff: u32,
     pub(super) peer_check_interval: Option<u32>,
 }
 
 impl Config {
-    /// `incarnation` must differ from that of this side's earlier links: a random number, or a boot
-    /// counter that starts at 1.
+    /// The default settings, for a link with this `incarnation`.
+    ///
+    /// The incarnation must differ from that of this side's earlier links: a random number, or a
+    /// boot counter that starts at 1. It may equal the peer's.
     pub const fn new(incarnation: u32) -> Self {
         Self {
             incarnation,
@@ -49,14 +51,15 @@ impl Config {
     #[must_use]
     pub const fn with_retries(self, retries: u16, longest_backoff: Duration) -> Self {
         let retries = if retries == 0 { 1 } else { retries };
-        Self { retries, longest_backoff: short(longest_backoff), ..self }
+        Self { retries, longest_backoff: capped_micros(longest_backoff), ..self }
     }
 
-    /// Sets how long an ACK that was not asked for waits for data to ride on. The default is 2 ms.
-    /// It is added to the timeout too, as the peer is taken to wait as long.
+    /// Sets how long an ACK that was not asked for waits to be piggybacked on data.
+    ///
+    /// The default is 2 ms. It is also added to the timeout, as the peer is taken to wait as long.
     #[must_use]
     pub const fn with_ack_delay(self, delay: Duration) -> Self {
-        Self { ack_delay: short(delay), ..self }
+        Self { ack_delay: capped_micros(delay), ..self }
     }
 
     /// Reports a connected peer as [unreachable](crate::Error::Unreachable) as soon as a packet to
@@ -66,11 +69,12 @@ impl Config {
     /// This is off by default, and does nothing on a wire that returns no packets.
     #[must_use]
     pub const fn with_peer_checks(self, interval: Duration) -> Self {
-        let interval = short(interval);
+        let interval = capped_micros(interval);
         Self { peer_check_interval: Some(if interval == 0 { 1 } else { interval }), ..self }
     }
 }
 
-const fn short(time: Duration) -> u32 {
+/// A time in microseconds, capped below [`NEVER`].
+const fn capped_micros(time: Duration) -> u32 {
     if micros(time) >= NEVER as u64 { NEVER - 1 } else { micros(time) as u32 }
 }

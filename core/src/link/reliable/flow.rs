@@ -1,4 +1,7 @@
-//! One epoch of a lane: both directions, and their timers.
+//! One epoch of a lane: a sender, a receiver and their timers.
+//!
+//! A flow lives from the handshake until the lane leaves the epoch. Once it has an [`Ending`] it
+//! sends nothing and runs no timer, but the frames that have arrived stay readable.
 
 use super::format::{self, Flags, HEADER, Header};
 use super::outlet::Outlet;
@@ -13,28 +16,31 @@ use crate::{Error, Fault, Violation};
 /// lost. A path that drops long packets is then found in about two seconds.
 const RETRANSMIT_BACKOFF: u32 = 100_000;
 
+/// The state of one epoch of a lane.
 #[derive(Debug)]
 pub(super) struct Flow<'a> {
     pub(super) peer_id: u32,
     pub(super) sender: Sender<'a>,
     pub(super) receiver: Receiver<'a>,
-    /// Why the peer takes nothing more. What has come can still be received.
+    /// Why the epoch is over, if it is.
     pub(super) ending: Option<Ending>,
     /// A new peer has asked to connect since the epoch's peer left.
     pub(super) has_next_peer: bool,
     /// The peer is known to be connected too.
     is_established: bool,
     wants_rtt_sample: bool,
+    /// The stamp of the last packet sent.
     stamp: u16,
     /// A timeout sends no frames, only a probe, whose answer shows what is missing. So one that is
     /// too short costs little.
     probe: Timer,
-    /// The time until an ACK that has found no packet to ride on goes alone.
+    /// The time until a delayed ACK is sent without data.
     ack_in: Option<u32>,
     /// The time until a packet is sent to check that the peer still exists.
     check_in: Option<u32>,
 }
 
+/// Why a flow can send no more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Ending {
     Closed,
@@ -84,14 +90,15 @@ impl<'a> Flow<'a> {
         outlet: &mut Outlet<'a, impl Wire>,
     ) -> Result<(), Violation> {
         let is_connected = header.flags.contains(Flags::CONNECTED);
-        self.receiver.hear(header.stamp, header.flags.contains(Flags::ASK));
-        self.sender.path.measure(header.echo);
+        self.receiver.on_packet(header.stamp, header.flags.contains(Flags::ASK));
+        self.sender.path.update_rtt(header.echo);
         if self.sender.acknowledge(header, self.stamp, &mut outlet.pool)?
             || (is_connected && !self.is_established)
         {
             self.probe = Timer::IDLE;
         }
-        (self.is_established, self.probe.unanswered) = (self.is_established || is_connected, 0);
+        self.is_established |= is_connected;
+        self.probe.unanswered = 0;
         if is_connected && len > 0 {
             let body = arrival.as_ref().and_then(|packet| packet.get(HEADER..HEADER + len));
             body.filter(|body| format::is_frames(body)).ok_or(Violation::Length)?;
@@ -109,7 +116,7 @@ impl<'a> Flow<'a> {
     /// Acts on the timers that have run out. This comes after a poll's packets.
     pub(super) fn expire(&mut self, elapsed: u32, outlet: &Outlet<'a, impl Wire>) {
         if self.probe.expire(elapsed, outlet.packets) {
-            self.sender.path.time_out(self.probe.unanswered);
+            self.sender.path.on_timeout(self.probe.unanswered);
             if self.probe.unanswered > outlet.config.retries {
                 self.ending.get_or_insert(Ending::Unreachable);
             }
@@ -117,7 +124,7 @@ impl<'a> Flow<'a> {
         let is_ack_due = count_down(&mut self.ack_in, elapsed);
         let is_check_due = count_down(&mut self.check_in, elapsed);
         if is_ack_due || is_check_due {
-            self.receiver.hurry();
+            self.receiver.ack_now();
         }
     }
 
@@ -127,13 +134,12 @@ impl<'a> Flow<'a> {
         let config = &outlet.config;
         let interval = outlet.peer_check_interval().filter(|_| self.ending.is_none());
         self.check_in = interval.map(|interval| self.check_in.unwrap_or(interval));
-        let [probes, acks] = self.needs_timers();
-        self.ack_in = acks.then(|| self.ack_in.unwrap_or(config.ack_delay));
+        self.ack_in = self.needs_ack_timer().then(|| self.ack_in.unwrap_or(config.ack_delay));
         let ack_in = self.ack_in.unwrap_or(NEVER).min(self.check_in.unwrap_or(NEVER));
-        if !probes {
+        if !self.needs_probe_timer() {
             self.probe = Timer::IDLE;
-            // No timeout would say so.
-            self.sender.path.doubt();
+            // Without a timer, no timeout would show that the answer is lost.
+            self.sender.path.mark_rtt_ambiguous();
             return ack_in;
         }
         let timeout = self.sender.path.timeout().saturating_add(config.ack_delay);
@@ -144,16 +150,18 @@ impl<'a> Flow<'a> {
         self.probe.run(timeout, longest_backoff).min(ack_in)
     }
 
-    fn needs_timers(&self) -> [bool; 2] {
-        let acks = self.receiver.is_behind() && !self.receiver.must_answer();
-        let probes = self.sender.is_waiting() || !self.is_established;
-        if self.ending.is_none() { [probes, acks] } else { [false; 2] }
+    fn needs_ack_timer(&self) -> bool {
+        self.ending.is_none() && self.receiver.has_unacked_changes() && !self.receiver.must_answer()
     }
 
-    /// Whether the deadline of the last poll still covers it.
+    fn needs_probe_timer(&self) -> bool {
+        self.ending.is_none() && (self.sender.is_waiting() || !self.is_established)
+    }
+
+    /// Whether the deadline of the last poll still covers every timer that is needed.
     pub(super) fn is_scheduled(&self) -> bool {
-        let [probes, acks] = self.needs_timers();
-        (!probes || self.probe.is_running()) && (!acks || self.ack_in.is_some())
+        (!self.needs_probe_timer() || self.probe.is_running())
+            && (!self.needs_ack_timer() || self.ack_in.is_some())
     }
 
     #[inline]
@@ -165,7 +173,7 @@ impl<'a> Flow<'a> {
                 || self.sender.must_ask())
     }
 
-    /// Sends the packet that it has. `header` has the lane and this side's id.
+    /// Sends the next packet. `header` has the lane and this side's id.
     pub(super) fn send(
         &mut self,
         peer: u16,
@@ -173,8 +181,10 @@ impl<'a> Flow<'a> {
         outlet: &mut Outlet<'a, impl Wire>,
     ) {
         self.stamp = self.stamp.wrapping_add(1);
-        (header.to, header.stamp, header.flags) = (self.peer_id, self.stamp, Flags::CONNECTED);
-        self.receiver.tell(header);
+        header.to = self.peer_id;
+        header.stamp = self.stamp;
+        header.flags = Flags::CONNECTED;
+        self.receiver.write_ack(header);
         let is_probe = core::mem::take(&mut self.probe.is_due);
         let wants_rtt_sample = core::mem::take(&mut self.wants_rtt_sample);
         if is_probe || wants_rtt_sample || !self.is_established {
@@ -185,7 +195,7 @@ impl<'a> Flow<'a> {
             None => outlet.send_bare(peer, header),
         };
         if header.flags.contains(Flags::ASK) {
-            self.sender.path.start(self.stamp, !outlet.is_polling);
+            self.sender.path.start_rtt_sample(self.stamp, !outlet.is_polling);
         }
         self.ack_in = None;
     }

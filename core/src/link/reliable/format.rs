@@ -1,4 +1,6 @@
-//! The bytes of a packet. See `docs/formats.md`.
+//! Encodes and decodes the packets of a reliable link; see `docs/formats.md`.
+//!
+//! Decoding checks only lengths. The lane and its flow check what the fields say.
 
 use super::config::Bits;
 use crate::bytes::Reader;
@@ -7,7 +9,7 @@ use crate::{Field, Mismatch};
 
 pub(super) const HEADER: usize = 27;
 const FLAGS_OFFSET: usize = 24;
-/// What may follow the body: the packets held, and the CRC.
+/// The length of the bitmap of held packets, which may follow the body.
 const HELD: usize = 8;
 pub(super) const CRC: usize = 4;
 pub(super) const TRAILER: usize = HELD + CRC;
@@ -25,7 +27,7 @@ bitflags::bitflags! {
         const ASK = 1 << 1;
         /// A NAK: the sender has found a gap, and the packets that it holds follow the body.
         const GAP = 1 << 2;
-        /// The sender's id is out of use.
+        /// The sender has left the epoch, and its id is out of use.
         const END = 1 << 3;
         /// With `END`: it has closed, and will not connect again.
         const CLOSED = 1 << 4;
@@ -34,30 +36,33 @@ bitflags::bitflags! {
     }
 }
 
-/// What every packet says.
+/// The header of a packet.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Header {
     pub(super) flags: Flags,
     pub(super) lane: u8,
-    /// The ids of the two sides. Each also is the first number of its packets and of its frames.
+    /// The sender's id, which is also the number of its first packet and of its first frame.
     pub(super) from: u32,
+    /// The receiver's id; 0 in an opening.
     pub(super) to: u32,
     /// The number of this packet if it has frames, or else of the next that will.
     pub(super) sequence: u32,
-    /// The next packet expected, and how many from there on the sender has room for.
+    /// The next packet expected.
     pub(super) ack: u32,
+    /// How many packets from `ack` on the sender has room for.
     pub(super) credit: u8,
     /// The next frame to be taken.
     pub(super) taken: u32,
-    /// Counts all the sender's packets, repeats too; and the count in the last that it received.
+    /// Counts all the sender's packets, retransmissions too.
     pub(super) stamp: u16,
+    /// The stamp of the last packet that the sender received.
     pub(super) echo: u16,
     /// A bit for each packet from `ack` on that has come.
     pub(super) held: Bits,
 }
 
 impl Header {
-    /// Writes it around a body that ends at `end`, and returns the packet without its CRC.
+    /// Writes the header around a body that ends at `end`, and returns the packet without its CRC.
     pub(super) fn seal<'b>(&self, packet: &'b mut [u8], end: usize) -> Option<&'b [u8]> {
         let flags = self.flags | if self.held == 0 { Flags::empty() } else { Flags::GAP };
         let stamps = u32::from(self.stamp) | u32::from(self.echo) << 16;
@@ -73,8 +78,13 @@ impl Header {
     pub(super) fn open(packet: &[u8]) -> Option<(Self, &[u8])> {
         let (head, body) = packet.split_first_chunk::<HEADER>()?;
         let mut bytes = Reader::new(head);
-        let (stamp, echo, from, to) = (bytes.u16(), bytes.u16(), bytes.u32(), bytes.u32());
-        let (sequence, ack, taken) = (bytes.u32(), bytes.u32(), bytes.u32());
+        let stamp = bytes.u16();
+        let echo = bytes.u16();
+        let from = bytes.u32();
+        let to = bytes.u32();
+        let sequence = bytes.u32();
+        let ack = bytes.u32();
+        let taken = bytes.u32();
         let [flags, lane, credit] = bytes.array();
         let flags = Flags::from_bits_truncate(flags);
         let (body, held) = match flags.contains(Flags::GAP) {
@@ -105,7 +115,7 @@ impl Header {
 
 pub(super) const GREETING: usize = 8;
 
-/// The magic number, the version, the features that a peer must have, and the MTU.
+/// The body of a handshake packet: the magic number, version, required features and MTU.
 pub(super) fn greeting(mtu: u16) -> [u8; GREETING] {
     let [low, high] = mtu.to_le_bytes();
     [b'L', b'W', 1, 0, 0, 0, low, high]
@@ -113,9 +123,11 @@ pub(super) fn greeting(mtu: u16) -> [u8; GREETING] {
 
 pub(super) fn check_greeting(body: &[u8], mtu: u16) -> Result<(), Mismatch> {
     let ours = greeting(mtu);
-    let (mut ours, mut theirs) = (Reader::new(&ours), Reader::new(body));
+    let mut ours = Reader::new(&ours);
+    let mut theirs = Reader::new(body);
     for &field in &[Field::Magic, Field::Version, Field::Features, Field::Mtu] {
-        let (ours, theirs) = (ours.u16().into(), theirs.u16().into());
+        let ours = ours.u16().into();
+        let theirs = theirs.u16().into();
         if ours != theirs {
             return Err(Mismatch { field, ours, theirs });
         }
@@ -124,7 +136,8 @@ pub(super) fn check_greeting(body: &[u8], mtu: u16) -> Result<(), Mismatch> {
 }
 
 pub(super) fn frame_header(label: Label, len: usize) -> [u8; FRAME_HEADER] {
-    let ([a, b], [c, d]) = ((len as u16).to_le_bytes(), label.tag.to_le_bytes());
+    let [a, b] = (len as u16).to_le_bytes();
+    let [c, d] = label.tag.to_le_bytes();
     [a, b, c, d, label.kind as u8]
 }
 
@@ -132,7 +145,8 @@ pub(super) fn frame_header(label: Label, len: usize) -> [u8; FRAME_HEADER] {
 #[inline]
 pub(super) fn first_frame(bytes: &[u8]) -> Option<(Label, usize)> {
     let (&[a, b, c, d, kind], rest) = bytes.split_first_chunk::<FRAME_HEADER>()?;
-    let (len, tag) = (u16::from_le_bytes([a, b]).into(), u16::from_le_bytes([c, d]));
+    let len = u16::from_le_bytes([a, b]).into();
+    let tag = u16::from_le_bytes([c, d]);
     (len <= rest.len()).then_some((Label { kind: kind.into(), tag }, len))
 }
 

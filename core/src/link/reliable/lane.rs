@@ -86,8 +86,7 @@ impl<'a> Lane<'a> {
     }
 
     /// The frames sent and confirmed. For the caller, an epoch lasts until its end is reported.
-    #[cfg_attr(not(small), inline)]
-    #[cfg_attr(small, inline(never))]
+    #[inline]
     pub(super) fn counts(&self) -> (u64, u64) {
         match (self.ended, &self.flow) {
             (Some((reset, sent)), _) => (sent, reset.confirmed),
@@ -133,7 +132,7 @@ impl<'a> Lane<'a> {
         // An offer outlasts an epoch that the peer has ended.
         self.is_offered &= self.flow.as_ref().is_some_and(|flow| flow.ending.is_some());
         if let Some(flow) = &self.flow {
-            let (sequence, taken) = (flow.sender.end(), flow.receiver.taken);
+            let (sequence, taken) = (flow.sender.end(), flow.receiver.taken());
             let is_mtu_fault = flow.ending == Some(Ending::Fault(Fault::Mtu));
             let mut flags = flags | Flags::CONNECTED | Flags::END;
             flags.set(Flags::MTU_FAULT, is_mtu_fault);
@@ -175,7 +174,6 @@ impl<'a> Lane<'a> {
     }
 
     /// Acts on a packet, whose body has `len` bytes and may be a `greeting`. It is in `arrival`.
-    #[cfg_attr(small, inline(never))]
     pub(super) fn receive(
         &mut self,
         header: &Header,
@@ -224,7 +222,7 @@ impl<'a> Lane<'a> {
             |flow: &&mut Flow<'a>| flow.peer_id == header.from && flow.ending.is_none();
         match self.flow.as_mut().filter(is_current) {
             // The peer has not had the answer to its opening.
-            Some(flow) if header.to == 0 => flow.receiver.hurry(),
+            Some(flow) if header.to == 0 => flow.receiver.ack_now(),
             Some(flow) if header.to == self.id && !is_end => {
                 if let Err(violation) = flow.receive(header, len, arrival, outlet) {
                     self.fail(Cause::Violation(violation));
@@ -236,7 +234,7 @@ impl<'a> Lane<'a> {
                 if header.flags.contains(Flags::MTU_FAULT) {
                     flow.ending = Some(Ending::Fault(Fault::Mtu));
                 } else if header.flags.contains(Flags::CLOSED)
-                    && header.sequence == flow.receiver.expected
+                    && header.sequence == flow.receiver.expected()
                 {
                     flow.ending = Some(Ending::Closed);
                 } else {
@@ -283,7 +281,7 @@ impl<'a> Lane<'a> {
     fn on_collision(&mut self, entropy: u32) {
         if let Some(flow) = &mut self.flow {
             // If the peer has left the epoch, it refuses this packet, which ends the epoch here.
-            return flow.receiver.hurry();
+            return flow.receiver.ack_now();
         }
         if !self.is_opening() {
             return;

@@ -1,4 +1,7 @@
-//! The receiving half of a flow: packets in order, and what the peer has yet to be told.
+//! The receiving half of a flow: puts packets in order, and decides when to acknowledge them.
+//!
+//! It owns the SCBs of the packets that have arrived, and never holds more than its window, which
+//! it advertises as credit. Frames become readable only in order.
 
 use super::config::Bits;
 use super::format::{self, FRAME_HEADER, HEADER, Header};
@@ -6,25 +9,37 @@ use crate::Error;
 use crate::link::Frame;
 use crate::scb::{Pool, Queue, Scb};
 
-/// Each SCB is one packet, up to the end of its body.
+/// What a packet's header says of the receiver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Ack {
+    expected: u32,
+    taken: u32,
+    credit: u8,
+}
+
+/// The receive queue of a flow. Each SCB is one packet, up to the end of its body.
 #[derive(Debug)]
 pub(super) struct Receiver<'a> {
-    /// The packets whose frames can be taken, and where the next frame is in the first.
+    /// The packets whose frames can be taken.
     ready: Queue<'a>,
+    /// Where the next frame is in the first of those.
     cursor: usize,
-    /// The next packet in order. Those that have come after a gap, and a bit for each from there.
-    pub(super) expected: u32,
-    early: Queue<'a>,
+    /// The number of the next packet in order.
+    expected: u32,
+    /// The packets that have arrived after a gap.
+    out_of_order: Queue<'a>,
+    /// A bit for each of those, counted from `expected`.
     held: Bits,
-    /// How many packets it has room for in all.
+    /// How many packets there is room for in all.
     share: u8,
-    pub(super) taken: u32,
+    /// The number of the next frame to be taken.
+    taken: u32,
+    /// The stamp of the last packet that arrived.
     echo: u16,
-    /// `expected`, `taken` and the credit, as the peer has been told.
-    told: (u32, u32, u8),
+    last_ack: Ack,
     /// The peer must be answered now.
     is_urgent: bool,
-    /// It has asked, so it also waits to hear that the frames which had come are taken.
+    /// The peer has asked for an ACK, so it also waits to learn that its frames have been taken.
     is_asked: bool,
     /// The probes in a row which showed that the next packet was sent and has not arrived.
     fruitless_probes: u8,
@@ -38,12 +53,12 @@ impl<'a> Receiver<'a> {
             ready: Queue::new(),
             cursor: HEADER,
             expected: peer_id,
-            early: Queue::new(),
+            out_of_order: Queue::new(),
             held: 0,
             share,
             taken: peer_id,
             echo: 0,
-            told: (peer_id, peer_id, share),
+            last_ack: Ack { expected: peer_id, taken: peer_id, credit: share },
             is_urgent: false,
             is_asked: false,
             fruitless_probes: 0,
@@ -51,14 +66,29 @@ impl<'a> Receiver<'a> {
         }
     }
 
+    /// The number of the next packet in order.
+    pub(super) fn expected(&self) -> u32 {
+        self.expected
+    }
+
+    /// The number of the next frame to be taken.
+    pub(super) fn taken(&self) -> u32 {
+        self.taken
+    }
+
+    fn ack(&self) -> Ack {
+        Ack { expected: self.expected, taken: self.taken, credit: self.credit() }
+    }
+
     fn credit(&self) -> u8 {
         self.share - self.ready.len() as u8
     }
 
-    /// Notes any packet of the flow.
-    pub(super) fn hear(&mut self, stamp: u16, asks: bool) {
+    /// Notes the stamp of any packet of the flow, and whether it asks for an ACK.
+    pub(super) fn on_packet(&mut self, stamp: u16, asks: bool) {
         self.echo = stamp;
-        (self.is_urgent, self.is_asked) = (self.is_urgent || asks, self.is_asked || asks);
+        self.is_urgent |= asks;
+        self.is_asked |= asks;
     }
 
     /// Counts a probe if its sender has had a new answer and still lacks an ACK for a packet.
@@ -83,12 +113,16 @@ impl<'a> Receiver<'a> {
         self.is_urgent |= !is_new || ahead != Bits::BITS - self.held.leading_zeros();
         let Some(mut packet) = arrival.take_if(|_| is_new) else { return };
         packet.truncate(end);
-        self.early.insert((self.held & !(Bits::MAX << ahead)).count_ones() as usize, packet);
+        self.out_of_order.insert((self.held & !(Bits::MAX << ahead)).count_ones() as usize, packet);
         self.held |= 1 << ahead;
         while self.held & 1 == 1 {
             self.fruitless_probes = 0;
-            self.early.pop_front().into_iter().for_each(|packet| self.ready.push_back(packet));
-            (self.held, self.expected) = (self.held >> 1, self.expected.wrapping_add(1));
+            self.out_of_order
+                .pop_front()
+                .into_iter()
+                .for_each(|packet| self.ready.push_back(packet));
+            self.held >>= 1;
+            self.expected = self.expected.wrapping_add(1);
         }
     }
 
@@ -141,35 +175,39 @@ impl<'a> Receiver<'a> {
         Some(Frame::new(label, len, offset + FRAME_HEADER).with_cookie(sequence))
     }
 
-    /// Whether the peer lacks any news.
-    #[cfg_attr(not(small), inline)]
-    #[cfg_attr(small, inline(never))]
-    pub(super) fn is_behind(&self) -> bool {
-        self.told != (self.expected, self.taken, self.credit())
+    /// Whether anything has changed since the last ACK.
+    #[inline]
+    pub(super) fn has_unacked_changes(&self) -> bool {
+        self.last_ack != self.ack()
     }
 
-    /// Whether it should be told without delay.
+    /// Whether an ACK must be sent without delay.
     #[inline]
     pub(super) fn must_answer(&self) -> bool {
-        self.is_urgent || (self.is_asked && self.is_behind())
+        self.is_urgent || (self.is_asked && self.has_unacked_changes())
     }
 
-    /// Whether a quarter of its room has come free for a peer that waits.
+    /// Whether a quarter of the window has come free for a peer that waits.
     #[inline]
     pub(super) fn has_much_credit(&self) -> bool {
-        self.is_asked && self.credit().saturating_sub(self.told.2) > self.share / 4
+        self.is_asked && self.credit().saturating_sub(self.last_ack.credit) > self.share / 4
     }
 
-    pub(super) fn hurry(&mut self) {
+    /// Has an ACK sent without delay.
+    pub(super) fn ack_now(&mut self) {
         self.is_urgent = true;
     }
 
-    /// Puts all its news in a packet that is about to be sent.
+    /// Fills in the ACK fields of a packet that is about to be sent.
     #[inline]
-    pub(super) fn tell(&mut self, header: &mut Header) {
-        self.told = (self.expected, self.taken, self.credit());
-        (self.is_urgent, self.is_asked) = (false, self.is_asked && !self.ready.is_empty());
-        (header.ack, header.taken, header.credit) = self.told;
-        (header.echo, header.held) = (self.echo, self.held);
+    pub(super) fn write_ack(&mut self, header: &mut Header) {
+        self.last_ack = self.ack();
+        self.is_urgent = false;
+        self.is_asked &= !self.ready.is_empty();
+        header.ack = self.last_ack.expected;
+        header.taken = self.last_ack.taken;
+        header.credit = self.last_ack.credit;
+        header.echo = self.echo;
+        header.held = self.held;
     }
 }

@@ -1,4 +1,8 @@
-//! The sending half of a flow: packets that fill, wait, and are kept until they are acknowledged.
+//! The sending half of a flow: packs frames into packets, and retransmits those that are lost.
+//!
+//! It owns the SCB of each packet until the peer acknowledges it. A packet is open, then pending,
+//! then unacknowledged, in the order of its number. None is sent beyond the peer's credit or the
+//! congestion window.
 
 use super::config::{Bits, MAX_WINDOW};
 use super::format::{self, FRAME_HEADER, Flags, HEADER, Header, TRAILER};
@@ -12,31 +16,43 @@ use crate::{Error, Violation};
 const MAX_LOSSES_OF_NEW_LENGTH: u8 = 24;
 pub(super) const MAX_LOSSES: u8 = 64;
 
-/// Each SCB is one packet, with room for its header and trailer.
+/// The packet that frames are being added to.
+#[derive(Debug)]
+struct OpenPacket<'a> {
+    packet: Scb<'a>,
+    /// Where its body ends so far.
+    end: usize,
+}
+
+/// The send queue of a flow. Each SCB is one packet, with room for its header and trailer.
 #[derive(Debug)]
 pub(super) struct Sender<'a> {
-    /// The packets that have been sent, the number of the first, and a bit for each that the peer
-    /// holds, or that it has missed.
+    /// The packets that have been sent and not acknowledged.
     unacked: Queue<'a>,
+    /// The number of the first of those.
     first: u32,
+    /// A bit for each of those that the peer holds after a gap.
     held: Bits,
+    /// A bit for each of those that must be retransmitted.
     lost: Bits,
-    /// The packets that have not. Frames are added to the last, whose body ends here.
+    /// The packets that are full, and have not been sent.
     pending: Queue<'a>,
-    open: Option<(Scb<'a>, usize)>,
+    open: Option<OpenPacket<'a>>,
     /// The first packet that the peer has no room for.
     limit: u32,
-    /// A loss before this packet has shrunk the window already.
+    /// A loss before this packet has shrunk the congestion window already.
     recovered: u32,
-    /// The packets sent since one asked for an answer.
+    /// The packets sent since one asked for an ACK.
     unasked: u8,
-    /// The frames that have been taken, and the number of the next.
+    /// How many frames the peer's program has taken.
     confirmed: u64,
+    /// The number of the next frame that it will take.
     untaken: u32,
-    /// From there: the frames sent, those that a flush waits for, and those that the peer has been
-    /// asked about.
-    sent: u32,
+    /// How many frames have been sent and not taken.
+    unconfirmed: u32,
+    /// How many of those a flush waits for.
     awaited: u32,
+    /// How many of those the peer has been asked to confirm.
     asked: u32,
     /// How often the oldest unacknowledged packet has been lost.
     losses_of_oldest: u8,
@@ -58,7 +74,7 @@ impl<'a> Sender<'a> {
             recovered: id,
             unasked: 0,
             untaken: id,
-            sent: 0,
+            unconfirmed: 0,
             confirmed: 0,
             awaited: 0,
             asked: 0,
@@ -70,11 +86,11 @@ impl<'a> Sender<'a> {
 
     /// The frames sent, and those of them that have been taken.
     pub(super) fn counts(&self) -> (u64, u64) {
-        (self.confirmed + u64::from(self.sent), self.confirmed)
+        (self.confirmed + u64::from(self.unconfirmed), self.confirmed)
     }
 
     pub(super) fn is_confirmed(&self) -> bool {
-        self.sent == 0
+        self.unconfirmed == 0
     }
 
     /// The number of the next new packet.
@@ -116,7 +132,7 @@ impl<'a> Sender<'a> {
     #[inline]
     fn fits(&self, len: usize) -> bool {
         let room =
-            |(packet, end): &(Scb<'a>, usize)| end + FRAME_HEADER + len + TRAILER <= packet.len();
+            |open: &OpenPacket<'a>| open.end + FRAME_HEADER + len + TRAILER <= open.packet.len();
         self.open.as_ref().is_some_and(room)
     }
 
@@ -124,7 +140,8 @@ impl<'a> Sender<'a> {
     #[inline]
     pub(super) fn has_room(&self, len: usize, share: u8) -> bool {
         // A peer that lies can acknowledge packets for ever, and take no frame.
-        self.sent < 1 << 31 && (self.fits(len) || self.unacked.len() + self.unsent() < share.into())
+        self.unconfirmed < 1 << 31
+            && (self.fits(len) || self.unacked.len() + self.unsent() < share.into())
     }
 
     /// Adds a frame that there is room for.
@@ -137,7 +154,7 @@ impl<'a> Sender<'a> {
         mtu: usize,
     ) -> Result<(), Error> {
         let (mut packet, end) = match self.fits(payload.capacity()).then(|| self.open.take()) {
-            Some(Some(open)) => open,
+            Some(Some(open)) => (open.packet, open.end),
             _ => (pool.alloc(mtu)?, HEADER),
         };
         let frame = packet.get_mut(end..).and_then(<[u8]>::split_first_chunk_mut);
@@ -147,65 +164,72 @@ impl<'a> Sender<'a> {
         let end = packed.map_or(end, |len| end + FRAME_HEADER + len);
         if end > HEADER {
             self.close();
-            self.open = Some((packet, end));
+            self.open = Some(OpenPacket { packet, end });
         }
-        packed.map(|_| self.sent += 1)
+        packed.map(|_| self.unconfirmed += 1)
     }
 
-    /// Adds no more to the last packet.
+    /// Moves the open packet to the pending ones.
     fn close(&mut self) {
-        if let Some((mut packet, end)) = self.open.take() {
+        if let Some(OpenPacket { mut packet, end }) = self.open.take() {
             packet.truncate(end + TRAILER);
             self.pending.push_back(packet);
         }
     }
 
-    /// Has the peer asked to say when it has taken all the frames so far.
+    /// Starts to wait for the peer to confirm every frame so far.
     pub(super) fn flush(&mut self) {
-        self.awaited = self.sent;
+        self.awaited = self.unconfirmed;
     }
 
-    /// Whether that takes a packet of its own.
+    /// Whether a flush needs a packet of its own to ask for confirmation.
     pub(super) fn must_ask(&self) -> bool {
         self.awaited > self.asked && self.unsent() == 0
     }
 
-    /// Whether anything waits for the peer.
+    /// Whether any packet or flush waits for an answer from the peer.
     pub(super) fn is_waiting(&self) -> bool {
         !self.unacked.is_empty() || self.unsent() > 0 || self.awaited > 0
     }
 
     /// Whether the windows let a packet with frames go.
-    #[cfg_attr(not(small), inline)]
-    #[cfg_attr(small, inline(never))]
+    #[inline]
     pub(super) fn can_send(&self) -> bool {
-        let flying = self.unacked.len() as u32 - (self.held | self.lost).count_ones();
+        let in_flight = self.unacked.len() as u32 - (self.held | self.lost).count_ones();
         let has_credit = self.limit.wrapping_sub(self.next()) as i32 > 0;
-        flying < self.path.window.into() && (self.lost != 0 || (has_credit && self.unsent() > 0))
+        in_flight < self.path.window.into() && (self.lost != 0 || (has_credit && self.unsent() > 0))
     }
 
-    /// The oldest lost packet or else a new one, if the windows let one go. Gives `header` the
-    /// number, and has it ask for an answer if that is due.
+    /// Moves the oldest unsent packet in flight. Returns whether it should ask for an ACK: at
+    /// intervals, and under pressure on the pool or on the peer's credit.
+    fn start_new_packet(&mut self, share: u8) -> bool {
+        if self.pending.is_empty() {
+            self.close();
+        }
+        if let Some(packet) = self.pending.pop_front() {
+            self.unacked.push_back(packet);
+        }
+        // Those that have been acknowledged without asking do not count.
+        self.unasked = (self.unasked + 1).min(self.unacked.len() as u8);
+        self.unasked >= (self.path.window / 8).max(2)
+            || (2 * self.unacked.len() > share.into() && self.unsent() == 0)
+            || self.next() == self.limit
+    }
+
+    /// The packet to send next, if the windows allow one: the oldest lost one, or else a new one.
+    /// Sets the sequence number in `header`, and asks for an ACK if that is due.
     pub(super) fn pick(&mut self, share: u8, header: &mut Header) -> Option<&mut [u8]> {
-        let (mut index, mut asks, can_send) = (self.unacked.len(), false, self.can_send());
+        let can_send = self.can_send();
+        let mut index = self.unacked.len();
+        let mut asks = true;
         if can_send && self.lost != 0 {
-            (index, asks) = (self.lost.trailing_zeros() as usize, true);
+            index = self.lost.trailing_zeros() as usize;
             self.lost &= self.lost - 1;
         } else {
-            if can_send {
-                if self.pending.is_empty() {
-                    self.close();
-                }
-                self.pending.pop_front().into_iter().for_each(|new| self.unacked.push_back(new));
-                // Those that have been acknowledged without asking do not count.
-                self.unasked = (self.unasked + 1).min(self.unacked.len() as u8);
-                // By interval, or under pressure on the pool or the peer's room.
-                asks = self.unasked >= (self.path.window / 8).max(2)
-                    || (2 * self.unacked.len() > share.into() && self.unsent() == 0)
-                    || self.next() == self.limit;
-            }
+            asks = can_send && self.start_new_packet(share);
             if self.must_ask() {
-                (self.asked, asks) = (self.sent, true);
+                self.asked = self.unconfirmed;
+                asks = true;
             }
             if asks && can_send {
                 self.unasked = 0;
@@ -216,8 +240,8 @@ impl<'a> Sender<'a> {
         can_send.then(|| self.unacked.get_mut(index))?
     }
 
-    /// Acts on what a packet says of this side's, the last of which had `stamp`. Returns whether
-    /// any of it was news.
+    /// Acts on the ACK fields of a packet, and returns whether they show progress. `stamp` is that
+    /// of the last packet that this side sent.
     pub(super) fn acknowledge(
         &mut self,
         header: &Header,
@@ -238,8 +262,9 @@ impl<'a> Sender<'a> {
             self.losses_of_oldest = 0;
             pool.release(packet);
         }
-        let (known, was_held) = (self.held.count_ones(), self.held.unbounded_shr(acked as u32));
-        (self.first, self.held) = (header.ack, (was_held | header.held) & !1);
+        let known = self.held.count_ones();
+        self.first = header.ack;
+        self.held = (self.held.unbounded_shr(acked as u32) | header.held) & !1;
         self.lost = self.lost.unbounded_shr(acked as u32) & !self.held;
         let arrived = (acked as u32 + self.held.count_ones()).saturating_sub(known);
         self.path.grow(arrived as u8);
@@ -254,18 +279,18 @@ impl<'a> Sender<'a> {
         Ok(has_confirmed || arrived > 0 || has_credit)
     }
 
-    /// Notes that the peer has taken the frames before `taken`. Returns whether that was news.
+    /// Notes that the peer has taken the frames before `taken`. Returns whether any were new.
     pub(super) fn confirm(&mut self, taken: u32) -> Result<bool, Violation> {
         let more = (taken.wrapping_sub(self.untaken) as i32).max(0) as u32;
-        self.sent = self.sent.checked_sub(more).ok_or(Violation::Count)?;
-        (self.confirmed, self.untaken) =
-            (self.confirmed + u64::from(more), self.untaken.wrapping_add(more));
-        (self.awaited, self.asked) =
-            (self.awaited.saturating_sub(more), self.asked.saturating_sub(more));
+        self.unconfirmed = self.unconfirmed.checked_sub(more).ok_or(Violation::Count)?;
+        self.confirmed += u64::from(more);
+        self.untaken = self.untaken.wrapping_add(more);
+        self.awaited = self.awaited.saturating_sub(more);
+        self.asked = self.asked.saturating_sub(more);
         Ok(more > 0)
     }
 
-    /// Goes back to each packet that the peer lacks, though it has had one that was sent later.
+    /// Marks as lost each packet that the peer lacks, although a later one has reached it.
     fn find_losses(&mut self, echo: u16, stamp: u16) {
         let age = |sent: u16| stamp.wrapping_sub(sent);
         let mut missed = 0;
@@ -276,10 +301,10 @@ impl<'a> Sender<'a> {
                 return;
             }
         }
-        let news = missed & !(self.held | self.lost);
-        self.lost |= news;
-        self.losses_of_oldest = self.losses_of_oldest.saturating_add(news as u8 & 1);
-        if let Some(last) = news.checked_ilog2()
+        let newly_lost = missed & !(self.held | self.lost);
+        self.lost |= newly_lost;
+        self.losses_of_oldest = self.losses_of_oldest.saturating_add(newly_lost as u8 & 1);
+        if let Some(last) = newly_lost.checked_ilog2()
             && self.first.wrapping_add(last).wrapping_sub(self.recovered) as i32 >= 0
         {
             self.recovered = self.next();

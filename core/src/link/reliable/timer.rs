@@ -1,19 +1,22 @@
-//! The time until a packet is sent again.
+//! A retransmission timer with exponential backoff.
+//!
+//! All times are microseconds, counted down from poll to poll, so the timer needs no clock.
 
-/// The delay of what has no deadline. All times are microseconds, counted down from poll to poll.
+/// The delay that stands for no deadline.
 pub(super) const NEVER: u32 = u32::MAX;
 
-/// A timeout that doubles while nothing moves.
+/// A timeout that doubles each time it expires.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Timer {
-    /// 0 unless it is running.
+    /// The time until it expires; 0 if it is not running.
     left: u32,
+    /// How often the timeout has doubled.
     backoff: u8,
-    /// The timeouts since the peer was last heard.
+    /// The timeouts since a packet last came from the peer.
     pub(super) unanswered: u16,
-    /// One has passed, and its packet has not been sent yet.
+    /// The timer has expired, and its packet has not been sent yet.
     pub(super) is_due: bool,
-    /// The wire's count of packets at the last one.
+    /// The wire's count of packets when the timer last expired.
     packets: u32,
 }
 
@@ -22,7 +25,8 @@ impl Timer {
         Self { left: 0, backoff: 0, unanswered: 0, is_due: false, packets: 0 };
     pub(super) const DUE: Self = Self { is_due: true, ..Self::IDLE };
 
-    /// Returns whether it has just run out. The wire has taken `packets` in all.
+    /// Advances the timer, and returns whether it has just expired. The wire has taken `packets`
+    /// in all.
     #[inline]
     pub(super) fn expire(&mut self, elapsed: u32, packets: u32) -> bool {
         let has_passed = self.is_running() && elapsed >= self.left;
@@ -31,13 +35,14 @@ impl Timer {
             // A packet that is still waiting for its turn on a moving wire was not ignored.
             let is_queued = self.is_due && packets != self.packets;
             self.unanswered = self.unanswered.saturating_add((!is_queued).into());
-            (self.backoff, self.is_due, self.packets) = ((self.backoff + 1).min(31), true, packets);
+            self.backoff = (self.backoff + 1).min(31);
+            self.is_due = true;
+            self.packets = packets;
         }
         has_passed
     }
 
-    /// Starts it unless it is running, and returns the time left. `timeout` is not 0.
-    #[cfg_attr(small, inline(never))]
+    /// Starts the timer unless it is running, and returns the time left. `timeout` is not 0.
     pub(super) fn run(&mut self, timeout: u32, longest_backoff: u32) -> u32 {
         if !self.is_running() {
             let longest = longest_backoff.max(timeout).min(NEVER - 1);

@@ -1,4 +1,4 @@
-//! The `lapwing` command.
+//! The `lapwing` command: parses the arguments, runs a subcommand, and prints its error.
 
 mod bulk;
 mod burst;
@@ -87,8 +87,9 @@ fn main() -> ExitCode {
     }
 }
 
+/// Prints the completion script for `shell`.
 fn complete(shell: clap_complete::Shell) -> anyhow::Result<()> {
-    // The generators would offer hidden commands, and panic if they cannot write.
+    // The generators would list hidden commands, and panic if they cannot write.
     let all = Command::command();
     let mut script = Vec::new();
     let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
@@ -98,7 +99,7 @@ fn complete(shell: clap_complete::Shell) -> anyhow::Result<()> {
     Ok(io::stdout().write_all(&script)?)
 }
 
-/// A report that `head` has cut short is no failure.
+/// Treats a closed standard output as success, as when `head` cuts a report short.
 fn ignore_closed_pipe(error: anyhow::Error) -> anyhow::Result<()> {
     match error.downcast_ref::<io::Error>() {
         Some(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),

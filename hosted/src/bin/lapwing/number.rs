@@ -1,8 +1,8 @@
-//! Sizes, counts, chances and times, as people type them.
+//! Parsers for the sizes, counts, chances and times in arguments.
 
 use std::time::Duration;
 
-/// Parses `4096`, `0x1000`, `4k` or `4KiB`. Every suffix is a power of 1,024.
+/// Parses a size such as `4096`, `0x1000`, `4k` or `4KiB`. Every suffix is a power of 1,024.
 pub(crate) fn size<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
     let text = text.trim();
     let value = match hexadecimal(text) {
@@ -14,7 +14,7 @@ pub(crate) fn size<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
         .ok_or_else(|| format!("{text:?} is not a size such as 4096, 0x1000, 4k or 4KiB"))
 }
 
-/// Parses `12` or `0xC`.
+/// Parses a whole number such as `12` or `0xC`.
 pub(crate) fn whole<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
     let text = text.trim();
     let (digits, radix) = hexadecimal(text).map_or((text, 10), |digits| (digits, 16));
@@ -27,7 +27,7 @@ fn hexadecimal(text: &str) -> Option<&str> {
     text.strip_prefix("0x").or_else(|| text.strip_prefix("0X"))
 }
 
-/// Parses `0.01` or `1%`.
+/// Parses a chance such as `0.01` or `1%`.
 pub(crate) fn chance(text: &str) -> Result<f64, String> {
     let (digits, all) = text.trim().strip_suffix('%').map_or((text, 1.0), |digits| (digits, 100.0));
     let chance = digits.trim().parse().ok().map(|part: f64| part / all);
@@ -42,7 +42,7 @@ pub(crate) fn count(text: &str) -> Result<u64, String> {
     count.ok_or_else(|| "expected a whole number above zero".to_owned())
 }
 
-/// Parses `115200`, `115_200` or `115.2k`.
+/// Parses a baud rate such as `115200`, `115_200` or `115.2k`.
 pub(crate) fn baud(text: &str) -> Result<u32, String> {
     let baud = count(text).ok().and_then(|baud| baud.try_into().ok());
     baud.ok_or_else(|| format!("{text:?} is not a baud rate such as 9600, 115200 or 115.2k"))

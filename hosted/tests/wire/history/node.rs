@@ -1,4 +1,4 @@
-//! One life of a node: its domain, which tells the model of all that it does.
+//! One life of a node: its domain, which reports to the model all that it does.
 
 use std::task::Waker;
 use std::time::Duration;
@@ -12,13 +12,13 @@ use lapwing::{Error, scb};
 use lapwing_hosted::sim::Network;
 use lapwing_hosted::wire::{Packets, WireLink};
 
-use super::model::{Job, Model};
+use super::model::{Model, Operation};
 use crate::tap::{Tap, Tapped};
 use crate::{bytes, ms};
 
 const POOL: scb::Config =
     scb::Config::new(64).with_immediate(64).with_buffers(13, 1024).with_page(64);
-/// Each job has this much of the peer's region to itself.
+/// Each operation has this much of the peer's region to itself.
 const SLOT: usize = 512;
 const MAX_JOBS: usize = 512;
 
@@ -82,7 +82,7 @@ impl<'a> Node<'a> {
         self.deadline.is_some_and(|deadline| deadline <= now) || !self.domain.arm(Waker::noop())
     }
 
-    /// Polls, and returns the jobs that have succeeded.
+    /// Polls, and returns the operations that have succeeded.
     pub(super) fn poll(&mut self, model: &mut Model<'_>) -> Vec<usize> {
         let (node, now, plan) = (self.number, model.now, model.plan);
         self.deadline = self.domain.poll(now, |domain, event| {
@@ -103,7 +103,9 @@ impl<'a> Node<'a> {
                     domain.read(0, &mut partial[message.offset..]).unwrap();
                     if message.is_last() {
                         model.receive((node, lane), id, &std::mem::take(partial));
-                        model.before(id).for_each(|(id, job)| check_applied(domain, id, job));
+                        model
+                            .before(id)
+                            .for_each(|(id, operation)| check_applied(domain, id, operation));
                     }
                 }
                 event => panic!("nothing asked for {event:?}"),
@@ -117,7 +119,7 @@ impl<'a> Node<'a> {
     /// Asks for `task`, and tells the model unless that is refused.
     pub(super) fn ask(&mut self, lane: usize, task: Task, model: &mut Model<'_>, rng: &mut Rng) {
         let (domain, to, end) = (&mut self.domain, self.endpoints[lane], (self.number, lane));
-        let (id, frame) = (model.jobs.len(), domain.max_frame(to));
+        let (id, frame) = (model.operations.len(), domain.max_frame(to));
         let (tag, context) = (id as u16, id as u64);
         let lengths = [0..9, 0..frame, frame - 1..frame + 2, 0..4 * frame];
         let mut len = rng.usize(rng.clone().choice(lengths).unwrap());
@@ -153,7 +155,9 @@ impl<'a> Node<'a> {
 
     /// Looks at the atomics that failed, too.
     pub(super) fn check_atomics(&mut self, model: &Model<'_>) {
-        for id in (0..model.jobs.len()).filter(|&id| model.jobs[id].task == Task::Atomic) {
+        for id in
+            (0..model.operations.len()).filter(|&id| model.operations[id].task == Task::Atomic)
+        {
             let word = read(&mut self.domain, id, 4).try_into().unwrap();
             assert!(u32::from_ne_bytes(word) <= 1, "an atomic was applied twice");
         }
@@ -170,12 +174,15 @@ fn read(domain: &mut Test<'_>, id: usize, len: usize) -> Vec<u8> {
     found
 }
 
-/// Checks that a job has taken effect at its target, if it is one that writes.
-pub(super) fn check_applied(target: &mut Test<'_>, id: usize, job: Job) {
-    let expected = match job.task {
-        Task::Put => bytes(id, job.len),
+/// Checks that an operation has taken effect at its target, if it is one that writes.
+pub(super) fn check_applied(target: &mut Test<'_>, id: usize, operation: Operation) {
+    let expected = match operation.task {
+        Task::Put => bytes(id, operation.len),
         Task::Atomic => 1_u32.to_ne_bytes().to_vec(),
         _ => return,
     };
-    assert!(read(target, id, expected.len()) == expected, "{job:?} has not been applied once");
+    assert!(
+        read(target, id, expected.len()) == expected,
+        "{operation:?} has not been applied once"
+    );
 }

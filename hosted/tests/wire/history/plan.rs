@@ -22,8 +22,8 @@ pub(super) struct Plan {
     /// What is left of the conditions when the faults stop.
     pub(super) calm: Conditions,
     pub(super) rough: Conditions,
-    /// Of each hundred steps, how many are upsets.
-    pub(super) upsets: u8,
+    /// Of each hundred steps, how many are faults.
+    pub(super) faults: u8,
     /// Each step waits for its work, so that no later call can come to the aid of any that hangs.
     pub(super) is_patient: bool,
     /// Nothing has a completion, so no flush keeps the timers running.
@@ -50,7 +50,7 @@ impl Plan {
             mtu: [76, 128, 300][rng.usize(..3)],
             calm,
             rough,
-            upsets: [0, 4, 10, 25][rng.usize(..4)],
+            faults: [0, 4, 10, 25][rng.usize(..4)],
             is_patient: rng.u8(..3) == 0,
             is_untracked: rng.u8(..5) == 0,
             is_traced,

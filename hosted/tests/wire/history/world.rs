@@ -55,12 +55,12 @@ impl<'a> World<'a> {
             }
             has_polled = true;
             for id in node.poll(&mut self.model) {
-                let job = self.model.jobs[id];
-                let connected_at = self.model.epochs[job.epoch].connected_at;
+                let operation = self.model.operations[id];
+                let connected_at = self.model.epochs[operation.epoch].connected_at;
                 // A target that has restarted since has lost its memory.
-                let target = self.nodes[self.plan.far(job.end).0].as_mut();
+                let target = self.nodes[self.plan.far(operation.end).0].as_mut();
                 if let Some(target) = target.filter(|node| Some(node.started_at) < connected_at) {
-                    check_applied(&mut target.domain, id, job);
+                    check_applied(&mut target.domain, id, operation);
                 }
             }
         }
@@ -97,8 +97,8 @@ impl<'a> World<'a> {
     /// Does one thing, and lets some time pass.
     pub(super) fn step(&mut self) {
         let end = self.rng.choice(self.plan.ends().collect::<Vec<_>>()).unwrap();
-        if self.rng.u8(..100) < self.plan.upsets {
-            self.upset(end);
+        if self.rng.u8(..100) < self.plan.faults {
+            self.inject_fault(end);
         } else if self.rng.u8(..4) == 0 && self.nodes[end.0].is_none() {
             self.start(end.0);
         } else {
@@ -137,27 +137,27 @@ impl<'a> World<'a> {
         }
     }
 
-    fn upset(&mut self, end @ (number, lane): End) {
+    fn inject_fault(&mut self, end @ (number, lane): End) {
         // Each node must be able to start once more.
         let may_stop = self.memory.len() >= self.plan.nodes;
         let Some(node) = self.nodes[number].as_mut().filter(|node| !node.is_closing) else {
             return;
         };
         let (endpoint, peer) = (node.endpoints[lane], self.plan.far(end).0);
-        let upsets = ["crash", "drop", "close", "cut", "cut", "pause", "pause", "reset", "reset"];
-        let upset = self.rng.choice(upsets).unwrap();
-        self.plan.trace(format_args!("{:?} {end:?}: {upset}", self.model.now));
-        match upset {
+        let faults = ["crash", "drop", "close", "cut", "cut", "pause", "pause", "reset", "reset"];
+        let fault = self.rng.choice(faults).unwrap();
+        self.plan.trace(format_args!("{:?} {end:?}: {fault}", self.model.now));
+        match fault {
             "crash" | "drop" | "close" if may_stop => {
                 self.plan
                     .ends()
                     .filter(|end| end.0 == number)
-                    .for_each(|end| self.model.upset(end));
-                if upset == "close" {
+                    .for_each(|end| self.model.expect_peer_reset(end));
+                if fault == "close" {
                     node.is_closing = true;
                     return node.domain.hang_up();
                 }
-                node.tap.filter(move |_| upset == "drop");
+                node.tap.filter(move |_| fault == "drop");
                 self.stop(number);
                 if self.rng.bool() {
                     self.start(number);
@@ -174,7 +174,7 @@ impl<'a> World<'a> {
                 self.model.side(end).is_paused = true;
             }
             _ => {
-                self.model.upset(end);
+                self.model.expect_peer_reset(end);
                 self.model.leave(end, node.domain.reset(endpoint).unwrap());
             }
         }
@@ -217,9 +217,9 @@ impl<'a> World<'a> {
         ends
     }
 
-    /// Has those lanes do one more job. The first try may meet a late reset.
+    /// Has those lanes do one more operation. The first try may meet a late reset.
     fn finish(&mut self) {
-        let first = self.model.jobs.len();
+        let first = self.model.operations.len();
         for _ in 0..4 {
             let ends = self.settle();
             if ends.iter().all(|&end| self.model.has_done(end, first)) {

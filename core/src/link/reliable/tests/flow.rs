@@ -45,12 +45,12 @@ impl Rig {
 
     fn established() -> Self {
         let mut rig = Self::new();
-        rig.hear(Flags::CONNECTED, 0, &[]).unwrap();
+        rig.on_packet(Flags::CONNECTED, 0, &[]).unwrap();
         rig
     }
 
     /// A packet from a peer that has had `ack` packets, and as many stamps.
-    fn hear(&mut self, flags: Flags, ack: u16, tags: &[u8]) -> Result<(), Violation> {
+    fn on_packet(&mut self, flags: Flags, ack: u16, tags: &[u8]) -> Result<(), Violation> {
         let (mut packet, end) = arrival(&mut self.1.pool, tags);
         let (echo, ack) = (ack, OWN.wrapping_add(ack.into()));
         let header =
@@ -77,22 +77,22 @@ impl Rig {
 #[test]
 fn it_asks_until_the_peer_is_connected_too() {
     let mut rig = Rig::new();
-    rig.hear(Flags::empty(), 0, &[]).unwrap();
+    rig.on_packet(Flags::empty(), 0, &[]).unwrap();
     assert_eq!([rig.poll(0), rig.poll(TIMEOUT)], [(None, TIMEOUT), (Some(true), 2 * TIMEOUT)]);
-    rig.hear(Flags::ASK, 0, &[1]).unwrap();
+    rig.on_packet(Flags::ASK, 0, &[1]).unwrap();
     assert!(rig.0.receiver.peek().is_none(), "a greeting has no frames");
     assert_eq!(rig.poll(0), (Some(true), 2 * TIMEOUT));
     // The next timeout is the first of a connection.
-    rig.hear(Flags::CONNECTED, 0, &[]).unwrap();
+    rig.on_packet(Flags::CONNECTED, 0, &[]).unwrap();
     rig.push();
     assert_eq!(rig.poll(0), (Some(false), TIMEOUT));
 }
 
 #[test]
-fn an_ack_waits_for_data_to_ride_on_and_then_goes_alone() {
+fn an_ack_waits_for_data_to_piggyback_on_and_then_goes_alone() {
     let mut rig = Rig::established();
     assert_eq!((rig.0.is_scheduled(), rig.poll(0)), (true, (None, NEVER)));
-    rig.hear(Flags::CONNECTED, 0, &[1]).unwrap();
+    rig.on_packet(Flags::CONNECTED, 0, &[1]).unwrap();
     let body = crate::link::Frame::new(crate::link::Label { kind: 0, tag: 0 }, 0, HEADER);
     let body = body.with_cookie(rig.0.receiver.peek().unwrap().cookie());
     assert!(!rig.0.is_scheduled() && rig.0.receiver.payload(&body) == Some(&[1, 0, 1, 0, 0, 1]));
@@ -106,8 +106,8 @@ fn silence_brings_probes_and_then_the_end() {
     rig.push();
     assert_eq!((rig.0.is_scheduled(), rig.poll(0)), (false, (Some(false), TIMEOUT)));
     assert_eq!((rig.0.is_scheduled(), rig.poll(TIMEOUT)), (true, (Some(true), 2 * TIMEOUT)));
-    // An answer without news starts the count again, but not the back-off.
-    rig.hear(Flags::CONNECTED, 0, &[]).unwrap();
+    // An answer without progress starts the count again, but not the back-off.
+    rig.on_packet(Flags::CONNECTED, 0, &[]).unwrap();
     let polls = [(); 2].map(|()| rig.poll(NEVER));
     assert_eq!(polls, [(Some(true), 4 * TIMEOUT), (Some(true), 8 * TIMEOUT)]);
     assert_eq!(rig.0.refusal(), Error::WouldBlock);
@@ -125,8 +125,8 @@ fn a_flush_asks_and_its_answer_sets_the_timeout() {
         rig.poll(0);
         rig.0.sender.flush();
         assert_eq!([rig.poll(0), rig.poll(5000)], [(Some(true), TIMEOUT), (None, TIMEOUT - 5000)]);
-        rig.0.sender.path.measure(2);
-        rig.hear(Flags::CONNECTED, 1, &[]).unwrap();
+        rig.0.sender.path.update_rtt(2);
+        rig.on_packet(Flags::CONNECTED, 1, &[]).unwrap();
         rig.push();
         assert_eq!(rig.poll(0), (Some(false), timeout));
     }

@@ -6,9 +6,9 @@ use super::super::path::Path;
 fn measured(trips: &[u32]) -> Path {
     let mut path = Path::new();
     for &trip in trips {
-        path.start(1, false);
+        path.start_rtt_sample(1, false);
         path.tick(trip);
-        path.measure(1);
+        path.update_rtt(1);
     }
     path
 }
@@ -24,11 +24,11 @@ fn the_timeout_is_that_of_rfc_6298() {
 fn a_sample_ends_with_the_echo_of_its_packet_or_a_later_one() {
     for (echo, timeout) in [(u16::MAX - 1, 20_000), (u16::MAX, 9000), (0, 9000)] {
         let mut path = Path::new();
-        path.start(u16::MAX, false);
+        path.start_rtt_sample(u16::MAX, false);
         path.tick(1000);
-        path.start(0, false);
+        path.start_rtt_sample(0, false);
         path.tick(2000);
-        path.measure(echo);
+        path.update_rtt(echo);
         assert_eq!(path.timeout(), timeout);
     }
 }
@@ -37,10 +37,10 @@ fn a_sample_ends_with_the_echo_of_its_packet_or_a_later_one() {
 fn a_packet_sent_between_polls_is_timed_only_if_the_next_comes_soon() {
     for (pause, timeout) in [(1000, 9000), (1001, 20_000)] {
         let mut path = Path::new();
-        path.start(1, true);
+        path.start_rtt_sample(1, true);
         path.tick(pause);
         path.tick(2000);
-        path.measure(1);
+        path.update_rtt(1);
         assert_eq!(path.timeout(), timeout);
     }
 }
@@ -49,10 +49,10 @@ fn a_packet_sent_between_polls_is_timed_only_if_the_next_comes_soon() {
 fn after_a_timeout_only_its_own_echo_counts_and_for_at_most_four_timeouts() {
     for (echo, timeout) in [(2, 20_000), (1, 3 * 80_000)] {
         let mut path = Path::new();
-        path.start(1, false);
-        path.time_out(1);
+        path.start_rtt_sample(1, false);
+        path.on_timeout(1);
         path.tick(1_000_000);
-        path.measure(echo);
+        path.update_rtt(echo);
         assert_eq!(path.timeout(), timeout);
     }
 }
@@ -85,6 +85,6 @@ fn a_loss_takes_away_what_waits_in_a_queue() {
 fn three_timeouts_in_a_row_leave_four_which_doubles_back() {
     let mut path = Path::new();
     path.grow(4);
-    assert_eq!([1, 2, 3, 4].map(|count| (path.time_out(count), path.window).1), [12, 12, 4, 4]);
+    assert_eq!([1, 2, 3, 4].map(|count| (path.on_timeout(count), path.window).1), [12, 12, 4, 4]);
     assert_eq!([4, 8].map(|packets| (path.grow(packets), path.window).1), [8, 12]);
 }

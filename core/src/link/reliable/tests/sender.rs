@@ -19,7 +19,7 @@ struct Rig {
 }
 
 /// What the peer says: the packets in order, the frames taken, the credit, and the last stamp.
-fn news(ack: u32, taken: u32, credit: u8, echo: u16) -> Header {
+fn header(ack: u32, taken: u32, credit: u8, echo: u16) -> Header {
     let (ack, taken) = (OWN.wrapping_add(ack), OWN.wrapping_add(taken));
     Header { ack, taken, credit, echo, ..Header::default() }
 }
@@ -28,7 +28,7 @@ impl Rig {
     /// A sender with this credit, and so many full packets to send.
     fn new(credit: u8, packets: usize) -> Self {
         let mut rig = Self { sender: Sender::new(OWN), pool: pool(), share: 32, stamp: 0 };
-        assert_eq!(rig.hear(news(0, 0, credit, 0)), Ok(credit > 0));
+        assert_eq!(rig.on_packet(header(0, 0, credit, 0)), Ok(credit > 0));
         (0..packets).for_each(|_| rig.push(FULL));
         rig
     }
@@ -37,8 +37,8 @@ impl Rig {
         self.sender.push(LABEL, &mut &[0; MTU][..len], &mut self.pool, MTU).unwrap();
     }
 
-    fn hear(&mut self, news: Header) -> Result<bool, Violation> {
-        self.sender.acknowledge(&news, self.stamp, &mut self.pool)
+    fn on_packet(&mut self, header: Header) -> Result<bool, Violation> {
+        self.sender.acknowledge(&header, self.stamp, &mut self.pool)
     }
 
     /// The next packet's number, whether it asks, and the length of its body.
@@ -102,14 +102,14 @@ fn the_credit_and_the_window_each_limit_what_goes() {
     let mut rig = Rig::new(0, 30);
     assert_eq!(rig.pick(), (0, false, None));
     assert_eq!(
-        [3, 3, 2].map(|credit| rig.hear(news(0, 0, credit, 0))),
+        [3, 3, 2].map(|credit| rig.on_packet(header(0, 0, credit, 0))),
         [true, false, false].map(Ok)
     );
     assert_eq!(rig.sends(), [0, 1, 2]);
-    assert_eq!(rig.hear(news(0, 0, u8::MAX, 0)), Ok(true));
+    assert_eq!(rig.on_packet(header(0, 0, u8::MAX, 0)), Ok(true));
     assert_eq!(rig.sends(), [3, 4, 5, 6, 7]);
     // Each packet that arrives makes room for two.
-    assert_eq!((rig.hear(news(2, 0, 0, 3)), rig.sends()), (Ok(true), [8, 9, 10, 11].into()));
+    assert_eq!((rig.on_packet(header(2, 0, 0, 3)), rig.sends()), (Ok(true), [8, 9, 10, 11].into()));
     assert_eq!(rig.pool.available(), SCBS - 28);
 }
 
@@ -129,7 +129,7 @@ fn a_packet_asks_by_interval_under_pressure_and_with_the_last_credit() {
     for count in 1..5 {
         rig.push(FULL);
         assert_eq!(rig.drain().1, []);
-        rig.hear(news(count, count, 30, rig.stamp)).unwrap();
+        rig.on_packet(header(count, count, 30, rig.stamp)).unwrap();
     }
 }
 
@@ -138,10 +138,10 @@ fn a_flush_asks_once_and_with_the_last_packet_if_there_is_one() {
     let mut rig = Rig::new(30, 3);
     rig.sender.flush();
     assert_eq!((rig.sender.must_ask(), rig.drain().1), (false, [1, 2].into()));
-    assert_eq!((rig.hear(news(3, 2, 30, 3)), rig.sender.counts()), (Ok(true), (3, 2)));
+    assert_eq!((rig.on_packet(header(3, 2, 30, 3)), rig.sender.counts()), (Ok(true), (3, 2)));
     assert!(rig.sender.is_waiting() && !rig.sender.must_ask());
     assert_eq!(
-        [3, 3, 1].map(|taken| rig.hear(news(3, taken, 30, 3))),
+        [3, 3, 1].map(|taken| rig.on_packet(header(3, taken, 30, 3))),
         [true, false, false].map(Ok)
     );
     assert!(!rig.sender.is_waiting() && rig.sender.counts() == (3, 3));
@@ -159,20 +159,23 @@ fn a_flush_asks_once_and_with_the_last_packet_if_there_is_one() {
 fn only_what_a_later_packet_has_overtaken_is_sent_again() {
     let mut rig = Rig::new(30, 8);
     rig.sends();
-    let gaps = Header { held: 0b10100, ..news(1, 0, 29, 6) };
-    assert_eq!((rig.hear(gaps), rig.hear(gaps), rig.sender.path.window), (Ok(true), Ok(false), 10));
+    let gaps = Header { held: 0b10100, ..header(1, 0, 29, 6) };
+    assert_eq!(
+        (rig.on_packet(gaps), rig.on_packet(gaps), rig.sender.path.window),
+        (Ok(true), Ok(false), 10)
+    );
     assert_eq!(rig.drain(), ([1, 2, 4].into(), [1, 2, 4].into()));
-    assert_eq!((rig.hear(gaps), rig.sends()), (Ok(false), [].into()));
+    assert_eq!((rig.on_packet(gaps), rig.sends()), (Ok(false), [].into()));
 
     // The first repeat is lost too. The window has shrunk for that already.
-    assert_eq!(rig.hear(Header { held: 0b111_1110, ..news(1, 0, 29, 11) }), Ok(true));
+    assert_eq!(rig.on_packet(Header { held: 0b111_1110, ..header(1, 0, 29, 11) }), Ok(true));
     assert_eq!((rig.sends(), rig.sender.path.window), ([1].into(), 10));
-    assert_eq!((rig.hear(news(8, 0, 22, 12)), rig.sender.path.window), (Ok(true), 10));
+    assert_eq!((rig.on_packet(header(8, 0, 22, 12)), rig.sender.path.window), (Ok(true), 10));
 
     // The answer to a probe shows that the last packet is lost, in a new window.
     rig.push(FULL);
     assert_eq!((rig.sends(), rig.pick().2), ([8].into(), None));
-    assert_eq!((rig.hear(news(8, 0, 22, 14)), rig.sender.path.window), (Ok(false), 9));
+    assert_eq!((rig.on_packet(header(8, 0, 22, 14)), rig.sender.path.window), (Ok(false), 9));
     assert_eq!(rig.sends(), [8]);
 }
 
@@ -180,7 +183,7 @@ fn only_what_a_later_packet_has_overtaken_is_sent_again() {
 fn packets_that_are_held_or_lost_do_not_fill_the_window() {
     let mut rig = Rig::new(30, 30);
     rig.sends();
-    rig.hear(Header { held: 0b110, ..news(0, 0, 30, 3) }).unwrap();
+    rig.on_packet(Header { held: 0b110, ..header(0, 0, 30, 3) }).unwrap();
     assert_eq!((rig.sender.path.window, rig.sends()), (9, [0, 8, 9, 10].into()));
 }
 
@@ -188,24 +191,24 @@ fn packets_that_are_held_or_lost_do_not_fill_the_window() {
 fn a_packet_that_comes_after_all_is_not_sent_again() {
     let mut rig = Rig::new(30, 4);
     rig.sends();
-    rig.hear(Header { held: 0b1000, ..news(0, 0, 30, 4) }).unwrap();
-    rig.hear(Header { held: 0b110, ..news(1, 0, 29, 4) }).unwrap();
-    // Old news takes nothing back.
-    assert_eq!(rig.hear(news(0, 0, 30, 1)), Ok(false));
-    assert_eq!(rig.hear(news(1, 0, 29, 1)), Ok(false));
+    rig.on_packet(Header { held: 0b1000, ..header(0, 0, 30, 4) }).unwrap();
+    rig.on_packet(Header { held: 0b110, ..header(1, 0, 29, 4) }).unwrap();
+    // An old ACK takes nothing back.
+    assert_eq!(rig.on_packet(header(0, 0, 30, 1)), Ok(false));
+    assert_eq!(rig.on_packet(header(1, 0, 29, 1)), Ok(false));
     assert_eq!(rig.sends(), [1]);
 }
 
 #[test]
 fn news_of_what_was_never_sent_is_a_violation() {
-    for (news, violation) in [
-        (news(3, 0, 9, 2), Violation::Cursor),
-        (Header { held: 0b100, ..news(0, 0, 9, 2) }, Violation::Cursor),
-        (Header { held: 0b1, ..news(0, 0, 9, 2) }, Violation::Cursor),
-        (news(2, 3, 9, 2), Violation::Count),
+    for (header, violation) in [
+        (header(3, 0, 9, 2), Violation::Cursor),
+        (Header { held: 0b100, ..header(0, 0, 9, 2) }, Violation::Cursor),
+        (Header { held: 0b1, ..header(0, 0, 9, 2) }, Violation::Cursor),
+        (header(2, 3, 9, 2), Violation::Count),
     ] {
         let mut rig = Rig::new(9, 2);
         rig.sends();
-        assert_eq!(rig.hear(news), Err(violation));
+        assert_eq!(rig.on_packet(header), Err(violation));
     }
 }

@@ -5,9 +5,13 @@ use std::io::{self, ErrorKind, Read, Write};
 
 use rustix::event::{PollFd, PollFlags, poll};
 
-pub(super) struct Patient(pub(super) File);
+/// The most that one read or write of a file moves.
+pub(super) const BUFFER: usize = 256 << 10;
 
-impl Patient {
+/// A file whose reads and writes block, whatever the mode of its descriptor.
+pub(super) struct BlockingFile(pub(super) File);
+
+impl BlockingFile {
     fn retry(
         &self,
         ready: PollFlags,
@@ -26,13 +30,13 @@ impl Patient {
     }
 }
 
-impl Read for Patient {
+impl Read for BlockingFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.retry(PollFlags::IN, |mut file| file.read(buffer))
     }
 }
 
-impl Write for Patient {
+impl Write for BlockingFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.retry(PollFlags::OUT, |mut file| file.write(bytes))
     }

@@ -6,7 +6,7 @@ use lapwing::link::reliable;
 
 use crate::link;
 
-/// A shorter silence than this is only a late tick.
+/// The least silence that counts as a timeout. A shorter one may be only a late poll.
 const MIN_SILENCE: Duration = Duration::from_millis(500);
 const LINGER: Duration = Duration::from_secs(1);
 /// The most time between two probes of a wire, unless a packet takes longer.
@@ -16,21 +16,23 @@ const RETRIES: u16 = 32;
 /// The most probes that go before the time between them has grown to [`BACKOFF`].
 const QUICK_RETRIES: u16 = 10;
 
+/// The timeouts and the window of a transfer, from `--timeout` and the speed of the link.
 #[derive(Clone, Copy)]
 pub(super) struct Limits {
     pub(super) timeout: Option<Duration>,
-    /// The time that a packet takes on a serial line, and the most that are under way.
+    /// The time that a packet takes on a serial line.
     packet: Duration,
+    /// The most packets that are in flight.
     window: u8,
 }
 
 impl Limits {
-    /// For a link whose speed is of no account.
+    /// The limits for a link on which a packet takes no time to speak of.
     pub(super) fn new(timeout: Option<Duration>) -> Self {
         Self { timeout, packet: Duration::ZERO, window: 64 }
     }
 
-    /// For a serial line. Its window is short, as a reason for failing must wait behind that.
+    /// The limits for a serial line. The window is short, as a reason for failing queues behind it.
     pub(super) fn serial(timeout: Option<Duration>, baud: u32, mtu: usize) -> Self {
         /// A USB adapter holds bytes back for up to 16 ms in each direction.
         const ROUND_TRIP: Duration = Duration::from_millis(40);
@@ -62,7 +64,7 @@ impl Limits {
         BACKOFF.max(self.packet)
     }
 
-    /// The probes must outlast `--timeout`, however long that is.
+    /// How many probes may go unanswered: enough to outlast `--timeout`.
     fn retries(&self) -> u16 {
         self.silence().map_or(RETRIES, |silence| {
             (silence.div_duration_f32(self.backoff()) as u16).saturating_add(QUICK_RETRIES)
@@ -74,6 +76,7 @@ impl Limits {
         self.backoff() * self.retries().into()
     }
 
+    /// The settings of a reliable link with these limits.
     pub(super) fn wire(&self) -> reliable::Config {
         let config = link::wire_config().with_retries(self.retries(), self.backoff());
         // Probes allow for this delay. Any sooner, they would crowd the data off a slow line.

@@ -1,4 +1,4 @@
-//! The start of a session, on each kind of link.
+//! Opens each kind of link, and starts a session on it.
 
 use std::net::{SocketAddr, UdpSocket};
 use std::path::Path;
@@ -12,10 +12,12 @@ use lapwing_hosted::fake::{Board, NicLink, NicPort};
 use lapwing_hosted::wire::{Packets, SerialWire, Tty, Udp, WireLink};
 use lapwing_hosted::{Error, Futex, Mapping, Range};
 
+use super::args::LinkArgs;
+use super::file::BUFFER;
 use super::limits::Limits;
 use super::link::TransferLink;
-use super::session::{Device, RECEIVERS_LANE, Session, TICK};
-use super::{BUFFER, LinkArgs};
+use super::protocol::RECEIVERS_LANE;
+use super::session::{Device, Session, TICK};
 use crate::bulk::Bulk;
 use crate::signal::Signals;
 use crate::{link, region};
@@ -33,7 +35,7 @@ pub(super) fn shm(
     Session::new(Shm::new([channel.into_inner()]), None, side, Limits::new(args.timeout), signals)
 }
 
-/// The same, on a map of a UIO device.
+/// Takes `side` of the region in a map of a UIO device.
 pub(super) fn uio(
     args: &LinkArgs,
     side: Side,
@@ -49,7 +51,8 @@ pub(super) fn nic(
     side: Side,
     path: &Path,
     offset: Option<u64>,
-    [node, peer]: [u16; 2],
+    node: u16,
+    peer: u16,
     bar: &ProgressBar,
 ) -> Result<Session<NicLink>> {
     let signals = Signals::catch()?;
@@ -101,7 +104,7 @@ fn is_own(local: SocketAddr, peer: SocketAddr) -> bool {
         && (peer.ip().is_loopback() || source().is_ok_and(|source| source.ip() == peer.ip()))
 }
 
-/// Takes the device at `path`, and sets it up.
+/// Opens and configures the serial device at `path`.
 pub(super) fn serial(
     args: &LinkArgs,
     side: Side,

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{Mode, PROC_SUPER_MAGIC};
 
-use super::file::Patient;
+use super::file::BlockingFile;
 use super::staged::{Staged, folder};
 use super::terminal::Escaper;
 use crate::link::Link;
@@ -104,13 +104,13 @@ impl Sink {
                 File::options().write(true).append(append).open(path).context(context.clone())?
             }
         };
-        Ok(Writer { file: Patient(file), escaper, sync, context })
+        Ok(Writer { file: BlockingFile(file), escaper, sync, context })
     }
 }
 
 /// An open output.
 pub(super) struct Writer {
-    file: Patient,
+    file: BlockingFile,
     /// The filter for a terminal, where bytes from the peer must not act as commands.
     escaper: Option<Escaper>,
     sync: bool,

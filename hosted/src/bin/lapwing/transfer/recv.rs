@@ -1,4 +1,4 @@
-//! `lapwing recv`.
+//! `lapwing recv`, which stores what a sender sends in a file or on standard output.
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -8,10 +8,15 @@ use anyhow::{Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressDrawTarget};
 use lapwing::channel::Side;
 
+use super::args::LinkArgs;
+use super::file::BUFFER;
 use super::link::TransferLink;
+use super::open;
 use super::output::{self, Sink};
-use super::session::{Session, tag};
-use super::{BUFFER, LinkArgs, Shared, open, progress, show_bytes, supervise};
+use super::progress::{new_bar, show_bytes};
+use super::protocol::tag;
+use super::session::Session;
+use super::worker::{SharedSession, supervise};
 use crate::link::Link;
 
 #[derive(clap::Args)]
@@ -27,7 +32,7 @@ pub(crate) struct RecvArgs {
 
 pub(crate) fn recv(args: RecvArgs) -> Result<()> {
     let out = args.out.filter(|path| path.as_os_str() != "-");
-    let bar = progress();
+    let bar = new_bar();
     if out.is_none() && io::stdout().is_terminal() {
         bar.set_draw_target(ProgressDrawTarget::hidden());
     }
@@ -38,7 +43,7 @@ pub(crate) fn recv(args: RecvArgs) -> Result<()> {
         }
         Link::Uio { ref path, map } => run(open::uio(args, Side::B, path, map)?, args, out, &bar),
         Link::Nic { ref path, offset, node, peer } => {
-            run(open::nic(args, Side::B, path, offset, [node, peer], &bar)?, args, out, &bar)
+            run(open::nic(args, Side::B, path, offset, node, peer, &bar)?, args, out, &bar)
         }
         Link::Udp { local, peer } => run(open::udp(args, Side::B, local, peer)?, args, out, &bar),
         Link::Serial { ref path, baud } => {
@@ -55,26 +60,27 @@ fn run<L: TransferLink>(
 ) -> Result<()> {
     let (mut session, (sink, staged)) = session.or_abort(|session| {
         // A sender that is there, or just coming, should not wait for a receiver that has failed.
-        let linger = session.limits.linger();
+        let linger = session.linger();
         output::prepare(path, &args.link)
             .inspect_err(|_| _ = session.connect(Instant::now(), Some(linger), bar))
     })?;
     session.connect(args.start, args.timeout, bar)?;
     show_bytes(bar, None);
-    let (theirs, capacity) = (bar.clone(), session.max_frame().max(BUFFER));
-    let work = move |shared: &Shared<L>| drain(shared, sink, capacity, &theirs);
+    let worker_bar = bar.clone();
+    let capacity = session.max_frame().max(BUFFER);
+    let work = move |shared: &SharedSession<L>| write_output(shared, sink, capacity, &worker_bar);
     let result = supervise(session, work);
     bar.finish_and_clear();
     // Until now this thread has kept the temporary file, to remove it even if the worker is stuck.
-    let commit = move |_: &Shared<L>| staged.map_or(Ok(()), super::staged::Staged::commit);
+    let commit = move |_: &SharedSession<L>| staged.map_or(Ok(()), super::staged::Staged::commit);
     let (session, ()) = supervise(result?.0, commit)?;
     session.report_stored();
     Ok(())
 }
 
 /// Writes all the data to `sink`. No message is longer than `capacity`.
-fn drain(
-    shared: &Shared<impl TransferLink>,
+fn write_output(
+    shared: &SharedSession<impl TransferLink>,
     sink: Sink,
     capacity: usize,
     bar: &ProgressBar,
@@ -83,7 +89,7 @@ fn drain(
     let mut buffer = vec![0; capacity];
     let mut total = 0_u64;
     loop {
-        let (tag, len) = shared.with(|session| gather(session, &mut buffer))?;
+        let (tag, len) = shared.with(|session| recv_batch(session, &mut buffer))?;
         let payload = &buffer[..len];
         match (tag, payload.try_into().map(u64::from_le_bytes)) {
             (tag::DATA, _) => {
@@ -102,7 +108,7 @@ fn drain(
 }
 
 /// Waits for a message. If it is data, adds the data that has come behind it, to save on writes.
-fn gather(session: &mut Session<impl TransferLink>, buffer: &mut [u8]) -> Result<(u16, usize)> {
+fn recv_batch(session: &mut Session<impl TransferLink>, buffer: &mut [u8]) -> Result<(u16, usize)> {
     let (tag, mut len) = session.recv(buffer)?;
     while tag == tag::DATA && len < BUFFER {
         match session.recv_more(&mut buffer[len..])? {

@@ -1,4 +1,4 @@
-//! `lapwing send`.
+//! `lapwing send`, which reads a file or standard input and sends it to a receiver.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -9,10 +9,14 @@ use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use lapwing::channel::Side;
 
-use super::file::Patient;
+use super::args::LinkArgs;
+use super::file::{BUFFER, BlockingFile};
 use super::link::TransferLink;
-use super::session::{Session, tag};
-use super::{BUFFER, LinkArgs, Shared, open, progress, show_bytes, supervise};
+use super::open;
+use super::progress::{new_bar, show_bytes};
+use super::protocol::tag;
+use super::session::Session;
+use super::worker::{SharedSession, supervise};
 use crate::link::Link;
 
 #[derive(clap::Args)]
@@ -23,11 +27,12 @@ pub(crate) struct SendArgs {
     file: Option<PathBuf>,
 }
 
+/// The file or stream to send.
 struct Input {
-    file: Patient,
-    /// What is left of it, if that is known.
+    file: BlockingFile,
+    /// The bytes left to read, if that is known.
     size: Option<u64>,
-    /// The start of every error about it.
+    /// The start of every error about the input.
     cannot_read: String,
 }
 
@@ -45,15 +50,15 @@ pub(crate) fn send(args: SendArgs) -> Result<()> {
     let position = input.stream_position().unwrap_or(0);
     let size = (metadata.is_file() && metadata.len() > position).then(|| metadata.len() - position);
 
-    let input = Input { file: Patient(input), size, cannot_read };
-    let (args, bar) = (&args.link, progress());
+    let input = Input { file: BlockingFile(input), size, cannot_read };
+    let (args, bar) = (&args.link, new_bar());
     match args.link {
         Link::Shm { ref path, range } => {
             run(open::shm(args, Side::A, path, range)?, args, input, &bar)
         }
         Link::Uio { ref path, map } => run(open::uio(args, Side::A, path, map)?, args, input, &bar),
         Link::Nic { ref path, offset, node, peer } => {
-            run(open::nic(args, Side::A, path, offset, [node, peer], &bar)?, args, input, &bar)
+            run(open::nic(args, Side::A, path, offset, node, peer, &bar)?, args, input, &bar)
         }
         Link::Udp { local, peer } => run(open::udp(args, Side::A, local, peer)?, args, input, &bar),
         Link::Serial { ref path, baud } => {
@@ -70,8 +75,8 @@ fn run<L: TransferLink>(
 ) -> Result<()> {
     session.connect(args.start, args.timeout, bar)?;
     show_bytes(bar, input.size);
-    let theirs = bar.clone();
-    let work = move |shared: &Shared<L>| pump(shared, input, &theirs);
+    let worker_bar = bar.clone();
+    let work = move |shared: &SharedSession<L>| send_input(shared, input, &worker_bar);
     let result = supervise(session, work)
         .and_then(|(session, total)| session.or_abort(|session| session.end(total)));
     bar.finish_and_clear();
@@ -79,7 +84,11 @@ fn run<L: TransferLink>(
 }
 
 /// Sends all of `input`, and returns its length.
-fn pump<L: TransferLink>(shared: &Shared<L>, mut input: Input, bar: &ProgressBar) -> Result<u64> {
+fn send_input<L: TransferLink>(
+    shared: &SharedSession<L>,
+    mut input: Input,
+    bar: &ProgressBar,
+) -> Result<u64> {
     if let Some(size) = input.size {
         shared.with(|session| session.send(tag::SIZE, &size.to_le_bytes()))?;
     } else if !L::HAS_ROLES {
@@ -96,7 +105,8 @@ fn pump<L: TransferLink>(shared: &Shared<L>, mut input: Input, bar: &ProgressBar
         let mut rest = &buffer[..len];
         while !rest.is_empty() {
             let sent = shared.with(|session| session.send_data(rest))?;
-            (rest, total) = (&rest[sent..], total + sent as u64);
+            rest = &rest[sent..];
+            total += sent as u64;
             bar.set_position(total);
         }
     }

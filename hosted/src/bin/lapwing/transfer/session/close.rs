@@ -1,25 +1,24 @@
-//! How a session ends: finding the cause of a failure, and telling the peer of one.
+//! How a session ends: finding the cause of a failure, and reporting a failure to the peer.
 
 use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use lapwing::Error::{Closed, Link, Mismatch, Reset, Unreachable, WouldBlock};
+use lapwing::Fault;
 use lapwing::domain::{Domain, Task};
 use lapwing::link::nic::Platform;
-use lapwing::{Fault, Field};
 use lapwing_hosted::Error;
 
-use super::link::TransferLink;
-use super::session::{BOTH_RECEIVE, Session, TICK, tag};
-use super::terminal;
-
-/// The most of a reason that is sent or shown.
-const MAX_REASON: usize = 1024;
+use super::{Session, TICK};
+use crate::transfer::hint::{as_suffix, mismatch_hint};
+use crate::transfer::link::TransferLink;
+use crate::transfer::protocol::{BOTH_RECEIVE, MAX_REASON, shorten, tag};
+use crate::transfer::terminal;
 
 impl<L: TransferLink> Session<L> {
     /// The error for a peer that has failed and given `reason`.
-    pub(super) fn failed(&mut self, reason: &[u8]) -> anyhow::Error {
+    pub(super) fn peer_failed(&mut self, reason: &[u8]) -> anyhow::Error {
         self.is_open = false;
         self.node.get_mut().acknowledge(self.endpoint);
         let reason = terminal::escape_line(&reason[..reason.len().min(MAX_REASON)]);
@@ -35,7 +34,7 @@ impl<L: TransferLink> Session<L> {
         if (hung_up.is_some() || matches!(error, Error::Transport(Closed | Unreachable | Link(_))))
             && let Some(reason) = self.find_reason()
         {
-            return self.failed(&reason);
+            return self.peer_failed(&reason);
         }
         self.is_open = false;
         if let Some(device) = hung_up {
@@ -46,7 +45,8 @@ impl<L: TransferLink> Session<L> {
         if self.device_is_gone() {
             return anyhow!("the transfer was cut short: the device has stopped");
         }
-        let (peer, is_there) = (self.peer(), !self.node.peer_is_gone(self.endpoint));
+        let peer = self.peer();
+        let is_there = !self.node.peer_is_gone(self.endpoint);
         let link = self.node.get_mut().link();
         let hint = as_suffix(link.silence_hint());
         if let (Error::Transport(Link(Fault::Mtu)), Some(mtu)) = (&error, link.mtu()) {
@@ -97,13 +97,14 @@ impl<L: TransferLink> Session<L> {
         None
     }
 
+    /// Whether the session is on a NIC that has stopped.
     pub(super) fn device_is_gone(&self) -> bool {
         self.device.as_ref().is_some_and(|device| device.port.device_is_gone())
     }
 
     /// Sends a last message, and gives the peer a moment to read it before a successor can reset
     /// the link. The peer may be gone, so nothing here is an error.
-    fn part(&mut self, tag: u16, payload: &[u8]) {
+    fn send_last(&mut self, tag: u16, payload: &[u8]) {
         if std::mem::take(&mut self.is_open) {
             self.node.get_mut().acknowledge(self.endpoint);
             self.node.set_timeout(Some(self.limits.linger()));
@@ -114,11 +115,11 @@ impl<L: TransferLink> Session<L> {
         }
     }
 
-    /// Tells the sender that all is stored. Without that it fails, so a wire goes on trying for as
-    /// long as it would with data.
-    pub(super) fn report_stored(mut self) {
+    /// Tells the sender that all is stored. The sender fails without this message, so on a wire it
+    /// is retransmitted for as long as data would be.
+    pub(in crate::transfer) fn report_stored(mut self) {
         let start = Instant::now();
-        self.part(tag::STORED, &[]);
+        self.send_last(tag::STORED, &[]);
         self.node.set_timeout(Some(TICK));
         while L::IS_WIRE
             && start.elapsed() < self.limits.probing()
@@ -128,7 +129,7 @@ impl<L: TransferLink> Session<L> {
     }
 
     /// Runs `step`. If that fails, tells the peer why and closes the link.
-    pub(super) fn or_abort<R>(
+    pub(in crate::transfer) fn or_abort<R>(
         mut self,
         step: impl FnOnce(&mut Self) -> Result<R>,
     ) -> Result<(Self, R)> {
@@ -137,7 +138,7 @@ impl<L: TransferLink> Session<L> {
             Err(error) => error,
         };
         let reason = shorten(format!("{error:#}"), MAX_REASON.min(self.max_frame()));
-        self.part(tag::ABORT, reason.as_bytes());
+        self.send_last(tag::ABORT, reason.as_bytes());
         Err(error)
     }
 }
@@ -154,37 +155,4 @@ impl<L: TransferLink> Drop for Session<L> {
             });
         }
     }
-}
-
-/// A hint as the end of a message.
-pub(super) fn as_suffix(hint: Option<String>) -> String {
-    hint.map(|hint| format!("; {hint}")).unwrap_or_default()
-}
-
-/// What the user can do about a peer with another layout.
-fn mismatch_hint(mismatch: lapwing::Mismatch) -> Option<String> {
-    let ours = mismatch.ours;
-    Some(match mismatch.field {
-        Field::RingAToB | Field::RingBToA => {
-            "give both sides the same size=, and a program of your own `Layout::fit` of it".into()
-        }
-        Field::Magic => "something other than Lapwing writes there, so check the range".into(),
-        Field::Version | Field::Features => {
-            "update the side with the older version of Lapwing".into()
-        }
-        Field::Line => format!("build the peer with `Layout::with_line({ours})`"),
-        Field::Align => format!("build the peer with `Layout::with_align({ours})`"),
-        Field::Mtu => format!("give the peer's wire an MTU of {ours}"),
-        _ => return None,
-    })
-}
-
-/// Cuts `reason` to `max` bytes in the middle, as the cause comes last, after a file's name.
-fn shorten(mut reason: String, max: usize) -> String {
-    if reason.len() > max {
-        let half = max.saturating_sub(3) / 2;
-        let cut = reason.floor_char_boundary(half)..reason.ceil_char_boundary(reason.len() - half);
-        reason.replace_range(cut, "...");
-    }
-    reason
 }

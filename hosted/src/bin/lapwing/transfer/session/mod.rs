@@ -1,4 +1,10 @@
-//! The messages of a transfer, and the watch that each side keeps on the other.
+//! One side's connection to its peer, for the length of a transfer.
+//!
+//! A [`Session`] owns the node and its endpoint. It uses a single epoch: any end of that epoch is
+//! an error. Every call that waits also polls each [`TICK`], checks for signals, and looks for a
+//! failure of the peer. `close` has the ways in which a session ends.
+
+mod close;
 
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
@@ -12,41 +18,24 @@ use lapwing::domain::{Config, Domain, Endpoint, Storage};
 use lapwing_hosted::fake::NicPort;
 use lapwing_hosted::{Error, Node};
 
-use super::failure::as_suffix;
+use super::hint::as_suffix;
 use super::limits::Limits;
 use super::link::TransferLink;
+use super::protocol::{BOTH_RECEIVE, tag};
 use crate::bulk::{Bulk, Part};
 use crate::burst;
 use crate::signal::Signals;
 
-/// The tags of a transfer; see `docs/formats.md`.
-pub(super) mod tag {
-    /// The length that the sender expects, as a hint.
-    pub(crate) const SIZE: u16 = 1;
-    /// The next bytes. It may be empty.
-    pub(crate) const DATA: u16 = 2;
-    /// The length of all the data.
-    pub(crate) const END: u16 = 3;
-    /// The receiver has stored it all.
-    pub(crate) const STORED: u16 = 4;
-    /// This side has failed, for the reason given.
-    pub(crate) const ABORT: u16 = 5;
-}
-
 /// How often a side polls, whatever else it is doing.
 pub(super) const TICK: Duration = Duration::from_millis(100);
-/// Frames this small let the receiver copy one while the next is being written.
+/// The longest frame of data. A short one lets the receiver copy it while the next is being written.
 const FRAGMENT: usize = 32 << 10;
 
 /// How long a side waits for its peer before it shows what may be keeping the peer away.
 const HINT_DELAY: Duration = Duration::from_secs(2);
-/// The time that the checks with a more exact message get to end a transfer first.
+/// Added to the wait for a first message, so that checks with a more exact error come first.
 const GRACE: Duration = Duration::from_millis(500);
-/// The number of a second lane on a wire. Only a receiver opens it, so it connects only to another.
-pub(super) const RECEIVERS_LANE: u8 = 255;
-pub(super) const BOTH_RECEIVE: &str = "both sides are receiving";
-
-/// What a session has on a NIC, whose frames are too short for the data.
+/// The port and DMA buffers of a session on a NIC, whose frames are too short for the data.
 pub(super) struct Device {
     pub(super) port: NicPort,
     pub(super) bulk: Bulk,
@@ -54,15 +43,15 @@ pub(super) struct Device {
 
 /// One side of a transfer.
 pub(super) struct Session<L: TransferLink> {
-    pub(super) node: Node<'static, L, Part>,
-    pub(super) endpoint: Endpoint,
-    pub(super) device: Option<Device>,
+    node: Node<'static, L, Part>,
+    endpoint: Endpoint,
+    device: Option<Device>,
     /// Whether the one epoch that the transfer may use is running.
-    pub(super) is_open: bool,
-    pub(super) limits: Limits,
+    is_open: bool,
+    limits: Limits,
     side: Side,
-    pub(super) signals: Signals,
-    tended: Instant,
+    signals: Signals,
+    last_check: Instant,
     /// The peer has said that all is stored, after which it is free to go.
     stored: bool,
     /// When the peer connected, for as long as a receiver has had no message from it.
@@ -72,7 +61,7 @@ pub(super) struct Session<L: TransferLink> {
 }
 
 impl<L: TransferLink> Session<L> {
-    /// Side A sends, and B receives. A process does this once.
+    /// A session on `link`, in which side A sends and B receives. A process can make only one.
     pub(super) fn new(
         link: L,
         device: Option<Device>,
@@ -94,7 +83,7 @@ impl<L: TransferLink> Session<L> {
             limits,
             side,
             signals,
-            tended: Instant::now(),
+            last_check: Instant::now(),
             stored: false,
             awaits_first_since: None,
             receivers_endpoint: None,
@@ -174,10 +163,17 @@ impl<L: TransferLink> Session<L> {
         Ok(())
     }
 
-    pub(super) fn peer(&self) -> &'static str {
+    /// How long a side that is leaving waits for its last message to be read.
+    pub(super) fn linger(&self) -> Duration {
+        self.limits.linger()
+    }
+
+    /// The peer's role, for messages.
+    fn peer(&self) -> &'static str {
         if self.side == Side::A { "receiver" } else { "sender" }
     }
 
+    /// The longest message that fits one frame.
     pub(super) fn max_frame(&mut self) -> usize {
         self.node.get_mut().max_frame(self.endpoint)
     }
@@ -209,7 +205,7 @@ impl<L: TransferLink> Session<L> {
             None => node.recv(*endpoint, buffer),
         });
         match message? {
-            (tag::ABORT, len) => Err(self.failed(&buffer[..len])),
+            (tag::ABORT, len) => Err(self.peer_failed(&buffer[..len])),
             message => self.on_message().map(|()| message),
         }
     }
@@ -238,18 +234,18 @@ impl<L: TransferLink> Session<L> {
         self.send(tag::END, &total.to_le_bytes())?;
         while !self.stored {
             match self.node.until(Domain::hold, |domain| domain.peek(self.endpoint)) {
-                Ok(_) | Err(Error::TimedOut) => self.tend()?,
+                Ok(_) | Err(Error::TimedOut) => self.check_peer()?,
                 Err(error) => return Err(self.explain(error)),
             }
         }
         Ok(())
     }
 
-    /// Repeats `call` until it does not time out, tending the session on the way.
+    /// Repeats `call` until it does not time out, and checks the peer in between.
     fn wait<R>(&mut self, mut call: impl FnMut(&mut Self) -> Result<R, Error>) -> Result<R> {
         loop {
-            if self.tended.elapsed() >= TICK {
-                self.tend()?;
+            if self.last_check.elapsed() >= TICK {
+                self.check_peer()?;
             }
             match call(self) {
                 Ok(value) => return Ok(value),
@@ -260,8 +256,8 @@ impl<L: TransferLink> Session<L> {
     }
 
     /// Polls, which shows that this side is alive, and checks that the peer is. Never waits.
-    pub(super) fn tend(&mut self) -> Result<()> {
-        self.tended = Instant::now();
+    pub(super) fn check_peer(&mut self) -> Result<()> {
+        self.last_check = Instant::now();
         self.node.poll(Domain::hold);
         match (self.node.get_mut().peek(self.endpoint).map(|next| next.tag), self.side) {
             (Ok(tag::STORED), Side::A) => {

@@ -1,0 +1,44 @@
+//! The arguments that `send` and `recv` share.
+
+use std::time::{Duration, Instant};
+
+use clap::builder::{OsStringValueParser, TypedValueParser};
+
+use crate::link::Link;
+use crate::number;
+
+#[derive(clap::Args)]
+pub(super) struct LinkArgs {
+    /// shm:FILE[,offset=N][,size=N], uio:DEVICE[,map=N][,size=N],
+    /// nic:FILE,node=N,peer=M[,offset=N], udp:LOCAL_IP:PORT,PEER_IP:PORT or serial:DEVICE[,baud=N]
+    ///
+    /// shm: shared memory. A file that does not exist is created. With offset= or size= the range
+    /// is used whatever it holds. Sizes may be written as 4096, 0x1000, 4k or 4KiB.
+    ///
+    /// uio: shared memory in a map of a UIO device, by default its first. With size= only the
+    /// start of the map is used, to match the size that the firmware has.
+    ///
+    /// nic: from one node to another of the device that `lapwing nic FILE` runs. If that has
+    /// an --offset, give the same.
+    ///
+    /// udp: from this side's address to the peer's, which gives the same two the other way round.
+    /// An IPv6 address goes in brackets.
+    ///
+    /// serial: a serial line, set to 8N1 without flow control, at 115200 baud by default.
+    ///
+    /// No link is authenticated or encrypted.
+    #[arg(value_parser = OsStringValueParser::new().try_map(Link::parse))]
+    pub(super) link: Link,
+    /// Give up on a peer or device that is absent or silent for this long
+    ///
+    /// Without it, a side waits for ever; but on udp and serial, a peer that has come and then
+    /// stops answering is given up after about 15 seconds.
+    #[arg(long, value_name = "SECONDS", value_parser = number::seconds)]
+    pub(super) timeout: Option<Duration>,
+    /// On shm and uio, take a side that firmware has left open; stop the firmware first
+    #[arg(long)]
+    pub(super) takeover: bool,
+    /// When the command started. The waits for the device and the peer share one timeout.
+    #[arg(skip = Instant::now())]
+    pub(super) start: Instant,
+}

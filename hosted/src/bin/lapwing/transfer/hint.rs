@@ -1,0 +1,26 @@
+//! The advice that follows an error message.
+
+use lapwing::{Field, Mismatch};
+
+/// Formats a hint, if there is one, to follow a message.
+pub(super) fn as_suffix(hint: Option<String>) -> String {
+    hint.map(|hint| format!("; {hint}")).unwrap_or_default()
+}
+
+/// What the user can do about a peer with another layout.
+pub(super) fn mismatch_hint(mismatch: Mismatch) -> Option<String> {
+    let ours = mismatch.ours;
+    Some(match mismatch.field {
+        Field::RingAToB | Field::RingBToA => {
+            "give both sides the same size=, and a program of your own `Layout::fit` of it".into()
+        }
+        Field::Magic => "something other than Lapwing writes there, so check the range".into(),
+        Field::Version | Field::Features => {
+            "update the side with the older version of Lapwing".into()
+        }
+        Field::Line => format!("build the peer with `Layout::with_line({ours})`"),
+        Field::Align => format!("build the peer with `Layout::with_align({ours})`"),
+        Field::Mtu => format!("give the peer's wire an MTU of {ours}"),
+        _ => return None,
+    })
+}
