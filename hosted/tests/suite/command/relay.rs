@@ -52,6 +52,8 @@ impl<F: FnMut(&[u8]) -> Vec<Vec<u8>> + Send + 'static> Fault for F {}
 pub(super) struct Relay {
     /// Those of the sender and the receiver.
     pub(super) links: [String; 2],
+    /// The terminals that the links name, if they are serial.
+    devices: Vec<File>,
     is_over: Arc<AtomicBool>,
 }
 
@@ -62,7 +64,7 @@ impl Relay {
         let link = |side: usize| {
             format!("udp:{},{}", ports.addresses[side], ports.held[side].local_addr().unwrap())
         };
-        let relay = Self { links: [0, 1].map(link), is_over: Arc::default() };
+        let relay = Self { links: [0, 1].map(link), devices: Vec::new(), is_over: Arc::default() };
         for side in [0, 1] {
             let (ports, mut fault) = (Arc::clone(&ports), fault(side));
             relay.spawn(ports.held[side].try_clone().unwrap(), move |socket, buffer| {
@@ -95,7 +97,8 @@ impl Relay {
             rustix::io::ioctl_fionbio(cable, true).unwrap();
             format!("serial:{}", rustix::pty::ptsname(cable, []).unwrap().to_str().unwrap())
         });
-        let relay = Self { links, is_over: Arc::default() };
+        let devices = ends.iter().map(|(_, device)| device.try_clone().unwrap()).collect();
+        let relay = Self { links, devices, is_over: Arc::default() };
         for side in [0, 1] {
             let (ends, mut fault) = (Arc::clone(&ends), fault(side));
             relay.spawn(ends[side].0.try_clone().unwrap(), move |mut cable: &File, buffer| {
@@ -108,6 +111,13 @@ impl Relay {
             });
         }
         relay
+    }
+
+    /// Ends the exclusive mode that a killed command has left. Root's next command does that itself.
+    pub(super) fn release_devices(&self) {
+        if !rustix::process::geteuid().is_root() {
+            self.devices.iter().for_each(|device| termios::ioctl_tiocnxcl(device).unwrap());
+        }
     }
 
     /// Calls `pass` whenever `source` is readable.

@@ -80,9 +80,11 @@ fn a_peer_that_restarts_or_a_cable_that_is_pulled_ends_the_transfer() {
     let [from, to] = &relay.links;
     let (sender, receiver) = scratch.midway_on(from, to);
     drop(sender);
+    relay.release_devices();
     let successor = scratch.start(&format!("send {from}"));
     receiver.fails("the peer restarted");
     drop(successor);
+    relay.release_devices();
 
     let (sender, receiver) = scratch.midway_on(from, to);
     drop(relay);
