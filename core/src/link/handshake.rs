@@ -1,99 +1,91 @@
-//! The epochs of a lane without shared memory. `docs/formats.md` has the protocol.
+//! The hello handshake of the datagram and NIC links; see `docs/formats.md`.
+//!
+//! Their devices keep packets in order and never repeat one, so a hello with a new id can end an
+//! epoch at once. [`Handshake`] owns the ids and the frame counts of one lane. The lane must forget
+//! what else it knows of an epoch whenever a call here ends one.
 
-use crate::{Cause, Error, Reset};
+use super::epoch::Epochs;
+use crate::{Cause, Error};
 
-/// The id after `id`. The step is large and odd, so that a boot counter does not soon reach an id
-/// that a reset has used.
-pub(super) fn next_id(id: u32) -> u32 {
-    id.wrapping_add(0x9E37_79B9).max(1)
-}
-
-/// One lane's handshake, and its counts of frames. The lane forgets what else it knows of an epoch
-/// whenever a call here ends one.
+/// One lane's connection state, and its counts of frames.
 #[derive(Debug)]
 pub(super) struct Handshake {
-    /// The ids of the two sides. The peer's is 0 until it has said hello.
-    pub(super) id: u32,
+    epochs: Epochs,
+    /// The peer's id; 0 until it has said hello.
     pub(super) peer_id: u32,
     pub(super) connected: bool,
+    /// A hello must be sent before anything else.
     pub(super) hello_due: bool,
+    /// The frames sent in this epoch.
     pub(super) sent: u64,
+    /// How many of those the peer has taken.
     pub(super) confirmed: u64,
-    /// The end of an epoch, until it has been reported.
-    ended: Option<Reset>,
 }
 
 impl Handshake {
     pub(super) const fn new(incarnation: u32) -> Self {
-        Self {
-            id: if incarnation == 0 { 1 } else { incarnation },
-            peer_id: 0,
-            connected: false,
-            hello_due: true,
-            sent: 0,
-            confirmed: 0,
-            ended: None,
-        }
+        let epochs = Epochs::new(incarnation);
+        Self { epochs, peer_id: 0, connected: false, hello_due: true, sent: 0, confirmed: 0 }
     }
 
-    /// Leaves the epoch, and returns how many of its frames were confirmed.
-    fn leave(&mut self) -> u64 {
-        let next = Self { peer_id: self.peer_id, ended: self.ended, ..Self::new(self.id) };
-        core::mem::replace(self, next).confirmed
+    /// This side's id.
+    #[inline]
+    pub(super) fn id(&self) -> u32 {
+        self.epochs.id()
+    }
+
+    /// Leaves the epoch. If it had connected, its end is to be reported with `cause`.
+    fn leave(&mut self, cause: Cause) {
+        if self.connected {
+            self.epochs.record_end(cause, self.confirmed);
+        }
+        *self = Self { epochs: self.epochs, peer_id: self.peer_id, ..Self::new(0) };
     }
 
     /// Returns the frames confirmed. For the caller, an epoch lasts until its end is reported.
     pub(super) fn confirmed_frames(&self) -> u64 {
-        self.ended.map_or(self.confirmed, |reset| reset.confirmed)
+        self.epochs.confirmed(self.confirmed)
     }
 
-    /// Takes a new id, which ends the epoch for the peer too. Returns the frames confirmed.
+    /// Ends the epoch at the domain's request. Returns the frames confirmed.
     pub(super) fn reset(&mut self) -> u64 {
-        self.id = next_id(self.id);
-        let confirmed = self.leave();
-        self.ended.take().map_or(confirmed, |reset| reset.confirmed)
+        self.fail(Cause::Local);
+        self.epochs.discard_end(0)
     }
 
-    /// Like `reset`, for a reason that is yet to be reported.
+    /// Ends the epoch, for a `cause` that the next call reports.
     pub(super) fn fail(&mut self, cause: Cause) {
-        let report = self.ended.map(|reset| reset.cause).or(self.connected.then_some(cause));
-        let confirmed = self.reset();
-        self.ended = report.map(|cause| Reset { cause, confirmed });
+        self.leave(cause);
+        self.epochs.advance();
     }
 
-    /// Reports an end once, and otherwise whether the lane is connected.
+    /// Reports the end of an epoch once, and otherwise whether the lane is connected.
     #[inline]
     pub(super) fn status(&mut self) -> Result<(), Error> {
-        match self.ended.take() {
-            Some(reset) => Err(Error::Reset(reset)),
-            None if self.connected => Ok(()),
-            None => Err(Error::NotConnected),
-        }
+        self.epochs.report_end()?;
+        if self.connected { Ok(()) } else { Err(Error::NotConnected) }
     }
 
-    pub(super) fn has_news(&self) -> bool {
-        self.ended.is_some()
+    pub(super) fn has_unreported_end(&self) -> bool {
+        self.epochs.has_unreported_end()
     }
 
     /// Acts on a hello from `peer_id` to `to`. Returns whether it has ended the epoch.
     pub(super) fn greet(&mut self, peer_id: u32, to: u32, peer_connected: bool) -> bool {
         let is_new = peer_id != self.peer_id;
         if is_new {
-            let connected = self.connected;
-            let confirmed = self.leave();
-            self.ended =
-                self.ended.or(connected.then_some(Reset { cause: Cause::Peer, confirmed }));
+            self.leave(Cause::Peer);
             self.peer_id = peer_id;
         }
-        self.connected |= to == self.id && peer_id != 0;
-        self.hello_due |= to != self.id || !peer_connected;
+        self.connected |= to == self.id() && peer_id != 0;
+        self.hello_due |= to != self.id() || !peer_connected;
         is_new
     }
 
     /// Whether a packet for `to` is of this epoch.
     #[inline]
     pub(super) fn is_current(&self, to: u32) -> bool {
-        to == self.id && self.connected
+        to == self.id() && self.connected
     }
 
     /// Notes that the peer has taken `more` frames. Returns false if that many were not sent.

@@ -13,6 +13,7 @@
 
 pub mod datagram;
 mod dma;
+mod epoch;
 mod frame;
 mod handshake;
 mod interface;

@@ -1,5 +1,6 @@
-//! The reliable link, and the wires below it.
+//! The reliable link and the wires below it, and the close of the datagram link.
 
+mod datagram;
 mod devices;
 mod ending;
 mod faults;

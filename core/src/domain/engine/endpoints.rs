@@ -151,9 +151,9 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
             || self.engine.completions.oldest().is_some()
     }
 
-    /// Begins to tell each peer on a wire that this side has closed. Dropping the domain does that
-    /// too, but only once, and a wire may lose the packet. The endpoints there end their epochs, and
-    /// never connect again.
+    /// Begins to tell each peer on a wire or datagram link that this side has closed. Dropping the
+    /// domain does that too, but only once, and the packet may be lost. The endpoints there end
+    /// their epochs, and never connect again.
     pub fn hang_up(&mut self) {
         self.engine.link.hang_up();
         self.engine.record(true);

@@ -1,29 +1,31 @@
-//! The bytes of a datagram. See `docs/formats.md`.
+//! Encodes and decodes datagrams; see `docs/formats.md`.
 
 use static_assertions::const_assert_eq;
 
 use crate::link::Label;
 use crate::port::DATAGRAM_SIZE;
 
-/// The type, the handler and the length.
+/// The length of the type, handler and length fields.
 const HEADER: usize = 3;
-/// The id of the side that it is for, that side's frames taken, and the tag.
+/// The length of the receiver's id, the count of frames taken, and the tag.
 const PREFIX: usize = 7;
 pub(super) const MAX_FRAME: usize = DATAGRAM_SIZE - HEADER - PREFIX;
 const_assert_eq!(MAX_FRAME, 118);
 
 const PAYLOAD: u8 = 1;
-/// What a wildcard offers, and so the acknowledgement of a bound post that it meets.
+/// The datagram of a wildcard post, which a bound post that meets it gets back.
 pub(super) const EMPTY: [u8; DATAGRAM_SIZE] = [0; DATAGRAM_SIZE];
 
 /// The kinds that the link keeps for itself.
 pub(super) const CREDIT: u16 = Label::KINDS;
 pub(super) const HELLO: u16 = Label::KINDS + 1;
+/// The payload of a `CREDIT` that closes the lane. Any other payload is ignored.
+pub(super) const CLOSE: &[u8] = &[1];
 /// The tag of a `HELLO`: the format's magic number and version.
 pub(super) const VERSION: u16 = 0x4C01;
 
-/// What comes before the frame in a datagram that is not empty.
-#[derive(Clone, Copy)]
+/// The fields before the frame in a datagram that is not empty.
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Envelope {
     pub(super) label: Label,
     pub(super) to: u32,
@@ -33,7 +35,8 @@ pub(super) struct Envelope {
 impl Envelope {
     /// The datagram for a frame of at most [`MAX_FRAME`] bytes.
     pub(super) fn seal(self, frame: &[u8]) -> [u8; DATAGRAM_SIZE] {
-        let ([a, b, c, d], [e, f]) = (self.to.to_le_bytes(), self.label.tag.to_le_bytes());
+        let [a, b, c, d] = self.to.to_le_bytes();
+        let [e, f] = self.label.tag.to_le_bytes();
         let head = [
             PAYLOAD,
             self.label.kind as u8,

@@ -133,7 +133,7 @@ impl Lane {
 
     pub(super) fn vacate(&mut self) {
         self.reset();
-        self.start(self.handshake.id);
+        self.start(self.handshake.id());
         self.address = None;
     }
 
@@ -172,9 +172,10 @@ impl Lane {
     /// The envelope of the next packet. Every one carries the credit.
     #[inline]
     pub(super) fn seal(&self, label: Label) -> Envelope {
-        let (Handshake { id, peer_id, sent, connected, .. }, (taken, barriers)) =
+        let (Handshake { peer_id, sent, connected, .. }, (taken, barriers)) =
             (&self.handshake, self.news());
-        let bytes = Writer::new().u16(label.kind).u16(label.tag).u32(*id).u32(*peer_id);
+        let bytes =
+            Writer::new().u16(label.kind).u16(label.tag).u32(self.handshake.id()).u32(*peer_id);
         let number = if label == HELLO { self.barrier.life } else { *sent as u32 };
         bytes.u32(number).u32(taken).bytes(&[barriers, u8::from(*connected)]).finish()
     }
@@ -195,7 +196,7 @@ impl Lane {
         let (from, to, number, taken) = (bytes.u32(), bytes.u32(), bytes.u32(), bytes.u32());
         let [barriers, connected] = bytes.array();
         if label == HELLO && self.handshake.greet(from, to, connected != 0) {
-            let is_held = self.is_held || self.handshake.has_news();
+            let is_held = self.is_held || self.handshake.has_unreported_end();
             self.forget_epoch();
             self.barrier.greet(number);
             self.is_held = is_held;

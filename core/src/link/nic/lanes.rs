@@ -175,7 +175,7 @@ impl<P: Platform, M, S: Lanes<Lane>> Link for Nic<P, M, S> {
                 || interest
                     .confirmed_over()
                     .is_some_and(|count| epoch.is_closed || peer.handshake.confirmed > count);
-            !is_ready && !peer.handshake.has_news() && epoch.results.is_empty()
+            !is_ready && !peer.handshake.has_unreported_end() && epoch.results.is_empty()
         })
     }
 

@@ -110,7 +110,7 @@ impl<P: Platform, M, S: Lanes<Lane>> DmaEngine for Nic<P, M, S> {
         let (device, len) = self.local(memory)?;
         self.has_room(lane, head.len() + size_of::<Key>())?;
         let peer = self.addresses.peer(lane)?;
-        let (number, id) = (peer.handshake.sent, peer.handshake.id);
+        let (number, id) = (peer.handshake.sent, peer.handshake.id());
         let slot = number as usize % WINDOW;
         peer.offers |= 1 << slot;
         let index = self.offer_index(lane, slot);

@@ -43,9 +43,9 @@ impl EchoDetector {
         self.collisions = 0;
     }
 
-    /// Counts a collision on a lane to `peer`. If the lane `has_offered` its id, a peer may be
-    /// about to use that id, so it is kept for as long as possible.
-    pub(super) fn on_collision(&mut self, peer: u16, has_offered: bool) -> Action {
+    /// Counts a collision on a lane to `peer`. If the lane `has_answered` an opening, a peer may be
+    /// about to use its id, so it is kept for as long as possible.
+    pub(super) fn on_collision(&mut self, peer: u16, has_answered: bool) -> Action {
         self.has_echo |= self.has_changed_id;
         self.has_collided = true;
         self.collisions += 1;
@@ -53,7 +53,7 @@ impl EchoDetector {
         let is_turn = peer == 0 || self.collisions > 1;
         if self.collisions == MAX_COLLISIONS {
             self.collisions = 0;
-        } else if self.has_changed_id || has_offered || !is_turn {
+        } else if self.has_changed_id || has_answered || !is_turn {
             return Action::Ignore;
         }
         self.has_changed_id = true;

@@ -4,9 +4,9 @@
 //! sends nothing and runs no timer, but the frames that have arrived stay readable.
 
 use super::format::{self, Flags, HEADER, Header};
-use super::outlet::Outlet;
 use super::receiver::Receiver;
 use super::sender::{MAX_LOSSES, Sender};
+use super::shared_wire::SharedWire;
 use super::timer::{NEVER, Timer};
 use crate::port::Wire;
 use crate::scb::Scb;
@@ -25,7 +25,7 @@ pub(super) struct Flow<'a> {
     /// Why the epoch is over, if it is.
     pub(super) ending: Option<Ending>,
     /// A new peer has asked to connect since the epoch's peer left.
-    pub(super) has_next_peer: bool,
+    has_next_peer: bool,
     /// The peer is known to be connected too.
     is_established: bool,
     wants_rtt_sample: bool,
@@ -72,7 +72,7 @@ impl<'a> Flow<'a> {
 
     /// The error for a call that cannot be done now.
     #[inline]
-    pub(super) fn refusal(&self) -> Error {
+    pub(super) fn blocked_error(&self) -> Error {
         match self.ending {
             None => Error::WouldBlock,
             Some(Ending::Closed) => Error::Closed,
@@ -87,12 +87,12 @@ impl<'a> Flow<'a> {
         header: &Header,
         len: usize,
         arrival: &mut Option<Scb<'a>>,
-        outlet: &mut Outlet<'a, impl Wire>,
+        shared: &mut SharedWire<'a, impl Wire>,
     ) -> Result<(), Violation> {
         let is_connected = header.flags.contains(Flags::CONNECTED);
         self.receiver.on_packet(header.stamp, header.flags.contains(Flags::ASK));
         self.sender.path.update_rtt(header.echo);
-        if self.sender.acknowledge(header, self.stamp, &mut outlet.pool)?
+        if self.sender.acknowledge(header, self.stamp, &mut shared.pool)?
             || (is_connected && !self.is_established)
         {
             self.probe = Timer::IDLE;
@@ -113,11 +113,38 @@ impl<'a> Flow<'a> {
         Ok(())
     }
 
+    /// Acts on the packet with which the peer ends the epoch. Sets the ending, unless the end is a
+    /// reset, as a close after a lost packet is too.
+    pub(super) fn on_end(&mut self, header: &Header) {
+        // A count that cannot be true is left out, as the epoch is over anyway.
+        let _ = self.sender.confirm(header.taken);
+        if header.flags.contains(Flags::MTU_FAULT) {
+            self.ending = Some(Ending::Fault(Fault::Mtu));
+        } else if header.flags.contains(Flags::CLOSED)
+            && header.sequence == self.receiver.expected()
+        {
+            self.ending = Some(Ending::Closed);
+        }
+    }
+
+    /// Returns whether a peer with this `id` must wait to connect, because the epoch is over and
+    /// still has frames to read. That peer repeats its packets.
+    pub(super) fn defer_next_peer(&mut self, id: u32) -> bool {
+        let must_wait = self.ending.is_some() && id != self.peer_id && self.receiver.has_frame();
+        self.has_next_peer |= must_wait;
+        must_wait
+    }
+
+    /// Whether a new peer waits to connect until the remaining frames have been read.
+    pub(super) fn is_next_peer_waiting(&self) -> bool {
+        self.has_next_peer && self.receiver.has_frame()
+    }
+
     /// Acts on the timers that have run out. This comes after a poll's packets.
-    pub(super) fn expire(&mut self, elapsed: u32, outlet: &Outlet<'a, impl Wire>) {
-        if self.probe.expire(elapsed, outlet.packets) {
+    pub(super) fn expire(&mut self, elapsed: u32, shared: &SharedWire<'a, impl Wire>) {
+        if self.probe.expire(elapsed, shared.packets) {
             self.sender.path.on_timeout(self.probe.unanswered);
-            if self.probe.unanswered > outlet.config.retries {
+            if self.probe.unanswered > shared.config.retries {
                 self.ending.get_or_insert(Ending::Unreachable);
             }
         }
@@ -130,9 +157,9 @@ impl<'a> Flow<'a> {
 
     /// Starts the timers that are needed, stops the others, and returns the time until the first
     /// runs out.
-    pub(super) fn schedule(&mut self, outlet: &Outlet<'a, impl Wire>) -> u32 {
-        let config = &outlet.config;
-        let interval = outlet.peer_check_interval().filter(|_| self.ending.is_none());
+    pub(super) fn schedule(&mut self, shared: &SharedWire<'a, impl Wire>) -> u32 {
+        let config = &shared.config;
+        let interval = shared.peer_check_interval().filter(|_| self.ending.is_none());
         self.check_in = interval.map(|interval| self.check_in.unwrap_or(interval));
         self.ack_in = self.needs_ack_timer().then(|| self.ack_in.unwrap_or(config.ack_delay));
         let ack_in = self.ack_in.unwrap_or(NEVER).min(self.check_in.unwrap_or(NEVER));
@@ -178,7 +205,7 @@ impl<'a> Flow<'a> {
         &mut self,
         peer: u16,
         header: &mut Header,
-        outlet: &mut Outlet<'a, impl Wire>,
+        shared: &mut SharedWire<'a, impl Wire>,
     ) {
         self.stamp = self.stamp.wrapping_add(1);
         header.to = self.peer_id;
@@ -190,12 +217,12 @@ impl<'a> Flow<'a> {
         if is_probe || wants_rtt_sample || !self.is_established {
             header.flags |= Flags::ASK;
         }
-        match self.sender.pick(outlet.share, header) {
-            Some(packet) => outlet.send(peer, header, packet),
-            None => outlet.send_bare(peer, header),
+        match self.sender.pick(shared.share, header) {
+            Some(packet) => shared.send(peer, header, packet),
+            None => shared.send_bare(peer, header),
         };
         if header.flags.contains(Flags::ASK) {
-            self.sender.path.start_rtt_sample(self.stamp, !outlet.is_polling);
+            self.sender.path.start_rtt_sample(self.stamp, !shared.is_polling);
         }
         self.ack_in = None;
     }

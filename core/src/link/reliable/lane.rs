@@ -1,7 +1,10 @@
-//! How the epochs of one lane begin and end. `docs/formats.md` has the protocol.
+//! The handshake of a reliable lane: how its epochs begin and end. See `docs/formats.md`.
+//!
+//! A [`Lane`] owns its id, the [`Flow`] of the current epoch, and the packets that open, answer and
+//! end an epoch.
 //!
 //! An id is used for at most one epoch, with one id of the peer. A lane answers an opening with the
-//! id that it would use next, and changes nothing until a packet names that. So no old packet,
+//! id that it would use next, and changes nothing until a packet names that id. So no old packet,
 //! however late or often it comes, can end an epoch that both sides are in. At worst a late answer
 //! begins one that the peer then refuses.
 //!
@@ -9,72 +12,105 @@
 
 use super::echo::{Action, EchoDetector, mix};
 use super::flow::{Ending, Flow};
-use super::format::{self, Flags, Header};
-use super::outlet::Outlet;
+use super::format::{Flags, Header};
 use super::path::Path;
+use super::shared_wire::SharedWire;
 use super::timer::{NEVER, Timer};
-use crate::link::handshake::next_id;
+use crate::link::epoch::Epochs;
 use crate::port::Wire;
 use crate::scb::Scb;
-use crate::{Cause, Error, Fault, Field, Mismatch, Reset};
+use crate::{Cause, Error, Fault, Field, Mismatch};
 
 /// How often the end of an epoch is sent again while the peer does not answer.
-const LINGER: u16 = 8;
+const MAX_END_REPEATS: u16 = 8;
 
-/// One lane of a [`Reliable`](super::Reliable) link.
+/// Which lane a packet is for. The lanes of a link are sorted by this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Address {
+    /// The peer's number on the wire.
+    pub(super) peer: u16,
+    /// The lane's number among those to that peer.
+    pub(super) number: u8,
+}
+
+/// The retransmission of the packet that ended an epoch, until the peer answers it.
+#[derive(Clone, Copy, Debug)]
+struct Linger {
+    timer: Timer,
+    /// The retransmission timeout that the epoch had.
+    timeout: u32,
+}
+
+/// The state of one lane of a [`Reliable`](super::Reliable) link.
 #[derive(Debug)]
 pub struct Lane<'a> {
-    /// The peer's number on the wire, and the lane's among those to that peer.
-    pub(super) address: (u16, u8),
-    pub(super) id: u32,
+    address: Address,
+    epochs: Epochs,
     /// The domain has asked for an epoch since the last one ended.
-    pub(super) is_wanted: bool,
-    /// A peer has been offered the next id, and so may think that it is connected.
-    is_offered: bool,
+    is_wanted: bool,
+    /// An opening has been answered with the next id, so a peer may think that it is connected.
+    has_answered: bool,
+    /// The link has hung up, so no epoch begins again.
     is_closed: bool,
+    /// The current epoch.
     pub(super) flow: Option<Flow<'a>>,
-    /// The end of an epoch until it has been reported, and the frames sent in that epoch.
-    ended: Option<(Reset, u64)>,
-    pub(super) mismatch: Option<Mismatch>,
-    /// Why no epoch can begin, as far as the lane knows.
+    /// How the last greeting differed from this side's.
+    mismatch: Option<Mismatch>,
+    /// The fault of the wire that keeps an epoch from beginning.
     fault: Option<Fault>,
     echo: EchoDetector,
+    /// The time until the next opening.
     opening: Timer,
-    /// The packet that ended the last epoch; and, until the peer has answered, when to repeat it
-    /// and the timeout of that epoch.
-    farewell: Header,
-    linger: Option<(Timer, u32)>,
-    /// The answer to the last packet that was not of this epoch.
+    /// The packet that ended the last epoch.
+    last_end: Header,
+    linger: Option<Linger>,
+    /// The answer to the last packet that was not of this epoch, until it is sent.
     answer: Option<Header>,
 }
 
 impl<'a> Lane<'a> {
-    /// A lane to `peer` on the wire. It meets the lane of that peer that has the same `number`.
+    /// A lane to `peer` on the wire. It connects to the lane of that peer that has the same `number`.
     pub fn new(peer: u16, number: u8) -> Self {
         Self {
-            address: (peer, number),
-            id: 0,
+            address: Address { peer, number },
+            epochs: Epochs::new(0),
             is_wanted: false,
-            is_offered: false,
+            has_answered: false,
             is_closed: false,
             flow: None,
-            ended: None,
             mismatch: None,
             fault: None,
             echo: EchoDetector::default(),
             opening: Timer::DUE,
-            farewell: Header::default(),
+            last_end: Header::default(),
             linger: None,
             answer: None,
         }
     }
 
-    /// Reports an end once, and otherwise whether the lane is connected.
+    /// Takes the lane's first id from the link's `incarnation`.
+    pub(super) fn start(&mut self, incarnation: u32) {
+        self.epochs = Epochs::new(incarnation);
+    }
+
+    pub(super) fn address(&self) -> Address {
+        self.address
+    }
+
+    /// Asks for an epoch, and returns the [status](Self::status).
+    pub(super) fn connect(&mut self) -> Result<(), Error> {
+        self.is_wanted = true;
+        self.status().map(drop)
+    }
+
+    pub(super) fn forget_mismatch(&mut self) {
+        self.mismatch = None;
+    }
+
+    /// The flow, if the lane is connected. The end of an epoch is reported once, before anything else.
     #[inline]
     pub(super) fn status(&mut self) -> Result<&mut Flow<'a>, Error> {
-        if let Some((reset, _)) = self.ended.take() {
-            return Err(Error::Reset(reset));
-        }
+        self.epochs.report_end()?;
         match (&mut self.flow, self.fault, self.mismatch) {
             (Some(flow), ..) => Ok(flow),
             (None, Some(fault @ Fault::HungUp), _) | (None, Some(fault), None) => {
@@ -85,13 +121,10 @@ impl<'a> Lane<'a> {
         }
     }
 
-    /// The frames sent and confirmed. For the caller, an epoch lasts until its end is reported.
+    /// The frames confirmed. For the caller, an epoch lasts until its end is reported.
     #[inline]
-    pub(super) fn counts(&self) -> (u64, u64) {
-        match (self.ended, &self.flow) {
-            (Some((reset, sent)), _) => (sent, reset.confirmed),
-            (None, flow) => flow.as_ref().map_or((0, 0), |flow| flow.sender.counts()),
-        }
+    pub(super) fn confirmed(&self) -> u64 {
+        self.epochs.confirmed(self.flow.as_ref().map_or(0, |flow| flow.sender.confirmed()))
     }
 
     /// Whether the lane holds frames that have not been transmitted once.
@@ -106,11 +139,11 @@ impl<'a> Lane<'a> {
 
     /// Whether a new peer waits to connect until the frames of an ended epoch have been read.
     pub(super) fn is_next_peer_waiting(&self) -> bool {
-        self.flow.as_ref().is_some_and(|flow| flow.has_next_peer && flow.receiver.peek().is_some())
+        self.flow.as_ref().is_some_and(Flow::is_next_peer_waiting)
     }
 
-    pub(super) fn has_news(&self) -> bool {
-        self.ended.is_some()
+    pub(super) fn has_unreported_end(&self) -> bool {
+        self.epochs.has_unreported_end()
     }
 
     pub(super) fn has_echo(&self) -> bool {
@@ -122,41 +155,55 @@ impl<'a> Lane<'a> {
     }
 
     fn header(&self, to: u32) -> Header {
-        Header { lane: self.address.1, from: self.id, to, ..Header::default() }
+        Header { lane: self.address.number, from: self.epochs.id(), to, ..Header::default() }
     }
 
-    /// Ends the epoch, and tells the peer with `flags` unless it has gone. Returns the frames
-    /// confirmed.
-    pub(super) fn leave(&mut self, flags: Flags) -> u64 {
-        let confirmed = self.counts().1;
-        // An offer outlasts an epoch that the peer has ended.
-        self.is_offered &= self.flow.as_ref().is_some_and(|flow| flow.ending.is_some());
+    /// Leaves the epoch and takes the next id. The end is to be reported with `cause`, and is sent
+    /// to the peer with `flags` unless the peer has gone.
+    fn leave(&mut self, cause: Cause, flags: Flags) {
+        self.epochs.record_end(cause, self.confirmed());
         if let Some(flow) = &self.flow {
-            let (sequence, taken) = (flow.sender.end(), flow.receiver.taken());
             let is_mtu_fault = flow.ending == Some(Ending::Fault(Fault::Mtu));
             let mut flags = flags | Flags::CONNECTED | Flags::END;
             flags.set(Flags::MTU_FAULT, is_mtu_fault);
-            self.farewell = Header { flags, sequence, taken, ..self.header(flow.peer_id) };
-            let is_peer_there = flow.ending.is_none() || is_mtu_fault;
-            self.linger = is_peer_there.then(|| (Timer::DUE, flow.sender.path.timeout()));
+            self.last_end = Header {
+                flags,
+                sequence: flow.sender.end(),
+                taken: flow.receiver.taken(),
+                ..self.header(flow.peer_id)
+            };
+            let is_peer_there = cause != Cause::Peer && (flow.ending.is_none() || is_mtu_fault);
+            let linger = Linger { timer: Timer::DUE, timeout: flow.sender.path.timeout() };
+            self.linger = is_peer_there.then_some(linger);
         }
         self.flow = None;
-        (self.id, self.opening, self.ended) = (next_id(self.id), Timer::DUE, None);
-        // An offer is void now, but a peer that has left lingers until its end is answered.
+        self.epochs.advance();
+        self.opening = Timer::DUE;
+        // An unsent answer to an opening is void now. A peer that has left still needs its answer.
         self.answer.take_if(|answer| !answer.flags.contains(Flags::END));
         self.is_wanted = false;
         self.fault = None;
         self.echo.restart();
-        confirmed
     }
 
-    /// Ends the epoch for good.
+    /// Ends the epoch at the domain's request. Returns the frames confirmed.
+    pub(super) fn reset(&mut self) -> u64 {
+        // The answer to an opening outlasts an epoch that the peer has ended.
+        self.has_answered &= self.flow.as_ref().is_some_and(|flow| flow.ending.is_some());
+        self.leave(Cause::Local, Flags::empty());
+        self.epochs.discard_end(0)
+    }
+
+    /// Ends the epoch, and begins no other.
     pub(super) fn close(&mut self) {
-        let (sent, confirmed) = self.counts();
-        self.is_offered = false;
-        self.leave(Flags::CLOSED);
-        (self.is_closed, self.ended) =
-            (true, Some((Reset { cause: Cause::Local, confirmed }, sent)));
+        self.has_answered = false;
+        self.is_closed = true;
+        self.leave(Cause::Local, Flags::CLOSED);
+    }
+
+    /// Ends the epoch, for a `cause` that the next call reports.
+    fn fail(&mut self, cause: Cause) {
+        self.leave(cause, Flags::empty());
     }
 
     /// Whether a new epoch may begin. One that is running must be able to give way to it.
@@ -164,114 +211,108 @@ impl<'a> Lane<'a> {
         self.flow.as_ref().map_or(self.is_wanted && !self.is_closed, |flow| flow.ending.is_none())
     }
 
-    /// Like `leave`, for a reason that is yet to be reported.
-    fn fail(&mut self, cause: Cause) {
-        let (sent, earlier, is_offered) = (self.counts().0, self.ended, self.is_offered);
-        let confirmed = self.leave(Flags::empty());
-        self.is_offered = is_offered;
-        self.ended = earlier.or(Some((Reset { cause, confirmed }, sent)));
-        self.linger.take_if(|_| cause == Cause::Peer);
+    /// Notes a greeting that does not match this side's. One without the magic number is noise.
+    pub(super) fn on_mismatch(&mut self, mismatch: Mismatch) {
+        if mismatch.field != Field::Magic {
+            self.mismatch = Some(mismatch);
+        }
     }
 
-    /// Acts on a packet, whose body has `len` bytes and may be a `greeting`. It is in `arrival`.
+    /// Acts on the packet in `arrival`, whose body has `len` bytes. It takes one that has frames.
     pub(super) fn receive(
         &mut self,
         header: &Header,
-        (len, greeting): (usize, Result<(), Mismatch>),
+        len: usize,
         arrival: &mut Option<Scb<'a>>,
-        outlet: &mut Outlet<'a, impl Wire>,
+        shared: &mut SharedWire<'a, impl Wire>,
     ) {
-        if let Err(mismatch) = greeting {
-            self.mismatch =
-                Some(mismatch).filter(|mismatch| mismatch.field != Field::Magic).or(self.mismatch);
-            return;
-        }
-        let next = if self.flow.is_some() { next_id(self.id) } else { self.id };
-        let (is_open, is_end) = (self.is_open(), header.flags.contains(Flags::END));
+        let next = if self.flow.is_some() { self.epochs.next_id() } else { self.epochs.id() };
         if self.is_own(header, next) {
             return;
         }
-        let is_collision = header.from == next && (header.to == 0 || header.to == next) && !is_end;
-        if is_collision {
-            return self.on_collision(outlet.entropy);
+        let is_open = self.is_open();
+        let is_end = header.flags.contains(Flags::END);
+        let wants_epoch = !is_end && (header.to == 0 || header.to == next);
+        if wants_epoch && header.from == next {
+            return self.on_collision(shared.entropy);
         }
-        // The frames of a peer that has left stay readable. The next peer repeats its packets.
-        if let Some(flow) = self.flow.as_mut().filter(|flow| flow.ending.is_some())
-            && header.from != flow.peer_id
-            && (header.to == 0 || header.to == next)
-            && !is_end
-            && flow.receiver.peek().is_some()
-        {
-            flow.has_next_peer = true;
+        if wants_epoch && self.flow.as_mut().is_some_and(|flow| flow.defer_next_peer(header.from)) {
             return;
         }
-        if (is_open || self.is_offered) && header.to == next && !is_end {
-            if self.flow.is_some() {
-                self.fail(Cause::Peer);
-            }
-            let flow = self.flow.insert(Flow::new(self.id, header.from, outlet.share));
-            // Two sides that start together each ask in the handshake. After a collision, one does.
-            if self.echo.has_collided() {
-                flow.request_rtt_sample();
-            }
-            self.mismatch = None;
-            self.is_offered = false;
-            self.fault = None;
+        if wants_epoch && header.to == next && (is_open || self.has_answered) {
+            self.begin_epoch(header.from, shared.share);
         }
+        let is_for_epoch = header.to == self.epochs.id();
         let is_current =
             |flow: &&mut Flow<'a>| flow.peer_id == header.from && flow.ending.is_none();
         match self.flow.as_mut().filter(is_current) {
             // The peer has not had the answer to its opening.
             Some(flow) if header.to == 0 => flow.receiver.ack_now(),
-            Some(flow) if header.to == self.id && !is_end => {
-                if let Err(violation) = flow.receive(header, len, arrival, outlet) {
+            Some(flow) if is_for_epoch && !is_end => {
+                if let Err(violation) = flow.receive(header, len, arrival, shared) {
                     self.fail(Cause::Violation(violation));
                 }
             }
-            Some(flow) if header.to == self.id => {
-                // A count that cannot be true is left out, as the epoch is over anyway.
-                let _ = flow.sender.confirm(header.taken);
-                if header.flags.contains(Flags::MTU_FAULT) {
-                    flow.ending = Some(Ending::Fault(Fault::Mtu));
-                } else if header.flags.contains(Flags::CLOSED)
-                    && header.sequence == flow.receiver.expected()
-                {
-                    flow.ending = Some(Ending::Closed);
-                } else {
+            Some(flow) if is_for_epoch => {
+                flow.on_end(header);
+                if flow.ending.is_none() {
                     self.fail(Cause::Peer);
                 }
                 self.refuse(header);
             }
             _ if header.to != 0 => self.refuse(header),
-            _ if is_open => {
-                let (from, ack, credit) = (next, header.from, outlet.share);
-                let offer =
-                    Header { from, sequence: from, ack, taken: ack, credit, ..self.header(ack) };
-                self.answer = Some(Header { flags: Flags::ASK, ..offer });
-                self.is_offered = true;
-                self.echo.restart();
-                self.fault = None;
-                self.mismatch = None;
-            }
+            _ if is_open => self.answer_opening(header.from, next, shared.share),
             _ => {}
         }
     }
 
-    /// Whether this lane sent the packet, in this epoch, the last one, or an offer of its `next` id.
+    /// Begins an epoch with `peer_id`, and ends any old one.
+    fn begin_epoch(&mut self, peer_id: u32, share: u8) {
+        if self.flow.is_some() {
+            self.fail(Cause::Peer);
+        }
+        let flow = self.flow.insert(Flow::new(self.epochs.id(), peer_id, share));
+        // Two sides that start together each ask in the handshake. After a collision, one does.
+        if self.echo.has_collided() {
+            flow.request_rtt_sample();
+        }
+        self.has_answered = false;
+        self.mismatch = None;
+        self.fault = None;
+    }
+
+    /// Answers the opening of `peer_id` from the id that this lane would use `next`.
+    fn answer_opening(&mut self, peer_id: u32, next: u32, credit: u8) {
+        self.answer = Some(Header {
+            flags: Flags::ASK,
+            from: next,
+            sequence: next,
+            ack: peer_id,
+            taken: peer_id,
+            credit,
+            ..self.header(peer_id)
+        });
+        self.has_answered = true;
+        self.echo.restart();
+        self.mismatch = None;
+        self.fault = None;
+    }
+
+    /// Whether this lane sent the packet, in this epoch, in the last, or from its `next` id.
     fn is_own(&self, header: &Header, next: u32) -> bool {
         let ids = (header.from, header.to);
         if let Some(flow) = &self.flow {
-            if ids == (flow.peer_id, self.id) {
+            if ids == (flow.peer_id, self.epochs.id()) {
                 return false;
             }
-            if ids == (self.id, flow.peer_id) {
-                // A peer that restarted with this side's id may be taking up an offer.
-                return !(self.is_offered && header.to == next);
+            if ids == (self.epochs.id(), flow.peer_id) {
+                // A peer that restarted with this side's id may be using the answer to its opening.
+                return !(self.has_answered && header.to == next);
             }
         }
         if header.flags.contains(Flags::CONNECTED) {
             let may_be_echo = self.is_lingering() || self.echo.has_collided();
-            may_be_echo && ids == (self.farewell.from, self.farewell.to)
+            may_be_echo && ids == (self.last_end.from, self.last_end.to)
         } else {
             header.from == next && header.to != 0 && header.to != next
         }
@@ -286,15 +327,15 @@ impl<'a> Lane<'a> {
         if !self.is_opening() {
             return;
         }
-        match self.echo.on_collision(self.address.0, self.is_offered) {
+        match self.echo.on_collision(self.address.peer, self.has_answered) {
             Action::Ignore => return,
             Action::ChangeId => {}
             Action::ReportEcho => self.fault = Some(Fault::Echo),
         }
         // The core has no random numbers. Two sides differ in their timing, or in their memory.
         let place = core::ptr::from_ref(self).addr() as u32;
-        self.id = mix(mix(self.id, entropy), place).max(1);
-        self.is_offered = false;
+        self.epochs.set_id(mix(mix(self.epochs.id(), entropy), place));
+        self.has_answered = false;
         self.opening.is_due = true;
     }
 
@@ -315,34 +356,36 @@ impl<'a> Lane<'a> {
     /// which epoch that is true of.
     pub(super) fn on_undeliverable(&mut self, header: &Header) {
         let ids = (header.from, header.to);
-        if let Some(flow) = self.flow.as_mut().filter(|flow| ids == (self.id, flow.peer_id)) {
+        if let Some(flow) =
+            self.flow.as_mut().filter(|flow| ids == (self.epochs.id(), flow.peer_id))
+        {
             flow.ending.get_or_insert(Ending::Unreachable);
         }
-        if ids == (self.farewell.from, self.farewell.to) {
+        if ids == (self.last_end.from, self.last_end.to) {
             self.linger = None;
         }
     }
 
     /// Answers a packet for an id that is out of use.
     fn refuse(&mut self, header: &Header) {
-        let is_last = (header.to, header.from) == (self.farewell.from, self.farewell.to);
+        let is_last = (header.to, header.from) == (self.last_end.from, self.last_end.to);
         let is_end = header.flags.contains(Flags::END);
         self.linger.take_if(|_| is_last && is_end);
         if !is_end || header.flags.contains(Flags::ASK) {
             let flags = Flags::CONNECTED | Flags::END;
             let unknown =
                 Header { flags, from: header.to, taken: header.from, ..self.header(header.from) };
-            self.answer = Some(if is_last { self.farewell } else { unknown });
+            self.answer = Some(if is_last { self.last_end } else { unknown });
         }
     }
 
     /// Acts on the timers that have run out.
-    pub(super) fn expire(&mut self, elapsed: u32, outlet: &Outlet<'a, impl Wire>) {
-        self.opening.expire(elapsed, outlet.packets);
-        self.linger.take_if(|(timer, _)| {
-            timer.expire(elapsed, outlet.packets) && timer.unanswered > LINGER
+    pub(super) fn expire(&mut self, elapsed: u32, shared: &SharedWire<'a, impl Wire>) {
+        self.opening.expire(elapsed, shared.packets);
+        self.linger.take_if(|Linger { timer, .. }| {
+            timer.expire(elapsed, shared.packets) && timer.unanswered > MAX_END_REPEATS
         });
-        self.flow.iter_mut().for_each(|flow| flow.expire(elapsed, outlet));
+        self.flow.iter_mut().for_each(|flow| flow.expire(elapsed, shared));
     }
 
     fn is_opening(&self) -> bool {
@@ -350,49 +393,46 @@ impl<'a> Lane<'a> {
     }
 
     /// Starts the timers that are needed, and returns the time until the first runs out.
-    pub(super) fn schedule(&mut self, outlet: &Outlet<'a, impl Wire>) -> u32 {
-        let backoff = outlet.config.longest_backoff;
+    pub(super) fn schedule(&mut self, shared: &SharedWire<'a, impl Wire>) -> u32 {
+        let backoff = shared.config.longest_backoff;
         let opening = self.is_opening().then(|| self.opening.run(Path::new().timeout(), backoff));
-        let linger = self.linger.as_mut().map(|(timer, timeout)| timer.run(*timeout, backoff));
-        let flow = self.flow.as_mut().map_or(NEVER, |flow| flow.schedule(outlet));
+        let linger = self.linger.as_mut().map(|linger| linger.timer.run(linger.timeout, backoff));
+        let flow = self.flow.as_mut().map_or(NEVER, |flow| flow.schedule(shared));
         flow.min(opening.unwrap_or(NEVER)).min(linger.unwrap_or(NEVER))
     }
 
-    /// Whether the deadline of the last poll still covers it.
+    /// Whether the deadline of the last poll still covers every timer that is needed.
     pub(super) fn is_scheduled(&self) -> bool {
         (!self.is_opening() || self.opening.is_running())
-            && self.linger.is_none_or(|(timer, _)| timer.is_running())
+            && self.linger.is_none_or(|linger| linger.timer.is_running())
             && self.flow.as_ref().is_none_or(Flow::is_scheduled)
     }
 
     #[inline]
     pub(super) fn has_packet(&self) -> bool {
         self.answer.is_some()
-            || self.linger.is_some_and(|(timer, _)| timer.is_due)
+            || self.linger.is_some_and(|linger| linger.timer.is_due)
             || (self.is_opening() && self.opening.is_due)
             || self.flow.as_ref().is_some_and(Flow::has_packet)
     }
 
-    /// Sends the most pressing of the packets that it has.
-    pub(super) fn send(&mut self, outlet: &mut Outlet<'a, impl Wire>) {
+    /// Sends the most urgent of the lane's packets.
+    pub(super) fn send(&mut self, shared: &mut SharedWire<'a, impl Wire>) {
         let mut header = self.header(0);
         if let Some(answer) = &self.answer {
             header = *answer;
             self.answer = None;
-        } else if self.linger.as_mut().is_some_and(|(timer, _)| core::mem::take(&mut timer.is_due))
+        } else if self
+            .linger
+            .as_mut()
+            .is_some_and(|linger| core::mem::take(&mut linger.timer.is_due))
         {
-            header = Header { flags: self.farewell.flags | Flags::ASK, ..self.farewell };
+            header = Header { flags: self.last_end.flags | Flags::ASK, ..self.last_end };
         } else if let Some(flow) = &mut self.flow {
-            return flow.send(self.address.0, &mut header, outlet);
+            return flow.send(self.address.peer, &mut header, shared);
         } else {
             self.opening.is_due = false;
         }
-        outlet.send_bare(self.address.0, &header);
+        shared.send_bare(self.address.peer, &header);
     }
-}
-
-/// The length of a packet's body, and what is wrong with it if it is a greeting.
-pub(super) fn summarise(header: &Header, body: &[u8], mtu: u16) -> (usize, Result<(), Mismatch>) {
-    let is_greeting = !header.flags.contains(Flags::CONNECTED);
-    (body.len(), if is_greeting { format::check_greeting(body, mtu) } else { Ok(()) })
 }

@@ -1,6 +1,6 @@
 //! A link on a [`Wire`] that loses, repeats, reorders or damages packets.
 //!
-//! Each lane keeps its packets in SCBs until they are acknowledged, and sends again those that its
+//! Each lane keeps its packets in SCBs until they are acknowledged, and retransmits those that its
 //! peer has missed. `docs/wires.md` describes that, and the hosted crate has UDP, serial devices
 //! and a simulator.
 //!
@@ -56,12 +56,12 @@ mod config;
 mod echo;
 mod flow;
 mod format;
+mod interface;
 mod lane;
-mod lanes;
-mod outlet;
 mod path;
 mod receiver;
 mod sender;
+mod shared_wire;
 #[cfg(test)]
 mod tests;
 mod timer;
@@ -73,9 +73,10 @@ pub use config::Config;
 pub use lane::Lane;
 
 use self::config::MAX_WINDOW;
-use self::format::{HEADER, Header, OVERHEAD};
-use self::outlet::Outlet;
-use super::{Editable, Lanes, Link};
+use self::format::{Flags, HEADER, Header, OVERHEAD};
+use self::lane::Address;
+use self::shared_wire::SharedWire;
+use super::Lanes;
 use crate::ConfigError;
 use crate::port::Wire;
 use crate::scb::{Pool, Scb};
@@ -83,24 +84,25 @@ use crate::scb::{Pool, Scb};
 /// The least MTU. It leaves the 32 bytes of frame that an access needs.
 const MIN_MTU: usize = OVERHEAD + 32;
 /// How many packets one poll takes.
-const PACKETS: usize = 64;
-/// With no more lanes than this, all count as used. For an array that leaves no code.
-const FEW: usize = 8;
+const PACKETS_PER_POLL: usize = 64;
+/// A link with no more lanes than this polls them all, and does not track which are in use.
+const FEW_LANES: usize = 8;
 
-/// A link with a lane for each of its [`Lane`]s; see [the module](self).
+/// A link that makes an unreliable [`Wire`] reliable; [the module](self) has an example.
 ///
 /// A frame holds 44 bytes less than the MTU. Dropping the link sends each peer one last packet, as
 /// far as the wire takes that at once; to be surer, [hang up](crate::domain::Domain::hang_up)
 /// first.
 pub struct Reliable<'a, X: Wire, S: Lanes<Lane<'a>> = [Lane<'a>; 1]> {
-    outlet: Outlet<'a, X>,
+    shared: SharedWire<'a, X>,
     lanes: S,
     /// No lane from this one on has been asked to connect, or has had a packet.
     unused: usize,
     /// The SCB that the next packet is received in.
     arrival: Option<Scb<'a>>,
-    /// The lane whose turn it is, and whether the wire was not ready for it.
+    /// The lane whose turn it is to send.
     turn: usize,
+    /// The wire was not ready for that lane's packet.
     is_busy: bool,
     /// How many packets have been taken from the wire since the link was last armed.
     arrivals: usize,
@@ -121,8 +123,9 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Reliable<'a, X, S> {
         config: Config,
     ) -> Result<Self, ConfigError> {
         let mtu = u16::try_from(wire.mtu()).ok().filter(|&mtu| usize::from(mtu) >= MIN_MTU);
-        let (mtu, count) = (mtu.ok_or(ConfigError::Mtu)?, lanes.as_ref().len());
-        if !lanes.as_ref().is_sorted_by(|first, second| first.address < second.address) {
+        let mtu = mtu.ok_or(ConfigError::Mtu)?;
+        let count = lanes.as_ref().len();
+        if !lanes.as_ref().is_sorted_by(|first, second| first.address() < second.address()) {
             return Err(ConfigError::Order);
         }
         if pool.config().immediate() < mtu.into() {
@@ -132,12 +135,20 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Reliable<'a, X, S> {
         if share == 0 {
             return Err(ConfigError::TooFewScbs { needed: 2 * count + 1 });
         }
-        lanes.as_mut().iter_mut().for_each(|lane| lane.id = config.incarnation.max(1));
+        lanes.as_mut().iter_mut().for_each(|lane| lane.start(config.incarnation));
         let share = share.min(MAX_WINDOW.into()) as u8;
-        let outlet =
-            Outlet { wire, pool, config, mtu, share, is_polling: false, packets: 0, entropy: 0 };
+        let shared = SharedWire {
+            wire,
+            pool,
+            config,
+            mtu,
+            share,
+            is_polling: false,
+            packets: 0,
+            entropy: 0,
+        };
         Ok(Self {
-            outlet,
+            shared,
             lanes,
             unused: 0,
             arrival: None,
@@ -148,14 +159,14 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Reliable<'a, X, S> {
         })
     }
 
-    /// The wire.
+    /// The wire that the link runs on.
     pub fn wire(&self) -> &X {
-        &self.outlet.wire
+        &self.shared.wire
     }
 
-    /// The wire, to add or remove peers.
+    /// The wire that the link runs on, to add or remove peers.
     pub fn wire_mut(&mut self) -> &mut X {
-        &mut self.outlet.wire
+        &mut self.shared.wire
     }
 
     /// Lets [`Domain::arm`](crate::domain::Domain::arm) succeed although the wire has no interrupt,
@@ -172,7 +183,7 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Reliable<'a, X, S> {
             return arrivals == 0;
         }
         // A poll that took all that it may has left packets, for which no interrupt will come.
-        arrivals < PACKETS && self.outlet.wire.arm(wants_room)
+        arrivals < PACKETS_PER_POLL && self.shared.wire.arm(wants_room)
     }
 
     /// Whether the wire has been seen to echo this side's packets. The link ignores them.
@@ -184,51 +195,56 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Reliable<'a, X, S> {
     #[inline(always)]
     fn used(lanes: &mut S, unused: usize) -> &mut [Lane<'a>] {
         let lanes = lanes.as_mut();
-        let count = if lanes.len() > FEW { unused } else { lanes.len() };
+        let count = if lanes.len() > FEW_LANES { unused } else { lanes.len() };
         lanes.get_mut(..count).unwrap_or_default()
     }
 
     #[inline(always)]
     fn use_lane(&mut self, lane: usize) {
         let count = self.lanes.as_ref().len();
-        if count > FEW && lane < count {
+        if count > FEW_LANES && lane < count {
             self.unused = self.unused.max(lane + 1);
         }
     }
 
     /// Takes the next packet from the wire, and gives it to its lane. `None` if there is none.
     fn receive(&mut self) -> Option<()> {
-        let (outlet, lanes) = (&mut self.outlet, self.lanes.as_mut());
+        let shared = &mut self.shared;
+        let lanes = self.lanes.as_mut();
         if self.arrival.is_none() {
-            self.arrival = outlet.pool.alloc(outlet.mtu.into()).ok();
+            self.arrival = shared.pool.alloc(shared.mtu.into()).ok();
         }
         let packet = self.arrival.as_deref_mut()?;
-        let (peer, len) = outlet.wire.recv(packet)?;
+        let (peer, len) = shared.wire.recv(packet)?;
         self.arrivals = self.arrivals.saturating_add(1);
-        if let Some((header, body)) = packet.get(..len).and_then(|packet| outlet.open(packet))
-            && let Ok(lane) = lanes.binary_search_by_key(&(peer, header.lane), |lane| lane.address)
+        if let Some((header, body)) = packet.get(..len).and_then(|packet| shared.open(packet))
+            && let Some(index) = find(lanes, peer, &header)
             && header.from != 0
         {
-            let body = lane::summarise(&header, body, outlet.mtu);
-            lanes.get_mut(lane)?.receive(&header, body, &mut self.arrival, outlet);
-            self.use_lane(lane);
+            let lane = lanes.get_mut(index)?;
+            let is_greeting = !header.flags.contains(Flags::CONNECTED);
+            if is_greeting && let Err(mismatch) = format::check_greeting(body, shared.mtu) {
+                lane.on_mismatch(mismatch);
+            } else {
+                lane.receive(&header, body.len(), &mut self.arrival, shared);
+            }
+            self.use_lane(index);
         }
         Some(())
     }
 
     /// Passes what the wire knows of its device and its peers on to the lanes.
     fn check_wire(&mut self) {
-        let is_hung_up = self.outlet.wire.is_hung_up();
+        let is_hung_up = self.shared.wire.is_hung_up();
         let lanes = Self::used(&mut self.lanes, self.unused);
         lanes.iter_mut().for_each(|lane| lane.set_hung_up(is_hung_up));
-        for _ in 0..PACKETS {
+        for _ in 0..PACKETS_PER_POLL {
             let mut start = [0; HEADER];
-            let Some((peer, len)) = self.outlet.wire.recv_undeliverable(&mut start) else { break };
+            let Some((peer, len)) = self.shared.wire.recv_undeliverable(&mut start) else { break };
             if len == HEADER
-                && self.outlet.peer_check_interval().is_some()
+                && self.shared.peer_check_interval().is_some()
                 && let Some(header) = Header::of_truncated(start)
-                && let Ok(index) =
-                    lanes.binary_search_by_key(&(peer, header.lane), |lane| lane.address)
+                && let Some(index) = find(lanes, peer, &header)
                 && let Some(lane) = lanes.get_mut(index)
             {
                 lane.on_undeliverable(&header);
@@ -239,21 +255,22 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Reliable<'a, X, S> {
     /// Sends a packet for each lane in turn, until none has one or the wire is busy.
     fn send_all(&mut self) {
         let lanes = Self::used(&mut self.lanes, self.unused);
-        let (count, mut idle) = (lanes.len(), 0);
+        let count = lanes.len();
+        let mut idle = 0;
         self.is_busy = false;
         while let Some(lane) = lanes.get_mut(self.turn).filter(|_| idle < count) {
             idle += 1;
             if lane.has_packet() {
-                self.is_busy = !self.outlet.wire.is_ready();
+                self.is_busy = !self.shared.wire.is_ready();
                 if self.is_busy {
                     break;
                 }
-                lane.send(&mut self.outlet);
+                lane.send(&mut self.shared);
                 idle = 0;
             }
             self.turn = if self.turn + 1 == count { 0 } else { self.turn + 1 };
         }
-        self.outlet.wire.flush();
+        self.shared.wire.flush();
     }
 
     /// Sends what one lane has, unless others have waited for the wire, or a poll is about to send
@@ -261,26 +278,23 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Reliable<'a, X, S> {
     #[inline]
     fn send_now(&mut self, lane: usize) {
         let Some(lane) = self.lanes.as_mut().get_mut(lane) else { return };
-        if self.outlet.is_polling || self.is_busy || !lane.has_packet() {
+        if self.shared.is_polling || self.is_busy || !lane.has_packet() {
             return;
         }
-        while lane.has_packet() && self.outlet.wire.is_ready() {
-            lane.send(&mut self.outlet);
+        while lane.has_packet() && self.shared.wire.is_ready() {
+            lane.send(&mut self.shared);
         }
-        self.outlet.wire.flush();
+        self.shared.wire.flush();
     }
 }
 
-impl<'a, X: Wire, S: Lanes<Lane<'a>>> Editable for Reliable<'a, X, S> {}
-
-impl<'a, X: Wire, S: Lanes<Lane<'a>>> Drop for Reliable<'a, X, S> {
-    fn drop(&mut self) {
-        self.hang_up();
-    }
+/// The index of the lane that exchanges this packet with `peer`.
+fn find(lanes: &[Lane<'_>], peer: u16, header: &Header) -> Option<usize> {
+    lanes.binary_search_by_key(&Address { peer, number: header.lane }, Lane::address).ok()
 }
 
 impl<'a, X: Wire, S: Lanes<Lane<'a>>> fmt::Debug for Reliable<'a, X, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Reliable").field("config", &self.outlet.config).finish_non_exhaustive()
+        f.debug_struct("Reliable").field("config", &self.shared.config).finish_non_exhaustive()
     }
 }

@@ -126,6 +126,12 @@ impl<'a> Receiver<'a> {
         }
     }
 
+    /// Whether a frame can be read. Every packet in the queue has one left.
+    #[inline]
+    pub(super) fn has_frame(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
     /// Returns the oldest frame that has not been consumed.
     #[inline]
     pub(super) fn peek(&self) -> Option<Frame> {

@@ -84,7 +84,13 @@ impl<'a> Sender<'a> {
         }
     }
 
+    /// How many frames the peer's program has taken.
+    pub(super) fn confirmed(&self) -> u64 {
+        self.confirmed
+    }
+
     /// The frames sent, and those of them that have been taken.
+    #[cfg(test)]
     pub(super) fn counts(&self) -> (u64, u64) {
         (self.confirmed + u64::from(self.unconfirmed), self.confirmed)
     }

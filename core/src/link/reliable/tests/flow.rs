@@ -5,7 +5,7 @@ use core::time::Duration;
 use super::super::Config;
 use super::super::flow::{Ending, Flow};
 use super::super::format::{Flags, HEADER, Header};
-use super::super::outlet::Outlet;
+use super::super::shared_wire::SharedWire;
 use super::super::timer::NEVER;
 use super::{MTU, OWN, PEER, arrival, pool};
 use crate::link::Label;
@@ -33,14 +33,22 @@ impl Wire for Last {
     }
 }
 
-struct Rig(Flow<'static>, Outlet<'static, Last>);
+struct Rig(Flow<'static>, SharedWire<'static, Last>);
 
 impl Rig {
     fn new() -> Self {
         let (wire, pool, config, mtu) = (Last(None), pool(), CONFIG, MTU as u16);
-        let outlet =
-            Outlet { wire, pool, config, mtu, share: 8, is_polling: true, packets: 0, entropy: 0 };
-        Self(Flow::new(OWN, PEER, 8), outlet)
+        let shared = SharedWire {
+            wire,
+            pool,
+            config,
+            mtu,
+            share: 8,
+            is_polling: true,
+            packets: 0,
+            entropy: 0,
+        };
+        Self(Flow::new(OWN, PEER, 8), shared)
     }
 
     fn established() -> Self {
@@ -110,10 +118,10 @@ fn silence_brings_probes_and_then_the_end() {
     rig.on_packet(Flags::CONNECTED, 0, &[]).unwrap();
     let polls = [(); 2].map(|()| rig.poll(NEVER));
     assert_eq!(polls, [(Some(true), 4 * TIMEOUT), (Some(true), 8 * TIMEOUT)]);
-    assert_eq!(rig.0.refusal(), Error::WouldBlock);
-    assert_eq!((rig.poll(NEVER), rig.0.refusal()), ((None, NEVER), Error::Unreachable));
+    assert_eq!(rig.0.blocked_error(), Error::WouldBlock);
+    assert_eq!((rig.poll(NEVER), rig.0.blocked_error()), ((None, NEVER), Error::Unreachable));
     rig.0.ending = Some(Ending::Closed);
-    assert_eq!(rig.0.refusal(), Error::Closed);
+    assert_eq!(rig.0.blocked_error(), Error::Closed);
 }
 
 #[test]

@@ -1,19 +1,22 @@
-//! What the lanes of a reliable link share.
+//! The wire, pool and settings that the lanes of a reliable link share.
+//!
+//! Every packet passes through here, which adds the CRC to those sent and checks it on arrival.
 
-use super::Config;
+use super::config::Config;
 use super::format::{self, CRC, GREETING, HEADER, Header, TRAILER};
 use crate::port::Wire;
 use crate::scb::Pool;
 
+/// The resources that a link lends to each lane in turn.
 #[derive(Debug)]
-pub(super) struct Outlet<'a, X> {
+pub(super) struct SharedWire<'a, X> {
     pub(super) wire: X,
     pub(super) pool: Pool<'a>,
     pub(super) config: Config,
     pub(super) mtu: u16,
     /// How many packets each lane may hold in each direction.
     pub(super) share: u8,
-    /// A poll is going on.
+    /// A poll is running, and will send for all lanes when it ends.
     pub(super) is_polling: bool,
     /// How many packets the wire has taken, wrapping.
     pub(super) packets: u32,
@@ -21,7 +24,7 @@ pub(super) struct Outlet<'a, X> {
     pub(super) entropy: u32,
 }
 
-impl<X: Wire> Outlet<'_, X> {
+impl<X: Wire> SharedWire<'_, X> {
     /// The time between two checks that a peer still exists, if the link makes any.
     pub(super) fn peer_check_interval(&self) -> Option<u32> {
         self.config.peer_check_interval.filter(|_| self.wire.returns_undeliverable())
@@ -30,8 +33,8 @@ impl<X: Wire> Outlet<'_, X> {
     /// Sends `packet`, which has room for the header and the trailer around its body.
     pub(super) fn send(&mut self, peer: u16, header: &Header, packet: &mut [u8]) -> Option<()> {
         let sealed = header.seal(packet, packet.len().checked_sub(TRAILER)?)?;
-        let (mut len, crc) = (sealed.len(), self.wire.checksum(sealed));
-        if let Some(crc) = crc {
+        let mut len = sealed.len();
+        if let Some(crc) = self.wire.checksum(sealed) {
             *packet.get_mut(len..)?.first_chunk_mut()? = crc.to_le_bytes();
             len += CRC;
         }
@@ -50,7 +53,7 @@ impl<X: Wire> Outlet<'_, X> {
         self.send(peer, header, &mut packet)
     }
 
-    /// Reads a packet as it came. Returns its header and body, unless it is damaged.
+    /// Decodes a packet from the wire. Returns its header and body, unless it is damaged.
     pub(super) fn open<'b>(&self, packet: &'b [u8]) -> Option<(Header, &'b [u8])> {
         let (checked, crc) = packet.split_last_chunk::<CRC>()?;
         match self.wire.checksum(checked) {

@@ -1,12 +1,13 @@
-//! The frames of a reliable link.
+//! The [`Link`] interface of a reliable link, which passes each call to a lane or its flow.
 
+use super::echo::mix;
 use super::flow::Flow;
-use super::format::{Flags, OVERHEAD};
+use super::format::OVERHEAD;
 use super::timer::NEVER;
-use super::{Lane, PACKETS, Reliable};
+use super::{Lane, PACKETS_PER_POLL, Reliable};
 use crate::Error;
 use crate::link::{
-    Backlog, Frame, Interest, Internal, Kind, Label, Lanes, Link, Payload, Presence,
+    Backlog, Editable, Frame, Interest, Internal, Kind, Label, Lanes, Link, Payload, Presence,
 };
 use crate::port::{Wire, copy_prefix};
 
@@ -30,38 +31,38 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Link for Reliable<'a, X, S> {
 
     #[inline]
     fn max_frame(&self, _: usize) -> usize {
-        usize::from(self.outlet.mtu) - OVERHEAD
+        usize::from(self.shared.mtu) - OVERHEAD
     }
 
     fn incarnation(&self) -> Option<u32> {
-        Some(self.outlet.config.incarnation)
+        Some(self.shared.config.incarnation)
     }
 
     fn close_lane(&mut self, lane: usize) {
         // The lane's next endpoint may be for another peer.
         if let Ok(lane) = self.lane(lane) {
-            lane.mismatch = None;
+            lane.forget_mismatch();
         }
     }
 
     fn begin_poll(&mut self, elapsed: u32) -> bool {
-        self.outlet.is_polling = true;
+        self.shared.is_polling = true;
         let lanes = Self::used(&mut self.lanes, self.unused);
         let flows = lanes.iter_mut().filter_map(|lane| lane.flow.as_mut());
         flows.for_each(|flow| flow.sender.path.tick(elapsed));
-        self.outlet.entropy = super::echo::mix(self.outlet.entropy, elapsed);
-        (0..PACKETS).try_for_each(|_| self.receive());
+        self.shared.entropy = mix(self.shared.entropy, elapsed);
+        (0..PACKETS_PER_POLL).try_for_each(|_| self.receive());
         self.check_wire();
         let lanes = Self::used(&mut self.lanes, self.unused);
-        lanes.iter_mut().for_each(|lane| lane.expire(elapsed, &self.outlet));
+        lanes.iter_mut().for_each(|lane| lane.expire(elapsed, &self.shared));
         false
     }
 
     fn end_poll(&mut self) -> Option<u32> {
         self.send_all();
-        self.outlet.is_polling = false;
+        self.shared.is_polling = false;
         let lanes = Self::used(&mut self.lanes, self.unused);
-        let delays = lanes.iter_mut().map(|lane| lane.schedule(&self.outlet));
+        let delays = lanes.iter_mut().map(|lane| lane.schedule(&self.shared));
         Some(delays.fold(NEVER, u32::min)).filter(|&delay| delay != NEVER)
     }
 
@@ -77,13 +78,11 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Link for Reliable<'a, X, S> {
 
     fn connect(&mut self, lane: usize) -> Result<(), Error> {
         self.use_lane(lane);
-        let lane = self.lane(lane)?;
-        lane.is_wanted = true;
-        lane.status().map(drop)
+        self.lane(lane)?.connect()
     }
 
     fn reset(&mut self, lane: usize) -> u64 {
-        let confirmed = self.lane(lane).map_or(0, |lane| lane.leave(Flags::empty()));
+        let confirmed = self.lane(lane).map_or(0, Lane::reset);
         self.send_now(lane);
         confirmed
     }
@@ -92,14 +91,15 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Link for Reliable<'a, X, S> {
     fn send(&mut self, lane: usize, label: Label, payload: &mut impl Payload) -> Result<(), Error> {
         self.has_room(lane, payload.max_len())?;
         let flow = self.lanes.as_mut().get_mut(lane).ok_or(Error::OutOfRange)?.status()?;
-        flow.sender.push(label, payload, &mut self.outlet.pool, self.outlet.mtu.into())?;
+        flow.sender.push(label, payload, &mut self.shared.pool, self.shared.mtu.into())?;
         self.send_now(lane);
         Ok(())
     }
 
     #[inline]
     fn has_room(&mut self, lane: usize, len: usize) -> Result<(), Error> {
-        let (max, share) = (self.max_frame(lane), self.outlet.share);
+        let max = self.max_frame(lane);
+        let share = self.shared.share;
         if len > max {
             return Err(Error::TooBig { len, max });
         }
@@ -107,7 +107,7 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Link for Reliable<'a, X, S> {
         if flow.ending.is_none() && flow.sender.has_room(len, share) {
             Ok(())
         } else {
-            Err(flow.refusal())
+            Err(flow.blocked_error())
         }
     }
 
@@ -117,14 +117,14 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Link for Reliable<'a, X, S> {
             return Ok(());
         }
         flow.sender.flush();
-        let error = flow.refusal();
+        let error = flow.blocked_error();
         self.send_now(lane);
         if error == Error::WouldBlock { Ok(()) } else { Err(error) }
     }
 
     #[inline]
     fn confirmed(&self, lane: usize) -> u64 {
-        self.lanes.as_ref().get(lane).map_or(0, |lane| lane.counts().1)
+        self.lanes.as_ref().get(lane).map_or(0, Lane::confirmed)
     }
 
     fn backlog(&self, lane: usize) -> Backlog {
@@ -142,13 +142,13 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Link for Reliable<'a, X, S> {
 
     #[inline]
     fn has_frame(&self, lane: usize) -> bool {
-        self.flow(lane).is_some_and(|flow| flow.receiver.peek().is_some())
+        self.flow(lane).is_some_and(|flow| flow.receiver.has_frame())
     }
 
     #[inline]
     fn peek(&mut self, lane: usize) -> Result<Frame, Error> {
         let flow = self.lane(lane)?.status()?;
-        flow.receiver.peek().ok_or_else(|| flow.refusal())
+        flow.receiver.peek().ok_or_else(|| flow.blocked_error())
     }
 
     fn peek_after(&mut self, lane: usize, previous: &Frame) -> Result<Frame, Error> {
@@ -172,7 +172,7 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Link for Reliable<'a, X, S> {
     #[inline]
     fn consume(&mut self, lane: usize, frame: &Frame) {
         let Some(Lane { flow: Some(flow), .. }) = self.lanes.as_mut().get_mut(lane) else { return };
-        flow.receiver.consume(frame, &mut self.outlet.pool);
+        flow.receiver.consume(frame, &mut self.shared.pool);
         if flow.receiver.has_much_credit() {
             self.send_now(lane);
         }
@@ -184,19 +184,19 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Link for Reliable<'a, X, S> {
     }
 
     fn arm(&mut self, lane: usize, interest: &Interest) -> bool {
-        let share = self.outlet.share;
+        let share = self.shared.share;
         let Ok(lane) = self.lane(lane) else { return false };
         let is_ready =
             lane.flow.as_ref().is_some_and(|Flow { sender, receiver, ending, .. }| {
                 let has_ended = ending.is_some();
-                (interest.frame() && (has_ended || receiver.peek().is_some()))
+                (interest.frame() && (has_ended || receiver.has_frame()))
                     || interest.frame_after().is_some_and(|last| receiver.peek_after(last).is_ok())
                     || interest.room().is_some_and(|len| has_ended || sender.has_room(len, share))
                     || interest
                         .confirmed_over()
-                        .is_some_and(|count| has_ended || sender.counts().1 > count)
+                        .is_some_and(|count| has_ended || sender.confirmed() > count)
             });
-        !is_ready && !lane.has_news()
+        !is_ready && !lane.has_unreported_end()
     }
 
     fn arm_poll(&mut self) -> bool {
@@ -208,5 +208,13 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Link for Reliable<'a, X, S> {
     #[inline(always)]
     fn kind(_: Internal) -> Kind {
         Kind::PLAIN
+    }
+}
+
+impl<'a, X: Wire, S: Lanes<Lane<'a>>> Editable for Reliable<'a, X, S> {}
+
+impl<'a, X: Wire, S: Lanes<Lane<'a>>> Drop for Reliable<'a, X, S> {
+    fn drop(&mut self) {
+        self.hang_up();
     }
 }
