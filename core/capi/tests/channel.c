@@ -153,6 +153,20 @@ TEST(a_reset_tells_its_cause_and_what_arrived) {
     CHECK(channel_detail(a).cause == LAPWING_CAUSE_VIOLATION);
 }
 
+TEST(a_side_that_only_sends_lets_a_restarted_peer_in) {
+    lapwing_channel_config config = side_a();
+    lapwing_channel *a = open_channel(config), *b = open_channel(side_b(config));
+    connect_channels(a, b);
+    b = open_channel(side_b(config));
+    // Too few sends to fill the ring.
+    lapwing_status status = LAPWING_ERR_NOT_CONNECTED;
+    for (int i = 0; i < 8 && status != LAPWING_OK; i++) {
+        lapwing_channel_send(a, 0, NULL, 0);
+        status = receive(b);
+    }
+    OK(status);
+}
+
 static void mismatch(lapwing_channel_config ours, lapwing_channel_config theirs,
                      lapwing_detail wanted) {
     lapwing_channel *a = open_channel(ours), *b = open_channel(theirs);

@@ -65,7 +65,8 @@ pub enum Verdict<T> {
 
 /// A round-robin scheduler over queues that the caller lends; see [the module](self).
 ///
-/// A group is named by its index. An index that is out of range acts as a group that is both empty and full.
+/// A group is named by its index. An index that is out of range acts as a group that is both empty
+/// and full.
 #[derive(Debug)]
 pub struct Arbiter<'a, Q> {
     groups: &'a mut [Group<Q>],
@@ -77,7 +78,8 @@ pub struct Arbiter<'a, Q> {
 }
 
 impl<'a, Q: Queue> Arbiter<'a, Q> {
-    /// Creates an arbiter that gives each group up to `quota` items in a turn. No group is scheduled.
+    /// Creates an arbiter that gives each group up to `quota` items in a turn. No group is
+    /// scheduled.
     ///
     /// # Errors
     /// [`ConfigError::Count`] if there are over 65,535 groups.

@@ -1,28 +1,29 @@
 //! Access to the two control blocks, as one side sees them.
 //!
-//! [`Blocks`] borrows the ring end of one half, and owns nothing. It stores only to its
+//! [`Blocks`] borrows the [`SharedRing`] of one half, and owns nothing. It stores only to its
 //! own side's block, and always with release ordering.
 
 use super::format::{BLOCK_SIZE, MAGIC, Options, Side, Status, Word, offset};
 use crate::port::{Doorbell, Placed, Window};
-use crate::ring::End;
+use crate::ring::SharedRing;
 
 /// One side's handle on its own control block and on its peer's.
 pub(super) struct Blocks<'a, W, D> {
-    end: &'a End<W, D>,
+    ring: &'a SharedRing<W, D>,
 }
 
 impl<'a, W: Window, D: Doorbell> Blocks<'a, W, D> {
-    /// Creates the handle of the side that owns `end`, whose window has been checked to hold both blocks.
+    /// Creates the handle of the side that owns `ring`, whose window has been checked to hold both
+    /// blocks.
     #[inline(always)]
-    pub(super) fn new(end: &'a End<W, D>) -> Self {
-        Self { end }
+    pub(super) fn new(ring: &'a SharedRing<W, D>) -> Self {
+        Self { ring }
     }
 
     // A block starts at 0 or at `BLOCK_SIZE`, so its start and a word's place share no bit.
     #[inline(always)]
     fn own_offset(&self, word: Word) -> usize {
-        usize::from(self.end.block) ^ offset(Side::A, word)
+        usize::from(self.ring.block) ^ offset(Side::A, word)
     }
 
     #[inline(always)]
@@ -33,20 +34,20 @@ impl<'a, W: Window, D: Doorbell> Blocks<'a, W, D> {
     /// Loads a word of this side's block.
     #[inline]
     pub(super) fn own_word(&self, word: Word) -> u32 {
-        self.end.window.recall(self.own_offset(word))
+        self.ring.window.acquire_own(self.own_offset(word))
     }
 
     /// Loads a word of the peer's block.
     #[inline]
     pub(super) fn peer_word(&self, word: Word) -> u32 {
-        self.end.window.acquire(self.peer_offset(word))
+        self.ring.window.acquire(self.peer_offset(word))
     }
 
     /// Loads a word of the peer's block without ordering, as a hint. On Arm, an acquire would wait
     /// for the store that has just published a message.
     #[inline]
     pub(super) fn peer_word_relaxed(&self, word: Word) -> u32 {
-        self.end.window.get(self.peer_offset(word))
+        self.ring.window.get(self.peer_offset(word))
     }
 
     /// Loads the words of the peer's block that the handshake changes.
@@ -71,13 +72,13 @@ impl<'a, W: Window, D: Doorbell> Blocks<'a, W, D> {
     /// Stores a word of this side's block. Only the handshake does, so it is not worth inlining.
     #[inline(never)]
     pub(super) fn store(&self, word: Word, value: u32) {
-        self.end.window.release(self.own_offset(word), value);
+        self.ring.window.release(self.own_offset(word), value);
     }
 
     /// Stores a word that the peer may be waiting for, and rings its doorbell.
     pub(super) fn store_and_ring(&self, word: Word, value: u32) {
         self.store(word, value);
-        self.end.window.fence();
-        self.end.doorbell.ring();
+        self.ring.window.fence();
+        self.ring.doorbell.ring();
     }
 }

@@ -1,10 +1,12 @@
-//! What a side is told when it starts.
+//! The configuration of one side of a channel, and where its rings lie in the region.
+//!
+//! Sizes saturate and never overflow, so a layout that is too large is refused when a side starts.
 
 use super::format::{RINGS_START, Side};
 use crate::ConfigError;
-use crate::ring::{self, Shape};
+use crate::ring::{self, Geometry};
 
-/// The sizes that both sides agree on. The handshake compares them.
+/// The sizes of a channel, which both sides must agree on. The handshake compares them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Layout {
     a_to_b: ring::Layout,
@@ -15,18 +17,22 @@ impl Layout {
     /// The smallest region that [`fit`](Self::fit) can use.
     pub const MIN_FIT: usize = Self::new(ring::Layout::MAX_LINE).region_size();
 
-    /// Two rings of `size` bytes each; [`ring::Layout::new`] has the limits and defaults.
+    /// Describes two rings of `size` bytes each.
+    ///
+    /// [`ring::Layout::new`] has the limits and defaults.
     pub const fn new(size: u32) -> Self {
         Self::asymmetric(size, size)
     }
 
-    /// Rings of a different size in each direction.
+    /// Describes rings of a different size in each direction.
     pub const fn asymmetric(a_to_b: u32, b_to_a: u32) -> Self {
         Self { a_to_b: ring::Layout::new(a_to_b), b_to_a }
     }
 
-    /// The largest two equal rings, with the default line and alignment, that `region_size` bytes
-    /// hold; the smallest two if it is under [`MIN_FIT`](Self::MIN_FIT).
+    /// Describes the largest two equal rings that fit in `region_size` bytes.
+    ///
+    /// They have the default line size and alignment. Under [`MIN_FIT`](Self::MIN_FIT), the result
+    /// is the smallest two.
     pub const fn fit(region_size: usize) -> Self {
         const LINE: usize = ring::Layout::MAX_LINE as usize;
         const MAX: usize = ring::Layout::MAX_SIZE as usize;
@@ -34,19 +40,19 @@ impl Layout {
         Self::new(if size < MAX { size } else { MAX } as u32)
     }
 
-    /// See [`ring::Layout::with_line`].
+    /// Sets the line size of both rings; see [`ring::Layout::with_line`].
     #[must_use]
     pub const fn with_line(self, line: u32) -> Self {
         Self { a_to_b: self.a_to_b.with_line(line), ..self }
     }
 
-    /// See [`ring::Layout::with_align`].
+    /// Sets the alignment of payloads in both rings; see [`ring::Layout::with_align`].
     #[must_use]
     pub const fn with_align(self, align: u32) -> Self {
         Self { a_to_b: self.a_to_b.with_align(align), ..self }
     }
 
-    /// The ring that `sender` writes.
+    /// Returns the layout of the ring that `sender` writes.
     pub const fn ring(&self, sender: Side) -> ring::Layout {
         let first = self.a_to_b;
         match sender {
@@ -57,7 +63,7 @@ impl Layout {
         }
     }
 
-    /// The bytes of shared memory that the channel takes: its rings, six lines and 256 bytes.
+    /// Returns the size of the region: both rings, six lines and 256 bytes.
     pub const fn region_size(&self) -> usize {
         self.base(Side::B).saturating_add(self.ring(Side::B).region_size())
     }
@@ -93,7 +99,7 @@ impl Layout {
         self.check_ring(Side::B, window_size)
     }
 
-    /// The same, as far as the ring that `sender` writes.
+    /// Checks the sizes of the ring that `sender` writes, and that it ends within `window_size`.
     #[inline(always)]
     pub(super) fn check_ring(&self, sender: Side, window_size: usize) -> Result<(), ConfigError> {
         self.ring(sender).check()?;
@@ -101,14 +107,14 @@ impl Layout {
         if fits { Ok(()) } else { Err(ConfigError::TooSmall { needed: self.region_size() }) }
     }
 
-    /// The ring that `sender` writes, once the layout has been checked.
+    /// Returns the geometry of the ring that `sender` writes, once the layout has been checked.
     #[inline(always)]
-    pub(super) fn shape(&self, sender: Side) -> Shape {
+    pub(super) fn geometry(&self, sender: Side) -> Geometry {
         self.ring(sender).at(self.base(sender))
     }
 }
 
-/// How one side starts.
+/// The settings that one side of a channel starts with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Config {
     side: Side,
@@ -118,7 +124,7 @@ pub struct Config {
 }
 
 impl Config {
-    /// A side that may sleep.
+    /// Creates the settings of a side that may sleep.
     pub const fn new(side: Side, layout: Layout) -> Self {
         Self { side, layout, sleeps: true, owner: 0 }
     }
@@ -130,7 +136,8 @@ impl Config {
         Self { sleeps: false, ..self }
     }
 
-    /// Shows the peer and debuggers a process id for this side. Firmware leaves it at 0.
+    /// Publishes a process id for this side, for the peer and for debuggers. Firmware leaves it at
+    /// 0.
     ///
     /// A process refuses to take over a side that was left open with an owner of 0.
     #[must_use]
@@ -138,17 +145,17 @@ impl Config {
         Self { owner, ..self }
     }
 
-    /// Which side this is.
+    /// Returns which side these settings are for.
     pub const fn side(&self) -> Side {
         self.side
     }
 
-    /// The layout.
+    /// Returns the layout of the channel.
     pub const fn layout(&self) -> Layout {
         self.layout
     }
 
-    /// Whether this side may sleep.
+    /// Returns whether this side may sleep.
     pub const fn sleeps(&self) -> bool {
         self.sleeps
     }

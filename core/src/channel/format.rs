@@ -53,6 +53,16 @@ impl Side {
     }
 }
 
+/// One connection: the ids that the two sides took when they last started or reset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Epoch {
+    /// This side's id.
+    pub local: u32,
+    /// The peer's id.
+    pub peer: u32,
+}
+
 /// The words of a control block, in order.
 #[derive(Clone, Copy)]
 pub(super) enum Word {

@@ -1,16 +1,17 @@
-//! Two rings and a handshake: a link that outlives a peer that restarts or lies.
+//! A two-way message channel in shared memory, which survives a restarted or hostile peer.
 //!
-//! Each side builds a [`Channel`] on the same memory, whatever that holds, in either order.
-//! [`Produce`] and [`Consume`] are its operations, and each of them also moves the handshake on.
-//! Nothing else may write to the memory while a side runs. So firmware keeps it out of every
-//! section: start-up code clears `.bss`, and some loaders clear even `NOLOAD`.
+//! It is two rings and a handshake. Each side builds a [`Channel`] on the same memory, whatever
+//! that holds, in either order. [`Produce`] and [`Consume`] are its operations, and each of them
+//! also advances the handshake. Nothing else may write to the memory while a side runs. So firmware
+//! keeps it out of every section: start-up code clears `.bss`, and some loaders clear even
+//! `NOLOAD`.
 //!
 //! # Epochs
 //!
 //! A connection lasts one [`Epoch`]. Within it the receiver gets a prefix of the accepted messages:
-//! once, whole and in order. It ends when a side restarts, calls `reset`, or catches the other in a
-//! lie. Whole messages of the old epoch may reach the survivor before its [`Error::Reset`], never
-//! after, and never the side that restarted.
+//! once, whole and in order. It ends when a side restarts, calls `reset`, or finds that the other
+//! broke the protocol. Whole messages of the old epoch may reach the survivor before its
+//! [`Error::Reset`], never after, and never the side that restarted.
 //!
 //! ```
 //! use lapwing::channel::{Channel, Config, Layout, Side};
@@ -83,7 +84,7 @@ mod sender;
 mod snapshot;
 
 pub use config::{Config, Layout};
-pub use format::{MAGIC, Side};
+pub use format::{Epoch, MAGIC, Side};
 pub use receiver::Receiver;
 pub use sender::Sender;
 pub use snapshot::{Phase, SideSnapshot, Snapshot};
@@ -94,22 +95,12 @@ use self::block::Blocks;
 use self::format::{Word, offset};
 use self::identity::Identity;
 use crate::port::{Doorbell, Memory, NoDoorbell, Window};
-use crate::ring::{Consume, Consumer, End, Inlet, Outlet, Produce, Producer};
+use crate::ring::{Consume, Consumer, ConsumerOwner, Produce, Producer, ProducerOwner, SharedRing};
 use crate::{Cause, ConfigError, Error, Reset, Violation};
 
 assert_impl_all!(Channel<Memory>: Send);
 assert_impl_all!(Sender<Memory>: Send);
 assert_impl_all!(Receiver<Memory>: Send);
-
-/// One connection: the ids that the two sides took when they last started or reset.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Epoch {
-    /// This side's id.
-    pub local: u32,
-    /// The peer's id.
-    pub peer: u32,
-}
 
 /// One side of a channel. [`Produce`] and [`Consume`] have its operations.
 ///
@@ -139,13 +130,14 @@ impl<W: Window + Clone, D: Doorbell + Clone> Channel<W, D> {
 
         let block = offset(side, Word::Magic) as u8;
         let mut identity = Identity::starting(&config, last_id);
-        let end = End::new(window.clone(), doorbell.clone(), layout.shape(side), block);
-        identity.announce(&Blocks::new(&end));
+        let ring = SharedRing::new(window.clone(), doorbell.clone(), layout.geometry(side), block);
+        identity.announce(&Blocks::new(&ring));
         let id = identity.id();
-        // Moving `identity` or `end` into a half would link in `memcpy`.
+        // Moving `identity` or `ring` into a half would link in `memcpy`.
         let identity = Identity::started(&config, id);
-        let incoming = End::new(window.clone(), doorbell.clone(), layout.shape(side.peer()), block);
-        let outgoing = End::new(window, doorbell, layout.shape(side), block);
+        let incoming =
+            SharedRing::new(window.clone(), doorbell.clone(), layout.geometry(side.peer()), block);
+        let outgoing = SharedRing::new(window, doorbell, layout.geometry(side), block);
         let receiver = Receiver::new(Consumer::stopped(incoming), identity);
         let sender = Sender::new(Producer::stopped(outgoing), id, config.sleeps());
         Ok(Self { receiver, sender })
@@ -153,7 +145,7 @@ impl<W: Window + Clone, D: Doorbell + Clone> Channel<W, D> {
 }
 
 impl<W: Window, D: Doorbell> Channel<W, D> {
-    /// Moves the handshake on, or checks that the peer is still the same. Takes bounded time.
+    /// Advances the handshake, or checks that the peer is still the same. Takes bounded time.
     ///
     /// # Errors
     /// See [the module](self#errors). It reports [`Error::Closed`] only when the peer has closed
@@ -166,14 +158,14 @@ impl<W: Window, D: Doorbell> Channel<W, D> {
         Ok(self.receiver.ids())
     }
 
-    /// Like [`poll`](Self::poll), but asks nothing of the peer: the epoch, if connected.
+    /// Returns the current epoch, if connected, without checking on the peer.
     pub fn epoch(&self) -> Option<Epoch> {
         self.receiver.epoch()
     }
 
-    /// The doorbell that wakes the peer.
+    /// Returns the doorbell that wakes the peer.
     pub fn doorbell(&self) -> &D {
-        &self.sender.producer().end.doorbell
+        &self.sender.producer().ring.doorbell
     }
 
     /// Ends the epoch and starts a new handshake. Messages in either ring are dropped.
@@ -217,7 +209,7 @@ impl<W: Window, D: Doorbell> Channel<W, D> {
     /// Returns whether this side may sleep, as opposed to having promised to poll.
     #[cfg(feature = "cas")]
     pub(crate) fn sleeps(&self) -> bool {
-        self.receiver.own.sleeps()
+        self.receiver.sleeps()
     }
 
     /// Brings both halves up to date with the peer.
@@ -233,7 +225,7 @@ impl<W: Window, D: Doorbell> Produce for Channel<W, D> {
     type Doorbell = D;
 }
 
-impl<W: Window, D: Doorbell> Outlet<W, D> for Channel<W, D> {
+impl<W: Window, D: Doorbell> ProducerOwner<W, D> for Channel<W, D> {
     #[inline]
     fn producer(&self) -> &Producer<W, D> {
         self.sender.producer()
@@ -249,19 +241,21 @@ impl<W: Window, D: Doorbell> Outlet<W, D> for Channel<W, D> {
         self.sender.has_peer_changed(turn)
     }
 
-    fn check(&mut self) -> Result<(), Error> {
+    fn check_connection(&mut self) -> Result<(), Error> {
         self.connect()?;
         self.sender.status()
     }
 
     #[inline(always)]
-    fn fail(&mut self, violation: Violation) -> Error {
-        Error::Reset(Reset { cause: Cause::Violation(violation), confirmed: self.reset() })
+    fn on_send_violation(&mut self, violation: Violation) -> Error {
+        let confirmed = self.reset();
+        Error::Reset(Reset { cause: Cause::Violation(violation), confirmed })
     }
 
     fn may_sleep(&self, arm: impl FnOnce() -> bool) -> bool {
         let is_open = self.sender.is_open() && !self.receiver.peer_closed();
-        (self.epoch().is_none() || (is_open && arm())) && self.receiver.arm_poll()
+        let is_blocked = self.epoch().is_none() || (is_open && arm());
+        is_blocked && self.receiver.arm_poll()
     }
 }
 
@@ -270,7 +264,7 @@ impl<W: Window, D: Doorbell> Consume for Channel<W, D> {
     type Doorbell = D;
 }
 
-impl<W: Window, D: Doorbell> Inlet<W, D> for Channel<W, D> {
+impl<W: Window, D: Doorbell> ConsumerOwner<W, D> for Channel<W, D> {
     #[inline]
     fn consumer_mut(&mut self) -> &mut Consumer<W, D> {
         self.receiver.consumer_mut()
@@ -281,15 +275,15 @@ impl<W: Window, D: Doorbell> Inlet<W, D> for Channel<W, D> {
         self.receiver.streaming_consumer()
     }
 
-    fn reject(&mut self, violation: Violation) -> Error {
-        self.fail(violation)
+    fn on_receive_violation(&mut self, violation: Violation) -> Error {
+        self.on_send_violation(violation)
     }
 
-    fn refresh(&mut self) -> Result<(), Error> {
-        self.receiver.look(Some(&mut self.sender))
+    fn poll_empty(&mut self) -> Result<(), Error> {
+        self.receiver.poll_empty_with(Some(&mut self.sender))
     }
 
-    fn arm_inlet(&self) -> bool {
-        self.receiver.arm_inlet()
+    fn arm_consumer(&self) -> bool {
+        self.receiver.arm_consumer()
     }
 }

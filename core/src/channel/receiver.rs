@@ -1,4 +1,7 @@
-//! The receiving half, which also runs the handshake.
+//! The receiving half of a channel, which also runs the handshake.
+//!
+//! [`Receiver`] owns the consumer, and all of its side's control block but the sender's two stream
+//! words. The handshake has four steps:
 //!
 //! 1. To start, store `ack = 0`, then the layout, then a new `id`.
 //! 2. Whenever the peer's id changes, stop using the ring and acknowledge that id.
@@ -8,11 +11,11 @@
 //! A held frame borrows this half, so none is held when step 2 lets the peer reuse the ring.
 
 use super::block::Blocks;
-use super::format::{CLOSED, ID, LEFT, READY, Status, Word};
+use super::format::{CLOSED, Epoch, ID, LEFT, READY, Status, Word};
 use super::identity::Identity;
-use super::{Epoch, Sender};
+use super::sender::Sender;
 use crate::port::{Doorbell, NoDoorbell, Window};
-use crate::ring::{Consume, Consumer, Inlet};
+use crate::ring::{Consume, Consumer, ConsumerOwner};
 use crate::{Cause, Error, Reset, Violation};
 
 /// The receiving half of a [`Channel`](super::Channel). [`Consume`] has its operations.
@@ -22,29 +25,30 @@ use crate::{Cause, Error, Reset, Violation};
 #[derive(Debug)]
 pub struct Receiver<W: Window, D: Doorbell = NoDoorbell> {
     consumer: Consumer<W, D>,
-    pub(super) own: Identity,
+    own: Identity,
     /// The peer's block, as last acted on.
     peer: Status,
     state: State,
 }
 
 /// The other half of a channel that has not been split, whose epoch ends with this one's.
-type Follower<'a, W, D> = Option<&'a mut Sender<W, D>>;
+type UnsplitSender<'a, W, D> = Option<&'a mut Sender<W, D>>;
 
+/// The progress of the handshake. Each state includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum State {
     /// The peer's id is acknowledged.
     Seen,
-    /// And the cursor is rewound.
+    /// The cursor is rewound.
     Ready,
-    /// And the peer is ready too.
+    /// The peer is ready too.
     Connected,
-    /// And its sender has emptied the ring.
+    /// The peer's sender has emptied the ring.
     Streaming,
 }
 
 impl<W: Window, D: Doorbell> Receiver<W, D> {
-    /// A receiver whose block shows `own`.
+    /// Creates a receiver that has announced `own`.
     #[inline]
     pub(super) fn new(consumer: Consumer<W, D>, own: Identity) -> Self {
         // Without an id, the rest means nothing. Zeros would take a call of `memset`.
@@ -52,7 +56,7 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
         Self { consumer, own, peer, state: State::Seen }
     }
 
-    /// Moves the handshake on, or checks that the peer is still the same. Takes bounded time.
+    /// Advances the handshake, or checks that the peer is still the same. Takes bounded time.
     ///
     /// # Errors
     /// See [the module](super#errors). It reports [`Error::Closed`] only when every message has
@@ -65,14 +69,15 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
         if self.is_finished() { Err(Error::Closed) } else { Ok(self.ids()) }
     }
 
-    /// Like [`poll`](Self::poll), but asks nothing of the peer: the epoch, if connected.
+    /// Returns the current epoch, if connected, without checking on the peer.
     pub fn epoch(&self) -> Option<Epoch> {
         (self.state >= State::Connected).then(|| self.ids())
     }
 
-    /// Whether this side may sleep until the handshake needs another [`poll`](Self::poll), for
-    /// which the peer always rings. A half that only runs the handshake uses this, not
-    /// [`arm_recv`](Consume::arm_recv), which is false for good once the peer's sender has closed.
+    /// Returns whether this side may sleep until the handshake needs another [`poll`](Self::poll).
+    ///
+    /// The peer always rings for that. A receiver that only runs the handshake uses this in place
+    /// of [`arm_recv`](Consume::arm_recv), which stays false once the peer's sender has closed.
     #[must_use]
     pub fn arm_poll(&self) -> bool {
         self.own.sleeps() && self.peer_status() == self.peer
@@ -95,12 +100,12 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
     fn start_handshake(&mut self) {
         self.peer.id = 0;
         self.state = State::Seen;
-        self.own.announce(&Blocks::new(&self.consumer.end));
+        self.own.announce(&Blocks::new(&self.consumer.ring));
     }
 
     #[inline(always)]
     fn blocks(&self) -> Blocks<'_, W, D> {
-        Blocks::new(&self.consumer.end)
+        Blocks::new(&self.consumer.ring)
     }
 
     #[inline]
@@ -108,40 +113,43 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
         self.blocks().peer_status()
     }
 
-    pub(super) fn connect(&mut self, sender: Follower<'_, W, D>) -> Result<(), Error> {
+    pub(super) fn connect(&mut self, sender: UnsplitSender<'_, W, D>) -> Result<(), Error> {
         self.step(self.peer_status(), sender)
     }
 
-    /// The epoch, once connected.
+    /// Returns the ids of both sides, which are the epoch once connected.
     pub(super) fn ids(&self) -> Epoch {
         Epoch { local: self.own.id(), peer: self.peer.id & ID }
     }
 
-    /// Acts on a copy of the peer's block.
-    fn step(&mut self, peer: Status, sender: Follower<'_, W, D>) -> Result<(), Error> {
-        let known = core::mem::replace(&mut self.peer, peer);
-        let (was_connected, peer_id) = (self.state >= State::Connected, peer.id & ID);
-        let is_new = peer_id != known.id & ID;
-        if is_new {
+    /// Advances the handshake, given a copy of the peer's block.
+    fn step(&mut self, peer: Status, sender: UnsplitSender<'_, W, D>) -> Result<(), Error> {
+        let previous = core::mem::replace(&mut self.peer, peer);
+        let was_connected = self.state >= State::Connected;
+        let peer_id = peer.id & ID;
+        let has_new_peer = peer_id != previous.id & ID;
+        if has_new_peer {
             self.consumer.publish();
             self.state = State::Seen;
-            self.consumer.end.doorbell.on_new_peer();
+            self.consumer.ring.doorbell.on_new_peer();
             self.blocks().store_and_ring(Word::Ack, peer_id);
         }
-        let was_cut_off = is_new && was_connected;
-        if !was_cut_off && self.advance(peer, was_connected)? {
+        let has_epoch_ended = has_new_peer && was_connected;
+        if !has_epoch_ended && self.advance(peer, was_connected)? {
             return Ok(());
         }
         if !was_connected {
             return Err(Error::NotConnected);
         }
-        Err(Error::Reset(Reset { cause: Cause::Peer, confirmed: sender.map_or(0, Sender::stop) }))
+        let confirmed = sender.map_or(0, Sender::stop);
+        Err(Error::Reset(Reset { cause: Cause::Peer, confirmed }))
     }
 
     /// Takes steps 3 and 4, or starts again. Returns whether this side is connected.
     #[inline]
     fn advance(&mut self, peer: Status, was_connected: bool) -> Result<bool, Error> {
-        let (id, peer_id) = (self.own.id(), peer.id & ID);
+        let id = self.own.id();
+        let peer_id = peer.id & ID;
         if self.state == State::Seen && peer_id != 0 && peer.ack & ID == id {
             self.own.check_peer(&self.blocks())?;
             self.consumer.start(self.blocks().peer_sleeps());
@@ -164,21 +172,30 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
         Ok(self.state >= State::Connected)
     }
 
-    /// [`Inlet::refresh`].
+    /// Implements [`ConsumerOwner::poll_empty`], for this half alone or for a whole channel.
     #[inline]
-    pub(super) fn look(&mut self, sender: Follower<'_, W, D>) -> Result<(), Error> {
+    pub(super) fn poll_empty_with(&mut self, sender: UnsplitSender<'_, W, D>) -> Result<(), Error> {
         self.consumer.acknowledge();
         // The ring is read after the block, so all that the peer sent before it left comes first.
         let peer = self.peer_status();
+        // A build for size leaves out this fast path for an idle connection.
         let needs_step = cfg!(small) || self.state != State::Streaming || peer != self.peer;
         if needs_step && !self.has_frame() {
             self.step(peer, sender)?;
         }
-        match (self.has_frame(), peer.sender_closed()) {
-            (true, _) => Ok(()),
-            (false, true) => Err(Error::Closed),
-            (false, false) => Err(Error::WouldBlock),
+        if self.has_frame() {
+            Ok(())
+        } else if peer.sender_closed() {
+            Err(Error::Closed)
+        } else {
+            Err(Error::WouldBlock)
         }
+    }
+
+    /// Returns whether this side may sleep, as opposed to having promised to poll.
+    #[cfg(feature = "cas")]
+    pub(super) fn sleeps(&self) -> bool {
+        self.own.sleeps()
     }
 
     /// Returns whether the peer has restarted or reset since this side connected to it.
@@ -199,12 +216,12 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
         self.streaming_consumer().is_some_and(Consumer::has_header)
     }
 
-    /// Whether the peer's receiver had closed at the last look.
+    /// Returns whether the peer's receiver had closed at the last check.
     pub(super) fn peer_closed(&self) -> bool {
         self.peer.receiver_closed()
     }
 
-    /// Whether the peer's sender had closed at the last look, and left nothing to receive.
+    /// Returns whether the peer's sender had closed at the last check, and left nothing to receive.
     pub(super) fn is_finished(&self) -> bool {
         self.peer.sender_closed() && !self.has_frame()
     }
@@ -215,7 +232,7 @@ impl<W: Window, D: Doorbell> Consume for Receiver<W, D> {
     type Doorbell = D;
 }
 
-impl<W: Window, D: Doorbell> Inlet<W, D> for Receiver<W, D> {
+impl<W: Window, D: Doorbell> ConsumerOwner<W, D> for Receiver<W, D> {
     #[inline]
     fn consumer_mut(&mut self) -> &mut Consumer<W, D> {
         &mut self.consumer
@@ -233,15 +250,15 @@ impl<W: Window, D: Doorbell> Inlet<W, D> for Receiver<W, D> {
         self.blocks().is_replaced(self.own.boot())
     }
 
-    fn refresh(&mut self) -> Result<(), Error> {
+    fn poll_empty(&mut self) -> Result<(), Error> {
         if self.is_replaced() {
             return Err(Error::Closed);
         }
-        self.look(None)
+        self.poll_empty_with(None)
     }
 
     #[cold]
-    fn reject(&mut self, violation: Violation) -> Error {
+    fn on_receive_violation(&mut self, violation: Violation) -> Error {
         if self.is_replaced() {
             return Error::Closed;
         }
@@ -249,7 +266,7 @@ impl<W: Window, D: Doorbell> Inlet<W, D> for Receiver<W, D> {
         Error::Reset(Reset { cause: Cause::Violation(violation), confirmed: 0 })
     }
 
-    fn arm_inlet(&self) -> bool {
+    fn arm_consumer(&self) -> bool {
         let is_closed = self.state >= State::Connected && self.peer.sender_closed();
         !is_closed && self.streaming_consumer().is_none_or(Consumer::arm) && self.arm_poll()
     }
@@ -257,7 +274,7 @@ impl<W: Window, D: Doorbell> Inlet<W, D> for Receiver<W, D> {
 
 impl<W: Window, D: Doorbell> Drop for Receiver<W, D> {
     fn drop(&mut self) {
-        if self.consumer.end.doorbell.is_forked_copy() {
+        if self.consumer.ring.doorbell.is_forked_copy() {
             return;
         }
         // In `channel = Channel::new(..)`, the old one is dropped after the new one has started.

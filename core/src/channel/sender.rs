@@ -1,14 +1,15 @@
-//! The sending half, which follows the handshake.
+//! The sending half of a channel, which follows the handshake that the receiver runs.
+//!
+//! [`Sender`] owns the producer and the two stream words of its side's control block.
 //!
 //! The halves could only stop each other with a fence in every send. Instead the sender finds the
 //! epoch in the control blocks, empties its ring for it, and says so in its stream words. The peer
 //! reads nothing before that, so a send that was under way when its epoch ended is never seen.
 
-use super::Epoch;
 use super::block::Blocks;
-use super::format::{CLOSED, ID, LEFT, READY, Word};
+use super::format::{CLOSED, Epoch, ID, LEFT, READY, Word};
 use crate::port::{Doorbell, NoDoorbell, Window};
-use crate::ring::{Outlet, Produce, Producer};
+use crate::ring::{Produce, Producer, ProducerOwner};
 use crate::{Cause, Error, Reset, Violation};
 
 /// The sending half of a [`Channel`](super::Channel). [`Produce`] has its operations.
@@ -33,14 +34,15 @@ enum State {
     Closed,
 }
 
-/// What the control blocks say to a sender.
-struct View {
+/// The state of the handshake, as a sender reads it from the control blocks.
+struct Handshake {
     epoch: Epoch,
-    ready: bool,
+    /// The peer is ready for `epoch`.
+    peer_ready: bool,
     /// The peer has dropped its receiver.
-    closed: bool,
-    /// This side has dropped its own, so no further epoch will begin.
-    last: bool,
+    peer_closed: bool,
+    /// This side has dropped its receiver, so no further epoch will begin.
+    receiver_closed: bool,
 }
 
 impl<W: Window, D: Doorbell> Sender<W, D> {
@@ -50,8 +52,9 @@ impl<W: Window, D: Doorbell> Sender<W, D> {
         Self { producer, epoch, state: State::Stopped, boot, sleeps }
     }
 
-    /// Joins the epoch that the [`Receiver`](super::Receiver) has agreed on, or checks that it
-    /// still holds. Takes bounded time.
+    /// Joins the epoch that the receiver has agreed on, or checks that it still holds.
+    ///
+    /// Takes bounded time.
     ///
     /// # Errors
     /// See [the module](super#errors). Only the receiver reports a mismatch.
@@ -59,29 +62,30 @@ impl<W: Window, D: Doorbell> Sender<W, D> {
         if self.is_replaced() {
             return Err(Error::Closed);
         }
-        let View { epoch, ready, closed, last } = self.view();
-        if self.state != State::Stopped && (!ready || epoch != self.epoch) {
+        let Handshake { epoch, peer_ready, peer_closed, receiver_closed } = self.read_handshake();
+        if self.state != State::Stopped && (!peer_ready || epoch != self.epoch) {
             let by_peer = epoch.local == self.epoch.local || epoch.peer != self.epoch.peer;
             let cause = if by_peer { Cause::Peer } else { Cause::Local };
-            return Err(Error::Reset(Reset { cause, confirmed: self.stop() }));
+            let confirmed = self.stop();
+            return Err(Error::Reset(Reset { cause, confirmed }));
         }
-        if ready {
-            self.join(epoch, closed);
+        if peer_ready {
+            self.join(epoch, peer_closed);
         }
         match self.status() {
-            Err(Error::NotConnected) if last => Err(Error::Closed),
+            Err(Error::NotConnected) if receiver_closed => Err(Error::Closed),
             status => status.map(|()| epoch),
         }
     }
 
-    /// Like [`poll`](Self::poll), but asks nothing of the peer: the epoch, if connected.
+    /// Returns the current epoch, if connected, without checking on the peer.
     pub fn epoch(&self) -> Option<Epoch> {
         (self.state != State::Stopped).then_some(self.epoch)
     }
 
     #[inline(always)]
     fn blocks(&self) -> Blocks<'_, W, D> {
-        Blocks::new(&self.producer.end)
+        Blocks::new(&self.producer.ring)
     }
 
     /// Returns whether this side has started again, so that the ring is another sender's.
@@ -89,21 +93,21 @@ impl<W: Window, D: Doorbell> Sender<W, D> {
         self.blocks().is_replaced(self.boot)
     }
 
-    fn view(&self) -> View {
+    fn read_handshake(&self) -> Handshake {
         let peer = self.blocks().peer_status();
         // Only the block connects the halves. A peer that forges this word can end or begin an
         // epoch, which it could do with its own words too.
         let own = self.blocks().own_word(Word::Id);
-        View {
+        Handshake {
             epoch: Epoch { local: own & ID, peer: peer.id & ID },
-            ready: peer.is_ready_for(own & ID),
-            closed: peer.receiver_closed(),
-            last: own & CLOSED != 0,
+            peer_ready: peer.is_ready_for(own & ID),
+            peer_closed: peer.receiver_closed(),
+            receiver_closed: own & CLOSED != 0,
         }
     }
 
     /// Opens the ring for `epoch`, unless that has been done before.
-    pub(super) fn join(&mut self, epoch: Epoch, closed: bool) {
+    pub(super) fn join(&mut self, epoch: Epoch, peer_closed: bool) {
         if epoch != self.epoch {
             self.producer.start(self.blocks().peer_sleeps());
             self.epoch = epoch;
@@ -111,7 +115,7 @@ impl<W: Window, D: Doorbell> Sender<W, D> {
             self.blocks().store(Word::StreamFrom, epoch.local);
             self.blocks().store_and_ring(Word::StreamTo, epoch.peer);
         }
-        if closed && self.state == State::Open {
+        if peer_closed && self.state == State::Open {
             self.producer.forget_room();
             self.state = State::Closed;
         }
@@ -127,14 +131,14 @@ impl<W: Window, D: Doorbell> Sender<W, D> {
         // This half cannot take a new id. If the peer still holds the epoch, this makes it take
         // one.
         self.blocks().store_and_ring(Word::StreamFrom, self.epoch.local | LEFT);
-        self.producer.finish()
+        self.producer.stop()
     }
 
     pub(super) fn is_open(&self) -> bool {
         self.state == State::Open
     }
 
-    /// Whether the ring was in use at the last look.
+    /// Succeeds if the ring was in use when the connection was last checked.
     pub(super) fn status(&self) -> Result<(), Error> {
         match self.state {
             State::Stopped => Err(Error::NotConnected),
@@ -149,7 +153,7 @@ impl<W: Window, D: Doorbell> Produce for Sender<W, D> {
     type Doorbell = D;
 }
 
-impl<W: Window, D: Doorbell> Outlet<W, D> for Sender<W, D> {
+impl<W: Window, D: Doorbell> ProducerOwner<W, D> for Sender<W, D> {
     #[inline]
     fn producer(&self) -> &Producer<W, D> {
         &self.producer
@@ -164,8 +168,8 @@ impl<W: Window, D: Doorbell> Outlet<W, D> for Sender<W, D> {
     // after filling the ring with messages that nobody will read.
     #[inline(always)]
     fn is_current(&self) -> bool {
-        let recall = |word| self.blocks().own_word(word) & ID;
-        recall(Word::Id) == self.epoch.local && recall(Word::Ack) == self.epoch.peer
+        let own_id = |word| self.blocks().own_word(word) & ID;
+        own_id(Word::Id) == self.epoch.local && own_id(Word::Ack) == self.epoch.peer
     }
 
     // The id shows a close. The ack shows a restart, even of a peer that has cleared the region and
@@ -179,35 +183,47 @@ impl<W: Window, D: Doorbell> Outlet<W, D> for Sender<W, D> {
         }
     }
 
-    fn check(&mut self) -> Result<(), Error> {
+    fn check_connection(&mut self) -> Result<(), Error> {
         self.poll().map(drop)
     }
 
-    fn fail(&mut self, violation: Violation) -> Error {
-        // The cursor of a newer epoch looks like a lie in this one.
+    fn on_send_violation(&mut self, violation: Violation) -> Error {
+        // The cursor of a newer epoch looks like a violation in this one.
         match self.poll() {
             Err(reset @ Error::Reset(_)) => reset,
             _ if self.is_replaced() => Error::Closed,
-            _ => Error::Reset(Reset { cause: Cause::Violation(violation), confirmed: self.stop() }),
+            _ => {
+                let confirmed = self.stop();
+                Error::Reset(Reset { cause: Cause::Violation(violation), confirmed })
+            }
         }
     }
 
     fn may_sleep(&self, arm: impl FnOnce() -> bool) -> bool {
-        let is_over = |view: View| !view.last && (!view.ready || view.epoch == self.epoch);
-        let is_current = |view: View| view.ready && view.epoch == self.epoch && !view.closed;
-        self.sleeps
-            && !self.is_replaced()
-            && match self.state {
-                State::Stopped => is_over(self.view()),
-                State::Open => arm() && is_current(self.view()),
-                State::Closed => false,
+        if !self.sleeps || self.is_replaced() {
+            return false;
+        }
+        match self.state {
+            State::Stopped => {
+                let now = self.read_handshake();
+                let has_new_epoch = now.peer_ready && now.epoch != self.epoch;
+                !now.receiver_closed && !has_new_epoch
             }
+            State::Open => {
+                if !arm() {
+                    return false;
+                }
+                let now = self.read_handshake();
+                now.peer_ready && now.epoch == self.epoch && !now.peer_closed
+            }
+            State::Closed => false,
+        }
     }
 }
 
 impl<W: Window, D: Doorbell> Drop for Sender<W, D> {
     fn drop(&mut self) {
-        if self.producer.end.doorbell.is_forked_copy() {
+        if self.producer.ring.doorbell.is_forked_copy() {
             return;
         }
         if self.blocks().own_word(Word::Boot) == self.boot {

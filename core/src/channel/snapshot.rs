@@ -1,7 +1,12 @@
-//! A look at a channel from outside, for debugging.
+//! Inspection of a channel by a third party, for debugging.
+//!
+//! A [`Snapshot`] owns copies of the control blocks. Nothing in them is trusted as an offset until
+//! it has been checked.
 
 use super::config::Layout;
-use super::format::{ID, MAGIC, Options, READY, RINGS_START, Side, Status, VERSION, Word, offset};
+use super::format::{
+    Epoch, ID, MAGIC, Options, READY, RINGS_START, Side, Status, VERSION, Word, offset,
+};
 use crate::port::{Observer, OutOfRange, Placed, Window, check_range};
 use crate::{ConfigError, ring};
 
@@ -39,19 +44,19 @@ pub struct SideSnapshot {
     pub id: u32,
     /// The side's first id since it started, which a reset does not change.
     pub first_id: u32,
-    /// The last id that it saw from its peer.
+    /// The last id that the side saw from its peer.
     pub peer_id: u32,
-    /// How far it has come in the handshake.
+    /// How far the side has come in the handshake.
     pub phase: Phase,
-    /// Its layout.
+    /// The side's layout.
     pub layout: Layout,
-    /// Whether it may sleep.
+    /// Whether the side may sleep.
     pub sleeps: bool,
-    /// See [`Config::with_owner`](super::Config::with_owner).
+    /// The side's process id; see [`Config::with_owner`](super::Config::with_owner).
     pub owner: u32,
-    /// Whether it has dropped its sending half.
+    /// Whether the side has dropped its sending half.
     pub sender_closed: bool,
-    /// Whether it has dropped its receiving half.
+    /// Whether the side has dropped its receiving half.
     pub receiver_closed: bool,
     status: Status,
 }
@@ -60,11 +65,11 @@ pub struct SideSnapshot {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Phase {
-    /// It has seen no peer.
+    /// The side has seen no peer.
     Started,
-    /// It has seen a peer, which has not answered or has another layout.
+    /// The side has seen a peer, which has not answered or has another layout.
     Seen,
-    /// It has agreed on an epoch.
+    /// The side has agreed on an epoch.
     Ready,
 }
 
@@ -112,7 +117,7 @@ impl Snapshot {
         Ok(Self { a: SideSnapshot::read(window, Side::A), b: SideSnapshot::read(window, Side::B) })
     }
 
-    /// The block of `side`, if it starts with [`MAGIC`].
+    /// Returns the block of `side`, if it starts with [`MAGIC`].
     pub fn side(&self, side: Side) -> Option<&SideSnapshot> {
         match side {
             Side::A => self.a.as_ref(),
@@ -120,7 +125,9 @@ impl Snapshot {
         }
     }
 
-    /// Whether both sides have agreed on one epoch. They may since have closed or crashed.
+    /// Returns whether both sides have agreed on one epoch.
+    ///
+    /// They may since have closed or crashed.
     pub fn is_connected(&self) -> bool {
         let sides = self.a.zip(self.b);
         sides.is_some_and(|(a, b)| a.status.is_ready_for(b.id) && b.status.is_ready_for(a.id))
@@ -140,12 +147,13 @@ impl Snapshot {
             return Ok(None);
         };
         // The consumer keeps its cursor until it is ready for another epoch.
-        let stream = (from.status.from & ID, from.status.to & ID);
-        let is_rewound = to.phase == Phase::Ready && stream != (to.peer_id, to.id);
-        if from.version != VERSION || stream.1 == 0 || is_rewound {
+        let stream = Epoch { local: from.status.from & ID, peer: from.status.to & ID };
+        let is_rewound =
+            to.phase == Phase::Ready && stream != Epoch { local: to.peer_id, peer: to.id };
+        if from.version != VERSION || stream.peer == 0 || is_rewound {
             return Ok(None);
         }
         from.layout.check_ring(sender, window.size())?;
-        Ok(Some(ring::Snapshot::read(window, from.layout.shape(sender))))
+        Ok(Some(ring::Snapshot::read(window, from.layout.geometry(sender))))
     }
 }

@@ -16,7 +16,7 @@ use super::payload::Payload;
 use crate::Error;
 use crate::channel::Channel;
 use crate::port::{Doorbell, NoDoorbell, Window};
-use crate::ring::{Consume, Cursor, Entry, Inlet, Outlet, Produce};
+use crate::ring::{Consume, ConsumerOwner, Cursor, Entry, Produce, ProducerOwner};
 
 /// A link with a lane for each of its channels, which are in an array, a slice or a `Vec`; or for
 /// each of its [`Slots`], if channels come and go.
@@ -202,7 +202,7 @@ impl<W: Window, D: Doorbell, S: ChannelTable<W, D>> Link for Shm<W, D, S> {
         let tag = u32::from(label.kind) << 16 | u32::from(label.tag);
         let parts = payload.as_slice().map(|bytes| (&[][..], bytes)).or(payload.as_pair());
         let Some((head, body)) = parts else { return send_reserved(channel, tag, payload) };
-        if channel.send_plain(tag, head, body)? {
+        if channel.try_send_fast(tag, head, body)? {
             return Ok(());
         }
         core::hint::cold_path();
@@ -227,13 +227,13 @@ impl<W: Window, D: Doorbell, S: ChannelTable<W, D>> Link for Shm<W, D, S> {
         buffer: &mut [u8],
     ) -> Result<(), Error> {
         let channel = self.channels.get(lane).ok_or(Error::OutOfRange)?;
-        Ok(channel.producer().end.window.read(frame.position() + offset, buffer)?)
+        Ok(channel.producer().ring.window.read(frame.position() + offset, buffer)?)
     }
 
     #[inline(always)]
     fn consume(&mut self, lane: usize, frame: &Frame) {
         if let Ok(channel) = self.channel(lane) {
-            channel.consumer_mut().take(Cursor(frame.cookie()));
+            channel.consumer_mut().consume(Cursor(frame.cookie()));
         }
     }
 
@@ -263,7 +263,7 @@ impl<W: Window, D: Doorbell, S: ChannelTable<W, D>> Link for Shm<W, D, S> {
         let channel = self.channel(lane)?;
         if channel.has_orphaned_messages() {
             // A count that is a lie confirms nothing more.
-            let _ = channel.producer_mut().update_count();
+            let _ = channel.producer_mut().read_count();
             return Err(Error::Closed);
         }
         match channel.flush() {

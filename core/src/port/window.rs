@@ -116,7 +116,7 @@ pub(crate) trait Placed: Window {
     }
 
     #[inline(always)]
-    fn recall(&self, offset: usize) -> u32 {
+    fn acquire_own(&self, offset: usize) -> u32 {
         self.load_own(offset).unwrap_or(0)
     }
 

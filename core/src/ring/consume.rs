@@ -1,14 +1,21 @@
-//! The operations of a receiving end.
+//! The receiving calls, written once for a bare ring, a channel and a channel's receiving half.
+//!
+//! This module holds no state. The connection is checked only when the ring is empty, so messages
+//! come before the error that ends their epoch.
 
-use super::{Consumer, Entry, Frame};
+use super::consumer::Consumer;
+use super::format::Entry;
+use super::frame::Frame;
 use crate::port::{Doorbell, Window};
 use crate::{Error, Violation};
 
-/// What owns a [`Consumer`]: a bare one owns itself, and a channel adds its epoch.
-pub(crate) trait Inlet<W: Window, D: Doorbell> {
+/// The owner of a [`Consumer`], which decides whether its ring may be used.
+///
+/// A bare consumer is its own owner. A channel adds the state of its connection.
+pub(crate) trait ConsumerOwner<W: Window, D: Doorbell> {
     fn consumer_mut(&mut self) -> &mut Consumer<W, D>;
 
-    /// The consumer, if its ring is in use.
+    /// Returns the consumer, if its ring is in use.
     fn open_consumer(&self) -> Option<&Consumer<W, D>>;
 
     /// Returns whether the ring now belongs to another consumer, so that this one must not write.
@@ -17,18 +24,18 @@ pub(crate) trait Inlet<W: Window, D: Doorbell> {
         false
     }
 
-    /// With no frame in sight, publishes the progress and looks after the connection. Succeeds if
-    /// there is one now.
-    fn refresh(&mut self) -> Result<(), Error>;
+    /// Publishes the progress and checks the connection, once the ring is found empty. Succeeds if
+    /// a frame has arrived meanwhile.
+    fn poll_empty(&mut self) -> Result<(), Error>;
 
-    /// Answers a violation, and returns the error to report.
-    fn reject(&mut self, violation: Violation) -> Error;
+    /// Handles the producer's violation of the protocol, and returns the error to report.
+    fn on_receive_violation(&mut self, violation: Violation) -> Error;
 
-    /// Arms the ring if it is in use. Returns whether nothing can happen before the next doorbell.
-    fn arm_inlet(&self) -> bool;
+    /// Arms the ring if it is in use. Returns whether the caller may sleep until a doorbell.
+    fn arm_consumer(&self) -> bool;
 }
 
-/// Receiving, on a bare ring, a channel or a channel's receiving half.
+/// The calls that receive messages on a bare ring, a channel or a channel's receiving half.
 ///
 /// No method blocks.
 ///
@@ -37,35 +44,39 @@ pub(crate) trait Inlet<W: Window, D: Doorbell> {
 /// | Error | Meaning |
 /// |---|---|
 /// | [`WouldBlock`](Error::WouldBlock) | The ring is empty |
-/// | [`Violation`](Error::Violation) | The producer of a bare ring lied |
+/// | [`Violation`](Error::Violation) | The producer of a bare ring broke the protocol |
 /// | Others | The state of the [channel](crate::channel#errors) |
 #[expect(private_bounds, reason = "the supertrait seals this one")]
-pub trait Consume: Inlet<Self::Window, Self::Doorbell> {
+pub trait Consume: ConsumerOwner<Self::Window, Self::Doorbell> {
     /// The window that the ring lies in.
     type Window: Window;
     /// The doorbell that wakes the producer.
     type Doorbell: Doorbell;
 
-    /// Whether a message seems to wait. This is one load, to spin on: it neither checks the
-    /// message, nor acknowledges earlier ones, nor looks after the connection.
+    /// Returns whether a message seems to be waiting, cheaply enough to spin on.
+    ///
+    /// It does not check the message or the connection, nor acknowledge earlier messages.
     #[inline]
     fn has_message(&self) -> bool {
         matches!(self.open_consumer(), Some(consumer) if consumer.has_header())
     }
 
-    /// The next message, in place. Dropping it frees its space, so `drop(recv_frame()?)` skips one.
+    /// Receives the next message in place, without copying it.
+    ///
+    /// Dropping the frame frees its space, so `drop(recv_frame()?)` skips one.
     ///
     /// # Errors
     /// See [the trait](Consume#errors).
     #[inline(always)]
     fn recv_frame(&mut self) -> Result<Frame<'_, Self::Window, Self::Doorbell>, Error> {
-        // Unlike the result of `next`, an `Option` of the usual case stays in registers.
-        let plain = self.open_consumer().filter(|_| !cfg!(small)).and_then(Consumer::peek_plain);
-        let entry = match plain {
+        // A build for size leaves out this inlined fast path. Its `Option` stays in registers.
+        let fast =
+            self.open_consumer().filter(|_| !cfg!(small)).and_then(Consumer::peek_without_wrap);
+        let entry = match fast {
             Some(entry) => entry,
-            None => next(self)?,
+            None => peek_slow(self)?,
         };
-        Ok(Frame { consumer: self.consumer_mut(), entry })
+        Ok(Frame::new(self.consumer_mut(), entry))
     }
 
     /// Copies the next message to the start of `buffer`, and returns its tag and length.
@@ -76,7 +87,8 @@ pub trait Consume: Inlet<Self::Window, Self::Doorbell> {
     #[inline(always)]
     fn recv(&mut self, buffer: &mut [u8]) -> Result<(u32, usize), Error> {
         let frame = self.recv_frame()?;
-        let (tag, len) = (frame.tag(), frame.len());
+        let tag = frame.tag();
+        let len = frame.len();
         let Some(buffer) = buffer.get_mut(..len) else {
             frame.leave();
             return Err(Error::BufferTooSmall { needed: len });
@@ -85,7 +97,7 @@ pub trait Consume: Inlet<Self::Window, Self::Doorbell> {
         Ok((tag, len))
     }
 
-    /// Tells the producer now of every message taken.
+    /// Confirms every message taken so far to the producer.
     ///
     /// That happens anyway every eighth of the ring, and on finding it empty. Call this before a
     /// long pause if the producer may be waiting in [`flush`](super::Produce::flush).
@@ -96,21 +108,53 @@ pub trait Consume: Inlet<Self::Window, Self::Doorbell> {
         }
     }
 
-    /// Asks for a doorbell with the next message, and looks again.
+    /// Asks for a doorbell with the next message, and checks once more.
     ///
     /// Returns true if the caller may sleep until then; false if it should try to receive. See
     /// [sleeping](crate::channel#sleeping).
     #[must_use]
     fn arm_recv(&mut self) -> bool {
         self.acknowledge();
-        !self.is_replaced() && self.arm_inlet()
+        !self.is_replaced() && self.arm_consumer()
     }
 }
 
-#[cold]
-fn next(end: &mut (impl Consume + ?Sized)) -> Result<Entry, Error> {
-    if !end.has_message() {
-        end.refresh()?;
+/// Finds the next frame on the general path, which handles wrapping, an empty ring and the
+/// handshake. A receiver that polls spends its time here, so it is not `cold`.
+#[cfg_attr(not(small), inline(never))]
+fn peek_slow(receiver: &mut (impl Consume + ?Sized)) -> Result<Entry, Error> {
+    if !receiver.has_message() {
+        receiver.poll_empty()?;
     }
-    end.consumer_mut().peek().map_err(|violation| end.reject(violation))
+    receiver.consumer_mut().peek().map_err(|violation| receiver.on_receive_violation(violation))
+}
+
+impl<W: Window, D: Doorbell> Consume for Consumer<W, D> {
+    type Window = W;
+    type Doorbell = D;
+}
+
+impl<W: Window, D: Doorbell> ConsumerOwner<W, D> for Consumer<W, D> {
+    #[inline]
+    fn consumer_mut(&mut self) -> &mut Self {
+        self
+    }
+
+    #[inline(always)]
+    fn open_consumer(&self) -> Option<&Self> {
+        Some(self)
+    }
+
+    fn poll_empty(&mut self) -> Result<(), Error> {
+        self.publish();
+        Err(Error::WouldBlock)
+    }
+
+    fn on_receive_violation(&mut self, violation: Violation) -> Error {
+        violation.into()
+    }
+
+    fn arm_consumer(&self) -> bool {
+        self.arm()
+    }
 }

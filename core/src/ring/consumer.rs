@@ -1,24 +1,30 @@
-//! The consumer's books: where the next frame is, and what the producer has been told.
+//! The state of a ring's consumer: where the next frame is, and what progress is published.
+//!
+//! [`Consumer`] owns the tail and the message count. What it publishes never runs ahead of them, so
+//! the producer never overwrites a frame that has not been consumed.
 
 use super::format::{Control, Cursor, Entry};
-use super::{Consume, End, Inlet, Layout};
+use super::layout::Layout;
+use super::shared::SharedRing;
 use crate::port::{Doorbell, NoDoorbell, Placed, Window};
-use crate::{ConfigError, Error, Violation};
+use crate::{ConfigError, Violation};
 
-/// The receiving end of a bare ring. [`Consume`] has its operations.
+/// The receiving end of a bare ring. [`Consume`](super::Consume) has its operations.
 #[derive(Debug)]
 pub struct Consumer<W, D = NoDoorbell> {
-    pub(crate) end: End<W, D>,
+    pub(crate) ring: SharedRing<W, D>,
     /// Where the next header is.
     tail: Cursor,
     /// The messages taken, counted on from the value found at the start.
     count: u32,
-    /// `tail` and `count` as the producer knows them.
-    published: (Cursor, u32),
+    /// The value of `tail` that was last published to the producer.
+    published_tail: Cursor,
+    /// The value of `count` that was last published to the producer.
+    published_count: u32,
 }
 
 impl<W: Window> Consumer<W> {
-    /// The consumer of an empty ring at the start of `window`, for a producer that polls.
+    /// Creates the consumer of an empty ring at the start of `window`, for a producer that polls.
     ///
     /// # Errors
     /// The layout is invalid or does not fit.
@@ -28,7 +34,7 @@ impl<W: Window> Consumer<W> {
 }
 
 impl<W: Window, D: Doorbell> Consumer<W, D> {
-    /// Like [`new`](Consumer::new), for a producer that sleeps until `doorbell` rings.
+    /// Creates the consumer of an empty ring, for a producer that sleeps until `doorbell` rings.
     ///
     /// # Errors
     /// The layout is invalid or does not fit.
@@ -36,26 +42,38 @@ impl<W: Window, D: Doorbell> Consumer<W, D> {
         Self::build(window, doorbell, layout, true)
     }
 
-    fn build(window: W, doorbell: D, layout: Layout, wakes: bool) -> Result<Self, ConfigError> {
-        let shape = layout.place_in(&window)?;
-        let mut consumer = Self::stopped(End::new(window, doorbell, shape, 0));
-        consumer.start(wakes);
+    fn build(
+        window: W,
+        doorbell: D,
+        layout: Layout,
+        peer_sleeps: bool,
+    ) -> Result<Self, ConfigError> {
+        let geometry = layout.place_in(&window)?;
+        let mut consumer = Self::stopped(SharedRing::new(window, doorbell, geometry, 0));
+        consumer.start(peer_sleeps);
         Ok(consumer)
     }
 
-    /// A consumer that has not touched the ring.
+    /// Creates a consumer that has not touched the ring.
     #[inline(always)]
-    pub(crate) fn stopped(end: End<W, D>) -> Self {
-        Self { end, tail: Cursor::START, count: 0, published: (Cursor::START, 0) }
+    pub(crate) fn stopped(ring: SharedRing<W, D>) -> Self {
+        Self {
+            ring,
+            tail: Cursor::START,
+            count: 0,
+            published_tail: Cursor::START,
+            published_count: 0,
+        }
     }
 
     /// Goes back to the start of the ring.
-    pub(crate) fn start(&mut self, wakes: bool) {
-        self.count = self.end.window.recall(self.end.shape.control(Control::Count));
+    pub(crate) fn start(&mut self, peer_sleeps: bool) {
+        self.count = self.ring.window.acquire_own(self.ring.geometry.control(Control::Count));
         self.tail = Cursor::START;
-        self.published = (self.tail, self.count);
-        self.end.wakes = wakes;
-        self.end.store(Control::Cursor, self.tail.0);
+        self.published_tail = self.tail;
+        self.published_count = self.count;
+        self.ring.peer_sleeps = peer_sleeps;
+        self.ring.store(Control::Cursor, self.tail.0);
     }
 
     /// Returns where the oldest unconsumed frame is.
@@ -70,92 +88,64 @@ impl<W: Window, D: Doorbell> Consumer<W, D> {
         self.count
     }
 
-    /// The frame whose header has been seen.
+    /// Returns the frame whose header has been seen.
     #[inline]
     pub(super) fn peek(&self) -> Result<Entry, Violation> {
-        self.end.shape.entry(&self.end.window, self.tail)
+        self.ring.geometry.entry(&self.ring.window, self.tail)
     }
 
-    /// The next frame, unless it is at the wrap.
+    /// Returns the next frame, unless it is at the wrap.
     #[inline(always)]
-    pub(super) fn peek_plain(&self) -> Option<Entry> {
-        self.end.shape.plain_entry(&self.end.window, self.tail)
+    pub(super) fn peek_without_wrap(&self) -> Option<Entry> {
+        self.ring.geometry.entry_without_wrap(&self.ring.window, self.tail)
     }
 
     #[inline]
     pub(crate) fn has_header(&self) -> bool {
-        self.end.shape.has_header(&self.end.window, self.tail)
+        self.ring.geometry.has_header(&self.ring.window, self.tail)
     }
 
     /// Moves past the frame that `peek` found, which ends at `next`.
     #[inline]
-    pub(crate) fn take(&mut self, next: Cursor) {
+    pub(crate) fn consume(&mut self, next: Cursor) {
         self.tail = next;
         self.count = self.count.wrapping_add(1);
         // Batches keep the progress line from bouncing between the cores.
-        if self.published.0.until(self.tail) >= self.end.shape.size / 8 {
+        if self.published_tail.until(self.tail) >= self.ring.geometry.size / 8 {
             self.publish();
         }
     }
 
-    /// Whether the producer has yet to be told of a frame.
+    /// Returns whether a consumed frame has yet to be published.
     #[inline]
-    fn is_ahead(&self) -> bool {
-        self.count != self.published.1
+    fn has_unpublished(&self) -> bool {
+        self.count != self.published_count
     }
 
-    /// Like [`publish`](Self::publish), but makes no call if there is nothing to publish.
+    /// Publishes the progress, without the cost of a call if there is none.
     #[inline]
     pub(crate) fn acknowledge(&mut self) {
-        if self.is_ahead() {
+        if self.has_unpublished() {
             self.publish();
         }
     }
 
-    /// Tells the producer of every frame taken.
+    /// Publishes the cursor and count to the producer, if they have moved.
     #[inline(never)]
     pub(crate) fn publish(&mut self) {
-        if self.is_ahead() {
-            let (_, before) = core::mem::replace(&mut self.published, (self.tail, self.count));
-            self.end.store(Control::Cursor, self.tail.0);
-            self.end.store(Control::Count, self.count);
-            self.end.wake(Control::ProducerWake, before);
+        if self.has_unpublished() {
+            let before = self.published_count;
+            self.published_tail = self.tail;
+            self.published_count = self.count;
+            self.ring.store(Control::Cursor, self.tail.0);
+            self.ring.store(Control::Count, self.count);
+            self.ring.wake(Control::ProducerWake, before);
         }
     }
 
     /// Asks for a doorbell with the next frame. Returns whether the ring is still empty.
     pub(crate) fn arm(&self) -> bool {
-        self.end.arm(Control::ConsumerWake, self.count);
+        self.ring.arm(Control::ConsumerWake, self.count);
         !self.has_header()
-    }
-}
-
-impl<W: Window, D: Doorbell> Consume for Consumer<W, D> {
-    type Window = W;
-    type Doorbell = D;
-}
-
-impl<W: Window, D: Doorbell> Inlet<W, D> for Consumer<W, D> {
-    #[inline]
-    fn consumer_mut(&mut self) -> &mut Self {
-        self
-    }
-
-    #[inline(always)]
-    fn open_consumer(&self) -> Option<&Self> {
-        Some(self)
-    }
-
-    fn refresh(&mut self) -> Result<(), Error> {
-        self.publish();
-        Err(Error::WouldBlock)
-    }
-
-    fn reject(&mut self, violation: Violation) -> Error {
-        violation.into()
-    }
-
-    fn arm_inlet(&self) -> bool {
-        self.arm()
     }
 }

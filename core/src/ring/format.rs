@@ -1,28 +1,25 @@
-//! The bytes of a ring: where each word lies, and what it means. See `docs/formats.md`.
+//! The format of a ring: where each word lies, and what it means. See `docs/formats.md`.
+//!
+//! This module holds no state and writes no memory. Each header that it reads is copied and then
+//! checked, so an [`Entry`] always lies within the ring.
 
-use static_assertions::const_assert;
-
-use super::Layout;
 use crate::Violation;
 use crate::port::{Placed, Window};
 
-/// The lines before the frames: one for each end's wake word, and one for the consumer's progress.
-/// The wake words are read often and seldom written, and the progress is the reverse.
+/// The number of lines before the frames: one for each end's wake word, and one for the consumer's
+/// progress. The wake words are read often and seldom written, and the progress is the reverse.
 pub(super) const CONTROL_LINES: u32 = 3;
 
 /// A header is two words: the lap and length, then the tag.
 pub(super) const HEADER_SIZE: u32 = 8;
+/// The offset of the tag in a header.
 pub(super) const TAG: usize = 4;
 
-const LAP: u32 = 1 << 31;
+pub(super) const LAP: u32 = 1 << 31;
 /// The length that marks a skip.
 const SKIP: u32 = !LAP;
 
-// Two rings and their control words have 32-bit offsets, and a difference of cursors on different
-// laps is never mistaken for a distance.
-const_assert!(Layout::MAX_SIZE <= LAP / 2);
-
-/// A place in the ring: the lap in the high bit, and a byte offset below it.
+/// A position in the ring: the lap in the high bit, and a byte offset below it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Cursor(pub(crate) u32);
 
@@ -39,44 +36,46 @@ impl Cursor {
         self.0 & LAP
     }
 
-    /// The same offset, one lap on.
+    /// Returns the same offset, one lap on.
     #[inline]
     pub(super) fn lapped(self) -> Self {
         Self(self.0 ^ LAP)
     }
 
-    /// The start of the next lap.
+    /// Returns the start of the next lap.
     #[inline]
     pub(super) fn wrapped(self) -> Self {
         Self(self.lap() ^ LAP)
     }
 
-    /// The bytes from here to `later` on the same lap; at least 1 GiB if it is on the other.
+    /// Returns the bytes from here to `later`, which is at least 1 GiB if that is on another lap.
     #[inline]
     pub(super) fn until(self, later: Self) -> u32 {
         later.0.wrapping_sub(self.0)
     }
 
-    /// The first word of a frame at this place.
+    /// Returns the first header word of a frame at this position.
     #[inline]
     pub(super) fn frame_word(self, len: u32) -> u32 {
         self.lap() | len
     }
 
-    /// The first word of a skip at this place.
+    /// Returns the header word of a skip at this position.
     #[inline]
     pub(super) fn skip_word(self) -> u32 {
         self.lap() | SKIP
     }
 
-    /// A word that says "nothing yet" at this place.
+    /// Returns a header word that means "no frame yet" at this position.
     #[inline]
     pub(super) fn vacant_word(self) -> u32 {
         self.lap() ^ LAP
     }
 }
 
-/// The words before the frames. The low two bits count lines back, and the next is an offset.
+/// The control words, which precede the frames.
+///
+/// Bits 0 and 1 of a value count lines back from the frames, and bit 2 is the offset in that line.
 #[derive(Clone, Copy)]
 pub(super) enum Control {
     /// The count of consumed messages past which the producer wants a doorbell.
@@ -86,7 +85,7 @@ pub(super) enum Control {
     /// The consumer's cursor.
     Cursor = 1,
     /// The consumer's count of messages. It runs on from one epoch to the next, so a producer that
-    /// reads it late still learns the truth about its own.
+    /// reads it late still gets the right count for its own epoch.
     Count = 1 | 4,
 }
 
@@ -94,7 +93,7 @@ pub(super) enum Control {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Entry {
     pub(super) at: Cursor,
-    /// The place after the frame.
+    /// The position after the frame.
     pub(crate) next: Cursor,
     /// The window offset of the payload.
     pub(crate) payload: usize,
@@ -102,9 +101,9 @@ pub(crate) struct Entry {
     pub(crate) tag: u32,
 }
 
-/// A valid [`Layout`] at its place in a window.
+/// The offsets and sizes of a ring in a window, from a [`Layout`](super::Layout) that is valid.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Shape {
+pub(crate) struct Geometry {
     /// The window offset of the frames, which the control lines precede.
     pub(super) data: u32,
     pub(super) size: u32,
@@ -113,10 +112,11 @@ pub(crate) struct Shape {
     pub(super) max_payload: u32,
 }
 
-impl Shape {
+impl Geometry {
     #[inline]
     pub(super) fn control(&self, word: Control) -> usize {
-        let (lines, within) = (word as u32 & 3, word as u32 & 4);
+        let lines = word as u32 & 3;
+        let within = word as u32 & 4;
         (self.data - lines * self.line + within) as usize
     }
 
@@ -130,17 +130,18 @@ impl Shape {
         self.header(at) + self.align as usize
     }
 
-    /// The bytes that a frame takes. `len` is at most `max_payload`.
+    /// Returns the bytes that a frame takes. `len` is at most `max_payload`.
     #[inline]
     pub(super) fn footprint(&self, len: u32) -> u32 {
         (len + 2 * self.align - 1) & self.align.wrapping_neg()
     }
 
-    /// Where a frame that follows `head` goes, if it ends by `limit`. `len` is at most
+    /// Returns where a frame that follows `head` goes, if it ends by `limit`. `len` is at most
     /// `max_payload`.
     #[inline(always)]
     pub(super) fn place(&self, head: Cursor, len: u32, limit: Cursor) -> Option<Cursor> {
-        let (footprint, mut at) = (self.footprint(len), head);
+        let footprint = self.footprint(len);
+        let mut at = head;
         if head.offset() + footprint > self.size {
             core::hint::cold_path();
             at = head.wrapped();
@@ -148,26 +149,26 @@ impl Shape {
         (head.until(at) + footprint <= head.until(limit)).then_some(at)
     }
 
-    /// The place after a frame at `at`.
+    /// Returns the position after a frame at `at`.
     #[inline]
     pub(super) fn after(&self, at: Cursor, len: u32) -> Cursor {
         let next = Cursor(at.0 + self.footprint(len));
         if next.offset() == self.size { at.wrapped() } else { next }
     }
 
-    /// The place after a frame at `at`, if that is on the same lap.
+    /// Returns the position after a frame at `at`, if that is on the same lap.
     #[inline]
-    pub(super) fn plainly_after(&self, at: Cursor, len: u32) -> Option<Cursor> {
+    pub(super) fn after_without_wrap(&self, at: Cursor, len: u32) -> Option<Cursor> {
         let footprint = self.footprint(len);
         (at.offset() + footprint < self.size).then(|| Cursor(at.0 + footprint))
     }
 
-    /// Whether a header can lie at `at`.
+    /// Returns whether a header can lie at `at`.
     pub(super) fn is_valid(&self, at: Cursor) -> bool {
         at.offset() < self.size && at.offset() & (self.align - 1) == 0
     }
 
-    /// The bytes from `from` forward to `to`, which is under two laps. Both are valid.
+    /// Returns the bytes from `from` forward to `to`, which is under two laps. Both are valid.
     pub(super) fn distance(&self, from: Cursor, to: Cursor) -> u32 {
         let laps = match (from.lap() == to.lap(), from.offset() <= to.offset()) {
             (true, true) => 0,
@@ -179,18 +180,18 @@ impl Shape {
 
     /// Reads the frame at `at` in the usual case: there is one, and it ends before the ring does.
     #[inline(always)]
-    pub(super) fn plain_entry(self, window: &impl Window, at: Cursor) -> Option<Entry> {
+    pub(super) fn entry_without_wrap(self, window: &impl Window, at: Cursor) -> Option<Entry> {
         let header = self.header(at);
         let len = window.load_acquire(header).ok()? ^ at.lap();
         if len > self.max_payload {
             return None;
         }
-        let next = self.plainly_after(at, len)?;
+        let next = self.after_without_wrap(at, len)?;
         let tag = window.read_word(header + TAG).ok()?;
         Some(Entry { at, next, payload: self.payload(at), len, tag })
     }
 
-    /// The first word at `at`, less its lap. That leaves the high bit set if nothing is there yet.
+    /// Loads the length in the header at `at`. Its high bit is set if no frame is there yet.
     #[inline]
     fn length(&self, window: &impl Window, at: Cursor) -> u32 {
         window.acquire(self.header(at)) ^ at.lap()
@@ -204,11 +205,14 @@ impl Shape {
     /// Reads the frame whose header has been seen at `at`, or the one behind a skip there.
     #[inline]
     pub(super) fn entry(&self, window: &impl Window, mut at: Cursor) -> Result<Entry, Violation> {
-        let (mut len, mut end, mut violation) =
-            (self.length(window, at), self.size, Violation::Length);
+        let mut len = self.length(window, at);
+        let mut end = self.size;
+        let mut violation = Violation::Length;
         if len == SKIP {
             // A skip is published together with its frame, which ends before it.
-            (end, violation, at) = (at.offset(), Violation::Skip, at.wrapped());
+            end = at.offset();
+            violation = Violation::Skip;
+            at = at.wrapped();
             len = self.length(window, at);
         }
         if len > self.max_payload || at.offset() + self.footprint(len) > end {

@@ -1,34 +1,54 @@
 //! A received message, still in the ring.
+//!
+//! A [`Frame`] borrows its consumer, so its space is not freed and no handshake runs while it
+//! lives.
 
-use super::{Consumer, Entry};
+use super::consumer::Consumer;
+use super::format::Entry;
 use crate::Error;
 use crate::port::{Doorbell, Window, check_range};
 
 /// A message in the ring, from [`Consume::recv_frame`](super::Consume::recv_frame). Dropping it
 /// frees its space.
 ///
-/// The tag and length are private copies. The payload is still shared: a peer that lies can change
+/// The tag and length are private copies. The payload is still shared: a hostile peer can change
 /// it between two reads, so read each byte once and check the copy.
 #[derive(Debug)]
 pub struct Frame<'a, W: Window, D: Doorbell> {
-    pub(super) consumer: &'a mut Consumer<W, D>,
-    pub(super) entry: Entry,
+    consumer: &'a mut Consumer<W, D>,
+    entry: Entry,
 }
 
-impl<W: Window, D: Doorbell> Frame<'_, W, D> {
-    /// The tag that the message was sent with.
+impl<'a, W: Window, D: Doorbell> Frame<'a, W, D> {
+    #[inline(always)]
+    pub(super) fn new(consumer: &'a mut Consumer<W, D>, entry: Entry) -> Self {
+        Self { consumer, entry }
+    }
+
+    #[inline(always)]
+    pub(super) fn window(&self) -> &W {
+        &self.consumer.ring.window
+    }
+
+    /// Returns the window offset of the payload.
+    #[inline(always)]
+    pub(super) fn payload_offset(&self) -> usize {
+        self.entry.payload
+    }
+
+    /// Returns the tag that the message was sent with.
     #[inline]
     pub fn tag(&self) -> u32 {
         self.entry.tag
     }
 
-    /// The length of the payload.
+    /// Returns the length of the payload.
     #[inline]
     pub fn len(&self) -> usize {
         self.entry.len as usize
     }
 
-    /// Whether the payload has no bytes.
+    /// Returns whether the payload has no bytes.
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.entry.len == 0
@@ -41,7 +61,7 @@ impl<W: Window, D: Doorbell> Frame<'_, W, D> {
     #[inline(always)]
     pub fn read(&self, offset: usize, buffer: &mut [u8]) -> Result<(), Error> {
         check_range(offset, buffer.len(), self.len())?;
-        Ok(self.consumer.end.window.read(self.entry.payload + offset, buffer)?)
+        Ok(self.window().read(self.payload_offset() + offset, buffer)?)
     }
 
     /// Leaves the message in the ring, to be received again.
@@ -60,6 +80,6 @@ impl<W: Window, D: Doorbell> Frame<'_, W, D> {
 impl<W: Window, D: Doorbell> Drop for Frame<'_, W, D> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.consumer.take(self.entry.next);
+        self.consumer.consume(self.entry.next);
     }
 }

@@ -1,6 +1,10 @@
 //! The sizes that both ends of a ring agree on.
+//!
+//! A [`Layout`] may hold any numbers. Only one that has been checked becomes a [`Geometry`].
 
-use super::format::{CONTROL_LINES, HEADER_SIZE, Shape};
+use static_assertions::const_assert;
+
+use super::format::{CONTROL_LINES, Geometry, HEADER_SIZE, LAP};
 use crate::ConfigError;
 use crate::port::Window;
 
@@ -12,11 +16,15 @@ pub struct Layout {
     align: u32,
 }
 
+// Two rings and their control words have 32-bit offsets, and a difference of cursors on different
+// laps is never mistaken for a distance.
+const_assert!(Layout::MAX_SIZE <= LAP / 2);
+
 impl Layout {
     pub(crate) const MAX_LINE: u32 = 128;
     pub(crate) const MAX_SIZE: u32 = 1 << 30;
 
-    /// A ring of `size` bytes, with 128-byte lines and payloads aligned to 8.
+    /// Describes a ring of `size` bytes, with 128-byte lines and payloads aligned to 8.
     ///
     /// The size is a multiple of the line size, from four times the alignment to 1 GiB.
     pub const fn new(size: u32) -> Self {
@@ -39,27 +47,29 @@ impl Layout {
         Self { align, ..self }
     }
 
-    /// The bytes that hold frames.
+    /// Returns the number of bytes that hold frames.
     pub const fn size(&self) -> u32 {
         self.size
     }
 
-    /// The line size.
+    /// Returns the line size.
     pub const fn line(&self) -> u32 {
         self.line
     }
 
-    /// The alignment of payloads.
+    /// Returns the alignment of payloads.
     pub const fn align(&self) -> u32 {
         self.align
     }
 
-    /// The longest payload. With its header it is half the ring, so it always fits a drained one.
+    /// Returns the longest payload.
+    ///
+    /// With its header it is half the ring, so it always fits a drained one.
     pub const fn max_payload(&self) -> usize {
         ((self.size / 2) & self.align.wrapping_neg()).saturating_sub(self.align) as usize
     }
 
-    /// The bytes of shared memory that the ring takes: its size and three lines.
+    /// Returns the bytes of shared memory that the ring takes: its size and three lines.
     pub const fn region_size(&self) -> usize {
         self.line.saturating_mul(CONTROL_LINES).saturating_add(self.size) as usize
     }
@@ -72,8 +82,8 @@ impl Layout {
         if size > self.line.max(1) as usize { Err(ConfigError::CacheLine { size }) } else { Ok(()) }
     }
 
-    /// Places the ring at the start of `window`.
-    pub(super) fn place_in(&self, window: &impl Window) -> Result<Shape, ConfigError> {
+    /// Checks that the ring fits at the start of `window`, and returns its geometry there.
+    pub(super) fn place_in(&self, window: &impl Window) -> Result<Geometry, ConfigError> {
         self.check_cache(window)?;
         self.check()?;
         let needed = self.region_size();
@@ -84,7 +94,7 @@ impl Layout {
         window.load_own(0).map(|_| self.at(0)).or(Err(ConfigError::Misaligned))
     }
 
-    /// Checks the sizes, as building an end does.
+    /// Checks the sizes, as creating a producer or consumer does.
     ///
     /// # Errors
     /// [`ConfigError::Line`], [`ConfigError::Align`] or [`ConfigError::RingSize`].
@@ -104,11 +114,12 @@ impl Layout {
         Ok(())
     }
 
-    /// The shape of a valid layout at offset `base` of a window that holds it.
+    /// Returns the geometry of a valid layout at offset `base` of a window that holds it.
     #[inline(always)]
-    pub(crate) fn at(&self, base: usize) -> Shape {
+    pub(crate) fn at(&self, base: usize) -> Geometry {
         let Self { size, line, align } = *self;
-        let (data, max_payload) = (base as u32 + CONTROL_LINES * line, self.max_payload() as u32);
-        Shape { data, size, line, align, max_payload }
+        let data = base as u32 + CONTROL_LINES * line;
+        let max_payload = self.max_payload() as u32;
+        Geometry { data, size, line, align, max_payload }
     }
 }

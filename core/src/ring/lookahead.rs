@@ -11,11 +11,11 @@ use crate::port::{Doorbell, Window};
 impl<W: Window, D: Doorbell> Consumer<W, D> {
     /// Returns the frame at `cursor`, which is the end of a frame that has not been consumed.
     pub(crate) fn peek_at(&self, cursor: Cursor) -> Result<Entry, Error> {
-        let shape = &self.end.shape;
-        if shape.has_header(&self.end.window, cursor) {
-            return Ok(shape.entry(&self.end.window, cursor)?);
+        let geometry = &self.ring.geometry;
+        if geometry.has_header(&self.ring.window, cursor) {
+            return Ok(geometry.entry(&self.ring.window, cursor)?);
         }
-        match shape.place(cursor, shape.max_payload, self.tail().lapped()) {
+        match geometry.place(cursor, geometry.max_payload, self.tail().lapped()) {
             Some(_) => Err(Error::WouldBlock),
             None => Err(Error::Unread),
         }
@@ -24,7 +24,7 @@ impl<W: Window, D: Doorbell> Consumer<W, D> {
     /// Asks for a doorbell with the frame at `cursor`, which follows `unconsumed` others. Returns
     /// whether that frame has yet to come.
     pub(crate) fn arm_at(&self, cursor: Cursor, unconsumed: u32) -> bool {
-        self.end.arm(Control::ConsumerWake, self.count().wrapping_add(unconsumed));
-        !self.end.shape.has_header(&self.end.window, cursor)
+        self.ring.arm(Control::ConsumerWake, self.count().wrapping_add(unconsumed));
+        !self.ring.geometry.has_header(&self.ring.window, cursor)
     }
 }

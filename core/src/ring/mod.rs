@@ -10,7 +10,8 @@
 //! the consumer polls the place of the next frame and gets a small one with a single cache miss.
 //! It reports its progress every eighth of the ring, and whenever it finds the ring empty.
 //!
-//! Each end keeps its own books. It reads a value from the other once, and checks the copy.
+//! Each end keeps its position in private memory. It reads a value from the other end once, and
+//! checks the copy.
 //!
 //! # Example
 //!
@@ -42,7 +43,6 @@
 
 mod consume;
 mod consumer;
-mod end;
 mod format;
 mod frame;
 mod layout;
@@ -51,20 +51,21 @@ mod lookahead;
 mod produce;
 mod producer;
 mod reservation;
+mod shared;
 mod slices;
 mod snapshot;
 
 pub use consume::Consume;
-pub(crate) use consume::Inlet;
+pub(crate) use consume::ConsumerOwner;
 pub use consumer::Consumer;
-pub(crate) use end::End;
+pub(crate) use format::Geometry;
 #[cfg(feature = "cas")]
-pub(crate) use format::Cursor;
-pub(crate) use format::{Entry, Shape};
+pub(crate) use format::{Cursor, Entry};
 pub use frame::Frame;
 pub use layout::Layout;
-pub(crate) use produce::Outlet;
 pub use produce::Produce;
+pub(crate) use produce::ProducerOwner;
 pub use producer::Producer;
 pub use reservation::Reservation;
+pub(crate) use shared::SharedRing;
 pub use snapshot::{Position, Snapshot, Waiting};

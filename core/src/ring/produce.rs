@@ -1,46 +1,54 @@
-//! The operations of a sending end.
+//! The sending calls, written once for a bare ring, a channel and a channel's sending half.
+//!
+//! This module holds no state. A send that finds room goes ahead. Any other checks the connection
+//! and reads the consumer's progress first.
 
 use super::format::Cursor;
-use super::{Producer, Reservation};
+use super::producer::Producer;
+use super::reservation::Reservation;
 use crate::port::{Doorbell, Window};
 use crate::{Error, Violation};
 
-/// What owns a [`Producer`]: a bare one owns itself, and a channel adds its epoch.
-pub(crate) trait Outlet<W: Window, D: Doorbell> {
+/// The owner of a [`Producer`], which decides whether its ring may be used.
+///
+/// A bare producer is its own owner. A channel adds the state of its connection.
+pub(crate) trait ProducerOwner<W: Window, D: Doorbell> {
     fn producer(&self) -> &Producer<W, D>;
 
     fn producer_mut(&mut self) -> &mut Producer<W, D>;
 
-    /// Whether a send that finds room may go ahead without a [`check`](Self::check).
+    /// Returns whether a send that finds room may go ahead without a
+    /// [`check_connection`](Self::check_connection).
     #[inline(always)]
     fn is_current(&self) -> bool {
         true
     }
 
     /// Returns whether the peer seems to have restarted, reset or closed since the last
-    /// [`check`](Self::check). Each send asks, and if so makes the next one check. Any two
-    /// consecutive values of `turn` notice every change.
+    /// [`check_connection`](Self::check_connection). Each send asks, and if so makes the next one
+    /// check. Any two consecutive values of `turn` notice every change.
     #[inline(always)]
     fn has_peer_changed(&self, _turn: u32) -> bool {
         false
     }
 
     /// Brings the connection up to date. `Ok` means that the ring is in use.
-    fn check(&mut self) -> Result<(), Error>;
+    fn check_connection(&mut self) -> Result<(), Error>;
 
-    /// Answers a violation, and returns the error to report.
-    fn fail(&mut self, violation: Violation) -> Error;
+    /// Handles the consumer's violation of the protocol, and returns the error to report.
+    fn on_send_violation(&mut self, violation: Violation) -> Error;
 
-    /// Whether nothing can happen before the next doorbell. Calls `arm` if the ring is in use.
+    /// Calls `arm` if the ring is in use. Returns whether the caller may sleep until a doorbell.
     fn may_sleep(&self, arm: impl FnOnce() -> bool) -> bool;
 
     /// Sends `front` and `rest` as one message in the usual case, where it is known to fit and does
     /// not wrap. Otherwise returns false, having done nothing. Never advances the handshake.
     #[inline(always)]
-    fn send_plain(&mut self, tag: u32, front: &[u8], rest: &[u8]) -> Result<bool, Error> {
+    fn try_send_fast(&mut self, tag: u32, front: &[u8], rest: &[u8]) -> Result<bool, Error> {
+        // A build for size leaves out this inlined fast path.
         if cfg!(small)
             || !self.is_current()
-            || !self.producer_mut().send_in_lap(tag, front, rest)?
+            || !self.producer_mut().try_send_without_wrap(tag, front, rest)?
         {
             return Ok(false);
         }
@@ -58,29 +66,30 @@ pub(crate) trait Outlet<W: Window, D: Doorbell> {
         }
     }
 
-    /// Finds the place for a frame.
+    /// Checks the length of a payload, and returns where its frame goes.
     #[inline]
-    fn claim(&mut self, len: usize) -> Result<(Cursor, u32), Error> {
+    fn find_room(&mut self, len: usize) -> Result<Cursor, Error> {
         let producer = self.producer();
         let len = producer.check_len(len)?;
-        match producer.place(producer.head, len) {
-            Some(at) if self.is_current() => Ok((at, len)),
-            _ => Ok((self.claim_afresh(len)?, len)),
+        match producer.next_position(len) {
+            Some(at) if self.is_current() => Ok(at),
+            _ => self.find_room_slow(len),
         }
     }
 
+    /// Checks the connection, reads the consumer's progress, and looks for room again.
     #[cold]
-    fn claim_afresh(&mut self, len: u32) -> Result<Cursor, Error> {
-        self.check()?;
+    fn find_room_slow(&mut self, len: u32) -> Result<Cursor, Error> {
+        self.check_connection()?;
         let producer = self.producer_mut();
-        match producer.update() {
-            Ok(()) => producer.place(producer.head, len).ok_or(Error::WouldBlock),
-            Err(violation) => Err(self.fail(violation)),
+        match producer.read_progress() {
+            Ok(()) => producer.next_position(len).ok_or(Error::WouldBlock),
+            Err(violation) => Err(self.on_send_violation(violation)),
         }
     }
 }
 
-/// Sending, on a bare ring, a channel or a channel's sending half.
+/// The calls that send messages on a bare ring, a channel or a channel's sending half.
 ///
 /// Any `u32` is a tag. No method blocks. A send succeeds once its message is in the ring, and
 /// [`flush`](Self::flush) reports whether it has been taken. When the peer of a channel restarts or
@@ -92,18 +101,18 @@ pub(crate) trait Outlet<W: Window, D: Doorbell> {
 /// |---|---|
 /// | [`TooBig`](Error::TooBig) | The payload exceeds [`max_payload`](Self::max_payload) |
 /// | [`WouldBlock`](Error::WouldBlock) | The consumer must take messages first |
-/// | [`Violation`](Error::Violation) | The consumer of a bare ring lied |
+/// | [`Violation`](Error::Violation) | The consumer of a bare ring broke the protocol |
 /// | Others | The state of the [channel](crate::channel#errors) |
 #[expect(private_bounds, reason = "the supertrait seals this one")]
-pub trait Produce: Outlet<Self::Window, Self::Doorbell> {
+pub trait Produce: ProducerOwner<Self::Window, Self::Doorbell> {
     /// The window that the ring lies in.
     type Window: Window;
     /// The doorbell that wakes the consumer.
     type Doorbell: Doorbell;
 
-    /// The longest payload, which always fits a drained ring.
+    /// Returns the longest payload, which always fits a drained ring.
     fn max_payload(&self) -> usize {
-        self.producer().end.shape.max_payload as usize
+        self.producer().ring.geometry.max_payload as usize
     }
 
     /// Sends one message.
@@ -112,10 +121,10 @@ pub trait Produce: Outlet<Self::Window, Self::Doorbell> {
     /// See [the trait](Produce#errors).
     #[inline(always)]
     fn send(&mut self, tag: u32, payload: &[u8]) -> Result<(), Error> {
-        if self.send_plain(tag, &[], payload)? {
+        if self.try_send_fast(tag, &[], payload)? {
             return Ok(());
         }
-        send_slowly(self, tag, payload)
+        send_slow(self, tag, payload)
     }
 
     /// Sends one message whose payload is `parts`, one after another.
@@ -157,7 +166,7 @@ pub trait Produce: Outlet<Self::Window, Self::Doorbell> {
         let mut messages = messages.into_iter();
         let Some((tag, payload)) = messages.next() else { return Ok(0) };
         let payload = payload.as_ref();
-        let (at, _) = self.claim(payload.len())?;
+        let at = self.find_room(payload.len())?;
         let sent = self.producer_mut().send_batch_at(at, tag, payload, messages)?;
         // Counting messages, batches of an even size would always take the same turn.
         self.watch_peer(0);
@@ -174,42 +183,46 @@ pub trait Produce: Outlet<Self::Window, Self::Doorbell> {
         &mut self,
         len: usize,
     ) -> Result<Reservation<'_, Self::Window, Self::Doorbell>, Error> {
-        let (at, len) = self.claim(len)?;
+        let at = self.find_room(len)?;
         let has_peer_changed =
             self.has_peer_changed(self.producer().wrapping_sent().wrapping_add(1));
-        Ok(Reservation { producer: self.producer_mut(), at, len, has_peer_changed })
+        Ok(Reservation::new(self.producer_mut(), at, len as u32, has_peer_changed))
     }
 
-    /// Succeeds if the consumer has taken every message sent, and updates
-    /// [`confirmed`](Self::confirmed).
+    /// Checks whether the consumer has taken every message sent.
+    ///
+    /// This also updates [`confirmed`](Self::confirmed).
     ///
     /// # Errors
     /// [`WouldBlock`](Error::WouldBlock) until then; see also [the trait](Produce#errors).
     fn flush(&mut self) -> Result<(), Error> {
         // A peer that takes everything and then closes has still taken it.
-        let (update, refusal) = match self.check() {
-            Ok(()) => (self.producer_mut().update(), Error::WouldBlock),
-            Err(Error::Closed) => (self.producer_mut().update_count(), Error::Closed),
+        let is_closed = match self.check_connection() {
+            Ok(()) => false,
+            Err(Error::Closed) => true,
             Err(error) => return Err(error),
         };
-        match update {
-            Ok(()) if self.producer().unconfirmed() == 0 => Ok(()),
-            Ok(()) => Err(refusal),
-            Err(violation) => Err(self.fail(violation)),
+        let producer = self.producer_mut();
+        let progress = if is_closed { producer.read_count() } else { producer.read_progress() };
+        match progress {
+            Ok(()) if producer.unconfirmed() == 0 => Ok(()),
+            Ok(()) if is_closed => Err(Error::Closed),
+            Ok(()) => Err(Error::WouldBlock),
+            Err(violation) => Err(self.on_send_violation(violation)),
         }
     }
 
-    /// How many messages have been sent in this epoch.
+    /// Returns how many messages have been sent in this epoch.
     fn sent(&self) -> u64 {
         self.confirmed() + u64::from(self.producer().unconfirmed())
     }
 
-    /// How many of them the consumer is known to have taken.
+    /// Returns how many messages of this epoch the consumer is known to have taken.
     fn confirmed(&self) -> u64 {
         self.producer().confirmed_count()
     }
 
-    /// Asks for a doorbell when there may be room for `len` bytes, and looks again.
+    /// Asks for a doorbell when there may be room for `len` bytes, and checks once more.
     ///
     /// Returns true if the caller may sleep until then; false if it should try to send. See
     /// [sleeping](crate::channel#sleeping).
@@ -219,7 +232,7 @@ pub trait Produce: Outlet<Self::Window, Self::Doorbell> {
         self.may_sleep(|| len.is_ok_and(|len| self.producer().arm_for_room(len)))
     }
 
-    /// Asks for a doorbell when the consumer takes more messages, and looks again.
+    /// Asks for a doorbell when the consumer takes more messages, and checks once more.
     ///
     /// Returns true if the caller may sleep until then; false if it should try to flush.
     #[must_use]
@@ -228,9 +241,39 @@ pub trait Produce: Outlet<Self::Window, Self::Doorbell> {
     }
 }
 
+/// Sends on the general path, which handles wrapping, a full ring and the handshake.
 #[cold]
-fn send_slowly(end: &mut (impl Produce + ?Sized), tag: u32, payload: &[u8]) -> Result<(), Error> {
-    let mut reservation = end.reserve(payload.len())?;
+fn send_slow(sender: &mut (impl Produce + ?Sized), tag: u32, payload: &[u8]) -> Result<(), Error> {
+    let mut reservation = sender.reserve(payload.len())?;
     reservation.write(0, payload)?;
     reservation.commit(tag, payload.len())
+}
+
+impl<W: Window, D: Doorbell> Produce for Producer<W, D> {
+    type Window = W;
+    type Doorbell = D;
+}
+
+impl<W: Window, D: Doorbell> ProducerOwner<W, D> for Producer<W, D> {
+    #[inline]
+    fn producer(&self) -> &Self {
+        self
+    }
+
+    #[inline]
+    fn producer_mut(&mut self) -> &mut Self {
+        self
+    }
+
+    fn check_connection(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn on_send_violation(&mut self, violation: Violation) -> Error {
+        violation.into()
+    }
+
+    fn may_sleep(&self, arm: impl FnOnce() -> bool) -> bool {
+        arm()
+    }
 }

@@ -1,7 +1,9 @@
 //! Room for one frame, written in place.
+//!
+//! A [`Reservation`] borrows its producer, so nothing else is sent while it lives.
 
 use super::format::Cursor;
-use super::{End, Producer};
+use super::producer::Producer;
 use crate::Error;
 use crate::port::{Doorbell, Window, check_range};
 
@@ -12,15 +14,36 @@ use crate::port::{Doorbell, Window, check_range};
 #[derive(Debug)]
 #[must_use = "nothing is sent until it is committed"]
 pub struct Reservation<'a, W, D> {
-    pub(super) producer: &'a mut Producer<W, D>,
-    pub(super) at: Cursor,
-    pub(super) len: u32,
+    producer: &'a mut Producer<W, D>,
+    at: Cursor,
+    len: u32,
     /// Whether the send after this one must check the connection.
-    pub(super) has_peer_changed: bool,
+    has_peer_changed: bool,
 }
 
-impl<W: Window, D: Doorbell> Reservation<'_, W, D> {
-    /// The bytes reserved.
+impl<'a, W: Window, D: Doorbell> Reservation<'a, W, D> {
+    #[inline(always)]
+    pub(super) fn new(
+        producer: &'a mut Producer<W, D>,
+        at: Cursor,
+        len: u32,
+        has_peer_changed: bool,
+    ) -> Self {
+        Self { producer, at, len, has_peer_changed }
+    }
+
+    #[inline(always)]
+    pub(super) fn window(&self) -> &W {
+        &self.producer.ring.window
+    }
+
+    /// Returns the window offset of the payload.
+    #[inline(always)]
+    pub(super) fn payload_offset(&self) -> usize {
+        self.producer.ring.geometry.payload(self.at)
+    }
+
+    /// Returns the number of bytes reserved.
     #[inline]
     pub fn capacity(&self) -> usize {
         self.len as usize
@@ -33,8 +56,7 @@ impl<W: Window, D: Doorbell> Reservation<'_, W, D> {
     #[inline(always)]
     pub fn write(&mut self, offset: usize, bytes: &[u8]) -> Result<(), Error> {
         check_range(offset, bytes.len(), self.capacity())?;
-        let End { window, shape, .. } = &self.producer.end;
-        Ok(window.write(shape.payload(self.at) + offset, bytes)?)
+        Ok(self.window().write(self.payload_offset() + offset, bytes)?)
     }
 
     /// Sends the first `len` bytes, and frees the rest.
@@ -45,9 +67,7 @@ impl<W: Window, D: Doorbell> Reservation<'_, W, D> {
     pub fn commit(self, tag: u32, len: usize) -> Result<(), Error> {
         check_range(0, len, self.capacity())?;
         let Self { producer, at, has_peer_changed, .. } = self;
-        let next = producer.end.shape.after(at, len as u32);
-        let word = producer.seal(producer.head, at, tag, len as u32);
-        producer.publish(word, next, 1);
+        producer.commit(at, tag, len as u32);
         if has_peer_changed {
             producer.forget_room();
         }

@@ -1,6 +1,8 @@
-//! A look at a ring from outside, for debugging.
+//! Inspection of a ring by a third party, for debugging.
+//!
+//! It writes nothing, accepts any bytes, and walks at most one lap.
 
-use super::format::{Control, Cursor, Shape};
+use super::format::{Control, Cursor, Geometry};
 use crate::Violation;
 use crate::port::{Observer, Placed, Window};
 
@@ -13,18 +15,18 @@ use crate::port::{Observer, Placed, Window};
 pub struct Snapshot {
     /// The consumer's published cursor.
     pub consumer: Position,
-    /// The place after the last waiting frame.
+    /// The position after the last waiting frame.
     pub producer: Position,
-    /// The bytes between the two.
+    /// The bytes from the consumer's cursor to the end of the last waiting frame.
     pub fill: u32,
     /// How many frames are waiting.
     pub waiting: u32,
     /// Why the walk stopped early, if it did.
     pub violation: Option<Violation>,
-    shape: Shape,
+    geometry: Geometry,
 }
 
-/// A place in a ring.
+/// A position in a ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Position {
@@ -38,13 +40,14 @@ pub struct Position {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Waiting {
-    /// Where its header is.
+    /// The position of the frame's header.
     pub position: Position,
-    /// Its tag.
+    /// The frame's tag.
     pub tag: u32,
-    /// The length of its payload.
+    /// The length of the frame's payload.
     pub len: usize,
-    /// The window offset of its payload. On a cached window, read it with [`Window::load_any`].
+    /// The window offset of the frame's payload. On a cached window, read it with
+    /// [`Window::load_any`].
     pub payload: usize,
 }
 
@@ -60,39 +63,46 @@ impl Position {
 
 impl Snapshot {
     /// Walks the ring for at most one lap.
-    pub(crate) fn read(window: &impl Window, shape: Shape) -> Self {
+    pub(crate) fn read(window: &impl Window, geometry: Geometry) -> Self {
         let window = &Observer(window);
-        let start = Cursor(window.acquire(shape.control(Control::Cursor)));
-        let (mut at, mut fill, mut waiting) = (start, 0, 0);
+        let start = Cursor(window.acquire(geometry.control(Control::Cursor)));
+        let mut at = start;
+        let mut fill = 0;
+        let mut waiting = 0;
         let violation = loop {
-            if !shape.is_valid(at) {
+            if !geometry.is_valid(at) {
                 break Some(Violation::Cursor);
             }
-            if !shape.has_header(window, at) {
+            if !geometry.has_header(window, at) {
                 break None;
             }
-            let next = match shape.entry(window, at) {
+            let next = match geometry.entry(window, at) {
                 Ok(entry) => entry.next,
                 Err(violation) => break Some(violation),
             };
-            let filled = fill + shape.distance(at, next);
-            if filled > shape.size {
+            let filled = fill + geometry.distance(at, next);
+            if filled > geometry.size {
                 break Some(Violation::Length);
             }
-            (at, fill, waiting) = (next, filled, waiting + 1);
+            at = next;
+            fill = filled;
+            waiting += 1;
         };
-        let (consumer, producer) = (Position::new(start), Position::new(at));
-        Self { consumer, producer, fill, waiting, violation, shape }
+        let consumer = Position::new(start);
+        let producer = Position::new(at);
+        Self { consumer, producer, fill, waiting, violation, geometry }
     }
 
-    /// The waiting frames, oldest first, read again from `window`.
+    /// Returns the waiting frames, oldest first, read again from `window`.
     pub fn frames<'a, W: Window>(
         &self,
         window: &'a W,
     ) -> impl Iterator<Item = Waiting> + use<'a, W> {
-        let (shape, mut at) = (self.shape, self.consumer.cursor());
+        let geometry = self.geometry;
+        let mut at = self.consumer.cursor();
         (0..self.waiting).map_while(move |_| {
-            let entry = shape.is_valid(at).then(|| shape.entry(&Observer(window), at))?.ok()?;
+            let entry =
+                geometry.is_valid(at).then(|| geometry.entry(&Observer(window), at))?.ok()?;
             at = entry.next;
             Some(Waiting {
                 position: Position::new(entry.at),

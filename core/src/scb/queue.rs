@@ -1,6 +1,7 @@
 //! A queue of SCBs, linked through their own slots.
 //!
-//! The queue owns every SCB in it. `tail` is `None` exactly when `head` is, and the last `next` is null.
+//! The queue owns every SCB in it. `tail` is `None` exactly when `head` is, and the last `next` is
+//! null.
 #![allow(unsafe_code)]
 
 use core::fmt;

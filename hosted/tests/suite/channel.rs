@@ -161,3 +161,19 @@ fn the_poll_interval_sets_how_often_a_side_looks_at_firmware() {
     // Doubling from 50 µs, a second has 15 sleeps; the default would make that 57.
     assert!(sleeps() - before < 30);
 }
+
+#[test]
+fn a_side_that_only_sends_reconnects_to_a_restarted_peer() {
+    let memory = region();
+    let mut a = open(&memory, Side::A);
+    let mut b = open(&memory, Side::B);
+    assert!((0..5).any(|_| a.get_mut().poll().and(b.get_mut().poll()).is_ok()));
+    drop(b);
+    let mut b = open(&memory, Side::B);
+
+    let error = (0..3).try_for_each(|_| a.send(0, &[])).unwrap_err();
+    assert!(matches!(error, Error::Transport(lapwing::Error::Reset(_))), "{error}");
+    let receiver = thread::spawn(move || b.recv(&mut []).unwrap());
+    a.send(1, &[]).unwrap();
+    assert_eq!(receiver.join().unwrap(), (1, 0));
+}
