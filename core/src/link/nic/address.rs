@@ -1,11 +1,13 @@
-//! Where a receive context is, and what it is called.
+//! The addresses of receive contexts, and the names of processes.
+//!
+//! Neither is checked against a fabric here; a geometry does that.
 
 use core::fmt;
 use core::str::FromStr;
 
 use crate::Error;
 
-/// One receive context of one node: five torus coordinates and the number of a reception FIFO.
+/// The address of a receive context: five torus coordinates and the number of a reception FIFO.
 ///
 /// [`Geometry`](super::Geometry) makes and checks them. `docs/nic.md` has the bits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -20,12 +22,12 @@ const FIFO_HIGH: u32 = 28;
 pub(super) const MAX_FIFOS: u16 = 512;
 
 impl Address {
-    /// The address with these bits. Any value will do; a wrong one is refused when it is used.
+    /// Makes an address from its bits. Any value will do; a wrong one is refused when it is used.
     pub const fn from_bits(bits: u32) -> Self {
         Self(bits)
     }
 
-    /// Its bits.
+    /// Returns the address as a number.
     pub const fn to_bits(self) -> u32 {
         self.0
     }
@@ -56,7 +58,7 @@ impl fmt::Debug for Address {
     }
 }
 
-/// What a process is called: `a.b.c.d.e.t`, its node's coordinates and its number on that node.
+/// The name of a process: `a.b.c.d.e.t`, its node's coordinates and its number on that node.
 ///
 /// ```
 /// use lapwing::link::nic::Name;
@@ -68,16 +70,16 @@ impl fmt::Debug for Address {
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Name {
-    /// Where its node is.
+    /// The torus coordinates of the process's node.
     pub coordinates: [u8; 5],
-    /// Which of that node's processes it is.
+    /// The number of the process on its node.
     pub process: u16,
 }
 
 impl FromStr for Name {
     type Err = Error;
 
-    /// Takes six decimal numbers with dots between them, and space around the whole.
+    /// Parses six decimal numbers with dots between them, and space around the whole.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         // The splitting of `str` links in a panic.
         fn number<T: TryFrom<u32>>(part: Option<&[u8]>) -> Result<T, Error> {

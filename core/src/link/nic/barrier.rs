@@ -1,64 +1,80 @@
 //! One lane's part in a barrier.
 //!
 //! Each side counts the barriers that it has reached. The counts outlast epochs, as a reset can
-//! lose the packet that one side has counted on, and begin again when either side does.
+//! lose the packet that one side has counted on, and begin again when either side restarts.
 
 #[derive(Debug)]
 pub(super) struct Barrier {
-    /// What tells this side from the lane's earlier users, and the same for the peer.
-    pub(super) life: u32,
-    peer_life: u32,
-    left: u8,
+    /// Distinguishes this side from the lane's earlier users.
+    id: u32,
+    peer_id: u32,
+    /// How many barriers this side has left behind.
+    passed: u8,
     peer_reached: u8,
     is_waiting: bool,
-    /// The peer had come, in a life that has ended.
-    had_come: bool,
+    /// The peer had arrived at this barrier before it restarted.
+    old_peer_arrived: bool,
 }
 
 impl Barrier {
-    pub(super) const fn new(life: u32) -> Self {
-        Self { life, peer_life: 0, left: 0, peer_reached: 0, is_waiting: false, had_come: false }
-    }
-
-    /// The count for the peer.
-    pub(super) fn reached(&self) -> u8 {
-        self.left.wrapping_add((self.is_waiting && !self.had_come).into())
-    }
-
-    fn has_come(&self) -> bool {
-        self.had_come || self.peer_reached.wrapping_sub(self.left) as i8 > 0
-    }
-
-    /// Notes the life that the peer's hello tells of.
-    pub(super) fn greet(&mut self, peer_life: u32) {
-        if peer_life != self.peer_life {
-            let (is_waiting, had_come) = (self.is_waiting, self.is_waiting && self.has_come());
-            *self = Self { peer_life, is_waiting, had_come, ..Self::new(self.life) };
+    pub(super) const fn new(id: u32) -> Self {
+        Self {
+            id,
+            peer_id: 0,
+            passed: 0,
+            peer_reached: 0,
+            is_waiting: false,
+            old_peer_arrived: false,
         }
     }
 
-    /// Notes the peer's count.
-    pub(super) fn hear(&mut self, reached: u8) {
+    pub(super) fn id(&self) -> u32 {
+        self.id
+    }
+
+    /// Returns the count to send to the peer.
+    pub(super) fn reached(&self) -> u8 {
+        self.passed.wrapping_add((self.is_waiting && !self.old_peer_arrived).into())
+    }
+
+    fn peer_has_arrived(&self) -> bool {
+        self.old_peer_arrived || self.peer_reached.wrapping_sub(self.passed) as i8 > 0
+    }
+
+    /// Starts the counts again if the peer's hello shows that it has restarted.
+    pub(super) fn on_hello(&mut self, peer_id: u32) {
+        if peer_id != self.peer_id {
+            self.old_peer_arrived = self.is_waiting && self.peer_has_arrived();
+            self.peer_id = peer_id;
+            self.passed = 0;
+            self.peer_reached = 0;
+        }
+    }
+
+    pub(super) fn set_peer_reached(&mut self, reached: u8) {
         self.peer_reached = reached;
     }
 
-    /// Whether it waits for the peer.
+    /// Returns whether this side is waiting for the peer.
     pub(super) fn is_blocked(&self) -> bool {
-        self.is_waiting && !self.has_come()
+        self.is_waiting && !self.peer_has_arrived()
     }
 
     /// Reaches the next barrier, if this side has not. Returns whether the peer has too.
     pub(super) fn reach(&mut self) -> bool {
         self.is_waiting = true;
-        self.has_come()
+        self.peer_has_arrived()
     }
 
+    /// Passes the barrier that this side has reached.
     pub(super) fn leave(&mut self) {
-        self.left = self.reached();
-        self.give_up();
+        self.passed = self.reached();
+        self.cancel();
     }
 
-    pub(super) fn give_up(&mut self) {
-        (self.is_waiting, self.had_come) = (false, false);
+    /// Stops waiting, without passing the barrier.
+    pub(super) fn cancel(&mut self) {
+        self.is_waiting = false;
+        self.old_peer_arrived = false;
     }
 }

@@ -9,8 +9,8 @@ use core::sync::atomic::Ordering::{AcqRel, Relaxed};
 
 use portable_atomic::{AtomicU32, AtomicUsize};
 
-use super::address::MAX_FIFOS;
-use super::{Address, Geometry};
+use super::address::{Address, MAX_FIFOS};
+use super::geometry::Geometry;
 use crate::Error;
 
 /// One process's share of its node's FIFOs, handed out as contexts within the limits of its

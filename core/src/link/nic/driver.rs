@@ -1,18 +1,30 @@
-//! One pair of contexts of the NIC: its FIFOs, its BAT and its interrupt. It knows nothing of
-//! lanes.
+//! The driver for one pair of NIC contexts: their FIFOs, their BAT and their interrupt.
+//!
+//! A [`Driver`] owns the memory that the device uses, and knows nothing of lanes. Each descriptor
+//! has a payload area and a byte counter, which are reused only once its result has been read.
 
+use super::address::Address;
+use super::budget::{Receive, Transmit};
 use super::config::{LINE, SLOTS, Sizes};
-use super::registers::{Context, Events, Fifo, FifoMap, Pause, write_address};
-use super::{
-    Address, Area, ByteCounter, Descriptor, Header, MAX_PAYLOAD, Platform, Receive, Transmit, Work,
-};
+use super::fifo_map::{FifoMap, StepWait, write_address};
+use super::format::{ByteCounter, Descriptor, Header, MAX_PAYLOAD, Work};
+use super::platform::Platform;
+use super::register_layout::{Context, Events, Fifo};
 use crate::arbiter::Bounded;
-use crate::bat::{ENTRY_SIZE, Table};
+use crate::bat::{ENTRY_SIZE, Entry, Key, Mirror, Table};
 use crate::fifo::{Injection, Reception};
 use crate::link::Source;
 use crate::link::payload::Room;
-use crate::port::{Memory, Window};
+use crate::port::{Memory, OutOfRange, Window};
 use crate::{Error, Refusal, Violation};
+
+pub(super) type Area = crate::port::Area<Memory>;
+
+/// The contexts that a link takes from its budget.
+pub(super) struct Contexts {
+    pub(super) transmit: Transmit,
+    pub(super) receive: Receive,
+}
 
 /// What a descriptor was posted for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +34,7 @@ pub(super) enum Purpose {
     Fetch,
 }
 
-/// Whom the result of a descriptor is for.
+/// The lane and epoch that a descriptor's result belongs to.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Ticket {
     pub(super) purpose: Purpose,
@@ -38,31 +50,47 @@ pub(super) struct Finished {
     pub(super) target_was_stopped: bool,
 }
 
-/// The local bytes of a descriptor: the device's address for them, and their length.
-pub(super) type Local = (u64, usize);
+/// The local bytes of a descriptor.
+#[derive(Clone, Copy)]
+pub(super) struct Local {
+    /// The device's address for them.
+    pub(super) address: u64,
+    pub(super) len: usize,
+}
+
+/// A wait until the device has finished the work that it had been given.
+#[derive(Clone, Copy, Debug)]
+struct Fence {
+    /// How many descriptors had been posted.
+    posted: u64,
+    step: StepWait,
+}
 
 #[derive(Debug)]
 pub(super) struct Driver<P: Platform> {
     injection: Injection<Descriptor, FifoMap<P>, Bounded<Ticket, { SLOTS - 1 }>, Memory>,
-    pub(super) reception: Reception<Header, FifoMap<P>, Memory>,
-    pub(super) context: Context,
+    reception: Reception<Header, FifoMap<P>, Memory>,
+    context: Context,
     /// One for each slot of the injection FIFO.
     counters: Area,
     payloads: Area,
-    pub(super) table: Table<Area>,
+    table: Table<Area>,
     table_area: Area,
-    pub(super) writes: Area,
-    /// The descriptors ever posted, and those of them reclaimed or recovered.
+    /// The device's counts of puts and atomics: a total, and then one for each entry of the BAT.
+    writes: Area,
+    /// How many descriptors have ever been posted.
     posted: u64,
+    /// How many of them have been reclaimed or recovered.
     retired: u64,
-    /// The slot of the oldest one that is neither, and how many of those are not mere packets.
+    /// The slot of the oldest outstanding descriptor.
     oldest: usize,
+    /// How many outstanding descriptors have a result that someone waits for.
     awaited: usize,
-    /// The descriptors, and the step of the device, that a fence waits for.
-    fence: Option<(u64, Pause)>,
+    fence: Option<Fence>,
+    /// The value last written to the `arm` register.
     armed: u32,
-    pub(super) is_running: bool,
-    pub(super) is_batching: bool,
+    is_running: bool,
+    is_batching: bool,
 }
 
 impl<P: Platform + Clone> Driver<P> {
@@ -71,14 +99,15 @@ impl<P: Platform + Clone> Driver<P> {
         platform: &P,
         memory: &mut Area,
         sizes: &Sizes,
-        (transmit, receive): &(Transmit, Receive),
+        contexts: &Contexts,
     ) -> Result<Self, Error> {
-        let ([injection, _], number) = (transmit.injection(), receive.reception());
+        let [injection, _] = contexts.transmit.injection();
+        let number = contexts.receive.reception();
         let reception = Fifo::reception(platform.budget().geometry().injection(), number);
         let map = |fifo: Fifo| FifoMap::new(platform.clone(), fifo, number);
         memory.take_front(memory.address().wrapping_neg() as usize % LINE)?;
-        let (table_area, writes) =
-            (memory.take_front(sizes.table)?, memory.take_front(sizes.writes)?);
+        let table_area = memory.take_front(sizes.table)?;
+        let writes = memory.take_front(sizes.writes)?;
         (0..sizes.table).step_by(4).try_for_each(|at| table_area.write_word(at, 0))?;
         let injection = map(Fifo::injection(injection));
         Ok(Self {
@@ -111,16 +140,51 @@ impl<P: Platform + Clone> Driver<P> {
 impl<P: Platform> Driver<P> {
     #[inline]
     pub(super) fn platform(&self) -> &P {
-        &self.injection.map().platform
+        self.injection.map().platform()
     }
 
-    /// Tells the device to stop. Once it has, the descriptors that it has not finished are void.
+    pub(super) fn context(&self) -> Context {
+        self.context
+    }
+
+    #[inline]
+    pub(super) fn reception(&mut self) -> &mut Reception<Header, FifoMap<P>, Memory> {
+        &mut self.reception
+    }
+
+    #[inline]
+    pub(super) fn is_running(&self) -> bool {
+        self.is_running
+    }
+
+    /// Writes or clears an entry of the device's BAT.
+    pub(super) fn write_entry(
+        &mut self,
+        index: usize,
+        slot: Option<(Key, Entry)>,
+    ) -> Result<(), OutOfRange> {
+        self.table.write(index, slot)
+    }
+
+    /// Returns how many puts and atomics the device has applied, modulo 2³².
+    pub(super) fn total_writes(&self) -> u32 {
+        self.writes.load_acquire(0).unwrap_or(0)
+    }
+
+    /// Returns how many of them went through entry `index` of the BAT.
+    pub(super) fn writes_to(&self, index: usize) -> u32 {
+        self.writes.load_acquire(4 + 4 * index).unwrap_or(0)
+    }
+
+    /// Asks the device to stop, and returns whether it has. Unfinished descriptors are dropped.
     pub(super) fn stop(&mut self) -> bool {
         self.is_running = false;
         let has_stopped = self.injection.stop().and(self.reception.stop()).is_ok();
         if has_stopped {
             while self.injection.recover().is_some() {}
-            (self.retired, self.oldest, self.awaited) = (self.posted, 0, 0);
+            self.retired = self.posted;
+            self.oldest = 0;
+            self.awaited = 0;
         }
         has_stopped
     }
@@ -128,7 +192,8 @@ impl<P: Platform> Driver<P> {
     /// Starts the device on empty FIFOs, once it has stopped.
     pub(super) fn start(&mut self) -> Result<(), Error> {
         self.stop().then_some(()).ok_or(Error::WouldBlock)?;
-        let (device, context) = (self.platform(), self.context);
+        let device = self.platform();
+        let context = self.context;
         write_address(device, [context.table_low, context.table_high], self.table_area.address())?;
         context.entries.write(device, (self.table_area.size() / ENTRY_SIZE) as u32)?;
         write_address(device, [context.writes_low, context.writes_high], self.writes.address())?;
@@ -169,7 +234,7 @@ impl<P: Platform> Driver<P> {
     pub(super) fn copy(&mut self, payload: &mut impl Source) -> Result<Local, Error> {
         let at = self.slot()? * MAX_PAYLOAD;
         let len = Room::new(&self.payloads, at, payload.capacity()).fill(payload)?;
-        Ok((self.payloads.address().wrapping_add(at as u64), len))
+        Ok(Local { address: self.payloads.address().wrapping_add(at as u64), len })
     }
 
     #[inline]
@@ -177,13 +242,14 @@ impl<P: Platform> Driver<P> {
         &mut self,
         to: Address,
         work: Work,
-        (local, len): Local,
+        local: Local,
         ticket: Ticket,
     ) -> Result<(), Error> {
-        let (at, len) = (self.slot()? * ByteCounter::SIZE, len as u32);
+        let at = self.slot()? * ByteCounter::SIZE;
+        let len = local.len as u32;
         ByteCounter(at).start(&self.counters, len)?;
         let counter = self.counters.address().wrapping_add(at as u64);
-        let descriptor = Descriptor { to, work, local, len, counter };
+        let descriptor = Descriptor { to, work, local: local.address, len, counter };
         // The next `reap` reports whatever is wrong with the FIFO.
         self.injection.post(&descriptor, ticket).or(Err(Error::WouldBlock))?;
         self.posted += 1;
@@ -192,15 +258,27 @@ impl<P: Platform> Driver<P> {
         Ok(())
     }
 
+    /// Holds back the doorbell, and returns whether it was held back already.
+    pub(super) fn begin_batch(&mut self) -> bool {
+        core::mem::replace(&mut self.is_batching, true)
+    }
+
+    /// Holds back the doorbell, or rings it for all that has been posted.
     #[inline]
-    pub(super) fn ring(&mut self) {
+    pub(super) fn set_batching(&mut self, is_batching: bool) {
+        self.is_batching = is_batching;
+        self.ring();
+    }
+
+    #[inline]
+    fn ring(&mut self) {
         if !self.is_batching {
             // As above. The register was there when the FIFO started.
             let _ = self.injection.ring();
         }
     }
 
-    /// Takes the oldest finished descriptor. An error other than `WouldBlock` is the device's lie.
+    /// Takes the oldest finished descriptor. Any error but `WouldBlock` is the device's fault.
     #[inline]
     pub(super) fn reap(&mut self) -> Result<Finished, Error> {
         let ticket = self.injection.reclaim()?;
@@ -210,7 +288,8 @@ impl<P: Platform> Driver<P> {
             Err(Error::Refused(refusal)) => Err(refusal),
             Err(_) => return Err(Violation::Cursor.into()),
         };
-        (self.oldest, self.retired) = ((self.oldest + 1) % SLOTS, self.retired + 1);
+        self.oldest = (self.oldest + 1) % SLOTS;
+        self.retired += 1;
         self.awaited -= usize::from(ticket.purpose != Purpose::Packet);
         let target_was_stopped =
             result == Err(Refusal::Key) && counter.target_was_stopped(&self.counters);
@@ -218,16 +297,16 @@ impl<P: Platform> Driver<P> {
     }
 
     pub(super) fn begin_fence(&mut self) {
-        self.fence = Some((self.posted, Pause::default()));
+        self.fence = Some(Fence { posted: self.posted, step: StepWait::default() });
     }
 
     pub(super) fn has_passed_fence(&mut self) -> bool {
-        if let Some((posted, mut pause)) = self.fence {
-            let is_over = pause.is_over(self.platform());
+        if let Some(Fence { posted, mut step }) = self.fence {
+            let is_over = step.is_over(self.platform());
             // The next device faults the FIFO before it looks at any descriptor.
             let has_passed =
                 (is_over && self.retired >= posted) || self.platform().device_is_gone();
-            self.fence = (!has_passed).then_some((posted, pause));
+            self.fence = (!has_passed).then_some(Fence { posted, step });
         }
         self.fence.is_none()
     }
@@ -235,7 +314,7 @@ impl<P: Platform> Driver<P> {
     /// Asks for an interrupt for `events`, and for finished descriptors if any is awaited. Returns
     /// those events, unless there is something to wait for that has no interrupt.
     pub(super) fn arm(&mut self, mut events: Events) -> Option<Events> {
-        if !self.is_running || self.fence.is_some_and(|(posted, _)| self.retired >= posted) {
+        if !self.is_running || self.fence.is_some_and(|fence| self.retired >= fence.posted) {
             return None;
         }
         if self.awaited > 0 || self.fence.is_some() {

@@ -2,15 +2,14 @@
 
 use static_assertions::const_assert_eq;
 
-use super::Address;
-use crate::bat::Update;
-use crate::bat::{Key, Remote};
+use super::address::Address;
+use crate::bat::{Key, Remote, Update};
 use crate::bytes::{Reader, Writer};
 use crate::fifo;
 use crate::port::{OutOfRange, Window};
 use crate::{Error, Refusal, Violation};
 
-/// The most that one packet carries.
+/// The longest payload of one packet, in bytes.
 pub const MAX_PAYLOAD: usize = 512;
 /// The address of eight bytes that every node can read, and that hold 0.
 pub const ZERO: u64 = 8;
@@ -20,47 +19,50 @@ pub const ONE: u64 = 16;
 /// The bytes of a send that the device passes on in the packet's header.
 pub type Envelope = [u8; 24];
 
-/// One piece of work for the NIC, in 64 bytes.
+/// A work descriptor for the NIC's injection FIFO, in 64 bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Descriptor {
-    /// The receive context that it is for.
+    /// The receive context at the destination.
     pub to: Address,
-    /// What to do there.
+    /// The operation to perform.
     pub work: Work,
     /// The device's address for the bytes on this node.
     pub local: u64,
-    /// How many there are.
+    /// The length of the local bytes.
     pub len: u32,
     /// The device's address for a [`ByteCounter`], or 0 for none.
     pub counter: u64,
 }
 
-/// What a [`Descriptor`] does with its local bytes.
+/// The operation that a [`Descriptor`] performs with its local bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Work {
-    /// Sends them as a packet.
+    /// Sends the local bytes as a packet.
     Send(Envelope),
-    /// Writes them to registered memory.
+    /// Writes the local bytes to registered memory.
     Put(Remote),
-    /// Fills them from registered memory.
+    /// Fills the local bytes from registered memory.
     Get(Remote),
-    /// Uses them, 4 or 8 in little-endian order, as the operand of an atomic operation.
+    /// Applies an atomic operation, whose operand is the 4 or 8 local bytes, little-endian.
     Atomic(Remote, Update),
 }
 
 const SEND: u8 = 1;
 const PUT: u8 = 2;
 const GET: u8 = 3;
-/// The first of four.
+/// The first of the four codes of atomic operations.
 const ATOMIC: u8 = 4;
 
 impl Descriptor {
-    /// Decodes one, unless its operation is unknown or its length is wrong for that.
+    /// Decodes a descriptor, unless its operation is unknown or its length is wrong for that.
     pub fn decode(bytes: &[u8; 64]) -> Option<Self> {
         let mut bytes = Reader::new(bytes);
-        let (code, to) = (bytes.u64() as u8, Address::from_bits(bytes.u32()));
-        let (len, local, counter) = (bytes.u32(), bytes.u64(), bytes.u64());
+        let code = bytes.u64() as u8;
+        let to = Address::from_bits(bytes.u32());
+        let len = bytes.u32();
+        let local = bytes.u64();
+        let counter = bytes.u64();
         let envelope: Envelope = bytes.array();
         let mut bytes = Reader::new(&envelope);
         let remote = Key::from_bits(bytes.u64()).at(bytes.u64());
@@ -97,19 +99,19 @@ impl fifo::Descriptor for Descriptor {
     }
 }
 
-/// What a packet in a reception FIFO starts with.
+/// The header of a packet in the NIC's reception FIFO.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header {
-    /// The context that sent it, which the device fills in.
+    /// The context that sent the packet, which the device fills in.
     pub from: Address,
-    /// The length of its payload.
+    /// The length of the packet's payload.
     pub len: u32,
-    /// What the sender added.
+    /// The envelope from the sender's descriptor.
     pub envelope: Envelope,
 }
 
 impl Header {
-    /// Its bytes, as the device writes them.
+    /// Returns the header's bytes, as the device writes them.
     pub fn encode(&self) -> [u8; 32] {
         Writer::new().u32(self.from.to_bits()).u32(self.len).bytes(&self.envelope).finish()
     }
@@ -134,7 +136,7 @@ impl fifo::Header for Header {
     }
 }
 
-/// Where the device reports on one descriptor: 16 bytes at this offset of a window.
+/// The completion record of one descriptor: 16 bytes at this offset of a window.
 ///
 /// The driver [starts](Self::start) it at the descriptor's length. The device counts it down as the
 /// bytes land, and [finishes](Self::finish) it at 0.
@@ -142,7 +144,7 @@ impl fifo::Header for Header {
 pub struct ByteCounter(pub usize);
 
 impl ByteCounter {
-    /// Its bytes.
+    /// The size of a byte counter in bytes.
     pub const SIZE: usize = 16;
     const STATUS: usize = 4;
     const VALUE: usize = 8;
@@ -150,20 +152,20 @@ impl ByteCounter {
     /// The value that marks a refused key as a stopped target. Other refusals have 0.
     const TARGET_STOPPED: u64 = 1;
 
-    /// Sets it to `remaining` bytes of a descriptor that is not finished.
+    /// Sets the counter to `remaining` bytes of a descriptor that is not finished.
     ///
     /// # Errors
-    /// It is not within `window`.
+    /// The counter is not within `window`.
     #[inline]
     pub fn start(self, window: &impl Window, remaining: u32) -> Result<(), OutOfRange> {
         window.store_release(self.0, remaining)?;
         window.store_release(self.0 + Self::STATUS, Self::PENDING)
     }
 
-    /// The bytes that have yet to land.
+    /// Returns how many bytes the device has yet to move.
     ///
     /// # Errors
-    /// It is not within `window`.
+    /// The counter is not within `window`.
     #[inline]
     pub fn remaining(self, window: &impl Window) -> Result<u32, OutOfRange> {
         window.load_acquire(self.0)
@@ -172,7 +174,7 @@ impl ByteCounter {
     /// Records the end of the descriptor, as the device does.
     ///
     /// # Errors
-    /// It is not within `window`.
+    /// The counter is not within `window`.
     pub fn finish(self, window: &impl Window, end: Result<u64, Refusal>) -> Result<(), OutOfRange> {
         self.write_result(window, end.map(drop), end.unwrap_or(0))
     }
@@ -205,14 +207,15 @@ impl ByteCounter {
             && u64::from_le_bytes(value) == Self::TARGET_STOPPED
     }
 
-    /// The value of an atomic operation, or 0 for other work.
+    /// Returns the value of a finished atomic operation, or 0 for other work.
     ///
     /// # Errors
     /// [`Error::WouldBlock`] until it is finished, [`Error::Refused`], or [`Error::Violation`] for
     /// an unknown status.
     #[inline]
     pub fn result(self, window: &impl Window) -> Result<u64, Error> {
-        let (remaining, mut value) = (self.remaining(window)?, [0; 8]);
+        let remaining = self.remaining(window)?;
+        let mut value = [0; 8];
         let status = window.load_acquire(self.0 + Self::STATUS)?;
         if remaining != 0 || status == Self::PENDING {
             return Err(Error::WouldBlock);

@@ -1,39 +1,14 @@
 //! The size of a fabric, and each process's share of its node.
+//!
+//! A [`Geometry`] has been checked, so an [`Address`] can name every FIFO that it counts.
 
 use core::num::NonZeroU16;
 
-use super::address::{MAX_FIFOS, MAX_SHAPE};
-use super::registers::{IDENTITY, MAGIC};
-use super::{Address, Name};
+use super::address::{Address, MAX_FIFOS, MAX_SHAPE, Name};
+use super::fifos::Fifos;
+use super::register_layout::{IDENTITY, MAGIC};
 use crate::port::Registers;
 use crate::{Error, Field, Mismatch};
-
-/// How many FIFOs of one kind a node has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Fifos {
-    /// All of them.
-    pub count: u16,
-    /// How many, the last ones, are kept for the system.
-    pub reserved: u16,
-}
-
-impl Fifos {
-    const fn usable(self) -> u16 {
-        self.count.saturating_sub(self.reserved)
-    }
-}
-
-impl From<u32> for Fifos {
-    fn from(bits: u32) -> Self {
-        Self { count: bits as u16, reserved: (bits >> 16) as u16 }
-    }
-}
-
-impl From<Fifos> for u32 {
-    fn from(fifos: Fifos) -> Self {
-        Self::from(fifos.count) | Self::from(fifos.reserved) << 16
-    }
-}
 
 /// The nodes of a fabric, their FIFOs, and the processes that share each node equally.
 ///
@@ -59,11 +34,11 @@ pub struct Geometry {
     nodes: u32,
     injection: Fifos,
     reception: Fifos,
-    pub(super) processes: NonZeroU16,
+    processes: NonZeroU16,
 }
 
 impl Geometry {
-    /// The first `nodes` nodes of a torus of this `shape`, with one process on each.
+    /// Describes the first `nodes` nodes of a torus of this `shape`, with one process on each.
     ///
     /// # Errors
     /// [`Error::OutOfRange`] unless the shape is at most 16 × 16 × 16 × 16 × 2 and holds the nodes,
@@ -81,7 +56,7 @@ impl Geometry {
         is_valid.then_some(geometry).ok_or(Error::OutOfRange)
     }
 
-    /// What a device reports, and the number of its own node.
+    /// Reads the geometry that a device reports, and the number of its own node.
     ///
     /// # Errors
     /// [`Error::Mismatch`] if it is no such NIC, or as for [`new`](Self::new).
@@ -92,8 +67,8 @@ impl Geometry {
         }
         let bits = IDENTITY.shape.read(device)?;
         let shape = [0, 5, 10, 15, 20].map(|shift| (bits >> shift) as u8 & 31);
-        let (injection, reception) =
-            (IDENTITY.injection.read(device)?, IDENTITY.reception.read(device)?);
+        let injection = IDENTITY.injection.read(device)?;
+        let reception = IDENTITY.reception.read(device)?;
         let geometry = Self::new(shape, IDENTITY.nodes.read(device)?, injection, reception)?;
         Ok((geometry, IDENTITY.node.read(device)?))
     }
@@ -107,53 +82,55 @@ impl Geometry {
         processes.map(|processes| Self { processes, ..self }).ok_or(Error::OutOfRange)
     }
 
-    /// How many nodes there are.
+    /// Returns the number of nodes on the fabric.
     pub fn nodes(&self) -> u32 {
         self.nodes
     }
 
-    /// How many processes share each.
+    /// Returns how many processes share each node.
     pub fn processes(&self) -> u16 {
         self.processes.get()
     }
 
-    /// The injection FIFOs of a node.
+    /// Returns how many injection FIFOs a node has.
     pub fn injection(&self) -> Fifos {
         self.injection
     }
 
-    /// The reception FIFOs of a node.
+    /// Returns how many reception FIFOs a node has.
     pub fn reception(&self) -> Fifos {
         self.reception
     }
 
-    /// The most transmit contexts that a process can have in all, beside `rx_count` receive ones.
+    /// Returns the most transmit contexts that a process can have beside `rx_count` receive ones.
     pub fn tx_max(&self, rx_count: u16) -> u16 {
         self.injection_share().saturating_sub(rx_count) / 2
     }
 
-    /// The most receive contexts that a process can have in all, beside `tx_count` transmit ones.
+    /// Returns the most receive contexts that a process can have beside `tx_count` transmit ones.
     pub fn rx_max(&self, tx_count: u16) -> u16 {
         let spare = self.injection_share().saturating_sub(tx_count.saturating_mul(2));
         self.reception_share().get().min(spare)
     }
 
-    /// The address of a process, which is that of its first receive context.
+    /// Returns the address of a process, which is that of its first receive context.
     ///
     /// # Errors
     /// [`Error::OutOfRange`] if there is no such node or process.
     pub fn address(&self, node: u32, process: u16) -> Result<Address, Error> {
-        let (mut coordinates, mut rest) = (self.shape, node);
+        let mut coordinates = self.shape;
+        let mut rest = node;
         for coordinate in coordinates.iter_mut().rev() {
             let size = u32::from(*coordinate).max(1);
-            (*coordinate, rest) = ((rest % size) as u8, rest / size);
+            *coordinate = (rest % size) as u8;
+            rest /= size;
         }
         let exists = node < self.nodes && process < self.processes();
         let address = || Address::new(coordinates, process * self.reception_share().get());
         exists.then(address).ok_or(Error::OutOfRange)
     }
 
-    /// The address of the process called `name`.
+    /// Returns the address of the process called `name`.
     ///
     /// # Errors
     /// [`Error::OutOfRange`] if there is none.
@@ -161,7 +138,7 @@ impl Geometry {
         self.address(self.node(name.coordinates)?, name.process)
     }
 
-    /// The name of the process that has `address`.
+    /// Returns the name of the process that has `address`.
     ///
     /// # Errors
     /// [`Error::OutOfRange`] if there is none.
@@ -170,12 +147,13 @@ impl Geometry {
         Ok(Name { coordinates: address.coordinates(), process })
     }
 
-    /// The node of `address`, and the number of its reception FIFO there.
+    /// Returns the node of `address`, and the number of its reception FIFO there.
     ///
     /// # Errors
     /// [`Error::OutOfRange`] if no process has that address.
     pub fn locate(&self, address: Address) -> Result<(u32, u16), Error> {
-        let (coordinates, fifo) = (address.coordinates(), address.fifo());
+        let coordinates = address.coordinates();
+        let fifo = address.fifo();
         if address != Address::new(coordinates, fifo)
             || fifo / self.reception_share() >= self.processes()
         {
@@ -184,14 +162,20 @@ impl Geometry {
         Ok((self.node(coordinates)?, fifo))
     }
 
-    /// The receive context that comes `index` after `address` in the same process.
+    /// Returns the address of the receive context that comes `index` after `address` in the same
+    /// process.
     ///
     /// # Errors
     /// [`Error::OutOfRange`] if that process can have no such context.
     pub fn rx_addr(&self, address: Address, index: u16) -> Result<Address, Error> {
-        let (fifo, share) = (self.locate(address)?.1, self.reception_share());
+        let fifo = self.locate(address)?.1;
+        let share = self.reception_share();
         let exists = index < share.get() - fifo % share;
         exists.then(|| Address::new(address.coordinates(), fifo + index)).ok_or(Error::OutOfRange)
+    }
+
+    pub(super) fn processes_nonzero(&self) -> NonZeroU16 {
+        self.processes
     }
 
     pub(super) fn injection_share(&self) -> u16 {

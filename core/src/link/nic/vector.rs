@@ -1,12 +1,17 @@
-//! Whom the lanes of a NIC link lead to.
+//! The table of a NIC link's peers.
+//!
+//! An [`AddressVector`] owns the lanes. Each of its addresses exists on the fabric, and has one
+//! lane.
 
 use core::num::NonZeroU32;
 
-use super::{Address, Geometry, Lane, Name};
+use super::address::{Address, Name};
+use super::geometry::Geometry;
+use super::lane::Lane;
 use crate::Error;
 use crate::link::Lanes;
 
-/// The addresses of a link's lanes.
+/// The table that maps each lane of a NIC link to a peer's address.
 ///
 /// An address gets the first free lane. Each call takes a step for each lane.
 ///
@@ -29,13 +34,13 @@ pub struct AddressVector<S = [Lane; 1]> {
 }
 
 impl<S: Lanes<Lane>> AddressVector<S> {
-    /// An empty vector, with a lane for each of `peers`.
+    /// Creates an empty vector, with a lane for each of `peers`.
     pub fn new(geometry: Geometry, mut peers: S) -> Self {
         peers.as_mut().fill_with(Lane::new);
         Self { geometry, peers }
     }
 
-    /// How many lanes there are, with an address or without.
+    /// Returns the number of lanes, with an address or without.
     pub fn lanes(&self) -> usize {
         self.peers().len()
     }
@@ -52,8 +57,8 @@ impl<S: Lanes<Lane>> AddressVector<S> {
         }
         let mut peers = self.peers.as_mut().iter_mut().enumerate();
         let (lane, peer) =
-            peers.find(|(_, peer)| peer.address.is_none()).ok_or(Error::Exhausted)?;
-        peer.address = Some(address);
+            peers.find(|(_, peer)| peer.address().is_none()).ok_or(Error::Exhausted)?;
+        peer.set_address(address);
         Ok(lane)
     }
 
@@ -70,13 +75,14 @@ impl<S: Lanes<Lane>> AddressVector<S> {
     /// # Errors
     /// As for [`insert_name`](Self::insert_name). None is added.
     pub fn insert_symmetric(&mut self, first: &str, count: usize) -> Result<(), Error> {
-        let (first, geometry): (Name, _) = (first.parse()?, self.geometry);
+        let first: Name = first.parse()?;
+        let geometry = self.geometry;
         let node = geometry.locate(geometry.resolve(first)?)?.0;
-        let processes = NonZeroU32::from(geometry.processes);
+        let processes = NonZeroU32::from(geometry.processes_nonzero());
         let mut addresses = (node * processes.get() + u32::from(first.process)..)
             .map(|rank| geometry.address(rank / processes, (rank % processes) as u16))
             .take(count);
-        if count > self.peers().iter().filter(|peer| peer.address.is_none()).count() {
+        if count > self.peers().iter().filter(|peer| peer.address().is_none()).count() {
             return Err(Error::Exhausted);
         }
         for address in addresses.clone() {
@@ -85,17 +91,17 @@ impl<S: Lanes<Lane>> AddressVector<S> {
         addresses.try_for_each(|address| self.insert(address?).map(drop))
     }
 
-    /// The address of `lane`.
+    /// Returns the address of `lane`.
     ///
     /// # Errors
     /// [`Error::OutOfRange`] if it has none.
     pub fn lookup(&self, lane: usize) -> Result<Address, Error> {
-        self.peers().get(lane).and_then(|peer| peer.address).ok_or(Error::OutOfRange)
+        self.peers().get(lane).and_then(Lane::address).ok_or(Error::OutOfRange)
     }
 
-    /// The lane of `address`.
+    /// Returns the lane of `address`, if it has one.
     pub fn lane(&self, address: Address) -> Option<usize> {
-        self.peers().iter().position(|peer| peer.address == Some(address))
+        self.peers().iter().position(|peer| peer.address() == Some(address))
     }
 
     /// Frees `lane`, and returns the address that it had.
@@ -103,11 +109,12 @@ impl<S: Lanes<Lane>> AddressVector<S> {
     /// # Errors
     /// [`Error::OutOfRange`] if it has none, or [`Error::InUse`] while it has an endpoint.
     pub fn remove(&mut self, lane: usize) -> Result<Address, Error> {
-        let (address, peer) = (self.lookup(lane)?, self.peer(lane)?);
-        if peer.has_endpoint {
+        let address = self.lookup(lane)?;
+        let peer = self.peer(lane)?;
+        if peer.has_endpoint() {
             return Err(Error::InUse);
         }
-        peer.vacate();
+        peer.clear_address();
         Ok(address)
     }
 

@@ -1,16 +1,8 @@
 //! What the wide copy needs from AArch64.
 
-use super::Transfer;
 use super::unaligned::Unaligned;
 
 pub(super) type Vector = core::arch::aarch64::uint8x16_t;
-
-/// Copies more than a line.
-#[inline(never)]
-pub(super) unsafe fn bulk<const OUT: bool>(transfer: Transfer<OUT>, len: usize) {
-    // SAFETY: the caller vouches for `len` bytes.
-    unsafe { transfer.lines::<Vector>(len) }
-}
 
 /// A volatile store.
 #[inline(always)]

@@ -4,6 +4,10 @@
 //! use another.
 #![allow(unsafe_code)]
 
+mod transfer;
+
+use transfer::Transfer;
+
 cfg_select! {
     small => {
         use tiny as copy;
@@ -12,13 +16,13 @@ cfg_select! {
         mod unaligned;
         mod wide;
         mod x86_64;
-        use {wide::copy, x86_64 as arch};
+        use wide::copy;
     }
     all(target_arch = "aarch64", target_pointer_width = "64", target_feature = "neon") => {
         mod aarch64;
         mod unaligned;
         mod wide;
-        use {aarch64 as arch, wide::copy};
+        use wide::copy;
     }
     _ => {
         use narrow as copy;
@@ -43,38 +47,6 @@ pub(crate) unsafe fn read(from: *const u8, buffer: &mut [u8]) {
 pub(crate) unsafe fn write(to: *mut u8, bytes: &[u8]) {
     // SAFETY: the caller vouches for `to`, and the slice for itself.
     unsafe { copy(Transfer::<true> { from: bytes.as_ptr(), to }, bytes.len()) }
-}
-
-/// A copy: into shared memory if `OUT`, otherwise from it.
-///
-/// Every function that takes one requires that the bytes it names are valid at both ends, which do
-/// not overlap.
-#[derive(Clone, Copy)]
-struct Transfer<const OUT: bool> {
-    from: *const u8,
-    to: *mut u8,
-}
-
-impl<const OUT: bool> Transfer<OUT> {
-    #[inline(always)]
-    fn shared(self) -> *const u8 {
-        if OUT { self.to } else { self.from }
-    }
-
-    /// Copies the `T` at `offset`, which is aligned on the shared side.
-    #[inline(always)]
-    unsafe fn aligned<T>(self, offset: usize) {
-        // SAFETY: the caller vouches for the bytes and the alignment.
-        unsafe {
-            let from = self.from.add(offset).cast::<T>();
-            let to = self.to.add(offset).cast::<T>();
-            if OUT {
-                to.write_volatile(from.read_unaligned())
-            } else {
-                to.write_unaligned(from.read_volatile())
-            }
-        }
-    }
 }
 
 /// Copies by aligned words, and by bytes around them: small code for a core without vectors.
@@ -123,11 +95,11 @@ unsafe fn tiny<const OUT: bool>(Transfer { from, to }: Transfer<OUT>, len: usize
 }
 
 #[cfg(test)]
-pub(super) mod tests {
+mod tests {
     use super::*;
 
     /// Tries `copy` at every length and at many alignments of both ends.
-    pub(super) fn check<const OUT: bool>(shortest: usize, copy: unsafe fn(Transfer<OUT>, usize)) {
+    fn check<const OUT: bool>(shortest: usize, copy: unsafe fn(Transfer<OUT>, usize)) {
         let source: [u8; 8500] = core::array::from_fn(|at| (at % 251) as u8 + 1);
         for len in (shortest..200).chain([2047, 2048, 2049, 8191, 8192, 8300]) {
             for (from, to) in (0..67).map(|to| (to * 7 % 64, to)) {
@@ -147,6 +119,14 @@ pub(super) mod tests {
     fn the_copy_of_this_target_moves_exactly_its_range() {
         check::<true>(0, copy);
         check::<false>(0, copy);
+    }
+
+    /// The copy of this target may use AVX instead.
+    #[test]
+    #[cfg(all(not(small), target_arch = "x86_64", target_pointer_width = "64"))]
+    fn the_baseline_vectors_move_exactly_their_range() {
+        check::<true>(65, Transfer::lines::<x86_64::Vector>);
+        check::<false>(65, Transfer::lines::<x86_64::Vector>);
     }
 
     #[test]

@@ -1,13 +1,19 @@
 //! The copy for a core with fast unaligned vectors.
 
-use super::Transfer;
-use super::arch::{self, Vector};
-use super::unaligned::{LONG, Unaligned};
+use self::arch::Vector;
+#[cfg(target_arch = "aarch64")]
+use super::aarch64 as arch;
+use super::transfer::Transfer;
+use super::unaligned::Unaligned;
+#[cfg(target_arch = "x86_64")]
+use super::x86_64 as arch;
 
 const LINE: usize = 64;
 /// How far ahead a long copy asks for shared lines. Each comes from the other core's cache, so
 /// many must be under way at once.
 const AHEAD: usize = 32 * LINE;
+/// From this length on, a copy is taken to be part of a stream.
+const LONG: usize = 8 << 10;
 
 /// Copies up to a line inline, from the end backwards, so that a frame's first line comes last.
 #[inline(always)]
@@ -32,9 +38,37 @@ pub(super) unsafe fn copy<const OUT: bool>(transfer: Transfer<OUT>, len: usize) 
                 transfer.ends::<u8>(len);
             }
             0 => {}
-            _ => arch::bulk(transfer, len),
+            _ => bulk(transfer, len),
         }
     }
+}
+
+/// Copies more than a line. When the lines are in another cache, a vector loop beats `rep movsb`,
+/// except for a long read on Intel's cores.
+#[cfg(target_arch = "x86_64")]
+#[inline(never)]
+unsafe fn bulk<const OUT: bool>(transfer: Transfer<OUT>, len: usize) {
+    #[target_feature(enable = "avx")]
+    unsafe fn with_avx<const OUT: bool>(transfer: Transfer<OUT>, len: usize) {
+        // SAFETY: the caller vouches for `len` bytes.
+        unsafe { transfer.lines::<core::arch::x86_64::__m256i>(len) }
+    }
+    if !OUT && len >= LONG && arch::is_intel() {
+        // SAFETY: the caller vouches for `len` bytes, and the direction flag is clear in Rust code.
+        return unsafe {
+            core::arch::asm!("rep movsb", inout("rdi") transfer.to => _, inout("rsi") transfer.from => _, inout("rcx") len => _, options(nostack, preserves_flags));
+        };
+    }
+    // SAFETY: the caller vouches for `len` bytes, and AVX is used only where it is there.
+    unsafe { if arch::has_avx() { with_avx(transfer, len) } else { transfer.lines::<Vector>(len) } }
+}
+
+/// Copies more than a line.
+#[cfg(target_arch = "aarch64")]
+#[inline(never)]
+unsafe fn bulk<const OUT: bool>(transfer: Transfer<OUT>, len: usize) {
+    // SAFETY: the caller vouches for `len` bytes.
+    unsafe { transfer.lines::<Vector>(len) }
 }
 
 impl<const OUT: bool> Transfer<OUT> {
@@ -87,10 +121,4 @@ impl<const OUT: bool> Transfer<OUT> {
             }
         }
     }
-}
-
-#[test]
-fn the_baseline_vectors_move_exactly_their_range() {
-    super::tests::check::<true>(LINE + 1, Transfer::lines::<Vector>);
-    super::tests::check::<false>(LINE + 1, Transfer::lines::<Vector>);
 }

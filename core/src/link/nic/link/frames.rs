@@ -1,22 +1,26 @@
-//! The frames of a NIC link.
+//! The [`Link`] interface of a NIC link: each frame is one packet.
+//!
+//! A received frame stays in its slot of the lane's memory until it is consumed, and only then does
+//! the peer get the credit for that slot.
 
-use super::config::LANE_SIZE;
-use super::lane::{Fetch, WINDOW};
-use super::registers::Events;
-use super::{Header, Lane, MAX_PAYLOAD, Nic, Platform};
+use super::Nic;
 use crate::Error;
-use crate::fifo::Header as _;
-use crate::link::Lanes;
-use crate::link::{DmaEngine, Frame, Interest, Internal, Kind, Label, Link, Payload, Presence};
+use crate::link::nic::config::LANE_SIZE;
+use crate::link::nic::format::MAX_PAYLOAD;
+use crate::link::nic::lane::{Lane, Received, WINDOW};
+use crate::link::nic::platform::Platform;
+use crate::link::nic::registers::Events;
+use crate::link::{
+    DmaEngine, Frame, Interest, Internal, Kind, Label, Lanes, Link, Payload, Presence,
+};
 use crate::port::Window;
 
 /// Describes the received frame that has `index` others before it. Its cookie is its slot.
 #[inline]
 fn frame_at(peer: &Lane, lane: usize, index: usize) -> Option<Frame> {
-    let &(label, len) = peer.epoch.inbox.get(index)?;
-    let slot = peer.epoch.slot(index);
+    let Received { label, len, slot } = peer.frame(index)?;
     let position = lane * LANE_SIZE + slot * MAX_PAYLOAD;
-    Some(Frame::new(label, len.into(), position).with_cookie(slot as u32))
+    Some(Frame::new(label, len, position).with_cookie(slot as u32))
 }
 
 impl<P: Platform, M, S: Lanes<Lane>> Link for Nic<P, M, S> {
@@ -36,35 +40,32 @@ impl<P: Platform, M, S: Lanes<Lane>> Link for Nic<P, M, S> {
 
     fn open_lane(&mut self, lane: usize) -> Result<(), Error> {
         self.addresses.lookup(lane)?;
-        let peer = self.addresses.peer(lane)?;
-        peer.barrier.give_up();
-        peer.has_endpoint = true;
+        self.addresses.peer(lane)?.set_has_endpoint(true);
         Ok(())
     }
 
     fn close_lane(&mut self, lane: usize) {
         if let Ok(peer) = self.addresses.peer(lane) {
-            peer.barrier.give_up();
-            peer.has_endpoint = false;
+            peer.set_has_endpoint(false);
         }
     }
 
     fn begin_poll(&mut self, _: u32) -> bool {
-        self.run();
-        core::mem::take(&mut self.has_news)
+        self.poll_device();
+        core::mem::take(&mut self.has_events)
     }
 
     fn connect(&mut self, lane: usize) -> Result<(), Error> {
-        if core::mem::take(&mut self.addresses.peer(lane)?.is_held) {
-            self.tend(lane);
+        if self.addresses.peer(lane)?.accept_hello() {
+            self.send_control(lane);
         }
-        self.addresses.peer(lane)?.handshake.status()
+        self.addresses.peer(lane)?.status()
     }
 
     fn reset(&mut self, lane: usize) -> u64 {
         let confirmed = self.addresses.peer(lane).map_or(0, Lane::reset);
-        self.sweep(lane);
-        self.tend(lane);
+        self.revoke_finished_adverts(lane);
+        self.send_control(lane);
         confirmed
     }
 
@@ -78,7 +79,7 @@ impl<P: Platform, M, S: Lanes<Lane>> Link for Nic<P, M, S> {
             Some(false) => Ok(Presence::Present),
             Some(true) => {
                 // The peer's last packets may lie behind more than one poll takes.
-                self.receive(self.config.sizes(self.lanes()).reception / Header::UNIT);
+                self.receive_all();
                 Ok(Presence::Gone)
             }
         }
@@ -108,24 +109,24 @@ impl<P: Platform, M, S: Lanes<Lane>> Link for Nic<P, M, S> {
 
     fn request_confirmation(&mut self, lane: usize) -> Result<(), Error> {
         let peer = self.addresses.peer(lane)?;
-        peer.handshake.status()?;
-        if peer.handshake.is_flushed() { Ok(()) } else { peer.check_open() }
+        peer.status()?;
+        if peer.is_flushed() { Ok(()) } else { peer.check_open() }
     }
 
     #[inline]
     fn confirmed(&self, lane: usize) -> u64 {
-        self.addresses.peers().get(lane).map_or(0, |peer| peer.handshake.confirmed_frames())
+        self.addresses.peers().get(lane).map_or(0, Lane::confirmed)
     }
 
     #[inline]
     fn has_frame(&self, lane: usize) -> bool {
-        self.addresses.peers().get(lane).is_some_and(|peer| !peer.epoch.inbox.is_empty())
+        self.addresses.peers().get(lane).is_some_and(Lane::has_frame)
     }
 
     #[inline]
     fn peek(&mut self, lane: usize) -> Result<Frame, Error> {
         let peer = self.addresses.peer(lane)?;
-        peer.handshake.status()?;
+        peer.status()?;
         match frame_at(peer, lane, 0) {
             Some(frame) => Ok(frame),
             None => peer.check_open().and(Err(Error::WouldBlock)),
@@ -134,62 +135,47 @@ impl<P: Platform, M, S: Lanes<Lane>> Link for Nic<P, M, S> {
 
     fn peek_after(&mut self, lane: usize, previous: &Frame) -> Result<Frame, Error> {
         let peer = self.addresses.peer(lane)?;
-        peer.handshake.status()?;
-        let index = (previous.cookie() as usize).wrapping_sub(peer.epoch.slot(0)) % WINDOW + 1;
+        peer.status()?;
+        let index = peer.index_of(previous.cookie() as usize) + 1;
         let refusal = if index == WINDOW { Error::Unread } else { Error::WouldBlock };
         frame_at(peer, lane, index).ok_or(refusal)
     }
 
     #[inline]
     fn read(&self, _: usize, frame: &Frame, offset: usize, buffer: &mut [u8]) -> Result<(), Error> {
-        Ok(self.lanes.read(frame.position() + offset, buffer)?)
+        Ok(self.lane_memory.read(frame.position() + offset, buffer)?)
     }
 
     #[inline]
     fn consume(&mut self, lane: usize, _: &Frame) {
         if let Ok(peer) = self.addresses.peer(lane) {
-            peer.epoch.consume();
+            peer.consume();
         }
     }
 
     #[inline]
     fn acknowledge(&mut self, lane: usize) {
-        self.tend(lane);
+        self.send_control(lane);
     }
 
     fn arm(&mut self, lane: usize, interest: &Interest) -> bool {
-        self.tend(lane);
+        self.send_control(lane);
         let has_room = !self.driver.is_full();
         self.was_full |= interest.room().is_some() && !has_room;
-        self.addresses.peer(lane).is_ok_and(|peer| {
-            let epoch = &peer.epoch;
-            let has_frame = match epoch.fetch {
-                Fetch::Pending(_) => false,
-                Fetch::Starved => has_room,
-                Fetch::Idle | Fetch::Done(_) => !epoch.inbox.is_empty() || epoch.is_closed,
-            };
-            let can_send = epoch.is_closed || (peer.can_send() && has_room);
-            let is_ready = (interest.frame() && has_frame)
-                || interest.frames_seen().is_some_and(|seen| epoch.inbox.len() > seen as usize)
-                || (interest.room().is_some() && can_send)
-                || interest
-                    .confirmed_over()
-                    .is_some_and(|count| epoch.is_closed || peer.handshake.confirmed > count);
-            !is_ready && !peer.handshake.has_unreported_end() && epoch.results.is_empty()
-        })
+        self.addresses.peer(lane).is_ok_and(|peer| !peer.is_ready(interest, has_room))
     }
 
     fn arm_poll(&mut self) -> bool {
         let mut events = Events::PACKET;
         events.set(Events::FINISHED, self.was_full);
-        events.set(Events::WRITTEN, self.watches_writes);
+        events.set(Events::WRITTEN, self.wakes_on_writes);
         let Some(events) = self.driver.arm(events) else { return false };
-        let has_happened = self.has_news
-            || ((self.was_full || self.is_due) && !self.driver.is_full())
+        let has_happened = self.has_events
+            || ((self.was_full || self.control_is_due) && !self.driver.is_full())
             || self.driver.has_faulted()
-            || self.driver.reception.recv_packet().map(|packet| packet.leave())
+            || self.driver.reception().recv_packet().map(|packet| packet.leave())
                 != Err(Error::WouldBlock)
-            || (self.watches_writes && self.driver.writes.load_acquire(0) != Ok(self.writes))
+            || (self.wakes_on_writes && self.driver.total_writes() != self.writes_seen)
             || (events.contains(Events::FINISHED) && self.reap());
         !has_happened
     }

@@ -1,23 +1,27 @@
-//! What the NIC does by DMA: accesses, and the gets of a rendezvous.
+//! The [`DmaEngine`] of a NIC link: one-sided accesses, and the rendezvous of long messages.
+//!
+//! A buffer that a frame advertises has an entry in the device's BAT until that frame is confirmed,
+//! or its epoch ends. A lane fetches from one such buffer at a time.
 
 use core::ptr::NonNull;
 
-use super::config::{LANE_SIZE, STAGE};
-use super::driver::{Local, Purpose};
-use super::lane::{Fetch, Fetched, WINDOW};
-use super::{Lane, MAX_PAYLOAD, Nic, ONE, Platform, Work, ZERO};
-use crate::bat::{Access, Entry, Key, Mirror, Remote, Version};
-use crate::link::Lanes;
-use crate::link::{DmaEngine, Frame, Label, Link, Transfer};
-use crate::port::Window;
+use super::Nic;
+use crate::bat::{Access, Entry, Key, Remote, Version};
+use crate::link::nic::config::{LANE_SIZE, STAGING_SIZE};
+use crate::link::nic::driver::{Local, Purpose};
+use crate::link::nic::format::{MAX_PAYLOAD, ONE, Work, ZERO};
+use crate::link::nic::lane::{Fetch, FetchRange, Lane, WINDOW};
+use crate::link::nic::platform::Platform;
+use crate::link::{DmaEngine, Frame, Label, Lanes, Link, Transfer};
 use crate::{Error, Refusal};
 
 impl<P: Platform, M, S: Lanes<Lane>> Nic<P, M, S> {
     fn local(&self, memory: NonNull<[u8]>) -> Result<Local, Error> {
-        Ok((self.platform().translate(memory).ok_or(Error::Unmapped)?, memory.len()))
+        let address = self.platform().translate(memory).ok_or(Error::Unmapped)?;
+        Ok(Local { address, len: memory.len() })
     }
 
-    /// Posts the lane's one get for an offer.
+    /// Posts the lane's one get from an advertised buffer.
     fn begin_fetch(
         &mut self,
         lane: usize,
@@ -27,14 +31,14 @@ impl<P: Platform, M, S: Lanes<Lane>> Nic<P, M, S> {
     ) -> Result<(), Error> {
         let room = self.make_room();
         let peer = self.addresses.peer(lane)?;
-        peer.handshake.status()?;
-        if let Fetch::Pending(_) = peer.epoch.fetch {
+        peer.status()?;
+        if let Fetch::Pending(_) = peer.fetch() {
             return Err(Error::WouldBlock);
         }
-        peer.epoch.fetch = Fetch::Starved;
+        peer.set_fetch(Fetch::Blocked);
         room.and_then(|()| self.post_for(lane, Purpose::Fetch, Work::Get(from), local))?;
-        let fetched = Fetched { start: from.address, len: local.1, is_staged };
-        self.addresses.peer(lane).map(|peer| peer.epoch.fetch = Fetch::Pending(fetched))
+        let range = FetchRange { start: from.address, len: local.len, is_staged };
+        self.addresses.peer(lane).map(|peer| peer.set_fetch(Fetch::Pending(range)))
     }
 }
 
@@ -53,20 +57,20 @@ impl<P: Platform, M, S: Lanes<Lane>> DmaEngine for Nic<P, M, S> {
             (key, Entry { device: self.platform().translate(memory), ..entry })
         });
         // The domain has checked that the table has room for its slots.
-        let _ = self.driver.table.write(index, slot);
+        let _ = self.driver.write_entry(index, slot);
     }
 
     fn write_count(&mut self, index: usize) -> u32 {
-        self.driver.writes.load_acquire(4 + 4 * index).unwrap_or(0)
+        self.driver.writes_to(index)
     }
 
     fn take_writes(&mut self) -> bool {
-        let writes = self.driver.writes.load_acquire(0).unwrap_or(0);
-        core::mem::replace(&mut self.writes, writes) != writes
+        let writes = self.driver.total_writes();
+        core::mem::replace(&mut self.writes_seen, writes) != writes
     }
 
     fn wake_on_writes(&mut self, wakes: bool) {
-        self.watches_writes = wakes;
+        self.wakes_on_writes = wakes;
     }
 
     fn serves(&mut self, _: usize) -> bool {
@@ -84,12 +88,12 @@ impl<P: Platform, M, S: Lanes<Lane>> DmaEngine for Nic<P, M, S> {
             Transfer::Put(memory) => (Work::Put(remote), self.local(memory)?),
             Transfer::Get(memory) => (Work::Get(remote), self.local(memory)?),
             Transfer::Atomic(atomic) => {
-                let operand = match atomic.operand {
+                let address = match atomic.operand {
                     0 => ZERO,
                     1 => ONE,
-                    operand => self.driver.copy(&mut &operand.to_le_bytes())?.0,
+                    operand => self.driver.copy(&mut &operand.to_le_bytes())?.address,
                 };
-                (Work::Atomic(remote, atomic.update), (operand, atomic.size()))
+                (Work::Atomic(remote, atomic.update), Local { address, len: atomic.size() })
             }
         };
         self.post_for(lane, Purpose::Access, work, local)
@@ -97,7 +101,7 @@ impl<P: Platform, M, S: Lanes<Lane>> DmaEngine for Nic<P, M, S> {
 
     #[inline]
     fn take_result(&mut self, lane: usize) -> Option<Result<u64, Refusal>> {
-        self.addresses.peer(lane).ok()?.epoch.results.pop_front()
+        self.addresses.peer(lane).ok()?.pop_result()
     }
 
     fn advertise(
@@ -107,24 +111,23 @@ impl<P: Platform, M, S: Lanes<Lane>> DmaEngine for Nic<P, M, S> {
         head: &[u8],
         memory: NonNull<[u8]>,
     ) -> Result<(), Error> {
-        let (device, len) = self.local(memory)?;
+        let Local { address, len } = self.local(memory)?;
         self.has_room(lane, head.len() + size_of::<Key>())?;
         let peer = self.addresses.peer(lane)?;
-        let (number, id) = (peer.handshake.sent, peer.handshake.id());
-        let slot = number as usize % WINDOW;
-        peer.offers |= 1 << slot;
-        let index = self.offer_index(lane, slot);
+        let incarnation = peer.id();
+        let number = peer.add_advert();
+        let index = self.advert_index(lane, number as usize % WINDOW);
         let generation = (number / WINDOW as u64) as u32 % Key::GENERATIONS + 1;
-        let key =
-            self.keys.generate(index as u16, true, Version { generation, incarnation: id })?;
-        let entry = Entry::new(0, Some(device), len as u64, Access::READ);
-        self.driver.table.write(index, Some((key, entry)))?;
+        let key = self.keys.generate(index as u16, true, Version { generation, incarnation })?;
+        let entry = Entry::new(0, Some(address), len as u64, Access::READ);
+        self.driver.write_entry(index, Some((key, entry)))?;
         self.send(lane, label, &mut (head, &key.to_bits().to_le_bytes()[..]))
-            .inspect_err(|_| self.sweep(lane))
+            .inspect_err(|_| self.revoke_finished_adverts(lane))
     }
 
     fn withdraw_adverts(&mut self, lane: usize) {
-        self.keep_offers(lane, 0);
+        let slots = self.addresses.peer(lane).map_or(0, Lane::take_all_adverts);
+        self.revoke_adverts(lane, slots);
     }
 
     fn fetch(&mut self, lane: usize, from: Remote, into: NonNull<[u8]>) -> Result<(), Error> {
@@ -132,28 +135,28 @@ impl<P: Platform, M, S: Lanes<Lane>> DmaEngine for Nic<P, M, S> {
     }
 
     fn has_fetched(&mut self, lane: usize) -> bool {
-        let fetch = self.addresses.peers().get(lane).map(|peer| peer.epoch.fetch);
-        matches!(fetch, Some(Fetch::Done(Fetched { is_staged: false, .. })))
+        let fetch = self.addresses.peers().get(lane).map(Lane::fetch);
+        matches!(fetch, Some(Fetch::Done(FetchRange { is_staged: false, .. })))
     }
 
     fn stage(&mut self, lane: usize, from: Remote, len: usize) -> Result<Frame, Error> {
-        let stage = (lane + 1) * LANE_SIZE - STAGE;
-        if let Fetch::Done(done @ Fetched { is_staged: true, .. }) =
-            self.addresses.peer(lane)?.epoch.fetch
+        let staging = (lane + 1) * LANE_SIZE - STAGING_SIZE;
+        if let Fetch::Done(done @ FetchRange { is_staged: true, .. }) =
+            self.addresses.peer(lane)?.fetch()
             && let Some(offset) = from.address.checked_sub(done.start)
             && offset.saturating_add(len.min(MAX_PAYLOAD) as u64) <= done.len as u64
         {
             let label = Label { kind: 0, tag: 0 };
-            return Ok(Frame::new(label, len.min(MAX_PAYLOAD), stage + offset as usize));
+            return Ok(Frame::new(label, len.min(MAX_PAYLOAD), staging + offset as usize));
         }
-        let local = (self.lanes.address().wrapping_add(stage as u64), len.min(STAGE));
+        let address = self.lane_memory.address().wrapping_add(staging as u64);
+        let local = Local { address, len: len.min(STAGING_SIZE) };
         self.begin_fetch(lane, from, local, true).and(Err(Error::WouldBlock))
     }
 
     #[inline]
     fn set_batching(&mut self, is_batching: bool) {
-        self.driver.is_batching = is_batching;
-        self.driver.ring();
+        self.driver.set_batching(is_batching);
     }
 
     fn begin_fence(&mut self) {
@@ -169,9 +172,9 @@ impl<P: Platform, M, S: Lanes<Lane>> DmaEngine for Nic<P, M, S> {
         if self.platform().is_forked_copy() {
             return false;
         }
-        if !core::mem::replace(&mut self.is_shut, true) {
+        if !core::mem::replace(&mut self.is_shut_down, true) {
             self.set_batching(false);
-            self.say_goodbye();
+            self.close_all();
         }
         let mut pauses = 0;
         while !self.driver.stop() {
