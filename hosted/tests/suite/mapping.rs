@@ -161,7 +161,7 @@ fn another_users_file_in_a_public_folder_is_refused_unless_shared_with_our_group
 }
 
 #[test]
-fn no_link_or_folder_leads_round_that_refusal() {
+fn another_users_symbolic_link_or_folder_in_a_public_folder_is_not_trusted() {
     let Some(folder) = public_folder() else { return };
     let path = |name: &str| folder.path().join(name);
     fs::create_dir(path("own")).unwrap();

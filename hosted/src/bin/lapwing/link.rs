@@ -2,12 +2,14 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::Metadata;
+use std::io;
 use std::net::SocketAddr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
+use lapwing::Fault;
 use lapwing::channel::Layout;
 use lapwing::link::reliable;
 use lapwing_hosted::{Error, Range};
@@ -101,8 +103,31 @@ impl Link {
         else {
             return false;
         };
-        path.metadata().is_ok_and(|own| (own.dev(), own.ino()) == (file.dev(), file.ino()))
+        leads_to(path, file)
     }
+}
+
+/// The file that a path led to when a link was opened.
+pub(crate) struct OpenedFile {
+    path: PathBuf,
+    metadata: Metadata,
+}
+
+impl OpenedFile {
+    pub(crate) fn at(path: &Path) -> io::Result<Self> {
+        Ok(Self { path: path.into(), metadata: path.metadata()? })
+    }
+
+    /// Fails if the path no longer leads to the file, as a peer then cannot find this side.
+    pub(crate) fn check(&self) -> Result<(), lapwing::Error> {
+        leads_to(&self.path, &self.metadata)
+            .then_some(())
+            .ok_or(lapwing::Error::Link(Fault::FileGone))
+    }
+}
+
+fn leads_to(path: &Path, file: &Metadata) -> bool {
+    path.metadata().is_ok_and(|found| found.dev() == file.dev() && found.ino() == file.ino())
 }
 
 fn region_size(text: &str) -> Result<usize, String> {

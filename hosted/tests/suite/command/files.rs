@@ -8,7 +8,7 @@ use lapwing::channel::{Channel, Config, Layout, Side};
 use lapwing::port::NoDoorbell;
 use lapwing_hosted::{Mapping, Range};
 
-use super::support::{LAPWING, Scratch, eventually};
+use super::support::{LAPWING, Scratch, TO, eventually};
 
 /// Users and groups that the tests are not.
 const ALICE: u32 = 54_321;
@@ -75,7 +75,7 @@ fn root_leaves_an_output_with_its_owner() {
 }
 
 #[test]
-fn so_does_a_user_who_may_only_write_to_it() {
+fn a_user_who_cannot_give_files_away_leaves_an_output_with_its_owner() {
     let Some(scratch) = scratch_as_root(0o777) else { return };
     // Bob may be unable to reach the build folder. A copy that this process wrote could still be
     // open in a child of another test, and then could not be run.
@@ -169,6 +169,16 @@ fn a_side_that_waits_on_a_file_that_is_removed_or_replaced_says_so() {
     fs::rename(scratch.path("other"), scratch.path("link")).unwrap();
     sender.fails("removed or replaced");
     assert_eq!(scratch.names(), ["link"]);
+}
+
+#[test]
+fn a_node_that_waits_on_a_nic_whose_file_is_removed_says_so() {
+    let scratch = Scratch::new();
+    let _device = scratch.device(" --memory 1m");
+    let receiver = scratch.start(&format!("recv {TO} --out out"));
+    eventually("the receiver starts", || scratch.names().len() == 2);
+    fs::remove_file(scratch.path("link")).unwrap();
+    receiver.fails("removed or replaced");
 }
 
 #[test]

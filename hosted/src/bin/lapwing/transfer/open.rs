@@ -62,7 +62,7 @@ pub(super) fn nic(
         let port = NicPort::new(&board, node)?;
         // The buffers leave most of even a small node's memory to the link.
         let bulk = Bulk::new(&port, BUFFER.min(board.memory() / 16))?;
-        Ok((port.link([peer])?, Device { port, bulk }))
+        Ok((port.link([peer])?, Device { port, bulk, file: link::OpenedFile::at(path)? }))
     };
     let (link, device) = loop {
         match open() {

@@ -39,6 +39,7 @@ const GRACE: Duration = Duration::from_millis(500);
 pub(super) struct Device {
     pub(super) port: NicPort,
     pub(super) bulk: Bulk,
+    pub(super) file: crate::link::OpenedFile,
 }
 
 /// One side of a transfer.
@@ -121,6 +122,7 @@ impl<L: TransferLink> Session<L> {
                 Err(error) => return Err(self.explain(error)),
             }
             ensure!(!self.device_is_gone(), "the device has stopped");
+            self.device.iter().try_for_each(|device| device.file.check())?;
             let hint = self.node.get_mut().link().absence_hint();
             if let Some(timeout) = timeout.filter(|&timeout| start.elapsed() >= timeout) {
                 bail!("timed out: no {} came within {timeout:?}{}", self.peer(), as_suffix(hint));
