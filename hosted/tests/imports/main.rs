@@ -19,14 +19,11 @@ const TANGLED: &[&str] = &[
     "core/src/channel",
     "core/src/domain",
     "core/src/flush",
-    "core/src/link/reliable",
     "core/src/ring",
     "core/src/scb",
     "core/capi/src/domain",
     "core/capi/src/pool",
-    "hosted/src/sim",
     "hosted/src/bin/lapwing/inspect/board",
-    "hosted/src/bin/lapwing/transfer",
 ];
 
 /// Follows `path` from `module`. Returns the module that defines its item, and the item's name.

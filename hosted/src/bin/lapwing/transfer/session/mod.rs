@@ -7,21 +7,24 @@
 mod close;
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use indicatif::ProgressBar;
-use lapwing::Error::{Closed, Link, Unreachable, WouldBlock};
+use lapwing::Error::{Closed, Link, Mismatch, Reset, Unreachable, WouldBlock};
 use lapwing::Fault;
 use lapwing::channel::Side;
-use lapwing::domain::{Config, Domain, Endpoint, Storage};
+use lapwing::domain::{Config, Domain, Endpoint, Storage, Task};
+use lapwing::link::nic::Platform;
 use lapwing_hosted::fake::NicPort;
 use lapwing_hosted::{Error, Node};
 
-use super::hint::as_suffix;
+use super::hint::{as_suffix, mismatch_hint};
 use super::limits::Limits;
 use super::link::TransferLink;
-use super::protocol::{BOTH_RECEIVE, tag};
+use super::protocol::{BOTH_RECEIVE, MAX_REASON, tag};
+use super::terminal;
 use crate::bulk::{Bulk, Part};
 use crate::burst;
 use crate::signal::Signals;
@@ -277,5 +280,90 @@ impl<L: TransferLink> Session<L> {
         }
         self.signals.check()?;
         self.node.get_mut().status(self.endpoint).map_err(|error| self.explain(error.into()))
+    }
+
+    /// The error for a peer that has failed and given `reason`.
+    fn peer_failed(&mut self, reason: &[u8]) -> anyhow::Error {
+        self.is_open = false;
+        self.node.get_mut().acknowledge(self.endpoint);
+        let reason = terminal::escape_line(&reason[..reason.len().min(MAX_REASON)]);
+        if reason == BOTH_RECEIVE {
+            return anyhow!(BOTH_RECEIVE);
+        }
+        anyhow!("the {} failed: {reason}", self.peer())
+    }
+
+    /// Turns an error of the link into the cause, which the peer may have left among its messages.
+    fn explain(&mut self, error: Error) -> anyhow::Error {
+        let hung_up = self.node.get_mut().link().hung_up_device().map(Path::to_owned);
+        if (hung_up.is_some() || matches!(error, Error::Transport(Closed | Unreachable | Link(_))))
+            && let Some(reason) = self.find_reason()
+        {
+            return self.peer_failed(&reason);
+        }
+        self.is_open = false;
+        if let Some(device) = hung_up {
+            return anyhow!(
+                "the device {device:?} has stopped answering: it hung up or was unplugged"
+            );
+        }
+        if self.device_is_gone() {
+            return anyhow!("the transfer was cut short: the device has stopped");
+        }
+        let peer = self.peer();
+        let is_there = !self.node.peer_is_gone(self.endpoint);
+        let link = self.node.get_mut().link();
+        let hint = as_suffix(link.silence_hint());
+        if let (Error::Transport(Link(Fault::Mtu)), Some(mtu)) = (&error, link.mtu()) {
+            return anyhow!(
+                "the transfer was cut short: short packets arrive and long ones do not; the path \
+                 needs an MTU that carries packets of {mtu} bytes"
+            );
+        }
+        match (error, self.limits.timeout) {
+            (Error::Transport(Unreachable), Some(timeout)) if is_there => {
+                anyhow!("timed out: the {peer} has been silent for {timeout:?}{hint}")
+            }
+            (Error::Transport(Unreachable), _) if L::IS_WIRE => {
+                anyhow!("the transfer was cut short: the {peer} has stopped answering{hint}")
+            }
+            (Error::Transport(Unreachable), _) => {
+                anyhow!("the transfer was cut short: the {peer} died")
+            }
+            (Error::Transport(Closed), _) => {
+                anyhow!("the transfer was cut short: the {peer} closed the link")
+            }
+            (Error::Transport(error @ Reset(_)), _) => {
+                anyhow!("the transfer was cut short: {error}")
+            }
+            (Error::Transport(Mismatch(mismatch)), _) => {
+                anyhow!("{mismatch}{}", as_suffix(mismatch_hint(mismatch)))
+            }
+            (error, _) => error.into(),
+        }
+    }
+
+    /// Discards what has come, up to the peer's reason for failing.
+    fn find_reason(&mut self) -> Option<Vec<u8>> {
+        let mut buffer = vec![0; self.max_frame()];
+        let domain = self.node.get_mut();
+        while let Some(done) = domain.completion() {
+            if (done.task, done.tag, done.result) == (Task::Receive, tag::ABORT, Ok(())) {
+                return done.buffer.map(|part| part[..done.len].to_vec());
+            }
+        }
+        // No link holds more messages than its frames have bytes, whatever the peer goes on
+        // writing.
+        for _ in 0..buffer.len() {
+            if let (tag::ABORT, len) = domain.recv(self.endpoint, &mut buffer).ok()? {
+                return Some(buffer[..len].to_vec());
+            }
+        }
+        None
+    }
+
+    /// Whether the session is on a NIC that has stopped.
+    fn device_is_gone(&self) -> bool {
+        self.device.as_ref().is_some_and(|device| device.port.device_is_gone())
     }
 }
