@@ -159,20 +159,24 @@ impl<'a> Sender<'a> {
         pool: &mut Pool<'a>,
         mtu: usize,
     ) -> Result<(), Error> {
-        let (mut packet, end) = match self.fits(payload.capacity()).then(|| self.open.take()) {
-            Some(Some(open)) => (open.packet, open.end),
-            _ => (pool.alloc(mtu)?, HEADER),
+        // The open packet stays in place while the payload is written, as a packer may panic.
+        let fits = self.fits(payload.capacity());
+        let mut new = None;
+        let open = match &mut self.open {
+            Some(open) if fits => open,
+            _ => new.insert(OpenPacket { packet: pool.alloc(mtu)?, end: HEADER }),
         };
-        let frame = packet.get_mut(end..).and_then(<[u8]>::split_first_chunk_mut);
-        let packed = frame.ok_or(Error::OutOfRange).and_then(|(head, room)| {
-            payload.pack_into(room).inspect(|&len| *head = format::frame_header(label, len))
-        });
-        let end = packed.map_or(end, |len| end + FRAME_HEADER + len);
-        if end > HEADER {
+        let frame = open.packet.get_mut(open.end..).and_then(<[u8]>::split_first_chunk_mut);
+        let (head, room) = frame.ok_or(Error::OutOfRange)?;
+        let len = payload.pack_into(room)?;
+        *head = format::frame_header(label, len);
+        open.end += FRAME_HEADER + len;
+        if new.is_some() {
             self.close();
-            self.open = Some(OpenPacket { packet, end });
+            self.open = new;
         }
-        packed.map(|_| self.unconfirmed += 1)
+        self.unconfirmed += 1;
+        Ok(())
     }
 
     /// Moves the open packet to the pending ones.
