@@ -54,6 +54,12 @@ impl Kind {
         self.has_dma
     }
 
+    /// Returns whether any of the lanes belong to a link of another crate.
+    #[inline(always)]
+    pub(crate) const fn has_foreign_lanes(self) -> bool {
+        !self.has_fixed_lanes
+    }
+
     /// Returns false if a foreign link could renumber a device's lanes. The domain would then take
     /// one lane's results for another's, and free a buffer that the device still uses.
     #[inline(always)]

@@ -273,6 +273,11 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
         payload: &mut impl Payload,
     ) -> Result<bool, Error> {
         let number = lane.number();
+        // This crate's links refuse a frame that is too long. Others are promised that none comes.
+        if L::kind(Internal).has_foreign_lanes() && payload.max_len() > self.link.max_frame(number)
+        {
+            return Ok(false);
+        }
         match lane.tx.send_whole(&mut self.link, number, tag, payload) {
             Ok(()) => {
                 self.statistics.sent += 1;
