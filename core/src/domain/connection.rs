@@ -162,8 +162,10 @@ impl Connection {
                     self.ending.error = ending.error;
                     self.ending.confirmed = ending.confirmed;
                 } else {
+                    // Nothing is accepted while an error is due, so the earlier loss is what counts.
+                    let loss = if self.is_error_due() { self.ending.loss } else { ending.loss };
                     self.epoch = self.epoch.wrapping_add(1);
-                    self.ending = *ending;
+                    self.ending = Ending { loss, ..*ending };
                 }
                 self.state = state_after(ending.error);
                 self.report = Report::Done;
