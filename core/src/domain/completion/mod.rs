@@ -91,7 +91,12 @@ impl<'a> Completions<'a> {
     /// Returns the oldest completion that answers to `context`.
     pub(super) fn find(&self, context: u64) -> Option<usize> {
         self.queue.candidates(context).find(|&index| {
-            self.claims.context(index) == context && self.claims.status(index) != Status::Superseded
+            self.claims.context(index) == context
+                && match self.claims.status(index) {
+                    Status::Superseded => false,
+                    Status::Abandoned => !self.is_reused(context),
+                    Status::Wanted | Status::Untracked => true,
+                }
         })
     }
 
@@ -117,7 +122,18 @@ impl<'a> Completions<'a> {
 
     /// Notes that a future waits for `context` again.
     pub(super) fn reclaim_context(&mut self, context: u64) {
-        self.resolve_abandoned(context, Status::Wanted);
+        let is_reused = self.may_have_abandoned && self.is_reused(context);
+        self.resolve_abandoned(
+            context,
+            if is_reused { Status::Superseded } else { Status::Wanted },
+        );
+    }
+
+    /// Returns whether a wanted operation has `context`. It may have started before the domain
+    /// learned that an earlier one was abandoned, as a future is dropped without the lock.
+    #[cold]
+    fn is_reused(&self, context: u64) -> bool {
+        self.claims.wanted_with(context).next().is_some()
     }
 
     #[inline]
