@@ -8,6 +8,7 @@
 //! | A bare channel, with calls that wait | [`Channel`] |
 //! | UDP or a serial device | [`wire`] |
 //! | A link, wire or doorbell of your own | [`HostedLink`] and [`WakeSource`] |
+//! | The tests that every link must pass | [`conformance`] |
 //! | A bad network, or caches that are not coherent, to test on | [`sim`] |
 //! | A NIC, or a device of your own, to test on | [`fake`] |
 //!
@@ -62,6 +63,7 @@ mod backoff;
 mod bell;
 mod channel;
 mod clock;
+pub mod conformance;
 mod error;
 pub mod fake;
 mod file;

@@ -8,9 +8,10 @@ use std::task::{Context, Waker};
 use lapwing::Error;
 use lapwing::bat::{Access, Atomic, Key};
 use lapwing::domain::{Shared, Task};
+use lapwing_hosted::conformance::owner::{Bytes, Owner, owners};
+use lapwing_hosted::conformance::rig::{bytes, settle};
 
-use super::owner::{Bytes, Owner, owners};
-use super::rig::{Nics, bytes, settle};
+use super::nics::Nics;
 use crate::dma::dma_buffer;
 
 #[test]
@@ -85,7 +86,7 @@ fn a_full_fifo_holds_all_back_and_loses_nothing() {
 }
 
 #[test]
-fn an_offer_is_withdrawn_before_its_buffer_comes_back() {
+fn an_advertised_message_is_withdrawn_before_its_buffer_comes_back() {
     let (_fabric, mut a, mut b) = owners::<Nics>([true; 2]);
     let peer = a.peer;
     b.domain.pause(peer).unwrap();

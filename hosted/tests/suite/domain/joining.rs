@@ -8,10 +8,12 @@ use lapwing::bat::{Access, Key};
 use lapwing::channel::{self, Side};
 use lapwing::domain::{Endpoint, Event};
 use lapwing::link::{Link, Shm};
+use lapwing_hosted::conformance::Fabric;
+use lapwing_hosted::conformance::rig::{CONFIG, Party, TestDomain, bytes, pair, settle};
 use lapwing_hosted::wire::{Packets, Udp};
 use lapwing_hosted::{Channel, Mapping};
 
-use super::rig::*;
+use super::fabrics::{RING, SharedMemory};
 
 #[test]
 fn one_slot_serves_one_peer_after_another() {
@@ -48,7 +50,7 @@ fn a_stranger_on_udp_is_given_one_of_many_lanes() {
     let link = packets().link_with(hub, (0..LANES).map(|peer| (peer, 0)), 4, config).unwrap();
     let size = lapwing::domain::memory_size::<Vec<u8>>(&CONFIG, LANES.into(), 0);
     let memory = Box::leak(Box::new_uninit_slice(size));
-    let mut hub: Test<_> = Test::new_in(memory, link, CONFIG, 0).unwrap();
+    let mut hub: TestDomain<_> = TestDomain::new_in(memory, link, CONFIG, 0).unwrap();
     let mut guest = Party::new(packets().link_with(guest, [(0, 0)], 4, config).unwrap(), CONFIG);
     guest.domain.send(guest.endpoints[0], 7, b"let me in").unwrap();
 

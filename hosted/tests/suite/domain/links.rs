@@ -11,12 +11,13 @@ use lapwing::link::{Datagram, Shm};
 use lapwing::port::{DATAGRAM_SIZE, Exchange, NoDoorbell, PostError, Posted, Target};
 use lapwing::ring::Produce;
 use lapwing::{Cause, ConfigError, Error, Violation, scb};
+use lapwing_hosted::conformance::Fabric;
+use lapwing_hosted::conformance::rig::{CONFIG, POOL, Party, bytes, pair, pair_on, settle};
 use lapwing_hosted::fake::{ExchangeFault, FakeExchange};
 use lapwing_hosted::{Channel, Mapping};
 
-use super::rig::{
-    CONFIG, Datagrams, Fabric, Nics, POOL, Party, RING, SharedMemory, bytes, pair, pair_on, settle,
-};
+use super::fabrics::{Datagrams, RING, SharedMemory};
+use super::nics::Nics;
 
 #[test]
 fn one_domain_holds_peers_on_links_of_different_kinds() {

@@ -1,36 +1,22 @@
-//! The domain. The tests that a file lists in `on_every_link!` are the conformance suite.
+//! The domain: the conformance suite on each of our links, and what is particular to one link.
 
-/// Makes a test on each link of each function, which is generic over a [`Fabric`](rig::Fabric).
-macro_rules! on_every_link {
-    ($($test:ident),* $(,)?) => {
-        on_every_link!(@ shm: SharedMemory; $($test),*);
-        on_every_link!(@ datagram: Datagrams; $($test),*);
-        on_every_link!(@ nic: Nics; $($test),*);
-        on_every_link!(@ serial: Lines; $($test),*);
-        on_every_link!(@ udp: Sockets; $($test),*);
-    };
-    (@ $module:ident: $fabric:ident; $($test:ident),*) => {
-        mod $module {
-            $(#[test]
-            fn $test() {
-                super::$test::<crate::domain::rig::$fabric>();
-            })*
-        }
-    };
-}
-
-mod access;
 mod device;
-mod focus;
+mod fabrics;
+mod foreign;
+mod futures;
 mod joining;
-mod large;
-mod lifecycle;
 mod links;
-mod mapped;
+mod mapped_memory;
 mod nics;
-mod owner;
-mod receiving;
-mod rig;
-mod sending;
+mod schedule;
 mod waiting;
 mod wires;
+
+// These links are set up with short frames, and a wrapper would hide the NIC's DMA engine.
+lapwing_hosted::conformance_tests!(@groups [
+    (shm, fabrics::SharedMemory, fabrics::SharedMemory, [])
+    (datagram, fabrics::Datagrams, fabrics::Datagrams, [look_ahead])
+    (nic, nics::Nics, nics::Nics, [])
+    (serial, wires::Lines, wires::Lines, [])
+    (udp, wires::Sockets, wires::Sockets, [])
+]);

@@ -7,10 +7,10 @@ use std::rc::Rc;
 use lapwing::link::Nic;
 use lapwing::link::nic::{self, Address, AddressVector, Budget, Platform};
 use lapwing::port::{Dma, OutOfRange, Registers};
+use lapwing_hosted::conformance::Fabric;
+use lapwing_hosted::conformance::owner::Bytes;
 use lapwing_hosted::fake::{Board, Device, DmaBuffer, FakeNic, NicPort};
 
-use super::owner::Bytes;
-use super::rig::Fabric;
 use crate::dma::dma_buffer;
 
 /// A fake NIC that does all its work within each register write.

@@ -9,10 +9,13 @@ use std::time::{Duration, Instant};
 use lapwing::channel::{self, Side};
 use lapwing::domain::{Domain, Endpoint, Shared};
 use lapwing::port::NoDoorbell;
+use lapwing_hosted::conformance::Fabric;
+use lapwing_hosted::conformance::rig::{CONFIG, bytes, domain, pair, settle};
 use lapwing_hosted::{Error, Events, HostedLink, Node, Progress, WaitSet};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use super::rig::{CONFIG, Datagrams, Fabric, RING, SharedMemory, Sockets, bytes, domain, pair};
+use super::fabrics::{Datagrams, RING, SharedMemory};
+use super::wires::Sockets;
 
 const LIMIT: Duration = Duration::from_secs(60);
 
@@ -217,7 +220,7 @@ fn taking_one_completion_leaves_the_others_in_order() {
     for (tag, context) in (0..).zip([1, 2, 3, 2]) {
         a.domain.send_tracked(to_b, tag, b"", context).unwrap();
     }
-    super::rig::settle(&mut a, &mut b);
+    settle(&mut a, &mut b);
     assert_eq!([2, 9].map(|of| a.domain.completion_of(of).map(|done| done.tag)), [Some(1), None]);
     assert_eq!(Vec::from_iter(a.completions().iter().map(|done| done.tag)), [0, 2, 3]);
 }

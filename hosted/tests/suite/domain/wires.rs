@@ -5,10 +5,9 @@ use std::net::UdpSocket;
 
 use lapwing::link::reliable::Config;
 use lapwing::port::{Serial, Wire, serial_buffer_size};
+use lapwing_hosted::conformance::Fabric;
 use lapwing_hosted::sim::{Conditions, Network, SimStream};
 use lapwing_hosted::wire::{Packets, Udp, WireLink};
-
-use super::rig::Fabric;
 
 const MTU: usize = 300;
 

@@ -3,24 +3,25 @@
 use lapwing::Error;
 use lapwing::domain::{Event, Task};
 
-use super::rig::{CONFIG, Fabric, bytes, pair, pair_on, settle};
+use super::Fabric;
+use super::rig::{CONFIG, bytes, fill_with, pair, pair_on, settle};
 
-on_every_link!(
-    a_handler_replies_and_defers_when_it_cannot,
-    kept_messages_have_headroom_and_an_empty_pool_loses_nothing,
-    a_lent_buffer_is_filled_or_handed_back_as_too_small,
-    a_handler_can_lend_a_buffer_that_fits,
-    a_paused_endpoint_holds_messages_until_they_are_pulled,
-    two_sides_with_full_queues_can_still_receive,
-);
+/// Returns how many messages of `len` bytes a lane holds.
+fn capacity<F: Fabric>(len: usize) -> u16 {
+    let ((mut a, _), (mut b, _)) = pair::<F>();
+    fill_with(&mut a, &mut b, len).try_into().expect("a lane must hold a bounded number of frames")
+}
 
-fn a_handler_replies_and_defers_when_it_cannot<F: Fabric>() {
+pub fn a_handler_replies_and_defers_when_it_cannot<F: Fabric>() {
     let ((mut a, to_b), (mut b, _)) = pair::<F>();
     a.domain.pause(to_b).unwrap();
-    let (mut sent, mut deferred) = (0, 0);
-    for turn in 0..3000 {
-        sent += u16::from(sent < 200 && a.domain.send(to_b, sent, b"?").is_ok());
-        if turn == 1000 {
+    // The replies must fill the link and then the pool.
+    let count = (capacity::<F>(60) + 100).max(200);
+    let mut sent = 0;
+    let mut deferred = 0;
+    for turn in 0..15 * u32::from(count) {
+        sent += u16::from(sent < count && a.domain.send(to_b, sent, b"?").is_ok());
+        if turn == 5 * u32::from(count) {
             a.domain.resume(to_b).unwrap();
         }
         a.poll();
@@ -33,11 +34,11 @@ fn a_handler_replies_and_defers_when_it_cannot<F: Fabric>() {
             }
         });
     }
-    assert!(deferred > 0 && a.tags().into_iter().eq(0..200));
+    assert!(deferred > 0 && a.tags().into_iter().eq(0..count));
     assert_eq!(b.domain.read(0, &mut []), Err(Error::Stale));
 }
 
-fn kept_messages_have_headroom_and_an_empty_pool_loses_nothing<F: Fabric>() {
+pub fn kept_messages_have_headroom_and_an_empty_pool_loses_nothing<F: Fabric>() {
     let ((mut a, to_b), (mut b, _)) = pair_on(&F::new(1), CONFIG.with_headroom(30));
     (0..25).for_each(|tag| a.domain.send_buffer(to_b, tag, bytes(tag, 100), 0).unwrap());
     let mut next = 0;
@@ -61,7 +62,7 @@ fn kept_messages_have_headroom_and_an_empty_pool_loses_nothing<F: Fabric>() {
     }
 }
 
-fn a_lent_buffer_is_filled_or_handed_back_as_too_small<F: Fabric>() {
+pub fn a_lent_buffer_is_filled_or_handed_back_as_too_small<F: Fabric>() {
     let ((mut a, to_b), (mut b, to_a)) = pair::<F>();
     for (context, len) in [(1, 4999), (2, 6000)] {
         b.domain.lend(to_a, vec![0; len], context).unwrap();
@@ -76,7 +77,7 @@ fn a_lent_buffer_is_filled_or_handed_back_as_too_small<F: Fabric>() {
     assert_eq!(b.tags(), [4]);
 }
 
-fn a_handler_can_lend_a_buffer_that_fits<F: Fabric>() {
+pub fn a_handler_can_lend_a_buffer_that_fits<F: Fabric>() {
     let ((mut a, to_b), (mut b, _)) = pair::<F>();
     a.domain.send_buffer(to_b, 3, bytes(3, 3000), 0).unwrap();
     for _ in 0..200 {
@@ -90,7 +91,7 @@ fn a_handler_can_lend_a_buffer_that_fits<F: Fabric>() {
     assert!(matches!(&b.completions()[..], [done] if done.buffer == Some(bytes(3, 3000))));
 }
 
-fn a_paused_endpoint_holds_messages_until_they_are_pulled<F: Fabric>() {
+pub fn a_paused_endpoint_holds_messages_until_they_are_pulled<F: Fabric>() {
     let ((mut a, to_b), (mut b, to_a)) = pair::<F>();
     b.domain.pause(to_a).unwrap();
     a.domain.send(to_b, 1, &bytes(1, 2000)[..]).unwrap();
@@ -115,7 +116,7 @@ fn a_paused_endpoint_holds_messages_until_they_are_pulled<F: Fabric>() {
     assert!(b.inbox == [(2, bytes(2, 3000))]);
 }
 
-fn two_sides_with_full_queues_can_still_receive<F: Fabric>() {
+pub fn two_sides_with_full_queues_can_still_receive<F: Fabric>() {
     let (a, b) = pair::<F>();
     let (mut sides, mut received) = ([a, b], 0);
     for _ in 0..500 {

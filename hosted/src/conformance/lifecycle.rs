@@ -6,26 +6,14 @@ use std::time::Duration;
 use lapwing::domain::{Event, Task};
 use lapwing::{Cause, Error};
 
-use super::rig::{CONFIG, Fabric, Party, bytes, pair, pair_on, settle};
-
-on_every_link!(
-    what_was_flushed_is_delivered_though_the_endpoint_is_destroyed,
-    destroying_purges_everything_and_leaves_a_stale_handle,
-    the_peer_hears_of_a_destroyed_endpoint,
-    a_flush_after_an_unnoticed_restart_fails,
-    a_reset_counts_messages_and_not_frames,
-    a_handler_may_end_the_epoch_of_its_own_message,
-    a_restart_fails_what_was_under_way_and_the_link_returns,
-    a_paused_endpoint_cannot_miss_a_reset,
-    only_an_absent_or_silent_peer_is_unreachable,
-    an_idle_domain_sleeps_and_a_busy_one_does_not,
-);
+use super::Fabric;
+use super::rig::{CONFIG, Party, bytes, pair, pair_on, settle};
 
 fn cause(error: Error) -> Option<Cause> {
     if let Error::Reset(reset) = error { Some(reset.cause) } else { None }
 }
 
-fn what_was_flushed_is_delivered_though_the_endpoint_is_destroyed<F: Fabric>() {
+pub fn what_was_flushed_is_delivered_though_the_endpoint_is_destroyed<F: Fabric>() {
     let ((mut a, to_b), (mut b, _)) = pair::<F>();
     (0..10).for_each(|tag| _ = a.domain.send(to_b, tag, &[0; 300]).unwrap());
     let mut flush = a.domain.flush(to_b).unwrap();
@@ -38,7 +26,7 @@ fn what_was_flushed_is_delivered_though_the_endpoint_is_destroyed<F: Fabric>() {
     assert_eq!(b.inbox.len(), 10);
 }
 
-fn destroying_purges_everything_and_leaves_a_stale_handle<F: Fabric>() {
+pub fn destroying_purges_everything_and_leaves_a_stale_handle<F: Fabric>() {
     let ((mut a, old), (mut b, _)) = pair::<F>();
     a.domain.send_tracked(old, 0, b"", 1).unwrap();
     a.domain.send_buffer(old, 0, vec![2; 9000], 2).unwrap();
@@ -91,7 +79,7 @@ fn destroying_purges_everything_and_leaves_a_stale_handle<F: Fabric>() {
     assert_eq!(b.inbox.last(), Some(&(7, b"new".to_vec())));
 }
 
-fn the_peer_hears_of_a_destroyed_endpoint<F: Fabric>() {
+pub fn the_peer_hears_of_a_destroyed_endpoint<F: Fabric>() {
     let ((mut a, to_b), (mut b, _)) = pair::<F>();
     a.domain.send(to_b, 0, b"").unwrap();
     a.domain.destroy(to_b, drop).unwrap();
@@ -99,16 +87,19 @@ fn the_peer_hears_of_a_destroyed_endpoint<F: Fabric>() {
     assert!(matches!(b.ends()[..], [(error, 0)] if cause(error) == Some(Cause::Peer)));
 }
 
-fn a_flush_after_an_unnoticed_restart_fails<F: Fabric>() {
+pub fn a_flush_after_an_unnoticed_restart_fails<F: Fabric>() {
     let ((mut a, to_b), (mut b, to_a)) = pair::<F>();
     b.domain.reset(to_a).unwrap();
-    a.domain.send(to_b, 0, b"lost").unwrap();
-    a.domain.flush_tracked(to_b, 0).unwrap();
+    match a.domain.send(to_b, 0, b"lost") {
+        // A link may notice at once, and then accepts nothing that it could lose.
+        Err(error) => return assert_eq!(cause(error), Some(Cause::Peer)),
+        Ok(_) => a.domain.flush_tracked(to_b, 0).unwrap(),
+    }
     settle(&mut a, &mut b);
     assert!(b.inbox.is_empty() && a.completions()[0].result.is_err());
 }
 
-fn a_reset_counts_messages_and_not_frames<F: Fabric>() {
+pub fn a_reset_counts_messages_and_not_frames<F: Fabric>() {
     for taken in 0..6 {
         let ((mut a, to_b), (mut b, to_a)) = pair::<F>();
         b.domain.pause(to_a).unwrap();
@@ -132,7 +123,7 @@ fn a_reset_counts_messages_and_not_frames<F: Fabric>() {
     }
 }
 
-fn a_handler_may_end_the_epoch_of_its_own_message<F: Fabric>() {
+pub fn a_handler_may_end_the_epoch_of_its_own_message<F: Fabric>() {
     let ((mut a, to_b), (mut b, _)) = pair::<F>();
     a.domain.send(to_b, 0, b"old").unwrap();
     b.domain.poll(b.now, |domain, event| {
@@ -147,7 +138,7 @@ fn a_handler_may_end_the_epoch_of_its_own_message<F: Fabric>() {
     assert_eq!(b.tags(), [1]);
 }
 
-fn a_restart_fails_what_was_under_way_and_the_link_returns<F: Fabric>() {
+pub fn a_restart_fails_what_was_under_way_and_the_link_returns<F: Fabric>() {
     let fabric = F::new(1);
     let ((mut a, to_b), (mut b, _)) = pair_on(&fabric, CONFIG);
     a.domain.send(to_b, 0, b"taken").unwrap();
@@ -176,7 +167,7 @@ fn a_restart_fails_what_was_under_way_and_the_link_returns<F: Fabric>() {
     assert_eq!(b.tags(), [2]);
 }
 
-fn a_paused_endpoint_cannot_miss_a_reset<F: Fabric>() {
+pub fn a_paused_endpoint_cannot_miss_a_reset<F: Fabric>() {
     let ((mut a, to_b), (mut b, to_a)) = pair::<F>();
     b.domain.pause(to_a).unwrap();
     a.domain.reset(to_b).unwrap();
@@ -187,7 +178,7 @@ fn a_paused_endpoint_cannot_miss_a_reset<F: Fabric>() {
     assert_eq!(b.domain.recv(to_a, &mut []), Ok((1, 0)));
 }
 
-fn only_an_absent_or_silent_peer_is_unreachable<F: Fabric>() {
+pub fn only_an_absent_or_silent_peer_is_unreachable<F: Fabric>() {
     let fabric = F::new(1);
     let mut a = Party::new(fabric.open(0), CONFIG.with_liveness(Duration::from_millis(300)));
     let to_b = a.endpoints[0];
@@ -215,7 +206,7 @@ fn only_an_absent_or_silent_peer_is_unreachable<F: Fabric>() {
     assert_eq!(a.completions()[0].result, Err(Error::Unreachable));
 }
 
-fn an_idle_domain_sleeps_and_a_busy_one_does_not<F: Fabric>() {
+pub fn an_idle_domain_sleeps_and_a_busy_one_does_not<F: Fabric>() {
     let ((mut a, to_b), (mut b, to_a)) = pair::<F>();
     let sleeps = |party: &mut Party<F::Link>| party.domain.arm(Waker::noop());
     assert!(sleeps(&mut a) && sleeps(&mut b));

@@ -7,29 +7,13 @@ use lapwing::bat::{Access, Atomic, Key};
 use lapwing::domain::{Counter, Task};
 use lapwing::{Error, Refusal};
 
+use super::Fabric;
 use super::owner::{Owner, each_mix};
-use super::rig::{CONFIG, Fabric, bytes, settle};
-
-on_every_link!(
-    puts_and_gets_of_any_length_move_exactly_their_range,
-    each_atomic_returns_the_old_value_in_both_sizes,
-    accesses_take_effect_in_order_and_before_later_messages,
-    a_refused_access_writes_nothing_and_fails_one_flush,
-    virtual_addresses_and_fixed_keys_name_the_same_bytes,
-    a_stale_key_is_refused_also_after_a_restart,
-    deregistering_during_a_get_fails_it,
-    two_sides_full_of_gets_both_finish,
-    gets_and_sends_do_not_starve_each_other,
-    counters_count_completions_and_writes,
-    a_reset_hands_every_buffer_back,
-    a_domain_in_use_does_not_close,
-    a_long_stream_of_puts_or_bytes_is_no_silence,
-    both_sides_sleep_while_an_access_waits_and_not_when_it_can_move,
-);
+use super::rig::{CONFIG, bytes, settle};
 
 const ALL: Access = Access::READ.union(Access::WRITE).union(Access::ATOMIC);
 
-fn puts_and_gets_of_any_length_move_exactly_their_range<F: Fabric>() {
+pub fn puts_and_gets_of_any_length_move_exactly_their_range<F: Fabric>() {
     each_mix::<F>(|_, peer, a, b| {
         let (mut model, key) = (vec![0; 9000], b.register(&[0; 9000], ALL));
         b.domain.pause(peer).unwrap();
@@ -51,7 +35,7 @@ fn puts_and_gets_of_any_length_move_exactly_their_range<F: Fabric>() {
     });
 }
 
-fn each_atomic_returns_the_old_value_in_both_sizes<F: Fabric>() {
+pub fn each_atomic_returns_the_old_value_in_both_sizes<F: Fabric>() {
     each_mix::<F>(|_, _, a, b| {
         let key = b.register(&[0; 16], Access::ATOMIC);
         let steps = [
@@ -76,7 +60,7 @@ fn each_atomic_returns_the_old_value_in_both_sizes<F: Fabric>() {
     });
 }
 
-fn accesses_take_effect_in_order_and_before_later_messages<F: Fabric>() {
+pub fn accesses_take_effect_in_order_and_before_later_messages<F: Fabric>() {
     each_mix::<F>(|_, peer, a, b| {
         let key = b.register(&[0; 3000], ALL);
         // The copy is too long for a device, so the two ways take turns.
@@ -98,7 +82,7 @@ fn accesses_take_effect_in_order_and_before_later_messages<F: Fabric>() {
     });
 }
 
-fn a_refused_access_writes_nothing_and_fails_one_flush<F: Fabric>() {
+pub fn a_refused_access_writes_nothing_and_fails_one_flush<F: Fabric>() {
     each_mix::<F>(|_, peer, a, b| {
         let (key, read_only) = (b.register(&[0; 4096], ALL), b.register(&[0; 8], Access::READ));
         let unknown = Key::from_bits(key.to_bits() ^ 1 << 20);
@@ -141,7 +125,7 @@ fn a_refused_access_writes_nothing_and_fails_one_flush<F: Fabric>() {
     });
 }
 
-fn virtual_addresses_and_fixed_keys_name_the_same_bytes<F: Fabric>() {
+pub fn virtual_addresses_and_fixed_keys_name_the_same_bytes<F: Fabric>() {
     each_mix::<F>(|_, _, a, b| {
         let memory = F::buffer(b.domain.link(), &[0; 8]);
         let address = memory.as_ptr() as u64;
@@ -166,7 +150,7 @@ fn virtual_addresses_and_fixed_keys_name_the_same_bytes<F: Fabric>() {
     });
 }
 
-fn a_stale_key_is_refused_also_after_a_restart<F: Fabric>() {
+pub fn a_stale_key_is_refused_also_after_a_restart<F: Fabric>() {
     each_mix::<F>(|fabric, _, a, b| {
         let first = b.register(&[0; 8], ALL);
         let memory = b.domain.deregister(first).unwrap();
@@ -186,7 +170,7 @@ fn a_stale_key_is_refused_also_after_a_restart<F: Fabric>() {
     });
 }
 
-fn deregistering_during_a_get_fails_it<F: Fabric>() {
+pub fn deregistering_during_a_get_fails_it<F: Fabric>() {
     for steps in 0..4 {
         each_mix::<F>(|_, _, a, b| {
             let key = b.register(&[1; 40_000], ALL);
@@ -203,7 +187,7 @@ fn deregistering_during_a_get_fails_it<F: Fabric>() {
     }
 }
 
-fn two_sides_full_of_gets_both_finish<F: Fabric>() {
+pub fn two_sides_full_of_gets_both_finish<F: Fabric>() {
     each_mix::<F>(|_, _, a, b| {
         let keys = (a.register(&[1; 1500], ALL), b.register(&[2; 1500], ALL));
         for _ in 0..30 {
@@ -215,7 +199,7 @@ fn two_sides_full_of_gets_both_finish<F: Fabric>() {
     });
 }
 
-fn gets_and_sends_do_not_starve_each_other<F: Fabric>() {
+pub fn gets_and_sends_do_not_starve_each_other<F: Fabric>() {
     each_mix::<F>(|_, peer, a, b| {
         let (key, mut gets) = (b.register(&[0; 400], ALL), 0);
         (0..8).for_each(|_| a.get(key.at(0), 400));
@@ -231,7 +215,7 @@ fn gets_and_sends_do_not_starve_each_other<F: Fabric>() {
     });
 }
 
-fn counters_count_completions_and_writes<F: Fabric>() {
+pub fn counters_count_completions_and_writes<F: Fabric>() {
     each_mix::<F>(|_, peer, a, b| {
         let [done, written, later]: &[Counter; 3] = Box::leak(Box::default());
         let (key, other) = (b.register(&[0; 4000], ALL), b.register(&[0; 8], ALL));
@@ -258,7 +242,7 @@ fn counters_count_completions_and_writes<F: Fabric>() {
     });
 }
 
-fn a_reset_hands_every_buffer_back<F: Fabric>() {
+pub fn a_reset_hands_every_buffer_back<F: Fabric>() {
     for steps in 0..3 {
         each_mix::<F>(|_, peer, a, b| {
             let key = b.register(&[0; 9000], ALL);
@@ -279,7 +263,7 @@ fn a_reset_hands_every_buffer_back<F: Fabric>() {
     }
 }
 
-fn a_domain_in_use_does_not_close<F: Fabric>() {
+pub fn a_domain_in_use_does_not_close<F: Fabric>() {
     let mut a = Owner::<F>::new(&F::new(1), 0, true);
     let (key, peer) = (a.register(&[0], ALL), a.peer);
     let mut domain = a.into_domain().close().expect_err("it has an endpoint and a region");
@@ -291,7 +275,7 @@ fn a_domain_in_use_does_not_close<F: Fabric>() {
     assert!(domain.completion().is_some() && domain.close().is_ok());
 }
 
-fn both_sides_sleep_while_an_access_waits_and_not_when_it_can_move<F: Fabric>() {
+pub fn both_sides_sleep_while_an_access_waits_and_not_when_it_can_move<F: Fabric>() {
     each_mix::<F>(|_, peer, a, b| {
         let key = b.register(&[0; 5000], ALL);
         (0..10).for_each(|_| a.get(key.at(0), 5000));
@@ -311,7 +295,7 @@ fn both_sides_sleep_while_an_access_waits_and_not_when_it_can_move<F: Fabric>() 
     });
 }
 
-fn a_long_stream_of_puts_or_bytes_is_no_silence<F: Fabric>() {
+pub fn a_long_stream_of_puts_or_bytes_is_no_silence<F: Fabric>() {
     let (fabric, config) = (F::new(1), CONFIG.with_liveness(Duration::from_millis(300)));
     let (mut a, mut b) =
         (Owner::with_config(&fabric, 0, true, config), Owner::new(&fabric, 1, true));

@@ -2,16 +2,17 @@
 
 use std::ops::{Deref, DerefMut};
 
+use crate::fake::DmaBuffer;
 use lapwing::bat::{Access, Atomic, Key, Remote};
 use lapwing::domain::{Completion, Config, Endpoint};
 use lapwing::port::StableDeref;
-use lapwing_hosted::fake::DmaBuffer;
 
-use super::rig::{CONFIG, Fabric, Party, Test, settle};
+use super::Fabric;
+use super::rig::{CONFIG, Party, TestDomain, settle};
 
 /// A buffer that a device can reach, or one that it cannot.
 #[derive(Debug)]
-pub(super) enum Bytes {
+pub enum Bytes {
     Heap(Vec<u8>),
     Dma(DmaBuffer),
 }
@@ -41,10 +42,10 @@ impl DerefMut for Bytes {
 unsafe impl StableDeref for Bytes {}
 
 /// A party with one peer, whose buffers its device can reach or cannot.
-pub(super) struct Owner<F: Fabric> {
+pub struct Owner<F: Fabric> {
     party: Option<Party<F::Link, Bytes>>,
-    pub(super) peer: Endpoint,
-    is_reached: bool,
+    pub peer: Endpoint,
+    uses_dma_memory: bool,
     steps: usize,
 }
 
@@ -63,77 +64,77 @@ impl<F: Fabric> DerefMut for Owner<F> {
 }
 
 impl<F: Fabric> Owner<F> {
-    pub(super) fn new(fabric: &F, node: usize, is_reached: bool) -> Self {
-        Self::with_config(fabric, node, is_reached, CONFIG)
+    pub fn new(fabric: &F, node: usize, uses_dma_memory: bool) -> Self {
+        Self::with_config(fabric, node, uses_dma_memory, CONFIG)
     }
 
-    pub(super) fn with_config(fabric: &F, node: usize, is_reached: bool, config: Config) -> Self {
+    pub fn with_config(fabric: &F, node: usize, uses_dma_memory: bool, config: Config) -> Self {
         let party = Party::with_buffers(fabric.open(node), config);
-        Self { peer: party.endpoints[0], party: Some(party), is_reached, steps: 0 }
+        Self { peer: party.endpoints[0], party: Some(party), uses_dma_memory, steps: 0 }
     }
 
-    pub(super) fn restart(&mut self, fabric: &F, node: usize) {
+    pub fn restart(&mut self, fabric: &F, node: usize) {
         self.party = None;
-        *self = Self::new(fabric, node, self.is_reached);
+        *self = Self::new(fabric, node, self.uses_dma_memory);
     }
 
-    pub(super) fn into_domain(self) -> Test<F::Link, Bytes> {
+    pub fn into_domain(self) -> TestDomain<F::Link, Bytes> {
         self.party.unwrap().domain
     }
 
-    pub(super) fn buffer(&self, bytes: &[u8]) -> Bytes {
-        if self.is_reached {
+    pub fn buffer(&self, bytes: &[u8]) -> Bytes {
+        if self.uses_dma_memory {
             F::buffer(self.domain.link(), bytes)
         } else {
             Bytes::Heap(bytes.to_vec())
         }
     }
 
-    pub(super) fn register(&mut self, bytes: &[u8], access: Access) -> Key {
+    pub fn register(&mut self, bytes: &[u8], access: Access) -> Key {
         let buffer = self.buffer(bytes);
         self.domain.register(buffer, access).unwrap()
     }
 
-    pub(super) fn region(&mut self, key: Key, len: usize) -> Vec<u8> {
+    pub fn region(&mut self, key: Key, len: usize) -> Vec<u8> {
         let mut bytes = vec![0; len];
         self.domain.read_region(key, 0, &mut bytes).unwrap();
         bytes
     }
 
-    pub(super) fn put(&mut self, to: Remote, bytes: &[u8]) {
+    pub fn put(&mut self, to: Remote, bytes: &[u8]) {
         let peer = self.peer;
         self.domain.put(peer, to, bytes, 0).unwrap();
     }
 
-    pub(super) fn put_buffer(&mut self, to: Remote, bytes: &[u8]) {
+    pub fn put_buffer(&mut self, to: Remote, bytes: &[u8]) {
         let (peer, buffer) = (self.peer, self.buffer(bytes));
         self.domain.put_buffer(peer, to, buffer, 0).unwrap();
     }
 
     /// Gets into a buffer of `0xEE`.
-    pub(super) fn get(&mut self, from: Remote, len: usize) {
+    pub fn get(&mut self, from: Remote, len: usize) {
         let (peer, buffer) = (self.peer, self.buffer(&vec![0xEE; len]));
         self.domain.get(peer, from, buffer, 0).unwrap();
     }
 
-    pub(super) fn atomic(&mut self, at: Remote, atomic: Atomic) {
+    pub fn atomic(&mut self, at: Remote, atomic: Atomic) {
         let peer = self.peer;
         self.domain.atomic(peer, at, atomic, 0).unwrap();
     }
 
-    pub(super) fn send_buffer(&mut self, tag: u16, bytes: &[u8]) {
+    pub fn send_buffer(&mut self, tag: u16, bytes: &[u8]) {
         let (peer, buffer) = (self.peer, self.buffer(bytes));
         self.domain.send_buffer(peer, tag, buffer, 0).unwrap();
     }
 
     /// Lends a buffer of `0xEE`.
-    pub(super) fn lend(&mut self, len: usize) {
+    pub fn lend(&mut self, len: usize) {
         let (peer, buffer) = (self.peer, self.buffer(&vec![0xEE; len]));
         self.domain.lend(peer, buffer, 0).unwrap();
     }
 
     /// Polls both sides. A test that does so without end fails here.
-    pub(super) fn step(&mut self, other: &mut Self) {
+    pub fn step(&mut self, other: &mut Self) {
         self.steps += 1;
         assert!(self.steps < 20_000, "it does not finish");
         self.poll();
@@ -141,7 +142,7 @@ impl<F: Fabric> Owner<F> {
     }
 
     /// Polls both sides until this one has `count` completions.
-    pub(super) fn finish(&mut self, other: &mut Self, count: usize) -> Vec<Completion<Bytes>> {
+    pub fn finish(&mut self, other: &mut Self, count: usize) -> Vec<Completion<Bytes>> {
         let mut done = self.completions();
         while done.len() < count {
             self.step(other);
@@ -153,18 +154,18 @@ impl<F: Fabric> Owner<F> {
 }
 
 /// The hub and its one peer, connected.
-pub(super) fn owners<F: Fabric>(are_reached: [bool; 2]) -> (F, Owner<F>, Owner<F>) {
+pub fn owners<F: Fabric>(dma_memory: [bool; 2]) -> (F, Owner<F>, Owner<F>) {
     let fabric = F::new(1);
-    let [mut a, mut b] = [0, 1].map(|node| Owner::new(&fabric, node, are_reached[node]));
+    let [mut a, mut b] = [0, 1].map(|node| Owner::new(&fabric, node, dma_memory[node]));
     settle(&mut a, &mut b);
     (fabric, a, b)
 }
 
 /// Runs `test` with each mix of buffers that makes a difference on the link. The first handle of
 /// each domain is the same, so it is given one for both.
-pub(super) fn each_mix<F: Fabric>(test: impl Fn(&F, Endpoint, &mut Owner<F>, &mut Owner<F>)) {
-    for are_reached in [[true, true], [true, false], [false, true], [false, false]] {
-        let (fabric, mut a, mut b) = owners(are_reached);
+pub fn each_mix<F: Fabric>(test: impl Fn(&F, Endpoint, &mut Owner<F>, &mut Owner<F>)) {
+    for dma_memory in [[true, true], [true, false], [false, true], [false, false]] {
+        let (fabric, mut a, mut b) = owners(dma_memory);
         test(&fabric, a.peer, &mut a, &mut b);
         if matches!(F::buffer(a.domain.link(), &[]), Bytes::Heap(_)) {
             break;

@@ -3,17 +3,11 @@
 use lapwing::Error;
 use lapwing::domain::{Event, Task};
 
+use super::Fabric;
 use super::owner::each_mix;
-use super::rig::{Fabric, bytes, settle};
+use super::rig::{bytes, settle};
 
-on_every_link!(
-    a_long_message_reaches_a_handler_a_lent_buffer_or_recv,
-    a_handler_can_lend_a_buffer_that_fits,
-    long_messages_keep_their_order_in_both_directions,
-    a_flush_follows_the_buffers_before_it,
-);
-
-fn a_long_message_reaches_a_handler_a_lent_buffer_or_recv<F: Fabric>() {
+pub fn a_long_message_reaches_a_handler_a_lent_buffer_or_recv<F: Fabric>() {
     each_mix::<F>(|_, peer, a, b| {
         for len in [513, 16 << 10, (16 << 10) + 1, 50_000] {
             a.send_buffer(1, &bytes(1, len));
@@ -42,7 +36,7 @@ fn a_long_message_reaches_a_handler_a_lent_buffer_or_recv<F: Fabric>() {
     });
 }
 
-fn a_handler_can_lend_a_buffer_that_fits<F: Fabric>() {
+pub fn a_handler_can_lend_a_buffer_that_fits<F: Fabric>() {
     each_mix::<F>(|_, _, a, b| {
         a.send_buffer(1, &bytes(1, 30_000));
         let (mut room, now) = (Some(b.buffer(&[0; 30_000])), b.now);
@@ -59,7 +53,7 @@ fn a_handler_can_lend_a_buffer_that_fits<F: Fabric>() {
     });
 }
 
-fn long_messages_keep_their_order_in_both_directions<F: Fabric>() {
+pub fn long_messages_keep_their_order_in_both_directions<F: Fabric>() {
     each_mix::<F>(|_, _, a, b| {
         let lengths =
             (0..40).map(|tag| (tag, if tag % 4 == 3 { 5 } else { 600 + usize::from(tag) }));
@@ -74,7 +68,7 @@ fn long_messages_keep_their_order_in_both_directions<F: Fabric>() {
     });
 }
 
-fn a_flush_follows_the_buffers_before_it<F: Fabric>() {
+pub fn a_flush_follows_the_buffers_before_it<F: Fabric>() {
     each_mix::<F>(|_, peer, a, b| {
         b.domain.pause(peer).unwrap();
         a.send_buffer(1, &[1; 3000]);

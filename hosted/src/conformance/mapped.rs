@@ -1,38 +1,38 @@
 //! Puts and gets on memory that both sides map.
 
+use crate::Mapping;
 use lapwing::bat::{Access, Atomic, Key};
-use lapwing::domain::{Domain, Endpoint, Mapped, Task};
+use lapwing::domain::{Endpoint, Mapped, Task};
 use lapwing::link::Link;
 use lapwing::port::Window;
 use lapwing::{Error, Refusal};
-use lapwing_hosted::Mapping;
 
-use super::rig::{CONFIG, Fabric, Party, SharedMemory, bytes, pair, pair_on, settle};
+use super::Fabric;
+use super::rig::{Party, bytes, pair, settle};
 
-on_every_link!(
-    a_put_and_a_get_need_no_poll_of_the_peer,
-    one_out_of_range_or_rights_writes_nothing_and_fails_the_next_flush,
-    they_wait_for_earlier_accesses_that_go_by_frames,
-);
-
-const KEY: Key = Key::fixed(9);
-const BOTH: Access = Access::READ.union(Access::WRITE);
+pub const KEY: Key = Key::fixed(9);
+pub const BOTH: Access = Access::READ.union(Access::WRITE);
 
 /// Maps `size` new bytes for `endpoint`, and returns the peer's view of them.
-fn map(party: &mut Party<impl Link>, endpoint: Endpoint, size: usize, access: Access) -> Mapping {
+pub fn map(
+    party: &mut Party<impl Link>,
+    endpoint: Endpoint,
+    size: usize,
+    access: Access,
+) -> Mapping {
     let memory = Mapping::memfd(size).unwrap();
     let mapped = Mapped::new(KEY, Box::leak(Box::new(memory.clone())), access);
     party.domain.map(endpoint, vec![mapped].leak()).unwrap();
     memory
 }
 
-fn contents(memory: &Mapping) -> Vec<u8> {
+pub fn contents(memory: &Mapping) -> Vec<u8> {
     let mut bytes = vec![0; memory.size()];
     memory.read(0, &mut bytes).unwrap();
     bytes
 }
 
-fn a_put_and_a_get_need_no_poll_of_the_peer<F: Fabric>() {
+pub fn a_put_and_a_get_need_no_poll_of_the_peer<F: Fabric>() {
     const LEN: usize = (2 << 20) + 3;
     let ((mut a, to_b), _b) = pair::<F>();
     let memory = map(&mut a, to_b, LEN + 5, BOTH);
@@ -52,7 +52,7 @@ fn a_put_and_a_get_need_no_poll_of_the_peer<F: Fabric>() {
     assert!(done[2].buffer.as_deref() == Some(&expected[2..2 + LEN]));
 }
 
-fn one_out_of_range_or_rights_writes_nothing_and_fails_the_next_flush<F: Fabric>() {
+pub fn one_out_of_range_or_rights_writes_nothing_and_fails_the_next_flush<F: Fabric>() {
     let ((mut a, to_b), _b) = pair::<F>();
     for (access, at, refusal) in [
         (BOTH, 63, Refusal::Range),
@@ -70,7 +70,7 @@ fn one_out_of_range_or_rights_writes_nothing_and_fails_the_next_flush<F: Fabric>
     }
 }
 
-fn they_wait_for_earlier_accesses_that_go_by_frames<F: Fabric>() {
+pub fn they_wait_for_earlier_accesses_that_go_by_frames<F: Fabric>() {
     let ((mut a, to_b), (mut b, _)) = pair::<F>();
     let memory = map(&mut a, to_b, 4, BOTH);
     a.domain.atomic(to_b, KEY.at(0), Atomic::add(1_u32), 0).unwrap();
@@ -83,34 +83,4 @@ fn they_wait_for_earlier_accesses_that_go_by_frames<F: Fabric>() {
     let results: Vec<_> = a.completions().iter().map(|done| (done.task, done.result)).collect();
     assert_eq!(results, [(Task::Atomic, Err(Refusal::Key.into())), (Task::Put, Ok(()))]);
     assert_eq!(contents(&memory), b"late");
-}
-
-#[test]
-fn nothing_is_written_for_a_peer_that_has_restarted() {
-    let fabric = SharedMemory::new(1);
-    let ((mut a, to_b), (mut b, to_a)) = pair_on(&fabric, CONFIG);
-    let memory = map(&mut a, to_b, 4, BOTH);
-    b.domain.reset(to_a).unwrap();
-    a.domain.put(to_b, KEY.at(0), b"old", 0).unwrap();
-    a.domain.poll(a.now, Domain::hold);
-    assert!(matches!(a.completions()[0].result, Err(Error::Reset(_))));
-
-    a.domain.resume(to_b).unwrap();
-    a.domain.status(to_b).unwrap_err();
-    settle(&mut a, &mut b);
-    a.domain.put(to_b, KEY.at(0), b"new", 0).unwrap();
-    settle(&mut a, &mut b);
-    assert_eq!(a.completions()[0].result, Err(Refusal::Key.into()));
-    assert_eq!(contents(&memory), [0; 4]);
-}
-
-#[test]
-fn nothing_is_written_for_a_peer_that_has_closed() {
-    let ((mut a, to_b), b) = pair::<SharedMemory>();
-    let memory = map(&mut a, to_b, 4, BOTH);
-    drop(b);
-    a.domain.put(to_b, KEY.at(0), b"gone", 0).unwrap();
-    a.poll();
-    assert_eq!(a.completions()[0].result, Err(Error::Closed));
-    assert_eq!(contents(&memory), [0; 4]);
 }

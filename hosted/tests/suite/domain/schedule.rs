@@ -9,7 +9,7 @@ use lapwing::link::Shm;
 use lapwing::port::{NoDoorbell, Region, Words};
 use lapwing::scb;
 
-use super::rig::RING;
+use super::fabrics::RING;
 
 const LANES: usize = 40;
 const POOL: scb::Config = scb::Config::new(4 * LANES).with_immediate(64);
@@ -75,7 +75,7 @@ fn a_busy_lane_is_served_in_every_poll_and_an_idle_one_within_as_many_polls_as_t
 }
 
 #[test]
-fn more_busy_lanes_than_it_follows_are_all_served_in_every_poll() {
+fn more_busy_lanes_than_it_tracks_are_all_served_in_every_poll() {
     let [mut a, mut b] = Wide::pair();
     (0..20).for_each(|lane| a.send(lane));
     assert_eq!(b.poll(), (0..20).collect::<Vec<_>>());
@@ -104,12 +104,12 @@ fn no_poll_visits_a_lane_twice() {
     b.send(0);
     a.send(0);
     for _ in 0..LANES {
-        let mut offers = 0;
+        let mut deliveries = 0;
         b.domain.poll(Duration::ZERO, |domain, _| {
-            offers += 1;
+            deliveries += 1;
             domain.defer();
         });
-        assert_eq!(offers, 1);
+        assert_eq!(deliveries, 1);
     }
 }
 

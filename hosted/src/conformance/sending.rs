@@ -6,21 +6,10 @@ use lapwing::Error;
 use lapwing::domain::{Event, Sent, Task};
 use lapwing::domain::{Packed, Packer};
 
-use super::rig::{CONFIG, Fabric, Party, bytes, pair, settle};
+use super::Fabric;
+use super::rig::{CONFIG, Party, bytes, pair, settle};
 
-on_every_link!(
-    sends_queue_until_the_peer_connects,
-    every_form_of_payload_arrives_direct_or_queued,
-    nothing_overtakes_a_queued_send,
-    each_call_has_its_limit_and_a_buffer_has_none,
-    a_flush_waits_for_a_stalled_peer_and_then_all_has_arrived,
-    completions_come_in_order_and_cannot_overflow,
-    work_of_several_steps_keeps_its_place,
-    saturated_endpoints_get_equal_turns,
-    a_stalled_receiver_holds_up_no_other_endpoint,
-);
-
-fn sends_queue_until_the_peer_connects<F: Fabric>() {
+pub fn sends_queue_until_the_peer_connects<F: Fabric>() {
     let fabric = F::new(1);
     let mut a = Party::new(fabric.open(0), CONFIG);
     let to_b = a.endpoints[0];
@@ -42,7 +31,7 @@ fn sends_queue_until_the_peer_connects<F: Fabric>() {
     );
 }
 
-fn every_form_of_payload_arrives_direct_or_queued<F: Fabric>() {
+pub fn every_form_of_payload_arrives_direct_or_queued<F: Fabric>() {
     for expected in [Sent::Now, Sent::Queued] {
         let ((mut a, to_b), (mut b, _)) = pair::<F>();
         let packer = |to: &mut Packer<'_>| to.write(2, b"cd").and(to.write(0, b"ab")).map(|()| 4);
@@ -72,7 +61,7 @@ fn every_form_of_payload_arrives_direct_or_queued<F: Fabric>() {
     }
 }
 
-fn nothing_overtakes_a_queued_send<F: Fabric>() {
+pub fn nothing_overtakes_a_queued_send<F: Fabric>() {
     let ((mut a, to_b), (mut b, _)) = pair::<F>();
     let queued =
         (0..).find(|&tag| a.domain.send(to_b, tag, &[0; 100]) == Ok(Sent::Queued)).unwrap();
@@ -84,7 +73,7 @@ fn nothing_overtakes_a_queued_send<F: Fabric>() {
     assert!(b.tags().into_iter().eq(0..=queued + 1));
 }
 
-fn each_call_has_its_limit_and_a_buffer_has_none<F: Fabric>() {
+pub fn each_call_has_its_limit_and_a_buffer_has_none<F: Fabric>() {
     let ((mut a, to_b), (mut b, _)) = pair::<F>();
     let frame = a.domain.max_frame(to_b);
     assert_eq!(
@@ -104,7 +93,7 @@ fn each_call_has_its_limit_and_a_buffer_has_none<F: Fabric>() {
     }
 }
 
-fn a_flush_waits_for_a_stalled_peer_and_then_all_has_arrived<F: Fabric>() {
+pub fn a_flush_waits_for_a_stalled_peer_and_then_all_has_arrived<F: Fabric>() {
     let ((mut a, to_b), (mut b, to_a)) = pair::<F>();
     let mut idle = a.domain.flush(to_b).unwrap();
     assert_eq!(a.domain.flushed(&mut idle), Ok(()));
@@ -126,7 +115,7 @@ fn a_flush_waits_for_a_stalled_peer_and_then_all_has_arrived<F: Fabric>() {
     assert_eq!(a.domain.statistics().flushed, 3);
 }
 
-fn completions_come_in_order_and_cannot_overflow<F: Fabric>() {
+pub fn completions_come_in_order_and_cannot_overflow<F: Fabric>() {
     let ((mut a, to_b), (mut b, _)) = pair::<F>();
     let mut accepted = 0;
     while match accepted % 3 {
@@ -146,7 +135,7 @@ fn completions_come_in_order_and_cannot_overflow<F: Fabric>() {
     assert_eq!((a.domain.statistics().succeeded, a.domain.flush_tracked(to_b, 0)), (63, Ok(())));
 }
 
-fn work_of_several_steps_keeps_its_place<F: Fabric>() {
+pub fn work_of_several_steps_keeps_its_place<F: Fabric>() {
     let ((mut a, to_b), (mut b, _)) = pair::<F>();
     a.domain.send(to_b, 0, b"").unwrap();
     a.domain.queue_work(to_b, 5).unwrap();
@@ -165,7 +154,7 @@ fn work_of_several_steps_keeps_its_place<F: Fabric>() {
     assert_eq!((b.tags(), a.completions().len()), (vec![0, 1, 2, 3, 4, 5, 6], 0));
 }
 
-fn saturated_endpoints_get_equal_turns<F: Fabric>() {
+pub fn saturated_endpoints_get_equal_turns<F: Fabric>() {
     let fabric = F::new(4);
     let config = CONFIG
         .with_quota(NonZeroU16::new(2).unwrap())
@@ -190,7 +179,7 @@ fn saturated_endpoints_get_equal_turns<F: Fabric>() {
     assert!(counts.iter().all(|count| count.abs_diff(1000) <= 2), "{counts:?}");
 }
 
-fn a_stalled_receiver_holds_up_no_other_endpoint<F: Fabric>() {
+pub fn a_stalled_receiver_holds_up_no_other_endpoint<F: Fabric>() {
     let fabric = F::new(2);
     let mut hub = Party::new(fabric.open(0), CONFIG);
     let [mut stalled, mut other] = [1, 2].map(|node| Party::new(fabric.open(node), CONFIG));
