@@ -95,6 +95,7 @@ enum Report {
 
 /// The connection of one lane.
 #[derive(Debug)]
+#[repr(C)]
 pub(super) struct Connection {
     state: State,
     /// It is connected, and no error is due. The fast paths test only this.
@@ -194,25 +195,25 @@ impl Connection {
         event
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn state(&self) -> State {
         self.state
     }
 
     /// Returns the endpoint that has the lane, unless the lane is vacant.
-    #[inline(always)]
+    #[inline]
     pub(super) fn endpoint(&self) -> Endpoint {
         self.endpoint
     }
 
     /// Returns whether `endpoint` is the one that has the lane.
-    #[inline(always)]
+    #[inline]
     pub(super) fn belongs_to(&self, endpoint: Endpoint) -> bool {
         self.endpoint.generation() == endpoint.generation() && self.state != State::Vacant
     }
 
     /// Returns whether calls may send and receive at once.
-    #[inline(always)]
+    #[inline]
     pub(super) fn is_open(&self) -> bool {
         self.is_open
     }
@@ -270,7 +271,13 @@ impl Connection {
 
     /// Returns whether the lane is down, and `error` is the reason.
     pub(super) fn is_down_with(&self, error: &Error) -> bool {
-        self.state == State::Down && self.ending.error == *error
+        self.state == State::Down
+            && match (&self.ending.error, error) {
+                (Error::Mismatch(known), Error::Mismatch(new)) => known == new,
+                (Error::Link(known), Error::Link(new)) => known == new,
+                (Error::Closed, Error::Closed) | (Error::Unreachable, Error::Unreachable) => true,
+                _ => false,
+            }
     }
 
     /// Returns the error for a receive that finds the link empty. A link reports a close by itself,

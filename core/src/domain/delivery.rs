@@ -24,13 +24,13 @@ pub(super) struct Delivery {
 }
 
 impl Delivery {
-    #[inline(always)]
+    #[inline]
     pub(super) fn begin(&mut self, lane: usize, subject: Subject) {
         *self = Self { subject, lane, is_deferred: false };
     }
 
     /// Ends the delivery, and returns its subject.
-    #[inline(always)]
+    #[inline]
     pub(super) fn end(&mut self) -> Subject {
         core::mem::take(&mut self.subject)
     }
@@ -46,23 +46,23 @@ impl Delivery {
         self.is_deferred = true;
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn is_deferred(&self) -> bool {
         self.is_deferred
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn is_idle(&self) -> bool {
         matches!(self.subject, Subject::Nothing)
     }
 
     /// Returns the lane of the current or last delivery.
-    #[inline(always)]
+    #[inline]
     pub(super) fn lane(&self) -> usize {
         self.lane
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn fragment(&self) -> Option<&Fragment> {
         if let Subject::Fragment(fragment) = &self.subject { Some(fragment) } else { None }
     }

@@ -21,7 +21,7 @@ pub(super) struct Liveness {
 
 impl Liveness {
     /// Notes that the peer has sent or confirmed a frame.
-    #[inline(always)]
+    #[inline]
     pub(super) fn hear(&mut self) {
         self.is_heard = true;
     }

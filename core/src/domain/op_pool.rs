@@ -19,8 +19,9 @@ pub(super) struct OpPool<'a, B> {
     /// The operation of the first SCB is kept apart, so that a lookup cannot fail.
     first: &'a mut Operation<B>,
     rest: &'a mut [Operation<B>],
-    /// An SCB has been given to the program, which may drop it anywhere.
-    has_lent_scbs: bool,
+    /// How to wait for an SCB that the program has been lent, and may drop anywhere. It is set by the
+    /// first loan, so that a program which keeps no message does not link it.
+    wake_on_release: Option<fn(&mut Pool<'a>, &Waker) -> bool>,
 }
 
 impl<'a, B> OpPool<'a, B> {
@@ -32,7 +33,7 @@ impl<'a, B> OpPool<'a, B> {
         operations: &'a mut [Operation<B>],
     ) -> Option<Self> {
         let (first, rest) = operations.split_first_mut()?;
-        Some(Self { scbs, quotas, first, rest, has_lent_scbs: false })
+        Some(Self { scbs, quotas, first, rest, wake_on_release: None })
     }
 
     /// Returns the operation that `scb` stands for.
@@ -103,13 +104,13 @@ impl<'a, B> OpPool<'a, B> {
 
     /// Takes an SCB for the program to keep. No lane is charged, as it may be dropped anywhere.
     pub(super) fn lend_scb(&mut self, len: usize) -> Result<Scb<'a>, Error> {
-        self.has_lent_scbs = true;
+        self.wake_on_release = Some(Pool::wake_on_release);
         self.alloc(len, self.quotas.unused_reserves())
     }
 
     /// Has the drop of a lent SCB wake `waker`. Returns false if one has been dropped already.
     pub(super) fn arm(&mut self, waker: &Waker) -> bool {
-        !self.has_lent_scbs || self.scbs.wake_on_release(waker)
+        self.wake_on_release.is_none_or(|wake_on_release| wake_on_release(&mut self.scbs, waker))
     }
 
     /// Drops the buffers of all operations, as the storage never drops what is in it.

@@ -40,7 +40,7 @@ impl Fragment {
         Self { frame, header_len: 0, tag, offset, len: frame.payload_len() as u32, total }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn message(&self, endpoint: Endpoint) -> Message {
         Message {
             endpoint,
@@ -51,18 +51,18 @@ impl Fragment {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn len(&self) -> usize {
         self.len as usize
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn is_last(&self) -> bool {
         self.offset + self.len == self.total
     }
 
     /// Fills `buffer` from `offset` of the fragment.
-    #[inline(always)]
+    #[inline]
     pub(super) fn read(
         &self,
         link: &impl Link,
@@ -88,6 +88,7 @@ struct Lookahead {
 
 /// The receiving state of one lane, within one epoch.
 #[derive(Debug, Default)]
+#[repr(C)]
 pub(super) struct Rx<'a> {
     /// The oldest frame is a fragment that the program has not taken when it could have.
     is_blocked: bool,
@@ -102,23 +103,23 @@ pub(super) struct Rx<'a> {
     tag: u16,
     offset: u32,
     total: u32,
-    lookahead: Lookahead,
     /// The buffers that wait for messages, oldest first.
     lent: Queue<'a>,
     /// The SCB in which `recv` is joining the current message.
     reassembly: Option<Scb<'a>>,
+    lookahead: Lookahead,
 }
 
 /// Frames and fragments.
 impl Rx<'_> {
     /// Returns whether the next frame begins a message, and no lent buffer waits for it.
-    #[inline(always)]
+    #[inline]
     pub(super) fn is_idle(&self) -> bool {
         self.offset == 0 && self.lent.is_empty()
     }
 
     /// Checks the oldest frame, if it is a fragment, against the fragments before it.
-    #[inline(always)]
+    #[inline]
     pub(super) fn parse(
         &self,
         link: &impl Link,
@@ -155,7 +156,7 @@ impl Rx<'_> {
     }
 
     /// Removes the oldest frame from the link.
-    #[inline(always)]
+    #[inline]
     pub(super) fn consume(&mut self, link: &mut impl Link, lane: usize, frame: &Frame) {
         link.consume(lane, frame);
         self.is_blocked = false;
@@ -164,7 +165,7 @@ impl Rx<'_> {
     }
 
     /// Moves past a fragment whose bytes the program has had.
-    #[inline(always)]
+    #[inline]
     pub(super) fn take(&mut self, link: &mut impl Link, lane: usize, fragment: &Fragment) {
         if self.is_fetching && !fragment.is_last() {
             self.is_blocked = false;
@@ -214,7 +215,7 @@ impl Rx<'_> {
         self.is_discarding = self.is_within_message();
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn is_discarding(&self) -> bool {
         self.is_discarding
     }

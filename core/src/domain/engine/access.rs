@@ -35,7 +35,8 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         let (engine, lane) = self.lane(endpoint)?;
         let mut scb = engine.reserve_send(lane, payload.max_len())?;
         let data = Outgoing::new(None, payload.write_to(&mut scb)? as u32);
-        engine.enqueue(lane, scb, Op::Put { to, data, route }, Some(context));
+        engine.track(&scb, context);
+        engine.enqueue(lane, scb, Op::Put { to, data, route });
         Ok(())
     }
 
@@ -98,7 +99,8 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         let route = self.prepare_access(endpoint, at, None)?;
         let (engine, lane) = self.lane(endpoint)?;
         let scb = engine.reserve_send(lane, 0)?;
-        engine.enqueue(lane, scb, Op::Atomic { at, atomic, route, old_value: 0 }, Some(context));
+        engine.track(&scb, context);
+        engine.enqueue(lane, scb, Op::Atomic { at, atomic, route, old_value: 0 });
         Ok(())
     }
 
@@ -188,6 +190,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
             take_frame: Engine::take_access_frame,
             serve: Engine::serve_accesses,
             check_stall: Engine::check_stall,
+            poll_flush: Initiator::poll_flush,
         });
     }
 

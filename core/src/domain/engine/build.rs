@@ -73,6 +73,8 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
             completions: Completions::new(tables.claims, tables.completions),
             reclaimer: None,
             quarantine: Quarantine::default(),
+            dispatch: None,
+            tracking: None,
             one_sided: None,
             regions: Regions::new(bat, tables.regions),
             schedule: Schedule::default(),

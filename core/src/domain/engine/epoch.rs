@@ -4,6 +4,8 @@
 //! Every end begins by applying the last confirmations, so that nothing which arrived is reported
 //! as lost. That is why confirmations are here too.
 
+use core::task::Poll;
+
 use super::{Engine, Lane};
 use crate::domain::connection::{Ending, Input, Loss, State};
 use crate::domain::quota::Direction;
@@ -40,9 +42,10 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
             lane.liveness.hear();
             has_progressed = has_waiting_caller;
         }
-        while let Some(scb) =
-            lane.tx.pop_confirmed(&mut self.ops, |mark| lane.initiator.poll_flush(mark))
-        {
+        while let Some(scb) = lane.tx.pop_confirmed(&mut self.ops, |mark| match &self.one_sided {
+            Some(one_sided) => (one_sided.poll_flush)(&mut lane.initiator, mark),
+            None => Poll::Ready(Ok(())),
+        }) {
             self.finish(lane, scb);
             has_progressed = true;
         }
@@ -133,11 +136,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
                 self.handle_departure(lane, error)
             }
             // The link repeats such an error for as long as its cause lasts.
-            Error::Mismatch(_) | Error::Link(_) | Error::Closed | Error::Unreachable
-                if lane.connection.is_down_with(error) =>
-            {
-                false
-            }
+            _ if lane.connection.is_down_with(error) => false,
             _ => self.end_epoch(lane, error),
         }
     }
@@ -249,9 +248,15 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
     pub(super) fn pop_oldest_send(&mut self, lane: &mut Lane<'a>) -> Option<Scb<'a>> {
         self.arbiter.deschedule(lane.number());
         // The accesses come first, as a flush must follow those before it.
-        (lane.initiator.pop_pending())
-            .or_else(|| lane.tx.pop_unconfirmed())
-            .or_else(|| lane.tx.end_work())
-            .or_else(|| self.arbiter.pop_front(lane.number()))
+        if let Some(scb) = lane.initiator.pop_pending() {
+            return Some(scb);
+        }
+        if let Some(scb) = lane.tx.pop_unconfirmed() {
+            return Some(scb);
+        }
+        if let Some(scb) = lane.tx.end_work() {
+            return Some(scb);
+        }
+        self.arbiter.pop_front(lane.number())
     }
 }

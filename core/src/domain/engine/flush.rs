@@ -95,13 +95,14 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         let (engine, lane) = self.lane(endpoint)?;
         let scb = engine.reserve_send(lane, 0)?;
         let op = Op::Flush { accesses: lane.initiator.begin_flush(), frames_before: 0 };
+        engine.track(&scb, context);
         if lane.connection.state() != State::Connected && lane.tx.is_idle() {
             // With nothing before it, it need not wait for a peer.
-            engine.start(&scb, endpoint, op, Some(context));
+            engine.ops.start(&scb, endpoint, op);
             engine.finish(lane, scb);
             engine.record(true);
         } else {
-            engine.enqueue(lane, scb, op, Some(context));
+            engine.enqueue(lane, scb, op);
         }
         Ok(())
     }

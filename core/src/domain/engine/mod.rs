@@ -8,13 +8,21 @@
 //! | `operations` | Starting and finishing an operation; taking completions |
 //! | `epoch` | Applying confirmations, handling the link's errors, and ending an epoch |
 //! | `endpoints` | Creating, pausing, resetting and destroying endpoints |
-//! | `send`, `dispatch` | Sending at once or through the queue; moving the queues into the link |
+//! | `dispatch` | Moving the send queues into the link |
+//! | `send` | Sending at once, or through the queue |
 //! | `flush` | Flushes, and whether everything has been delivered |
 //! | `receive` | Receiving into the handler, a lent buffer or the caller's own |
 //! | `access`, `regions` | Puts, gets and atomics; registering memory |
 //! | `health` | Keepalives, and peers that die or fall silent |
 //! | `poll` | One poll, and preparing to sleep |
 //! | `build` | Joining the parts |
+//!
+//! # Optional modules
+//!
+//! Firmware that only exchanges short messages needs no send queues, completions or one-sided
+//! access. So a poll enters `dispatch`, `completion` and `rma` through function pointers, which the
+//! first call that needs the module fills in. Nothing else refers to that code, and the linker
+//! leaves it out of a program that makes no such call.
 //!
 //! # Progress
 //!
@@ -37,6 +45,7 @@ mod regions;
 mod send;
 
 use core::fmt;
+use core::task::Poll;
 
 pub(super) use build::Tables;
 pub use flush::Flush;
@@ -52,14 +61,16 @@ use super::event::{Completion, Endpoint, Statistics};
 use super::liveness::Liveness;
 use super::op::Operation;
 use super::op_pool::OpPool;
+use super::quota::Direction;
 use super::rma::{Initiator, Regions, Stall, Target};
-use super::rx::Rx;
+use super::rx::{Fragment, Rx};
 use super::schedule::{FEW_LANES, Schedule};
 use super::tx::{Step, Tx};
 use crate::Error;
 use crate::arbiter::Arbiter;
+use crate::flush::Mark;
 use crate::link::{Editable, Frame, Internal, Link};
-use crate::scb::Queue;
+use crate::scb::{Queue, Scb};
 
 /// The endpoints on one link; see [the module](crate::domain).
 ///
@@ -70,58 +81,73 @@ pub struct Domain<'a, L: Link, B = &'static mut [u8]> {
     engine: Engine<'a, L, B>,
 }
 
+// Here and in the busiest parts, `repr(C)` keeps what is used most at the front. There it shares
+// cache lines, and a Cortex-M reaches it with shorter instructions.
+
 /// The parts that each lane has.
 #[derive(Default)]
+#[repr(C)]
 pub(super) struct Lane<'a> {
     connection: Connection,
-    liveness: Liveness,
-    tx: Tx<'a>,
     rx: Rx<'a>,
+    tx: Tx<'a>,
+    liveness: Liveness,
     initiator: Initiator<'a>,
-    target: Target,
     stall: Stall,
     quarantined: Quarantined,
     /// Where the endpoint's completions are counted.
     counter: Option<&'a Counter>,
+    target: Target,
 }
 
 /// The parts that all lanes share.
+#[repr(C)]
 struct Engine<'a, L: Link, B> {
     link: L,
-    config: Config,
-    clock: Clock,
+    is_polling: bool,
+    /// There has been progress since the last poll began.
+    has_progressed: bool,
+    delivery: Delivery,
+    ops: OpPool<'a, B>,
     /// The send queues, with a group for each lane.
     arbiter: Arbiter<'a, Queue<'a>>,
-    ops: OpPool<'a, B>,
+    statistics: Statistics,
+    config: Config,
+    clock: Clock,
+    dispatch: Option<Dispatch<'a, L, B>>,
+    tracking: Option<Tracking<'a, L, B>>,
+    one_sided: Option<OneSided<'a, L, B>>,
     completions: Completions<'a>,
     /// Where an abandoned completion goes when its SCB is needed.
     reclaimer: Option<&'a (dyn Fn(Completion<B>) + Sync)>,
     quarantine: Quarantine<'a>,
     regions: Regions<'a, B>,
-    one_sided: Option<OneSided<'a, L, B>>,
     schedule: Schedule,
-    delivery: Delivery,
-    statistics: Statistics,
-    is_polling: bool,
-    /// There has been progress since the last poll began.
-    has_progressed: bool,
 }
 
-/// The ways from a poll into one-sided access, which is a third of a domain's code.
-///
-/// A domain has them if its storage has room for regions, or once it starts an access. Nothing else
-/// refers to that code, so the linker leaves the whole `rma` module out of any other program.
+/// The way into `dispatch`.
+type Dispatch<'a, L, B> = fn(&mut Domain<'a, L, B>) -> bool;
+
+/// The ways into `completion`, and into the operations that exist only to end in one.
+struct Tracking<'a, L: Link, B> {
+    queue_completion: fn(&mut Engine<'a, L, B>, &Lane<'a>, Scb<'a>),
+    reclaim_scb: fn(&mut Engine<'a, L, B>, usize, Direction),
+    fill_lent_buffer: fn(&mut Engine<'a, L, B>, &mut Lane<'a>, &Fragment) -> bool,
+}
+
+/// The ways into `rma`. A domain whose storage has room for regions always has them.
 struct OneSided<'a, L: Link, B> {
     step: StepAccess<'a, L, B>,
     take_frame: TakeFrame<'a, L, B>,
-    serve: LaneStep<'a, L, B>,
-    check_stall: LaneStep<'a, L, B>,
+    serve: fn(&mut Engine<'a, L, B>, &mut Lane<'a>) -> bool,
+    check_stall: fn(&mut Engine<'a, L, B>, &mut Lane<'a>) -> bool,
+    poll_flush: PollFlush<'a>,
 }
 
 type StepAccess<'a, L, B> =
     fn(&mut Initiator<'a>, &mut Tx<'a>, &mut L, &mut Operation<B>, &[u8]) -> Result<Step, Error>;
 type TakeFrame<'a, L, B> = fn(&mut Engine<'a, L, B>, &mut Lane<'a>, &Frame) -> Result<(), Error>;
-type LaneStep<'a, L, B> = fn(&mut Engine<'a, L, B>, &mut Lane<'a>) -> bool;
+type PollFlush<'a> = fn(&mut Initiator<'a>, Mark) -> Poll<Result<(), Error>>;
 
 impl<'a, L: Link, B> Domain<'a, L, B> {
     /// Returns the link.
@@ -179,7 +205,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     }
 
     /// Returns the engine and the lane of an endpoint that has not been destroyed.
-    #[inline(always)]
+    #[inline]
     fn lane(
         &mut self,
         endpoint: Endpoint,
@@ -201,18 +227,18 @@ impl<L: Link, B> fmt::Debug for Domain<'_, L, B> {
 }
 
 impl Lane<'_> {
-    #[inline(always)]
+    #[inline]
     fn endpoint(&self) -> Endpoint {
         self.connection.endpoint()
     }
 
-    #[inline(always)]
+    #[inline]
     fn number(&self) -> usize {
         self.endpoint().lane()
     }
 
     /// Returns whether a new message may go straight into the link.
-    #[inline(always)]
+    #[inline]
     fn is_clear_to_send(&self) -> bool {
         self.connection.is_open() && self.tx.is_idle() && !self.target.has_priority()
     }
@@ -220,20 +246,20 @@ impl Lane<'_> {
 
 impl<L: Link, B> Engine<'_, L, B> {
     /// Notes whether a step has made progress; see [the module](self#progress).
-    #[inline(always)]
+    #[inline]
     fn record(&mut self, has_progressed: bool) {
         self.has_progressed |= has_progressed;
     }
 
     /// Returns the schedule, on a link with enough lanes to need one. For a short array of lanes
     /// this is `None` at compile time.
-    #[inline(always)]
+    #[inline]
     fn schedule(&mut self) -> Option<&mut Schedule> {
         (self.link.lanes() > FEW_LANES).then_some(&mut self.schedule)
     }
 
     /// Notes that a lane has sent or received, so that short polls visit it.
-    #[inline(always)]
+    #[inline]
     fn mark_active(&mut self, lane: usize) {
         if let Some(schedule) = self.schedule() {
             schedule.mark_active(lane);
@@ -241,7 +267,7 @@ impl<L: Link, B> Engine<'_, L, B> {
     }
 
     /// Holds a device's doorbell back, or rings it for all that has been posted meanwhile.
-    #[inline(always)]
+    #[inline]
     fn set_batching(&mut self, is_batching: bool) {
         if let Some(dma) = self.link.dma(Internal) {
             dma.set_batching(is_batching);

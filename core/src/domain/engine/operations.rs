@@ -1,9 +1,9 @@
 //! The life of an operation: its SCB, its end, and the completion that the program takes.
 
-use super::{Domain, Engine, Lane};
+use super::{Domain, Engine, Lane, Tracking};
 use crate::Error;
 use crate::domain::completion::{Claims, Finished};
-use crate::domain::event::{Completion, Endpoint};
+use crate::domain::event::Completion;
 use crate::domain::op::Op;
 use crate::domain::op_pool::Shortage;
 use crate::domain::quota::Direction;
@@ -79,26 +79,25 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
         direction: Direction,
         len: usize,
     ) -> Result<Scb<'a>, Error> {
-        if self.completions.has_ever_abandoned() {
-            while self.reclaim_one(lane, direction).is_some() {}
+        if let Some(tracking) = &self.tracking
+            && self.completions.has_ever_abandoned()
+        {
+            (tracking.reclaim_scb)(self, lane, direction);
         }
         let result = self.ops.reserve(lane, direction, len);
         self.statistics.waited += u64::from(matches!(result, Err(Error::WouldBlock)));
         result
     }
 
-    /// Makes a reserved SCB stand for `op`. With a `context`, the operation ends in a completion.
-    pub(super) fn start(
-        &mut self,
-        scb: &Scb<'a>,
-        endpoint: Endpoint,
-        op: Op<B>,
-        context: Option<u64>,
-    ) {
-        self.ops.start(scb, endpoint, op);
-        if let Some(context) = context {
-            self.completions.track(scb, context);
-        }
+    /// Has the operation of `scb` end in a completion with `context`.
+    #[inline]
+    pub(super) fn track(&mut self, scb: &Scb<'a>, context: u64) {
+        self.tracking.get_or_insert(Tracking {
+            queue_completion: Self::queue_completion,
+            reclaim_scb: Self::reclaim_scb,
+            fill_lent_buffer: Self::fill_lent_buffer,
+        });
+        self.completions.track(scb, context);
     }
 
     /// Ends an operation whose result is set: now, or once no device can touch its buffer.
@@ -134,11 +133,17 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
         Some(completion)
     }
 
-    /// Counts and queues the completion of a finished operation, or frees one that wants none.
-    fn complete(&mut self, lane: &Lane<'a>, mut scb: Scb<'a>) {
-        if !self.completions.is_tracked(&scb) {
-            return self.ops.free(scb);
+    /// Queues the completion of a finished operation, or frees one that wants none.
+    fn complete(&mut self, lane: &Lane<'a>, scb: Scb<'a>) {
+        match &self.tracking {
+            Some(tracking) if self.completions.is_tracked(&scb) => {
+                (tracking.queue_completion)(self, lane, scb);
+            }
+            _ => self.ops.free(scb),
         }
+    }
+
+    fn queue_completion(&mut self, lane: &Lane<'a>, mut scb: Scb<'a>) {
         let operation = self.ops.get(&scb);
         let has_succeeded = operation.has_succeeded();
         if has_succeeded {
@@ -154,8 +159,11 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
         self.completions.push(scb);
     }
 
-    /// Gives the oldest abandoned completion to the reclaimer, if the lane needs its SCB.
-    #[cold]
+    /// Gives abandoned completions to the reclaimer, from the oldest, while the lane needs an SCB.
+    fn reclaim_scb(&mut self, lane: usize, direction: Direction) {
+        while self.reclaim_one(lane, direction).is_some() {}
+    }
+
     fn reclaim_one(&mut self, lane: usize, direction: Direction) -> Option<()> {
         let shortage = self.ops.shortage(lane, direction)?;
         let index = self.completions.unwanted().find(|&index| {

@@ -52,6 +52,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
     /// poll asks for the next at once.
     ///
     /// Returns the time by which the domain needs another poll even if nothing wakes it.
+    #[inline(never)]
     pub fn poll(
         &mut self,
         now: Duration,
@@ -69,7 +70,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
             findings.has_progressed |= engine.regions.count_device_writes(dma);
         }
         // Sending comes first, so that acknowledgements cannot keep a narrow link to themselves.
-        findings.has_progressed |= !self.engine.arbiter.is_idle() && self.dispatch();
+        findings.has_progressed |= self.serve_send_queues();
 
         let lanes = self.lanes.len();
         let must_be_full = tick.is_health_check_due || tick.elapsed > LONGEST_SPIN;
@@ -102,7 +103,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
     ///
     /// It needs no time, and costs a few loads while there is nothing to do. Only polls read a wire
     /// or a device, run timers, and notice that an idle peer has gone.
-    #[inline(always)]
+    #[inline]
     pub fn poll_endpoint(
         &mut self,
         endpoint: Endpoint,
@@ -159,13 +160,20 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
     #[inline(never)]
     fn visit_briefly(&mut self, number: usize, handler: &mut impl FnMut(&mut Self, Event)) -> bool {
         let mut findings = Findings::default();
-        findings.has_progressed |= !self.engine.arbiter.is_idle() && self.dispatch();
+        findings.has_progressed |= self.serve_send_queues();
         self.visit(number, Plan { frames: 1, checks_health: false }, &mut findings, handler);
         self.end_visits(findings.has_progressed);
         findings.has_progressed || findings.has_received
     }
 
-    #[inline(always)]
+    /// Moves queued operations into the link. Returns whether it has made progress.
+    #[inline]
+    fn serve_send_queues(&mut self) -> bool {
+        !self.engine.arbiter.is_idle()
+            && self.engine.dispatch.is_some_and(|dispatch| dispatch(self))
+    }
+
+    #[inline]
     fn end_visits(&mut self, has_progressed: bool) {
         let has_released = self.release_quarantined();
         self.engine.record(has_progressed || has_released);
@@ -252,7 +260,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
     }
 
     /// Receives up to `frames` frames, and then replies, acknowledges and confirms.
-    #[inline(always)]
+    #[inline]
     fn receive(
         &mut self,
         endpoint: Endpoint,
@@ -291,7 +299,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
     }
 
     /// Gives the handler the work whose turn it is, if there is any.
-    #[inline(always)]
+    #[inline]
     fn run_work(
         &mut self,
         endpoint: Endpoint,
@@ -310,7 +318,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
     }
 
     /// Calls the handler. If it panics, this ends the poll as if the handler had returned.
-    #[inline(always)]
+    #[inline]
     fn call_handler(&mut self, handler: &mut impl FnMut(&mut Self, Event), event: Event) {
         struct EndPollOnPanic<'d, 'a, L: Link, B>(&'d mut Domain<'a, L, B>);
 

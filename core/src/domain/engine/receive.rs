@@ -32,7 +32,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// # Errors
     /// [`Error::OutOfRange`] if the fragment ends first, or [`Error::Stale`] if there is none, or
     /// its epoch has just ended.
-    #[inline(always)]
+    #[inline]
     pub fn read(&self, offset: usize, buffer: &mut [u8]) -> Result<(), Error> {
         let Engine { link, delivery, .. } = &self.engine;
         delivery.fragment().ok_or(Error::Stale)?.read(link, delivery.lane(), offset, buffer)
@@ -110,7 +110,8 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
             Err(error) => return Err(Returned { error, value: buffer }),
         };
         let op = Op::Recv { tag: 0, data: Incoming::new(buffer, 0) };
-        engine.start(&scb, endpoint, op, Some(context));
+        engine.ops.start(&scb, endpoint, op);
+        engine.track(&scb, context);
         lane.rx.lend(scb);
         engine.record(true);
         Ok(())
@@ -118,7 +119,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
 
     /// Returns whether a frame seems to wait on an endpoint. This is cheap enough to spin on, and
     /// does none of the work of a poll.
-    #[inline(always)]
+    #[inline]
     pub fn has_frame(&self, endpoint: Endpoint) -> bool {
         self.engine.link.has_frame(endpoint.lane())
     }
@@ -150,7 +151,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// the pool's payloads. The message stays: take it [in parts](Self::recv_part),
     /// [lend](Self::lend) a buffer, or [discard](Self::discard) it. See also
     /// [the module](crate::domain#errors).
-    #[inline(always)]
+    #[inline]
     pub fn recv(&mut self, endpoint: Endpoint, buffer: &mut [u8]) -> Result<(u16, usize), Error> {
         let (engine, lane) = self.lane(endpoint)?;
         // A build for size leaves out this inlined copy of the usual case.
@@ -269,7 +270,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
             }
             if offset == 0 && lane.rx.reassembly().is_none() {
                 let scb = self.reserve(number, Direction::Receive, total)?;
-                self.start(&scb, lane.endpoint(), Op::Reassemble, None);
+                self.ops.start(&scb, lane.endpoint(), Op::Reassemble);
                 *lane.rx.reassembly() = Some(scb);
             }
             // Without an SCB, someone else has had the start of this message, and must get the rest.
@@ -291,14 +292,17 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
 impl<'a, L: Link, B> Engine<'a, L, B> {
     /// Acts on the lane's oldest frame. If it is for the handler, begins its delivery. Fails with
     /// [`Error::WouldBlock`] if there is no frame, or if it has to wait for a call.
-    #[inline(always)]
+    #[inline]
     pub(super) fn begin_delivery(&mut self, lane: &mut Lane<'a>) -> Result<Next<Message>, Error> {
         let fragment = match self.next_fragment(lane)? {
             Next::Ready(fragment) => fragment,
             Next::Handled { has_progressed } => return Ok(Next::Handled { has_progressed }),
         };
-        if lane.rx.has_lent_buffer() {
-            return Ok(Next::Handled { has_progressed: self.fill_lent_buffer(lane, &fragment) });
+        if lane.rx.has_lent_buffer()
+            && let Some(tracking) = &self.tracking
+        {
+            let has_progressed = (tracking.fill_lent_buffer)(self, lane, &fragment);
+            return Ok(Next::Handled { has_progressed });
         }
         if lane.connection.is_paused() || lane.rx.reassembly().is_some() {
             lane.rx.block();
@@ -310,7 +314,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
 
     /// Takes the handler's fragment, or ends the turn of its work. Returns false if the handler has
     /// deferred that instead, or ended the epoch.
-    #[inline(always)]
+    #[inline]
     pub(super) fn end_delivery(&mut self, lane: &mut Lane<'a>) -> bool {
         let is_deferred = self.delivery.is_deferred();
         match self.delivery.end() {
@@ -334,8 +338,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
 
     /// Copies a fragment to the first lent buffer, or hands that back if it is too small. Returns
     /// whether it has made progress.
-    #[inline(never)]
-    fn fill_lent_buffer(&mut self, lane: &mut Lane<'a>, fragment: &Fragment) -> bool {
+    pub(super) fn fill_lent_buffer(&mut self, lane: &mut Lane<'a>, fragment: &Fragment) -> bool {
         let number = lane.number();
         let result = lane.rx.fill_lent(&self.link, number, fragment, &mut self.ops);
         if result.is_ok() {
@@ -352,7 +355,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
 /// Receiving for both.
 impl<'a, L: Link, B> Engine<'a, L, B> {
     /// Checks the lane's oldest frame, and deals with it unless it is a fragment for the program.
-    #[inline(always)]
+    #[inline]
     fn next_fragment(&mut self, lane: &mut Lane<'a>) -> Result<Next<Fragment>, Error> {
         let frame = match self.link.peek(lane.number()) {
             Err(Error::WouldBlock) => return Err(lane.connection.error_when_drained()),
@@ -424,7 +427,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
     }
 
     /// Moves past a fragment whose bytes the program has had, or has discarded.
-    #[inline(always)]
+    #[inline]
     fn take(&mut self, lane: &mut Lane<'a>, fragment: &Fragment) {
         let number = lane.number();
         lane.rx.take(&mut self.link, number, fragment);
@@ -432,7 +435,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
         self.count_frame(lane, fragment.is_last());
     }
 
-    #[inline(always)]
+    #[inline]
     fn count_frame(&mut self, lane: &mut Lane<'a>, ends_message: bool) {
         self.statistics.received += u64::from(ends_message);
         lane.liveness.hear();

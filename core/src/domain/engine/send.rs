@@ -20,7 +20,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     /// # Errors
     /// [`Error::WouldBlock`] also while the endpoint connects or has a queue; see [the
     /// module](crate::domain#errors).
-    #[inline(always)]
+    #[inline]
     pub fn try_send(
         &mut self,
         endpoint: Endpoint,
@@ -41,7 +41,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     ///
     /// # Errors
     /// See [the module](crate::domain#errors).
-    #[inline(always)]
+    #[inline]
     pub fn send(
         &mut self,
         endpoint: Endpoint,
@@ -52,7 +52,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     }
 
     /// Like [`send`](Self::send), for a caller that may have to try the payload again.
-    #[inline(always)]
+    #[inline]
     pub(in crate::domain) fn send_from(
         &mut self,
         endpoint: Endpoint,
@@ -63,7 +63,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         if lane.is_clear_to_send() && engine.send_whole(lane, tag, payload)? {
             return Ok(Sent::Now);
         }
-        engine.queue_message(lane, tag, payload, None)
+        engine.queue_message(lane, tag, payload, |_, _| ())
     }
 
     /// Sends or queues a message, with a completion when the peer has taken it.
@@ -87,11 +87,13 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         if is_sent != Ok(true) {
             engine.ops.cancel(scb);
             is_sent?;
-            return engine.queue_message(lane, tag, &mut payload, Some(context));
+            return engine
+                .queue_message(lane, tag, &mut payload, |engine, scb| engine.track(scb, context));
         }
         let data = Outgoing::new(None, payload.max_len() as u32);
         let op = Op::Send { tag, data, route: Route::Frames, frames: lane.tx.last_frame() };
-        engine.start(&scb, endpoint, op, Some(context));
+        engine.ops.start(&scb, endpoint, op);
+        engine.track(&scb, context);
         lane.tx.push_unconfirmed(scb);
         engine.record(true);
         Ok(Sent::Now)
@@ -187,7 +189,8 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     pub fn queue_work(&mut self, endpoint: Endpoint, context: u64) -> Result<(), Error> {
         let (engine, lane) = self.lane(endpoint)?;
         let scb = engine.reserve_send(lane, 0)?;
-        engine.enqueue(lane, scb, Op::Work, Some(context));
+        engine.track(&scb, context);
+        engine.enqueue(lane, scb, Op::Work);
         Ok(())
     }
 
@@ -213,7 +216,8 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         });
         match reserved {
             Ok((scb, len, engine, lane)) => {
-                engine.enqueue(lane, scb, make_op(buffer, len), Some(context));
+                engine.track(&scb, context);
+                engine.enqueue(lane, scb, make_op(buffer, len));
                 Ok(())
             }
             Err(error) => Err(Returned { error, value: buffer }),
@@ -221,7 +225,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     }
 }
 
-impl<'a, L: Link, B> Engine<'a, L, B> {
+impl<'a, L: Link, B: Buffer> Engine<'a, L, B> {
     /// Takes an SCB for an operation that will join the send queue, if the endpoint accepts one.
     pub(super) fn reserve_send(
         &mut self,
@@ -233,18 +237,13 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
     }
 
     /// Starts an operation, and puts it last in the lane's send queue.
-    pub(super) fn enqueue(
-        &mut self,
-        lane: &mut Lane<'a>,
-        scb: Scb<'a>,
-        op: Op<B>,
-        context: Option<u64>,
-    ) {
+    pub(super) fn enqueue(&mut self, lane: &mut Lane<'a>, scb: Scb<'a>, op: Op<B>) {
         if op.is_access() {
             lane.initiator.count_queued();
         }
         self.statistics.queued += u64::from(matches!(op, Op::Send { .. }));
-        self.start(&scb, lane.endpoint(), op, context);
+        self.ops.start(&scb, lane.endpoint(), op);
+        self.dispatch = Some(Domain::dispatch);
         lane.tx.enter_queue();
         // A queue of SCBs is never full.
         let _ = self.arbiter.push_back(lane.number(), scb);
@@ -265,7 +264,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
     }
 
     /// Sends a message as one frame. Returns false if it does not fit the link now.
-    #[inline(always)]
+    #[inline]
     fn send_whole(
         &mut self,
         lane: &mut Lane<'a>,
@@ -319,14 +318,14 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
         Error::WouldBlock
     }
 
-    /// Copies a message to an SCB, and queues it.
+    /// Copies a message to an SCB, lets `track` ask for a completion, and queues it.
     #[inline(never)]
     fn queue_message(
         &mut self,
         lane: &mut Lane<'a>,
         tag: u16,
         payload: &mut impl Payload,
-        context: Option<u64>,
+        track: impl FnOnce(&mut Self, &Scb<'a>),
     ) -> Result<Sent, Error> {
         self.admit_send(lane)?;
         let len = payload.max_len();
@@ -341,7 +340,8 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
             return Err(Error::WouldBlock);
         };
         let data = Outgoing::new(None, payload.write_to(&mut scb)? as u32);
-        self.enqueue(lane, scb, Op::send(tag, data, Route::Frames), context);
+        track(self, &scb);
+        self.enqueue(lane, scb, Op::send(tag, data, Route::Frames));
         Ok(Sent::Queued)
     }
 

@@ -29,7 +29,7 @@ struct Checkpoint {
 
 impl Ledger {
     /// Counts a frame that is a whole message, or the last fragment of one.
-    #[inline(always)]
+    #[inline]
     pub(super) fn count_message(&mut self) {
         self.messages += 1;
     }

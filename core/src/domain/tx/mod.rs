@@ -73,7 +73,7 @@ pub(super) struct Tx<'a> {
 /// The send queue.
 impl<'a> Tx<'a> {
     /// Returns whether the send queue is empty.
-    #[inline(always)]
+    #[inline]
     pub(super) fn is_idle(&self) -> bool {
         self.entered == self.left
     }
@@ -126,7 +126,7 @@ impl<'a> Tx<'a> {
 /// Sending frames.
 impl Tx<'_> {
     /// Sends a message of one frame.
-    #[inline(always)]
+    #[inline]
     pub(super) fn send_whole(
         &mut self,
         link: &mut impl Link,
