@@ -24,8 +24,8 @@ class Setting:
         """Returns all the arguments for one sample."""
         if self.program != "lapwing":
             return [*self.arguments, test, str(size), str(count)]
-        job = ["--test", test, "--size", str(size), "--count", str(count)]
-        return ["perf", "--json", *self.arguments, *job]
+        trial = ["--test", test, "--size", str(size), "--count", str(count)]
+        return ["perf", "--json", *self.arguments, *trial]
 
 
 @dataclass(frozen=True)

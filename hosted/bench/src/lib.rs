@@ -2,18 +2,18 @@
 //!
 //! Each timed program takes `CONTENDER TEST SIZE COUNT`, and prints one [`Sample`] as JSON.
 
-mod job;
 pub mod pair;
 mod pool;
 mod ring;
 mod system;
 mod traffic;
+mod trial;
 
-pub use job::{Job, Sample, Test};
 pub use pool::{cycle_scb, scb_pool};
 pub use ring::bare_ring;
 pub use system::limit_time;
-pub use traffic::{End, Traffic, check, play};
+pub use traffic::{End, Traffic, check, run_side};
+pub use trial::{Sample, Test, Trial};
 
 /// The bytes of each queue, which are those of a ring in `lapwing perf`.
 pub const CAPACITY: usize = 2 << 20;

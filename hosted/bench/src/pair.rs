@@ -11,22 +11,22 @@ use lapwing::channel::Side;
 use rustix::process::{WaitOptions, waitpid};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
-use crate::{Job, Sample, system};
+use crate::{Sample, Trial, system};
 
-/// One side's place in a pair.
-pub struct Seat {
+/// One of the two processes or threads of a pair.
+pub struct Worker {
     /// Which side it is.
     pub side: Side,
     socket: UnixStream,
 }
 
-impl Seat {
-    fn take(side: Side, socket: UnixStream) -> Result<Self> {
+impl Worker {
+    fn new(side: Side, socket: UnixStream) -> Result<Self> {
         pin(side).map(|()| Self { side, socket })
     }
 
     /// Waits for the other side to do the same.
-    pub fn meet(&self) -> Result<()> {
+    pub fn barrier(&self) -> Result<()> {
         self.swap(0.0).map(drop)
     }
 
@@ -37,10 +37,10 @@ impl Seat {
         Ok(f64::from_ne_bytes(theirs))
     }
 
-    /// Does [`Job::time`] on both sides. Neither returns while the other still needs its queues.
-    pub fn time(&self, job: Job, repeat: impl FnMut(u64) -> Result<()>) -> Result<Sample> {
-        self.meet()?;
-        let sample = job.time(repeat)?;
+    /// Does [`Trial::time`] on both sides. Neither returns while the other still needs its queues.
+    pub fn time(&self, trial: Trial, repeat: impl FnMut(u64) -> Result<()>) -> Result<Sample> {
+        self.barrier()?;
+        let sample = trial.time(repeat)?;
         let sleeps_per_op = self.swap(sample.sleeps_per_op)?.min(sample.sleeps_per_op);
         Ok(Sample { sleeps_per_op, ..sample })
     }
@@ -48,22 +48,23 @@ impl Seat {
 
 /// Moves this thread to the core of `side`.
 pub fn pin(side: Side) -> Result<()> {
-    let (allowed, mut one) = (sched_getaffinity(None)?, CpuSet::new());
+    let allowed = sched_getaffinity(None)?;
+    let mut one = CpuSet::new();
     let mut cpus = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu));
     one.set(cpus.nth(side as usize).context("two cores are needed")?);
     Ok(sched_setaffinity(None, &one)?)
 }
 
 /// Runs `part` in this process and in a child.
-pub fn processes(part: impl FnOnce(&Seat) -> Result<Sample>) -> Result<Sample> {
+pub fn processes(part: impl FnOnce(&Worker) -> Result<Sample>) -> Result<Sample> {
     let (a, b) = UnixStream::pair()?;
     let Some(child) = system::fork()? else {
         drop(b);
-        or_exit(Seat::take(Side::A, a).and_then(|seat| part(&seat)));
+        or_exit(Worker::new(Side::A, a).and_then(|worker| part(&worker)));
         exit(0);
     };
     drop(a);
-    let sample = part(&Seat::take(Side::B, b)?)?;
+    let sample = part(&Worker::new(Side::B, b)?)?;
     let ended = waitpid(Some(child), WaitOptions::empty())?;
     ensure!(ended.is_some_and(|(_, status)| status.exit_status() == Some(0)), "side A failed");
     Ok(sample)
@@ -72,17 +73,18 @@ pub fn processes(part: impl FnOnce(&Seat) -> Result<Sample>) -> Result<Sample> {
 /// Runs `part` in two threads, each with one of `ends`.
 pub fn threads<E: Send>(
     ends: [E; 2],
-    part: impl Fn(&Seat, E) -> Result<Sample> + Sync,
+    part: impl Fn(&Worker, E) -> Result<Sample> + Sync,
 ) -> Result<Sample> {
-    let ((a, b), [end_a, end_b]) = (UnixStream::pair()?, ends);
-    let run = |side, socket, end| or_exit(Seat::take(side, socket).and_then(|s| part(&s, end)));
+    let (a, b) = UnixStream::pair()?;
+    let [end_a, end_b] = ends;
+    let run = |side, socket, end| or_exit(Worker::new(side, socket).and_then(|s| part(&s, end)));
     std::thread::scope(|scope| {
         scope.spawn(|| run(Side::A, a, end_a));
         Ok(run(Side::B, b, end_b))
     })
 }
 
-/// A side that fails ends its process, as the other may be spinning and would never notice.
+/// Ends the process if a side fails, as the other may be spinning and would never notice.
 fn or_exit(result: Result<Sample>) -> Sample {
     result.unwrap_or_else(|error| {
         eprintln!("Error: {error:#}");

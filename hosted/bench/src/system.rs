@@ -7,12 +7,12 @@ use std::mem::MaybeUninit;
 use anyhow::{Result, ensure};
 use rustix::process::{Pid, Signal, set_parent_process_death_signal};
 
-const PATIENCE_SECONDS: u32 = 60;
+const LIMIT_SECONDS: u32 = 60;
 
 /// Ends the process after a minute. This bounds every wait, with no clock in any loop.
 pub fn limit_time() {
     // SAFETY: `alarm` touches no memory, and the signal's default action runs no code.
-    unsafe { libc::alarm(PATIENCE_SECONDS) };
+    unsafe { libc::alarm(LIMIT_SECONDS) };
 }
 
 /// How often this thread has gone to sleep. A yield or a preemption does not count.
@@ -26,7 +26,7 @@ pub(crate) fn sleeps() -> io::Result<u64> {
     Ok(unsafe { usage.assume_init() }.ru_nvcsw as u64)
 }
 
-/// Returns the child to the parent, and `None` to the child, which does not outlive it.
+/// Forks. Returns the child to the parent, and `None` to the child, which does not outlive it.
 pub(crate) fn fork() -> Result<Option<Pid>> {
     ensure!(std::fs::read_dir("/proc/self/task")?.count() == 1, "a fork needs a lone thread");
     // SAFETY: there is no other thread, so the child inherits no held lock or half-made change.

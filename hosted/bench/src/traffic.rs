@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 use lapwing::channel::Side;
 use memmap2::MmapMut;
 
-use crate::pair::Seat;
-use crate::{Job, PIECE, Sample, Test};
+use crate::pair::Worker;
+use crate::{PIECE, Sample, Test, Trial};
 
 /// Message `n` starts `n % PATTERNS` lines into an array of counting words.
 const PATTERNS: usize = 251;
@@ -37,7 +37,8 @@ impl Traffic {
     /// The first message of `size` bytes, and a buffer to receive in. Both start on a page.
     pub fn new(size: usize) -> Result<(Self, &'static mut [u8])> {
         let pages = |len| MmapMut::map_anon(len).map(|map| &mut Box::leak(Box::new(map))[..]);
-        let (source, sink) = (pages(size + PATTERNS * LINE)?, pages(size)?);
+        let source = pages(size + PATTERNS * LINE)?;
+        let sink = pages(size)?;
         for (word, n) in source.as_chunks_mut().0.iter_mut().zip(0_u64..) {
             *word = n.to_le_bytes();
         }
@@ -62,11 +63,12 @@ pub fn check(received: &[u8], expected: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// Plays one side's part in `job`.
-pub fn play(seat: &Seat, job: Job, mut end: impl End) -> Result<Sample> {
-    let ((mut traffic, sink), end) = (Traffic::new(job.size)?, &mut end);
+/// Runs one side of `trial`.
+pub fn run_side(worker: &Worker, trial: Trial, mut end: impl End) -> Result<Sample> {
+    let (mut traffic, sink) = Traffic::new(trial.size)?;
+    let end = &mut end;
     let traffic = &mut traffic;
-    seat.time(job, |count| match (job.test, seat.side) {
+    worker.time(trial, |count| match (trial.test, worker.side) {
         (Test::Stream, Side::A) => repeat(traffic, count, |message| send(end, message)),
         (Test::Stream, Side::B) => repeat(traffic, count, |message| receive(end, message, sink)),
         (Test::Latency, Side::A) => repeat(traffic, count, |message| {
@@ -80,7 +82,7 @@ pub fn play(seat: &Seat, job: Job, mut end: impl End) -> Result<Sample> {
     })
 }
 
-/// Each loop is a function of its own, so that it has all the registers.
+/// Runs `step` on `count` messages. Each loop is a function of its own, to have all the registers.
 #[inline(never)]
 fn repeat(
     traffic: &mut Traffic,

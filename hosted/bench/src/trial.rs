@@ -1,4 +1,4 @@
-//! What a program is asked to do, and what it answers.
+//! The measurement that a program is asked for, and its result.
 
 use std::fmt;
 use std::time::Instant;
@@ -10,16 +10,16 @@ use crate::system;
 /// The pattern of the messages.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Test {
-    /// One each way in turn.
+    /// One message each way in turn.
     Latency,
-    /// One way, as fast as they go.
+    /// Messages one way, as fast as they go.
     Stream,
 }
 
 /// One measurement.
 #[derive(Clone, Copy)]
-pub struct Job {
-    /// The pattern.
+pub struct Trial {
+    /// The pattern of the messages.
     pub test: Test,
     /// The bytes of a message.
     pub size: usize,
@@ -27,8 +27,8 @@ pub struct Job {
     pub count: u64,
 }
 
-impl Job {
-    /// Reads the contender and its job from the command line, and starts the time limit.
+impl Trial {
+    /// Reads the contender and its trial from the command line, and starts the time limit.
     pub fn from_args() -> Result<(String, Self)> {
         let args: Vec<_> = std::env::args().skip(1).collect();
         let [contender, test, size, count] = &args[..] else {
@@ -39,18 +39,20 @@ impl Job {
             "stream" => Test::Stream,
             _ => bail!("there is no test called {test}"),
         };
-        let job = Self { test, size: size.parse()?, count: count.parse()? };
-        ensure!(job.size >= 8 && job.count > 0, "SIZE is at least 8, and COUNT at least 1");
+        let trial = Self { test, size: size.parse()?, count: count.parse()? };
+        ensure!(trial.size >= 8 && trial.count > 0, "SIZE is at least 8, and COUNT at least 1");
         system::limit_time();
-        Ok((contender.clone(), job))
+        Ok((contender.clone(), trial))
     }
 
-    /// Has `repeat` do a few operations to warm up, and then times it on the job's count.
+    /// Has `repeat` do a few operations to warm up, and then times it on the trial's count.
     pub fn time(self, mut repeat: impl FnMut(u64) -> Result<()>) -> Result<Sample> {
         repeat(self.count / 8 + 1)?;
-        let (sleeps, start) = (system::sleeps()?, Instant::now());
+        let sleeps = system::sleeps()?;
+        let start = Instant::now();
         repeat(self.count)?;
-        let (time, count) = (start.elapsed(), self.count as f64);
+        let time = start.elapsed();
+        let count = self.count as f64;
         let legs = if self.test == Test::Latency { 2.0 } else { 1.0 };
         Ok(Sample {
             ns_per_op: time.as_secs_f64() * 1e9 / count / legs,
@@ -59,7 +61,7 @@ impl Job {
     }
 }
 
-/// The result of a job.
+/// The result of a trial.
 #[derive(Clone, Copy)]
 pub struct Sample {
     /// The time of a message; one way for latency.

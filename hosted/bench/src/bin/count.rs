@@ -92,7 +92,8 @@ fn endpoint(operation: &str, bytes: &mut [u8], count: usize) -> Result<()> {
 fn main() -> Result<()> {
     let args: Vec<_> = std::env::args().skip(1).collect();
     let [operation, size, count] = &args[..] else { bail!("expected OPERATION SIZE COUNT") };
-    let (size, count) = (size.parse()?, count.parse()?);
+    let size = size.parse()?;
+    let count = count.parse()?;
     ensure!(size <= MAX_SIZE && count <= MOST, "the limits are {MAX_SIZE} bytes and {MOST} turns");
     lapwing_bench::limit_time();
     let mut bytes = [0; MAX_SIZE];

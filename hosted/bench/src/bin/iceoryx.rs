@@ -7,8 +7,8 @@ use iceoryx2::port::publisher::Publisher;
 use iceoryx2::port::subscriber::Subscriber;
 use iceoryx2::prelude::*;
 use lapwing::channel::Side;
-use lapwing_bench::pair::{self, Seat};
-use lapwing_bench::{CAPACITY, End, Job, PIECE, Sample, play};
+use lapwing_bench::pair::{self, Worker};
+use lapwing_bench::{CAPACITY, End, PIECE, Sample, Trial, run_side};
 
 /// A longer queue only spreads its samples over more of the cache.
 const MAX_DEPTH: usize = 1024;
@@ -43,7 +43,7 @@ impl End for Ports {
     }
 }
 
-fn part(seat: &Seat, job: Job, piece: usize, config: &Config) -> Result<Sample> {
+fn part(worker: &Worker, trial: Trial, piece: usize, config: &Config) -> Result<Sample> {
     let node = NodeBuilder::new()
         .config(config)
         .signal_handling_mode(SignalHandlingMode::Disabled)
@@ -61,27 +61,27 @@ fn part(seat: &Seat, job: Job, piece: usize, config: &Config) -> Result<Sample> 
             .subscriber_max_buffer_size((CAPACITY / piece).clamp(2, MAX_DEPTH))
             .open_or_create()?)
     };
-    let outbound = service(seat.side)?;
-    seat.meet()?;
-    let inbound = service(seat.side.peer())?;
+    let outbound = service(worker.side)?;
+    worker.barrier()?;
+    let inbound = service(worker.side.peer())?;
     let subscriber = inbound.subscriber_builder().create()?;
-    seat.meet()?;
+    worker.barrier()?;
     let publisher = outbound
         .publisher_builder()
         .initial_max_slice_len(piece)
         .backpressure_strategy(BackpressureStrategy::RetryUntilDelivered)
         .create()?;
-    seat.meet()?;
+    worker.barrier()?;
     // A publisher discards what it sends before the subscriber has connected, which this does.
     subscriber.has_samples()?;
-    play(seat, job, Ports { publisher, subscriber, piece })
+    run_side(worker, trial, Ports { publisher, subscriber, piece })
 }
 
 fn main() -> Result<()> {
-    let (contender, job) = Job::from_args()?;
+    let (contender, trial) = Trial::from_args()?;
     let piece = match contender.as_str() {
-        "whole" => job.size,
-        "pieces" => job.size.min(PIECE),
+        "whole" => trial.size,
+        "pieces" => trial.size.min(PIECE),
         _ => bail!("the contender is whole or pieces"),
     };
     set_log_level(LogLevel::Error);
@@ -91,7 +91,7 @@ fn main() -> Result<()> {
     let mut config = Config::default();
     config.global.prefix = FileName::new(prefix.as_bytes())?;
     config.global.set_root_path(&Path::new(root.path().as_os_str().as_encoded_bytes())?);
-    let sample = pair::processes(|seat| part(seat, job, piece, &config));
+    let sample = pair::processes(|worker| part(worker, trial, piece, &config));
     for entry in std::fs::read_dir("/dev/shm")?.flatten() {
         if entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()) {
             std::fs::remove_file(entry.path())?;

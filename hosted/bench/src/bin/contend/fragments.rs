@@ -6,26 +6,26 @@ use anyhow::{Context, Result, ensure};
 use lapwing::channel::Side;
 use lapwing::domain::{Completion, Domain};
 use lapwing::port::Buffer;
-use lapwing_bench::pair::{self, Seat};
-use lapwing_bench::{CAPACITY, Job, Sample, Test, Traffic, check};
+use lapwing_bench::pair::{self, Worker};
+use lapwing_bench::{CAPACITY, Sample, Test, Traffic, Trial, check};
 
 use crate::domain::{Lanes, ShmDomain};
 
-pub(crate) fn run(job: Job) -> Result<Sample> {
-    ensure!(job.test == Test::Stream, "this contender only streams");
+pub(crate) fn run(trial: Trial) -> Result<Sample> {
+    ensure!(trial.test == Test::Stream, "this contender only streams");
     let lanes = Lanes::new(0)?;
-    pair::processes(|seat| match seat.side {
-        Side::A => send(seat, job, &lanes),
-        Side::B => receive(seat, job, &lanes),
+    pair::processes(|worker| match worker.side {
+        Side::A => send(worker, trial, &lanes),
+        Side::B => receive(worker, trial, &lanes),
     })
 }
 
-fn send(seat: &Seat, job: Job, lanes: &Lanes) -> Result<Sample> {
-    let (mut domain, endpoint) = lanes.connect::<&[u8]>(seat.side, false)?;
-    let (mut traffic, _) = Traffic::new(job.size)?;
+fn send(worker: &Worker, trial: Trial, lanes: &Lanes) -> Result<Sample> {
+    let (mut domain, endpoint) = lanes.connect::<&[u8]>(worker.side, false)?;
+    let (mut traffic, _) = Traffic::new(trial.size)?;
     // Enough are under way to keep the ring full.
-    let depth = (CAPACITY / job.size).clamp(4, 256) as u64;
-    seat.time(job, |count| {
+    let depth = (CAPACITY / trial.size).clamp(4, 256) as u64;
+    worker.time(trial, |count| {
         let mut begun = 0;
         for done in 0..count {
             while begun < count.min(done + depth) {
@@ -39,12 +39,12 @@ fn send(seat: &Seat, job: Job, lanes: &Lanes) -> Result<Sample> {
     })
 }
 
-fn receive(seat: &Seat, job: Job, lanes: &Lanes) -> Result<Sample> {
-    let (mut domain, endpoint) = lanes.connect::<&mut [u8]>(seat.side, false)?;
-    let (mut traffic, mut sink) = Traffic::new(job.size)?;
+fn receive(worker: &Worker, trial: Trial, lanes: &Lanes) -> Result<Sample> {
+    let (mut domain, endpoint) = lanes.connect::<&mut [u8]>(worker.side, false)?;
+    let (mut traffic, mut sink) = Traffic::new(trial.size)?;
     // One buffer, as every other contender has, so a message must wait for it.
     domain.pause(endpoint)?;
-    seat.time(job, |count| {
+    worker.time(trial, |count| {
         for _ in 0..count {
             domain.lend(endpoint, std::mem::take(&mut sink), 0)?;
             let done = completion(&mut domain);

@@ -6,25 +6,26 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use anyhow::Result;
 use lapwing::channel::Side;
-use lapwing_bench::{Job, Sample, Traffic, check, pair};
+use lapwing_bench::{Sample, Traffic, Trial, check, pair};
 
-/// The time of a hop depends on the line's address, so many are used.
+/// How many lines are timed. The time of a hop depends on the line's address.
 const LINES: usize = 64;
 /// A page and a line, in words: no two pairs share a page or a cache set.
 const STRIDE: usize = (4096 + 64) / 8;
 
 /// Bounces a counter over one cache line in each direction. A pause would add to the limit.
-pub(crate) fn line(job: Job) -> Result<Sample> {
+pub(crate) fn line(trial: Trial) -> Result<Sample> {
     let words: Vec<_> = (0..LINES * STRIDE).map(|_| AtomicU64::new(0)).collect();
-    let job = Job { count: job.count.next_multiple_of(LINES as u64), ..job };
-    pair::threads([(); 2], |seat, ()| {
+    let trial = Trial { count: trial.count.next_multiple_of(LINES as u64), ..trial };
+    pair::threads([(); 2], |worker, ()| {
         let mut trip = 0;
-        seat.time(job, |count| {
+        worker.time(trial, |count| {
             for page in words.chunks(STRIDE) {
-                let (ping, pong) = (&page[0], &page[STRIDE / 2]);
+                let ping = &page[0];
+                let pong = &page[STRIDE / 2];
                 for _ in 0..count.div_ceil(LINES as u64) {
                     trip += 1;
-                    if seat.side == Side::A {
+                    if worker.side == Side::A {
                         ping.store(trip, Release);
                         while pong.load(Acquire) != trip {}
                     } else {
@@ -39,10 +40,10 @@ pub(crate) fn line(job: Job) -> Result<Sample> {
 }
 
 /// Copies each message once, on one core.
-pub(crate) fn memcpy(job: Job) -> Result<Sample> {
+pub(crate) fn memcpy(trial: Trial) -> Result<Sample> {
     pair::pin(Side::A)?;
-    let (mut traffic, sink) = Traffic::new(job.size)?;
-    job.time(|count| {
+    let (mut traffic, sink) = Traffic::new(trial.size)?;
+    trial.time(|count| {
         (0..count).try_for_each(|_| {
             let message = traffic.message();
             sink.copy_from_slice(message);

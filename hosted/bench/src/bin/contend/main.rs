@@ -3,40 +3,40 @@
 mod domain;
 mod fragments;
 mod limits;
+mod ping_pong;
 mod pools;
 mod queues;
-mod rally;
 mod ring;
 mod slots;
 mod socket;
 mod spin;
 
 use anyhow::{Result, bail};
-use lapwing_bench::Job;
+use lapwing_bench::Trial;
 use rustix::net::{SocketFlags, SocketType};
 
 fn main() -> Result<()> {
-    let (contender, job) = Job::from_args()?;
+    let (contender, trial) = Trial::from_args()?;
     let sample = match contender.as_str() {
-        "bare-ring" => ring::run(job),
-        "fragments" => fragments::run(job),
-        "alone" => rally::polling(job, 0),
-        "among-idle" => rally::polling(job, domain::MAX_IDLE),
-        "sleeping" => rally::sleeping(job),
-        "pool" => pools::pool(job),
+        "bare-ring" => ring::run(trial),
+        "fragments" => fragments::run(trial),
+        "alone" => ping_pong::polling(trial, 0),
+        "among-idle" => ping_pong::polling(trial, domain::MAX_IDLE),
+        "sleeping" => ping_pong::sleeping(trial),
+        "pool" => pools::pool(trial),
 
-        "rtrb-slots" => slots::run(slots::Queue::Rtrb, job),
-        "rtrb-bytes" => queues::rtrb(job),
-        "heapless" => slots::run(slots::Queue::Heapless, job),
-        "bbqueue" => queues::bbqueue(job),
-        "slab" => pools::slab(job),
-        "stream-blocking" => socket::run(job, SocketType::STREAM, SocketFlags::empty()),
-        "stream-polling" => socket::run(job, SocketType::STREAM, SocketFlags::NONBLOCK),
-        "datagram-blocking" => socket::run(job, SocketType::DGRAM, SocketFlags::empty()),
-        "datagram-polling" => socket::run(job, SocketType::DGRAM, SocketFlags::NONBLOCK),
+        "rtrb-slots" => slots::run(slots::Queue::Rtrb, trial),
+        "rtrb-bytes" => queues::rtrb(trial),
+        "heapless" => slots::run(slots::Queue::Heapless, trial),
+        "bbqueue" => queues::bbqueue(trial),
+        "slab" => pools::slab(trial),
+        "stream-blocking" => socket::run(trial, SocketType::STREAM, SocketFlags::empty()),
+        "stream-polling" => socket::run(trial, SocketType::STREAM, SocketFlags::NONBLOCK),
+        "datagram-blocking" => socket::run(trial, SocketType::DGRAM, SocketFlags::empty()),
+        "datagram-polling" => socket::run(trial, SocketType::DGRAM, SocketFlags::NONBLOCK),
 
-        "line" => limits::line(job),
-        "memcpy" => limits::memcpy(job),
+        "line" => limits::line(trial),
+        "memcpy" => limits::memcpy(trial),
         _ => bail!("there is no contender called {contender}"),
     }?;
     println!("{sample}");

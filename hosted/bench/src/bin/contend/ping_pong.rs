@@ -5,47 +5,48 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use lapwing::channel::Side;
 use lapwing::domain::{Endpoint, Event};
-use lapwing_bench::pair::{self, Seat};
-use lapwing_bench::{Job, Sample, Test, Traffic, check};
+use lapwing_bench::pair::{self, Worker};
+use lapwing_bench::{Sample, Test, Traffic, Trial, check};
 use lapwing_hosted::WaitSet;
 
 use crate::domain::{Lanes, ShmDomain};
 
-/// Both sides poll without rest, among `idle` other connected endpoints.
-pub(crate) fn polling(job: Job, idle: usize) -> Result<Sample> {
+/// Runs with both sides polling without rest, among `idle` other connected endpoints.
+pub(crate) fn polling(trial: Trial, idle: usize) -> Result<Sample> {
     let lanes = Lanes::new(idle)?;
-    pair::processes(|seat| {
-        let (domain, endpoint) = lanes.connect(seat.side, false)?;
-        play(seat, job, domain, endpoint, |_| {})
+    pair::processes(|worker| {
+        let (domain, endpoint) = lanes.connect(worker.side, false)?;
+        run(worker, trial, domain, endpoint, |_| {})
     })
 }
 
-/// Both sides go to sleep after each poll, with no spinning.
-pub(crate) fn sleeping(job: Job) -> Result<Sample> {
+/// Runs with both sides going to sleep after each poll, with no spinning.
+pub(crate) fn sleeping(trial: Trial) -> Result<Sample> {
     let lanes = Lanes::new(0)?;
-    pair::processes(|seat| {
-        let (domain, endpoint) = lanes.connect(seat.side, true)?;
+    pair::processes(|worker| {
+        let (domain, endpoint) = lanes.connect(worker.side, true)?;
         let mut set = WaitSet::new();
         set.add(domain.link());
         // Like the socket beside it, it sets no timer.
-        play(seat, job, domain, endpoint, |domain| set.wait(None, |waker| domain.arm(waker)))
+        run(worker, trial, domain, endpoint, |domain| set.wait(None, |waker| domain.arm(waker)))
     })
 }
 
 /// Calls `rest` between polls. Those get a constant for the time, as no clock is read in a loop.
-fn play(
-    seat: &Seat,
-    job: Job,
+fn run(
+    worker: &Worker,
+    trial: Trial,
     mut domain: ShmDomain,
     endpoint: Endpoint,
     mut rest: impl FnMut(&mut ShmDomain),
 ) -> Result<Sample> {
-    ensure!(job.test == Test::Latency, "a rally has no stream");
-    let (mut outbound, sink) = Traffic::new(job.size)?;
+    ensure!(trial.test == Test::Latency, "a ping-pong has no stream");
+    let (mut outbound, sink) = Traffic::new(trial.size)?;
     let mut inbound = outbound;
-    seat.time(job, |count| {
-        let (mut to_send, mut to_receive) = (count, count);
-        if seat.side == Side::A {
+    worker.time(trial, |count| {
+        let mut to_send = count;
+        let mut to_receive = count;
+        if worker.side == Side::A {
             domain.try_send(endpoint, 0, outbound.message())?;
             to_send -= 1;
         }
@@ -61,7 +62,7 @@ fn play(
         loop {
             let mut failure = None;
             domain.poll(Duration::ZERO, |domain, event| match event {
-                // It opens the next rally.
+                // It begins the next round.
                 Event::Message(_) if to_receive == 0 => domain.defer(),
                 Event::Message(_) => match reply(domain) {
                     Ok(()) => to_receive -= 1,

@@ -6,7 +6,7 @@ use bbqueue::prod_cons::framed::{FramedConsumer, FramedProducer};
 use bbqueue::traits::coordination::cas::AtomicCoord;
 use bbqueue::traits::notifier::polling::Polling;
 use bbqueue::traits::storage::BoxedSlice;
-use lapwing_bench::{CAPACITY, Job, PIECE, Sample};
+use lapwing_bench::{CAPACITY, PIECE, Sample, Trial};
 
 use crate::spin::{self, Pop, Push};
 
@@ -17,7 +17,7 @@ impl Push for rtrb::Producer<u8> {
     }
 }
 
-/// There is no header: the consumer is told the length.
+/// rtrb's queue of bytes. There is no header: the consumer is given the length.
 impl Pop for rtrb::Consumer<u8> {
     #[inline(always)]
     fn try_pop(&mut self, sink: &mut [u8]) -> Option<usize> {
@@ -26,11 +26,11 @@ impl Pop for rtrb::Consumer<u8> {
     }
 }
 
-pub(crate) fn rtrb(job: Job) -> Result<Sample> {
-    spin::run(job, || Ok(rtrb::RingBuffer::<u8>::new(CAPACITY)))
+pub(crate) fn rtrb(trial: Trial) -> Result<Sample> {
+    spin::run(trial, || Ok(rtrb::RingBuffer::<u8>::new(CAPACITY)))
 }
 
-/// Its cheapest kind: lock-free, with no waker and no reference count.
+/// bbqueue's cheapest kind of queue: lock-free, with no waker and no reference count.
 type Bip = &'static BBQueue<BoxedSlice, AtomicCoord, Polling>;
 
 impl Push for FramedProducer<Bip> {
@@ -55,8 +55,8 @@ impl Pop for FramedConsumer<Bip> {
     }
 }
 
-pub(crate) fn bbqueue(job: Job) -> Result<Sample> {
-    spin::run(job, || {
+pub(crate) fn bbqueue(trial: Trial) -> Result<Sample> {
+    spin::run(trial, || {
         let queue: Bip = Box::leak(Box::new(BBQueue::new_with_storage(BoxedSlice::new(CAPACITY))));
         Ok((queue.framed_producer(), queue.framed_consumer()))
     })

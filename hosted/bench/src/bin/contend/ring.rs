@@ -3,11 +3,11 @@
 use anyhow::Result;
 use lapwing::port::Memory;
 use lapwing::ring::{Consume, Consumer, Produce, Producer};
-use lapwing_bench::{Job, Sample, bare_ring};
+use lapwing_bench::{Sample, Trial, bare_ring};
 
 use crate::spin::{self, Pop, Push};
 
-// Both ends are honest, so the only error is "would block". Any other would meet the time limit.
+// Both ends are honest, so the only error is "would block". Any other would barrier the time limit.
 impl Push for Producer<Memory> {
     #[inline(always)]
     fn try_push(&mut self, piece: &[u8]) -> bool {
@@ -22,6 +22,6 @@ impl Pop for Consumer<Memory> {
     }
 }
 
-pub(crate) fn run(job: Job) -> Result<Sample> {
-    spin::run(job, bare_ring)
+pub(crate) fn run(trial: Trial) -> Result<Sample> {
+    spin::run(trial, bare_ring)
 }

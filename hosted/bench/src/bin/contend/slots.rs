@@ -5,7 +5,7 @@
 
 use anyhow::{Result, bail};
 use heapless::spsc;
-use lapwing_bench::{CAPACITY, Job, PIECE, Sample};
+use lapwing_bench::{CAPACITY, PIECE, Sample, Trial};
 
 use crate::spin::{self, Pop, Push};
 
@@ -59,13 +59,13 @@ impl<A: Send, const N: usize> Pop for spsc::Consumer<'_, Slot<A, N>> {
     }
 }
 
-pub(crate) fn run(queue: Queue, job: Job) -> Result<Sample> {
-    match job.size {
-        8 => sized::<u64, 8, { CAPACITY / 8 }>(queue, job),
-        64 => sized::<Line, 64, { CAPACITY / 64 }>(queue, job),
-        1024 => sized::<Line, 1024, { CAPACITY / 1024 }>(queue, job),
-        4096 => sized::<Line, 4096, { CAPACITY / 4096 }>(queue, job),
-        size if size % PIECE == 0 => sized::<Line, PIECE, { CAPACITY / PIECE }>(queue, job),
+pub(crate) fn run(queue: Queue, trial: Trial) -> Result<Sample> {
+    match trial.size {
+        8 => sized::<u64, 8, { CAPACITY / 8 }>(queue, trial),
+        64 => sized::<Line, 64, { CAPACITY / 64 }>(queue, trial),
+        1024 => sized::<Line, 1024, { CAPACITY / 1024 }>(queue, trial),
+        4096 => sized::<Line, 4096, { CAPACITY / 4096 }>(queue, trial),
+        size if size % PIECE == 0 => sized::<Line, PIECE, { CAPACITY / PIECE }>(queue, trial),
         size => bail!("no slot holds {size} bytes"),
     }
 }
@@ -73,11 +73,11 @@ pub(crate) fn run(queue: Queue, job: Job) -> Result<Sample> {
 #[inline(never)] // Or the stack would have to hold a heapless queue of every size at once.
 fn sized<A: Send + 'static, const N: usize, const SLOTS: usize>(
     queue: Queue,
-    job: Job,
+    trial: Trial,
 ) -> Result<Sample> {
     match queue {
-        Queue::Rtrb => spin::run(job, || Ok(rtrb::RingBuffer::<Slot<A, N>>::new(SLOTS))),
-        Queue::Heapless => spin::run(job, || {
+        Queue::Rtrb => spin::run(trial, || Ok(rtrb::RingBuffer::<Slot<A, N>>::new(SLOTS))),
+        Queue::Heapless => spin::run(trial, || {
             Ok(Box::leak(Box::new(spsc::Queue::<Slot<A, N>, SLOTS>::new())).split())
         }),
     }

@@ -3,14 +3,14 @@
 use std::os::fd::OwnedFd;
 
 use anyhow::Result;
-use lapwing_bench::{CAPACITY, End, Job, Sample, pair, play};
+use lapwing_bench::{CAPACITY, End, Sample, Trial, pair, run_side};
 use rustix::io::{self, Errno};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair, sockopt};
 
 struct Socket<'a>(&'a OwnedFd);
 
 impl End for Socket<'_> {
-    /// A system call is dear, so pieces are long. This one fits the smallest usual buffer.
+    /// A long piece, as a system call is dear. It fits the smallest usual socket buffer.
     fn piece(&self) -> usize {
         64 << 10
     }
@@ -36,11 +36,11 @@ fn retry(mut call: impl FnMut() -> io::Result<usize>) -> io::Result<usize> {
     }
 }
 
-pub(crate) fn run(job: Job, kind: SocketType, flags: SocketFlags) -> Result<Sample> {
+pub(crate) fn run(trial: Trial, kind: SocketType, flags: SocketFlags) -> Result<Sample> {
     let sockets: [OwnedFd; 2] = socketpair(AddressFamily::UNIX, kind, flags, None)?.into();
     for socket in &sockets {
         // As much as a ring holds, or as the system allows.
         sockopt::set_socket_send_buffer_size(socket, CAPACITY)?;
     }
-    pair::processes(|seat| play(seat, job, Socket(&sockets[seat.side as usize])))
+    pair::processes(|worker| run_side(worker, trial, Socket(&sockets[worker.side as usize])))
 }

@@ -3,7 +3,7 @@
 use std::hint::spin_loop;
 
 use anyhow::Result;
-use lapwing_bench::{CAPACITY, End, Job, PIECE, Sample, pair, play};
+use lapwing_bench::{CAPACITY, End, PIECE, Sample, Trial, pair, run_side};
 
 /// The producer of a queue.
 pub(crate) trait Push: Send {
@@ -39,17 +39,20 @@ impl<P: Push, C: Pop> End for Duplex<P, C> {
     }
 }
 
-/// Runs `job` on a queue in each direction.
-pub(crate) fn run<P: Push, C: Pop>(job: Job, queue: impl Fn() -> Result<(P, C)>) -> Result<Sample> {
+/// Runs `trial` on a queue in each direction.
+pub(crate) fn run<P: Push, C: Pop>(
+    trial: Trial,
+    queue: impl Fn() -> Result<(P, C)>,
+) -> Result<Sample> {
     let ((to_b, from_a), (to_a, from_b)) = (queue()?, queue()?);
     let mut ends = [Duplex(to_b, from_b), Duplex(to_a, from_a)];
     // The first touch of each page is no part of the test.
-    let mut piece = vec![0; job.size.min(PIECE)];
+    let mut piece = vec![0; trial.size.min(PIECE)];
     for (from, to) in [(0, 1), (1, 0)] {
         for _ in 0..CAPACITY / piece.len() {
             ends[from].send(&piece)?;
             ends[to].recv(&mut piece)?;
         }
     }
-    pair::threads(ends, |seat, end| play(seat, job, end))
+    pair::threads(ends, |worker, end| run_side(worker, trial, end))
 }
