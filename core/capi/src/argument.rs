@@ -22,7 +22,7 @@ pub(crate) fn span(start: *const c_void, len: usize) -> Result<NonNull<[u8]>, la
     Ok(NonNull::slice_from_raw_parts(start, len))
 }
 
-/// A buffer to read.
+/// Checks a buffer to read.
 ///
 /// # Safety
 /// Unless they are refused, the bytes are valid and nothing writes them during `'a`.
@@ -34,7 +34,7 @@ pub(crate) unsafe fn bytes<'a>(
     span(data, len).map(|span| unsafe { span.as_ref() })
 }
 
-/// A buffer to fill.
+/// Checks a buffer to fill.
 ///
 /// # Safety
 /// Unless they are refused, the bytes are valid and nothing else uses them during `'a`.
@@ -67,7 +67,7 @@ impl<T> Out<T> {
 /// # Safety
 /// It is `repr(C)`, and begins with its size as a `usize`.
 pub(crate) unsafe trait Versioned: Copy {
-    /// Its size in the first version that had it.
+    /// The struct's size in the first version that had it.
     const FIRST_SIZE: usize;
 }
 
@@ -142,7 +142,8 @@ impl<T: Versioned> OutStruct<T> {
     /// Sets the fields that it has, except for its size. Those that this version lacks become 0.
     pub(crate) fn set(&self, value: T) {
         const SKIP: usize = size_of::<usize>();
-        let (from, to) = ((&raw const value).cast::<u8>(), self.start.cast::<u8>());
+        let from = (&raw const value).cast::<u8>();
+        let to = self.start.cast::<u8>();
         let common = self.size.min(size_of::<T>());
         // SAFETY: both have the common bytes, which begin with the size, and `to` has the rest.
         unsafe {

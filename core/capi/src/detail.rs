@@ -1,4 +1,4 @@
-//! What an error says beyond its code.
+//! The details of an error, beyond its code.
 
 use lapwing::{Cause, Error, Field, Refusal};
 
@@ -57,11 +57,11 @@ pub struct lapwing_detail {
     pub confirmed: u64,
     /// The error, or `LAPWING_OK` if there has been none.
     pub status: lapwing_status,
-    /// Its cause.
+    /// The error's cause.
     pub cause: lapwing_cause,
     /// For a mismatch, this side's value.
     pub ours: u32,
-    /// For a mismatch, the peer's.
+    /// For a mismatch, the peer's value.
     pub theirs: u32,
 }
 

@@ -1,11 +1,12 @@
 //! What a handle points to, and how calls take turns with it.
 //!
-//! A handle begins with a seal, which tells an open one of the right kind from anything else. Its
-//! value is reached only through the key, which stands for a `&mut` to it: a call takes the key,
-//! and one that finds it gone is refused. So no two `&mut` exist, whatever C calls from where.
+//! A handle begins with a magic number, which tells an open one of the right kind from anything
+//! else. Its value is reached only through one pointer, which stands for a `&mut` to it. A call
+//! locks the handle by swapping that for null, and one that finds null is refused. So no two `&mut`
+//! exist, whatever C calls from where.
 //!
-//! A callback that may use the value gets a second handle, the deputy, whose key stands for a
-//! reborrow. The first key stays taken meanwhile, so no other caller can get in the callback's way.
+//! A callback that may use the value gets a nested handle, whose pointer stands for a reborrow. The
+//! outer handle stays locked meanwhile, so no other caller can get in the callback's way.
 
 use core::cell::Cell;
 use core::ffi::c_void;
@@ -23,20 +24,22 @@ use crate::storage::{Storage, room};
 
 /// An opaque type of the header.
 pub(crate) trait Kind: Sized + 'static {
-    /// Differs between kinds, and is odd, so that no seal is 0.
+    /// The kind's number. It is odd, so that no magic number is 0.
     const TAG: usize;
-    /// What one call at a time may use.
+    /// The state that one call at a time may use.
     type Value;
-    /// What a call may use without the key.
+    /// The state that a call may use without the lock.
     type Shared;
 }
 
+/// The start of the storage behind a pointer that C holds.
 #[repr(C)]
 pub(crate) struct Handle<K: Kind> {
     /// The tag, mixed with the address so that a copy of the storage is no handle.
-    seal: AtomicUsize,
-    key: AtomicPtr<K::Value>,
-    /// Only the holder of the key uses this.
+    magic: AtomicUsize,
+    /// Null while the handle is locked.
+    value: AtomicPtr<K::Value>,
+    /// Only the holder of the lock uses this.
     last_error: Cell<Option<Error>>,
     pub(crate) shared: K::Shared,
 }
@@ -60,13 +63,13 @@ impl From<lapwing_status> for Failure {
 }
 
 /// The place of a handle that is being built.
-pub(crate) struct Vacant<K: Kind> {
+pub(crate) struct Unopened<K: Kind> {
     handle: &'static mut MaybeUninit<Handle<K>>,
     value: &'static mut MaybeUninit<K::Value>,
 }
 
-impl<K: Kind> Vacant<K> {
-    /// The storage that it takes.
+impl<K: Kind> Unopened<K> {
+    /// The storage that the handle and its value take.
     pub(crate) const ROOM: usize = room::<Handle<K>>(1) + room::<K::Value>(1);
 
     /// Takes the start of `storage`.
@@ -104,36 +107,40 @@ pub(crate) unsafe fn begin<K: Kind>(
 /// Unless it is null or misaligned, `handle` points to a readable word. If that is the start of an
 /// open handle, its storage is left alone during `'a`.
 pub(crate) unsafe fn open<'a, K: Kind>(handle: *mut K) -> Result<&'a Handle<K>, lapwing_status> {
-    let seal = pointer(handle.cast::<AtomicUsize>())?;
+    let magic = pointer(handle.cast::<AtomicUsize>())?;
     // SAFETY: the word is aligned and readable. Only a relaxed load suits read-only memory too.
-    if unsafe { seal.as_ref() }.load(Relaxed) != K::TAG ^ handle.addr() {
+    if unsafe { magic.as_ref() }.load(Relaxed) != K::TAG ^ handle.addr() {
         return Err(LAPWING_ERR_HANDLE);
     }
     fence(Acquire);
-    // SAFETY: the seal shows that a handle of this kind has been built here.
-    Ok(unsafe { seal.cast().as_ref() })
+    // SAFETY: the magic number shows that a handle of this kind has been built here.
+    Ok(unsafe { magic.cast().as_ref() })
 }
 
 impl<K: Kind> Handle<K> {
     /// A handle that is not open yet.
     fn new(shared: K::Shared) -> Self {
-        let (seal, key, last_error) = Default::default();
-        Self { seal, key, last_error, shared }
+        Self {
+            magic: AtomicUsize::new(0),
+            value: AtomicPtr::default(),
+            last_error: Cell::new(None),
+            shared,
+        }
     }
 
     /// Builds a handle that is open only during a [`lend`](Self::lend).
-    pub(crate) fn deputy(
+    pub(crate) fn nested(
         storage: &mut Storage,
         shared: K::Shared,
     ) -> Result<&'static Self, lapwing_status> {
         Ok(storage.place()?.write(Self::new(shared)))
     }
 
-    /// Opens the handle. The seal comes last, so that an interrupt that sees it sees all the rest.
+    /// Opens the handle. The magic number comes last, so that an interrupt that sees it sees all.
     fn publish(&self, value: &mut K::Value) -> *mut K {
         let handle = ptr::from_ref(self).cast_mut().cast::<K>();
-        self.key.store(value, Relaxed);
-        self.seal.store(K::TAG ^ handle.addr(), Release);
+        self.value.store(value, Relaxed);
+        self.magic.store(K::TAG ^ handle.addr(), Release);
         handle
     }
 
@@ -143,28 +150,28 @@ impl<K: Kind> Handle<K> {
         &self,
         action: impl FnOnce(&mut K::Value) -> Result<(), Failure>,
     ) -> Result<(), lapwing_status> {
-        let mut key = self.take_key()?;
-        // SAFETY: the key stands for a `&mut`, and this call has it.
-        let result = action(unsafe { key.as_mut() }).map_err(|failure| self.report(failure));
-        self.key.store(key.as_ptr(), Release);
+        let mut value = self.lock()?;
+        // SAFETY: the pointer stands for a `&mut`, and this call has it.
+        let result = action(unsafe { value.as_mut() }).map_err(|failure| self.report(failure));
+        self.value.store(value.as_ptr(), Release);
         result
     }
 
-    /// Within [`with`](Self::with): opens `deputy` on `value` while `callback` runs.
+    /// Within [`with`](Self::with): opens `nested` on `value` while `callback` runs.
     ///
     /// # Safety
-    /// The deputy is never closed, and no call on it is still under way when `callback` returns.
+    /// The nested handle is never closed, and no call on it is still under way when `callback` returns.
     pub(crate) unsafe fn lend(
         &self,
-        deputy: &Self,
+        nested: &Self,
         value: &mut K::Value,
         callback: impl FnOnce(*mut K),
     ) {
-        deputy.last_error.set(self.last_error.take());
-        callback(deputy.publish(value));
-        deputy.seal.store(0, Relaxed);
-        deputy.key.store(ptr::null_mut(), Relaxed);
-        self.last_error.set(deputy.last_error.take());
+        nested.last_error.set(self.last_error.take());
+        callback(nested.publish(value));
+        nested.magic.store(0, Relaxed);
+        nested.value.store(ptr::null_mut(), Relaxed);
+        self.last_error.set(nested.last_error.take());
     }
 
     /// Within [`with`](Self::with): remembers any detail of `failure`, and returns its code.
@@ -181,7 +188,7 @@ impl<K: Kind> Handle<K> {
         }
     }
 
-    /// Within [`with`](Self::with): what has been remembered.
+    /// Within [`with`](Self::with): returns the detail that has been remembered.
     pub(crate) fn detail(&self) -> lapwing_detail {
         lapwing_detail::new(self.last_error.get())
     }
@@ -191,17 +198,17 @@ impl<K: Kind> Handle<K> {
         &self,
         check: impl FnOnce(&mut K::Value) -> Result<(), lapwing_status>,
     ) -> Result<(), lapwing_status> {
-        let mut key = self.take_key()?;
-        // SAFETY: the key stands for a `&mut`, and this call has it.
-        let allowed = check(unsafe { key.as_mut() });
-        allowed.inspect_err(|_| self.key.store(key.as_ptr(), Release))?;
-        self.seal.store(0, Relaxed);
-        // SAFETY: this is no deputy, so no outer call uses the value. The key is never put back.
-        unsafe { key.drop_in_place() };
+        let mut value = self.lock()?;
+        // SAFETY: the pointer stands for a `&mut`, and this call has it.
+        let allowed = check(unsafe { value.as_mut() });
+        allowed.inspect_err(|_| self.value.store(value.as_ptr(), Release))?;
+        self.magic.store(0, Relaxed);
+        // SAFETY: this is no nested handle, so no outer call uses the value. It stays locked.
+        unsafe { value.drop_in_place() };
         Ok(())
     }
 
-    fn take_key(&self) -> Result<NonNull<K::Value>, lapwing_status> {
-        NonNull::new(self.key.swap(ptr::null_mut(), Acquire)).ok_or(LAPWING_ERR_BUSY)
+    fn lock(&self) -> Result<NonNull<K::Value>, lapwing_status> {
+        NonNull::new(self.value.swap(ptr::null_mut(), Acquire)).ok_or(LAPWING_ERR_BUSY)
     }
 }

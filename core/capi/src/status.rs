@@ -1,4 +1,4 @@
-//! What every function returns.
+//! The status codes that every function returns.
 
 use core::ffi::c_char;
 
@@ -38,7 +38,7 @@ pub enum lapwing_status {
     LAPWING_ERR_STALE = -10,
     /// The lane, key or storage is taken, SCBs are out, or the handler has begun this message.
     LAPWING_ERR_IN_USE = -11,
-    /// The task was given up. No function returns this yet.
+    /// The operation was cancelled. No function returns this yet.
     LAPWING_ERR_CANCELLED = -12,
     /// The other end broke the protocol. A channel or domain reports a reset instead.
     LAPWING_ERR_VIOLATION = -13,

@@ -16,17 +16,17 @@ pub const LAPWING_STORAGE_ALIGN: usize = 8;
 
 /// For the size macros: the pointer-sized words of a channel.
 pub const LAPWING_WORDS_CHANNEL: usize = 96;
-/// For the size macros: those of a pool.
+/// For the size macros: the words of a pool.
 pub const LAPWING_WORDS_POOL: usize = 72;
-/// For the size macros: those of each SCB of a pool.
+/// For the size macros: the words of each SCB of a pool.
 pub const LAPWING_WORDS_POOL_SCB: usize = 16;
-/// For the size macros: those of a domain.
+/// For the size macros: the words of a domain.
 pub const LAPWING_WORDS_DOMAIN: usize = 192;
-/// For the size macros: those of each lane.
+/// For the size macros: the words of each lane.
 pub const LAPWING_WORDS_DOMAIN_LANE: usize = 288;
-/// For the size macros: those of each SCB of a domain.
+/// For the size macros: the words of each SCB of a domain.
 pub const LAPWING_WORDS_DOMAIN_SCB: usize = 64;
-/// For the size macros: those of each region.
+/// For the size macros: the words of each region.
 pub const LAPWING_WORDS_DOMAIN_REGION: usize = 32;
 
 /// The bytes in `count` times `words` words.
@@ -47,7 +47,7 @@ pub(crate) const fn room<T>(len: usize) -> usize {
     size_of::<T>().saturating_mul(len).saturating_add(padding) & !padding
 }
 
-/// What is left of the storage. It is `'static` for as long as its handle is open.
+/// The unused part of the storage. It is `'static` for as long as its handle is open.
 pub(crate) struct Storage(&'static mut [MaybeUninit<u8>]);
 
 impl Storage {
@@ -63,11 +63,11 @@ impl Storage {
         Ok(Self(unsafe { slice::from_raw_parts_mut(start.cast(), size) }))
     }
 
-    /// Breaks the seal of any handle that begins here.
+    /// Clears the magic number of any handle that begins here.
     pub(crate) fn clear_first_word(&mut self) {
         if let Some(word) = self.0.first_chunk_mut::<{ size_of::<usize>() }>() {
             *word = [MaybeUninit::new(0); _];
-            // An interrupt must not find the old seal on storage that is being rewritten.
+            // An interrupt must not find the old number on storage that is being rewritten.
             atomic::fence(Ordering::SeqCst);
         }
     }

@@ -10,10 +10,12 @@ pub(crate) fn from_micros(micros: u64) -> Duration {
 
 /// Divides a byte at a time. On a 32-bit core, a division of 64 bits links in 900 bytes.
 fn by_long_division(micros: u64) -> Duration {
-    let (mut seconds, mut rest) = (0, 0);
+    let mut seconds = 0;
+    let mut rest = 0;
     for byte in micros.to_be_bytes() {
         let part = rest << 8 | u32::from(byte);
-        (seconds, rest) = (seconds << 8 | u64::from(part / SECOND), part % SECOND);
+        seconds = seconds << 8 | u64::from(part / SECOND);
+        rest = part % SECOND;
     }
     // The remainder is taken again to show that there is no carry, which could panic.
     Duration::new(seconds, rest % SECOND * 1000)

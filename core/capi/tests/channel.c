@@ -258,3 +258,23 @@ TEST(one_thread_sends_while_another_receives) {
     }
     CHECK(pthread_join(thread, NULL) == 0);
 }
+
+TEST(a_message_that_is_too_long_for_a_channels_reader_can_be_discarded) {
+    for (int is_split = 0; is_split < 2; is_split++) {
+        lapwing_channel_config config = side_a();
+        lapwing_channel *a = open_channel(config), *b = open_channel(side_b(config)), *sender;
+        connect_channels(a, b);
+        size_t size = LAPWING_CHANNEL_STORAGE_SIZE, got;
+        if (is_split) OK(lapwing_channel_split(b, allocate(size), size, &sender));
+        uint8_t *small = allocate(64);
+        uint32_t kind;
+        EXPECT(LAPWING_ERR_WOULD_BLOCK, lapwing_channel_discard(b, &kind, &got));
+        OK(lapwing_channel_send(a, 1, pattern(1, 100), 100));
+        OK(lapwing_channel_send(a, 2, "next", 4));
+        EXPECT(LAPWING_ERR_BUFFER_TOO_SMALL, lapwing_channel_recv(b, small, 64, &kind, &got));
+        OK(lapwing_channel_discard(b, &kind, &got));
+        CHECK(kind == 1 && got == 100);
+        OK(lapwing_channel_recv(b, small, 64, &kind, &got));
+        CHECK(kind == 2 && got == 4);
+    }
+}

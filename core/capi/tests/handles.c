@@ -16,6 +16,7 @@ static void channel_calls(lapwing_status status, void *channel) {
     EXPECT(status, lapwing_channel_poll(channel));
     EXPECT(status, lapwing_channel_send(channel, 0, buffer, 8));
     EXPECT(status, lapwing_channel_recv(channel, buffer, 8, &tag, &len));
+    EXPECT(status, lapwing_channel_discard(channel, &tag, &len));
     EXPECT(status, lapwing_channel_acknowledge(channel));
     EXPECT(status, lapwing_channel_flush(channel));
     EXPECT(status, lapwing_channel_arm_recv(channel));

@@ -10,15 +10,15 @@ use lapwing::port::{Cached, Device};
 use crate::argument::{self, pointer, span, versioned};
 #[cfg(feature = "noncoherent")]
 use crate::port::Hooks;
-use crate::port::{Shared, Signal};
+use crate::port::{Callback, Shared};
 use crate::status::*;
 
 /// cbindgen:ignore
-pub(crate) type Channel = lapwing::channel::Channel<Shared, Signal>;
+pub(crate) type Channel = lapwing::channel::Channel<Shared, Callback>;
 
 /// One side of a channel. The sides differ only in which memory they write.
 pub const LAPWING_SIDE_A: u32 = 1;
-/// The other side.
+/// The side of a channel opposite `LAPWING_SIDE_A`.
 pub const LAPWING_SIDE_B: u32 = 2;
 
 /// A flag: this side never sleeps, which spares the peer a fence for each message. Its arm
@@ -41,7 +41,7 @@ pub struct lapwing_channel_config {
     /// The shared memory, whatever it holds. It is aligned to 4, and should be to `line`. Nothing
     /// else may write to it while either side runs, so keep it out of `.bss`.
     pub memory: *mut c_void,
-    /// Its size: at least `LAPWING_CHANNEL_MEMORY_SIZE`.
+    /// The size of `memory`: at least `LAPWING_CHANNEL_MEMORY_SIZE`.
     pub memory_size: usize,
     /// `LAPWING_SIDE_A` or `LAPWING_SIDE_B`.
     pub side: u32,
@@ -72,7 +72,7 @@ pub struct lapwing_channel_config {
     /// Both step by the smallest line of any level, which may be less than `line`, and act to the
     /// point of coherency. This one goes from the inner level out.
     pub clean: Option<unsafe extern "C" fn(context: *mut c_void, start: *mut c_void, len: usize)>,
-    /// Drops such a range from the cache, with a barrier before and after, from the outer level in.
+    /// Drops whole lines from the cache, with a barrier before and after, from the outer level in.
     ///
     /// Many Cortex-A cores clean a dirty line before they invalidate it. There, nothing but the
     /// library may have written to the memory through the cache, not even to clear it.
@@ -94,7 +94,7 @@ pub(crate) unsafe fn start(
     let side = config.side()?;
     // SAFETY: the caller vouches for the memory and the callbacks.
     let (window, doorbell) =
-        unsafe { (config.window(side.layout())?, Signal::new(config.doorbell, config.context)) };
+        unsafe { (config.window(side.layout())?, Callback::new(config.doorbell, config.context)) };
     Ok(Channel::new(window, doorbell, side)?)
 }
 
@@ -141,7 +141,7 @@ impl lapwing_channel_config {
                 (true, None, None) => Shared::Device(Device::new(base, size)),
                 #[cfg(feature = "noncoherent")]
                 (false, Some(clean), Some(invalidate)) => {
-                    let hooks = Hooks::new([clean, invalidate], self.context, self.memory, line);
+                    let hooks = Hooks::new(clean, invalidate, self.context, self.memory, line);
                     Shared::Cached(Cached::new(Memory::new(base, size), hooks)?)
                 }
                 _ => return Err(LAPWING_ERR_CONFIG),

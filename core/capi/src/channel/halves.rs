@@ -8,13 +8,14 @@ use lapwing::channel::{self, Epoch};
 use lapwing::ring::{Consume, Produce};
 
 use super::config::Channel;
-use crate::port::{Shared, Signal};
+use crate::port::{Callback, Shared};
 
 /// cbindgen:ignore
-type Sender = channel::Sender<Shared, Signal>;
+type Sender = channel::Sender<Shared, Callback>;
 /// cbindgen:ignore
-type Receiver = channel::Receiver<Shared, Signal>;
+type Receiver = channel::Receiver<Shared, Callback>;
 
+/// The directions of a channel that one handle has.
 pub(crate) enum Ends {
     Both(Channel),
     Sender(Half<Sender, dyn Sending>),
@@ -34,6 +35,16 @@ impl<T, Object: ?Sized> Half<T, Object> {
         (self.erase)(&mut self.end)
     }
 }
+
+/// Dropping a message unread.
+pub(super) trait Discard: Consume {
+    /// Drops the next message, and returns its tag and length.
+    fn discard(&mut self) -> Result<(u32, usize), Error> {
+        self.recv_frame().map(|frame| (frame.tag(), frame.len()))
+    }
+}
+
+impl<T: Consume> Discard for T {}
 
 /// Defines a trait with the methods that C needs of a half. The core's traits cannot be objects.
 macro_rules! object {
@@ -65,6 +76,7 @@ object!(Receiving for Receiver {
     Receiver::poll() -> Result<Epoch, Error>;
     Receiver::reset();
     Consume::recv(buffer: &mut [u8]) -> Result<(u32, usize), Error>;
+    Discard::discard() -> Result<(u32, usize), Error>;
     Consume::acknowledge();
     Consume::arm_recv() -> bool;
 });

@@ -1,7 +1,7 @@
-//! The channel.
+//! The functions of a channel.
 
 pub mod config;
-mod ends;
+mod halves;
 
 use core::ffi::c_void;
 
@@ -9,10 +9,10 @@ use lapwing::Error;
 use lapwing::ring::{Consume, Produce};
 
 use self::config::lapwing_channel_config;
-use self::ends::{Ends, on};
+use self::halves::{Discard, Ends, on};
 use crate::argument::{Out, OutStruct, bytes, bytes_mut};
 use crate::detail::lapwing_detail;
-use crate::handle::{self, Kind, Vacant};
+use crate::handle::{self, Kind, Unopened};
 use crate::status::*;
 use crate::storage::{LAPWING_WORDS_CHANNEL, Storage, words};
 
@@ -30,7 +30,7 @@ impl Kind for lapwing_channel {
 }
 
 const STORAGE_SIZE: usize = words(LAPWING_WORDS_CHANNEL, 1);
-const _: () = assert!(Vacant::<lapwing_channel>::ROOM <= STORAGE_SIZE);
+const _: () = assert!(Unopened::<lapwing_channel>::ROOM <= STORAGE_SIZE);
 
 /// Starts one side of a channel, in `LAPWING_CHANNEL_STORAGE_SIZE` bytes of storage. The sides may
 /// start in either order, and restart at any time.
@@ -45,10 +45,10 @@ pub unsafe extern "C" fn lapwing_channel_init(
         // SAFETY: the caller keeps the header's rules for pointers and storage.
         let (mut storage, channel) = unsafe { handle::begin(storage, size, channel) }?;
         storage.require(STORAGE_SIZE)?;
-        let vacant = Vacant::new(&mut storage)?;
+        let unopened = Unopened::new(&mut storage)?;
         // SAFETY: and those for configurations and callbacks.
         let started = unsafe { config::start(config) }?;
-        channel.set(vacant.open(Ends::Both(started), ()));
+        channel.set(unopened.open(Ends::Both(started), ()));
         Ok(())
     })
 }
@@ -68,8 +68,8 @@ pub unsafe extern "C" fn lapwing_channel_close(channel: *mut lapwing_channel) ->
 /// The halves share no lock, so an interrupt can send while a task receives.
 ///
 /// `sender` then takes send, flush, their arm functions and max_payload. `channel` keeps recv,
-/// acknowledge, arm_recv and reset, and must be called for the handshake to move. Both take poll,
-/// detail and close, and both report each reset; only the sender counts what was confirmed.
+/// discard, acknowledge, arm_recv and reset, and must be called for the handshake to move. Both
+/// take poll, detail and close, and report each reset; only the sender counts what was confirmed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lapwing_channel_split(
     channel: *mut lapwing_channel,
@@ -92,8 +92,8 @@ pub unsafe extern "C" fn lapwing_channel_split(
             let mut storage = unsafe { Storage::new(storage, size.min(STORAGE_SIZE)) }?;
             storage.clear_first_word();
             storage.require(STORAGE_SIZE)?;
-            let vacant = Vacant::new(&mut storage)?;
-            sender.set(vacant.open(ends.split().ok_or(LAPWING_ERR_HANDLE)?, ()));
+            let unopened = Unopened::new(&mut storage)?;
+            sender.set(unopened.open(ends.split().ok_or(LAPWING_ERR_HANDLE)?, ()));
             Ok(())
         })
     })
@@ -118,7 +118,7 @@ pub unsafe extern "C" fn lapwing_channel_poll(channel: *mut lapwing_channel) -> 
     })
 }
 
-/// Copies a message into the ring. Success does not mean that it has arrived; a flush tells.
+/// Copies a message into the ring. Success does not mean that it has arrived; a flush does.
 ///
 /// Returns `LAPWING_ERR_WOULD_BLOCK` while the ring is full, or `LAPWING_ERR_TOO_BIG`.
 #[unsafe(no_mangle)]
@@ -156,6 +156,23 @@ pub unsafe extern "C" fn lapwing_channel_recv(
     })
 }
 
+/// Drops the next message, as after `LAPWING_ERR_BUFFER_TOO_SMALL`, and sets its tag and length.
+///
+/// Returns `LAPWING_ERR_WOULD_BLOCK` if there is none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lapwing_channel_discard(
+    channel: *mut lapwing_channel,
+    tag: *mut u32,
+    len: *mut usize,
+) -> lapwing_status {
+    call(|| {
+        // SAFETY: the caller keeps the header's rules for pointers.
+        let (channel, tag, len) =
+            unsafe { (handle::open(channel)?, Out::new(tag)?, Out::new(len)?) };
+        channel.with(|ends| Ok(received(on!(ends, Receiver(end) => end.discard()), tag, len)?))
+    })
+}
+
 /// Sets the results of a function that receives.
 pub(crate) fn received(
     result: Result<(impl Into<u32>, usize), Error>,
@@ -168,7 +185,7 @@ pub(crate) fn received(
     result.map(|(value, _)| tag.set(value.into()))
 }
 
-/// Tells the peer now of every message received. That happens anyway every eighth of the ring, and
+/// Acknowledges every message received, now. That happens anyway every eighth of the ring, and
 /// on finding it empty, so call this only before a long pause while the peer may be flushing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lapwing_channel_acknowledge(

@@ -6,10 +6,10 @@ use core::num::NonZeroU16;
 use lapwing::domain::{Config, Endpoint, memory_size};
 
 use super::buffer::Lent;
-use super::lapwing_domain;
+use super::state::lapwing_domain;
 use crate::argument::versioned;
 use crate::channel::config::{Channel, lapwing_channel_config};
-use crate::handle::{Handle, Vacant};
+use crate::handle::{Handle, Unopened};
 use crate::pool::sizes;
 use crate::status::*;
 use crate::storage::*;
@@ -36,14 +36,14 @@ pub struct lapwing_domain_config {
     /// How many bounce buffers there are, at most one for each SCB. With more than two for each
     /// lane, a stalled endpoint cannot hold them all.
     pub buffers: u32,
-    /// The bytes of each, up to 1 GiB.
+    /// The bytes of each bounce buffer, up to 1 GiB.
     pub buffer_size: u32,
     /// How many regions can be registered at once, up to 65,536. With 0, every put and get of a
     /// peer is refused.
     pub regions: u32,
     /// How many SCBs each endpoint is sure of for sending, up to 65,535. 0 means 1.
     pub reserve: u32,
-    /// How many it may have, up to 65,535. 0 means no limit.
+    /// How many SCBs an endpoint may have, up to 65,535. 0 means no limit.
     pub cap: u32,
     /// How many frames an endpoint may send, and receive, in one poll, up to 65,535. 0 means 16.
     pub quota: u32,
@@ -72,7 +72,7 @@ impl lapwing_domain_config {
     }
 }
 
-/// What `LAPWING_DOMAIN_STORAGE_SIZE` says.
+/// The value of `LAPWING_DOMAIN_STORAGE_SIZE`.
 pub(super) const fn storage_size(config: &Config, lanes: usize, regions: usize) -> usize {
     words(LAPWING_WORDS_DOMAIN, 1)
         .saturating_add(words(LAPWING_WORDS_DOMAIN_LANE, lanes))
@@ -86,7 +86,7 @@ pub(super) const fn storage_size(config: &Config, lanes: usize, regions: usize) 
 const _: () = {
     const fn spare(lanes: usize, scbs: u32, buffers: u32, regions: usize) -> isize {
         let config = Config::new(sizes(scbs, 64, buffers, 64));
-        let used = Vacant::<lapwing_domain>::ROOM
+        let used = Unopened::<lapwing_domain>::ROOM
             + room::<Handle<lapwing_domain>>(1)
             + lanes * (room::<Channel>(1) + room::<Cell<Option<Endpoint>>>(1))
             // A domain without regions has a slot for one.

@@ -1,6 +1,6 @@
 //! How endpoints begin, pause and end.
 
-use super::lapwing_domain;
+use super::state::{DomainHandle, lapwing_domain};
 use crate::argument::Out;
 use crate::handle;
 use crate::status::*;
@@ -34,7 +34,7 @@ pub unsafe extern "C" fn lapwing_endpoint_destroy(
         // SAFETY: the caller keeps the header's rules for pointers.
         let domain = unsafe { handle::open(domain) }?;
         domain.on(lane, |domain, endpoint| {
-            // The reset moves every task to the completion queue, so none is left to purge.
+            // The reset moves every operation to the completion queue, so none is left to purge.
             domain.reset(endpoint)?;
             domain.destroy(endpoint, drop)
         })

@@ -1,4 +1,4 @@
-//! What a domain tells its caller.
+//! The events and completions that a domain gives its caller.
 
 use core::ffi::c_void;
 use core::ptr;
@@ -9,24 +9,24 @@ use lapwing::domain::{Completion, Endpoint, Event, Message, Task};
 use self::lapwing_event_kind::*;
 use self::lapwing_task::*;
 use super::buffer::Lent;
-use super::lapwing_domain;
+use super::state::lapwing_domain;
 use crate::argument::versioned;
 use crate::status::*;
 
-/// What an event is about. Ignore any other that a later version adds.
+/// The kind of an event. Ignore any other that a later version adds.
 #[derive(Clone, Copy, Debug)]
 #[repr(u32)]
 pub enum lapwing_event_kind {
     /// A connection has begun.
     LAPWING_EVENT_CONNECTED = 1,
-    /// It has ended, or none could begin. A message that had partly come is lost.
+    /// A connection has ended, or none could begin. A message that had partly come is lost.
     LAPWING_EVENT_DISCONNECTED = 2,
     /// A message, or a fragment of one, which is gone when the handler returns unless it is
     /// deferred. The fragments of a lane come in order, with nothing between them.
     LAPWING_EVENT_MESSAGE = 3,
 }
 
-/// What a handler is given. Fields that do not apply are 0.
+/// An event, as a handler is given it. Fields that do not apply are 0.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct lapwing_event {
@@ -40,13 +40,13 @@ pub struct lapwing_event {
     pub total: usize,
     /// For a disconnection, how many messages the peer is known to have taken.
     pub confirmed: u64,
-    /// What has happened.
+    /// The kind of event.
     pub kind: lapwing_event_kind,
-    /// To which endpoint.
+    /// The endpoint's lane.
     pub lane: u32,
     /// The message's tag, which is below 65,536.
     pub tag: u32,
-    /// For a disconnection, why.
+    /// For a disconnection, the error that ended the connection.
     pub status: lapwing_status,
 }
 
@@ -64,7 +64,7 @@ pub type lapwing_handler = Option<
 >;
 
 impl lapwing_event {
-    /// `None` for an event that C has no way to cause.
+    /// Converts an event. Returns `None` for one that C has no way to cause.
     pub(super) fn new(event: Event, report: impl FnOnce(Error) -> lapwing_status) -> Option<Self> {
         let plain = |kind, endpoint: Endpoint| Self {
             size: size_of::<Self>(),
@@ -92,11 +92,11 @@ impl lapwing_event {
     }
 }
 
-/// What a completion is about.
+/// The kind of operation that a completion ends.
 #[derive(Clone, Copy, Debug)]
 #[repr(u32)]
 pub enum lapwing_task {
-    /// No task of this version.
+    /// An operation that this version does not know.
     LAPWING_TASK_NONE = 0,
     /// `lapwing_endpoint_send_buffer`.
     LAPWING_TASK_SEND = 1,
@@ -110,31 +110,32 @@ pub enum lapwing_task {
     LAPWING_TASK_GET = 5,
 }
 
-/// The end of a task. Each call that takes a `context` for one, and succeeds, has one completion.
+/// The result of a finished send, receive, flush, put or get. Each call that takes a `context` for
+/// one, and succeeds, has one completion.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct lapwing_completion {
     /// Set this to `sizeof(lapwing_completion)`.
     pub size: usize,
-    /// What the call was given.
+    /// The context that the call was given.
     pub context: *mut c_void,
     /// The buffer that was lent, and is now the caller's again; or NULL.
     pub buffer: *mut c_void,
     /// The length of the message or access.
     pub len: usize,
-    /// What was asked.
+    /// The kind of operation.
     pub task: lapwing_task,
-    /// Of which endpoint.
+    /// The endpoint's lane.
     pub lane: u32,
     /// The message's tag, which is below 65,536.
     pub tag: u32,
-    /// How it ended. What failed with its connection may still have arrived.
+    /// The outcome. What failed with its connection may still have arrived.
     pub status: lapwing_status,
 }
 
 versioned!(lapwing_completion, status);
 
-/// The number that the core keeps for a context.
+/// Converts a context to the number that the core keeps.
 pub(super) fn number(context: *mut c_void) -> u64 {
     context.expose_provenance() as u64
 }

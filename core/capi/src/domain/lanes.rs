@@ -10,10 +10,10 @@ use lapwing::link::{Lanes, Shm};
 
 use crate::argument::pointer;
 use crate::channel::config::{self, Channel, lapwing_channel_config};
-use crate::port::{Shared, Signal};
+use crate::port::{Callback, Shared};
 use crate::status::lapwing_status;
 
-pub(super) type Link = Shm<Shared, Signal, Channels>;
+pub(super) type Link = Shm<Shared, Callback, Channels>;
 
 /// Channels in the caller's storage. It owns them, so dropping it closes them.
 pub(crate) struct Channels {
@@ -29,7 +29,8 @@ pub(super) unsafe fn start(
     places: &'static mut [MaybeUninit<Channel>],
     configs: *const *const lapwing_channel_config,
 ) -> Result<Link, lapwing_status> {
-    let (configs, lanes) = (pointer(configs)?, places.len());
+    let configs = pointer(configs)?;
+    let lanes = places.len();
     let mut channels = Channels { start: NonNull::from(places).cast(), len: 0 };
     for lane in 0..lanes {
         // SAFETY: both arrays have this lane, and the caller vouches for its configuration.
@@ -68,7 +69,7 @@ impl Drop for Channels {
 pub(crate) struct Endpoints(pub(super) &'static [Cell<Option<Endpoint>>]);
 
 impl Endpoints {
-    /// It may have been destroyed, which the domain then reports.
+    /// Returns the endpoint of `lane`. It may have been destroyed, which the domain then reports.
     pub(super) fn get(&self, lane: u32) -> Result<Endpoint, Error> {
         self.0.get(lane as usize).ok_or(Error::OutOfRange)?.get().ok_or(Error::Stale)
     }

@@ -6,72 +6,21 @@ pub mod endpoint;
 pub mod event;
 mod lanes;
 pub mod region;
+pub mod state;
 pub mod transfer;
 
 use core::ffi::c_void;
 use core::task::Waker;
 
-use lapwing::domain::Endpoint;
-
-use self::buffer::Lent;
 use self::config::lapwing_domain_config;
 use self::event::{lapwing_completion, lapwing_event, lapwing_handler};
-use self::lanes::{Endpoints, Link};
+use self::lanes::Endpoints;
+use self::state::{Domain, DomainHandle, Shared, lapwing_domain};
 use crate::argument::{self, Out, OutStruct, bytes_mut};
 use crate::detail::lapwing_detail;
-use crate::handle::{self, Handle, Kind, Vacant};
+use crate::handle::{self, Handle, Unopened};
 use crate::status::*;
 use crate::time;
-
-/// cbindgen:ignore
-type Domain = lapwing::domain::Domain<'static, Link, Lent>;
-
-/// Endpoints on one or more channels, with queues, messages of any length, and puts and gets. The
-/// peer has a domain too, or a bare channel that keeps to a domain's frames in docs/formats.md:
-/// there a tag below 65,536 marks a whole message, and a sign of life is to be passed over.
-///
-/// Each channel is a lane, numbered from 0, and an endpoint is named by its lane. A call on one can
-/// return `LAPWING_ERR_STALE` if the lane has none, `LAPWING_ERR_WOULD_BLOCK` until polls have made
-/// room, or what ended its connection: `LAPWING_ERR_RESET` once, or `LAPWING_ERR_CLOSED`,
-/// `LAPWING_ERR_UNREACHABLE` or `LAPWING_ERR_MISMATCH` until a peer connects. All that was queued
-/// or unconfirmed has then failed.
-///
-/// An endpoint's tags are below 65,536. A send with any other returns `LAPWING_ERR_OUT_OF_RANGE`.
-#[derive(Debug)]
-pub struct lapwing_domain;
-
-impl Kind for lapwing_domain {
-    const TAG: usize = 0x4C57_D03B;
-    type Value = Domain;
-    type Shared = Shared;
-}
-
-/// What a domain's handle has beside the domain.
-#[derive(Clone, Copy)]
-pub(crate) struct Shared {
-    endpoints: Endpoints,
-    /// False if the core's one slot for a region is only there to have accesses refused.
-    has_regions: bool,
-    /// The handle that a handler is given, unless this is that one.
-    deputy: Option<&'static Handle<lapwing_domain>>,
-}
-
-impl Handle<lapwing_domain> {
-    /// The handle for a handler. Refuses a call from one, as that lies within a poll.
-    fn for_handler(&self) -> Result<&'static Self, lapwing_status> {
-        self.shared.deputy.ok_or(LAPWING_ERR_BUSY)
-    }
-
-    /// Runs `action` on the domain and the endpoint of `lane`.
-    #[inline]
-    fn on(
-        &self,
-        lane: u32,
-        action: impl FnOnce(&mut Domain, Endpoint) -> Result<(), lapwing::Error>,
-    ) -> Result<(), lapwing_status> {
-        self.with(|domain| Ok(action(domain, self.shared.endpoints.get(lane)?)?))
-    }
-}
 
 /// The deadline of a domain that needs no poll until something wakes it.
 pub const LAPWING_NEVER: u64 = 0xFFFF_FFFF_FFFF_FFFF;
@@ -89,19 +38,20 @@ pub unsafe extern "C" fn lapwing_domain_init(
         // SAFETY: the caller keeps the header's rules for pointers and storage.
         let ((mut storage, domain), config) =
             unsafe { (handle::begin(storage, size, domain)?, argument::read(config)?) };
-        let (limits, lanes, regions) =
-            (config.limits()?, config.lanes as usize, config.regions as usize);
+        let limits = config.limits()?;
+        let lanes = config.lanes as usize;
+        let regions = config.regions as usize;
         storage.require(config::storage_size(&limits, lanes, regions))?;
-        let vacant = Vacant::new(&mut storage)?;
+        let unopened = Unopened::new(&mut storage)?;
         let endpoints = Endpoints(storage.table(lanes)?);
-        let shared = Shared { endpoints, has_regions: regions > 0, deputy: None };
-        let shared = Shared { deputy: Some(Handle::deputy(&mut storage, shared)?), ..shared };
+        let shared = Shared { endpoints, has_regions: regions > 0, nested: None };
+        let shared = Shared { nested: Some(Handle::nested(&mut storage, shared)?), ..shared };
         // SAFETY: and those for configurations and callbacks.
         let link = unsafe { lanes::start(storage.take(lanes)?, config.channels) }?;
         // Without a slot for a region, the core would answer a peer's access with a reset.
         let built = Domain::new_in(storage.rest(), link, limits, regions.max(1));
         // The storage is enough, so what is too small can only be the pool.
-        domain.set(vacant.open(built.or(Err(LAPWING_ERR_CONFIG))?, shared));
+        domain.set(unopened.open(built.or(Err(LAPWING_ERR_CONFIG))?, shared));
         Ok(())
     })
 }
@@ -141,13 +91,13 @@ pub unsafe extern "C" fn lapwing_domain_poll(
         // SAFETY: as above.
         let deadline_us =
             (!deadline_us.is_null()).then(|| unsafe { Out::new(deadline_us) }).transpose()?;
-        let deputy = handle.for_handler()?;
+        let nested = handle.for_handler()?;
         let deliver = |inner: &mut Domain, event| {
             let Some(handler) = handler else { return inner.hold(event) };
             if let Some(event) = lapwing_event::new(event, |error| handle.report(error.into())) {
                 // SAFETY: the caller vouches for the handler, and for the end of its calls. Close
-                // refuses the deputy.
-                unsafe { handle.lend(deputy, inner, |it| handler(context, it, &raw const event)) };
+                // refuses the nested handle.
+                unsafe { handle.lend(nested, inner, |it| handler(context, it, &raw const event)) };
             }
         };
         handle.with(|inner| {
@@ -194,7 +144,7 @@ pub unsafe extern "C" fn lapwing_domain_read(
     })
 }
 
-/// In a handler: has the same message or fragment offered again in the next poll. This is the
+/// In a handler: has the same message or fragment delivered again in the next poll. This is the
 /// answer to a reply that would block; to wait for anything else, pause the endpoint too.
 ///
 /// Returns `LAPWING_ERR_STALE` if there is no message.
@@ -204,7 +154,7 @@ pub unsafe extern "C" fn lapwing_domain_defer(domain: *mut lapwing_domain) -> la
         // SAFETY: the caller keeps the header's rules for pointers.
         let domain = unsafe { handle::open(domain) }?;
         domain.with(|domain| {
-            // The core ignores a stray call, but an empty read tells whether there is a message.
+            // The core ignores a stray call, but an empty read shows whether there is a message.
             domain.read(0, &mut [])?;
             domain.defer();
             Ok(())

@@ -6,7 +6,7 @@ use lapwing::bat::{Access, Key};
 
 use super::buffer::Lent;
 use super::event::number;
-use super::lapwing_domain;
+use super::state::{DomainHandle, lapwing_domain};
 use crate::argument::{Out, bytes};
 use crate::handle;
 use crate::status::*;

@@ -4,13 +4,13 @@ use core::ffi::c_void;
 
 use super::buffer::Lent;
 use super::event::number;
-use super::lapwing_domain;
+use super::state::{DomainHandle, lapwing_domain};
 use crate::argument::{Out, bytes, bytes_mut};
 use crate::channel::received;
 use crate::handle;
 use crate::status::*;
 
-/// C would cut a tag down to a narrower argument without a word.
+/// Checks that a tag has 16 bits. C would silently cut it down to a narrower argument.
 fn narrow(tag: u32) -> Result<u16, lapwing_status> {
     tag.try_into().or(Err(LAPWING_ERR_OUT_OF_RANGE))
 }

@@ -9,15 +9,18 @@ use core::sync::atomic::{AtomicPtr, AtomicU32};
 
 use lapwing::scb::Scb;
 
-use super::lapwing_scb;
 use crate::status::*;
+
+/// Names an SCB from its allocation to its release, and is never 0. The same number comes again
+/// only after that SCB has been allocated 65,535 more times.
+pub type lapwing_scb = u32;
 
 const INDEX: u32 = 0xFFFF;
 
-/// The place of one SCB while it is out.
+/// The record of one SCB while C has it.
 #[derive(Default)]
-pub(crate) struct Ticket {
-    /// Its number. Once it is redeemed, only the generation of that, with an index that none has.
+pub(crate) struct Loan {
+    /// Its number. Once it is released, only the generation of that, with an index that none has.
     number: AtomicU32,
     /// Belongs to the pool's owner until `number` is set, and then to whoever changes that.
     scb: Cell<Option<Scb<'static>>>,
@@ -26,37 +29,37 @@ pub(crate) struct Ticket {
     len: AtomicU32,
 }
 
-/// A ticket for each SCB, by its index.
-pub(crate) struct Tickets(pub(super) &'static [Ticket]);
+/// A loan for each SCB, by its index.
+pub(crate) struct Loans(pub(super) &'static [Loan]);
 
-impl Tickets {
-    pub(super) fn issue(&self, mut scb: Scb<'static>) -> Result<lapwing_scb, lapwing_status> {
-        let ticket = self.0.get(scb.index()).ok_or(LAPWING_ERR_OTHER)?;
-        let generation = (ticket.number.load(Relaxed) >> 16) % 0xFFFF + 1;
+impl Loans {
+    pub(super) fn lend(&self, mut scb: Scb<'static>) -> Result<lapwing_scb, lapwing_status> {
+        let loan = self.0.get(scb.index()).ok_or(LAPWING_ERR_OTHER)?;
+        let generation = (loan.number.load(Relaxed) >> 16) % 0xFFFF + 1;
         let number = generation << 16 | scb.index() as u32;
-        ticket.len.store(scb.len() as u32, Relaxed);
-        ticket.data.store(scb.as_mut_ptr(), Relaxed);
-        ticket.scb.set(Some(scb));
-        ticket.number.store(number, Release);
+        loan.len.store(scb.len() as u32, Relaxed);
+        loan.data.store(scb.as_mut_ptr(), Relaxed);
+        loan.scb.set(Some(scb));
+        loan.number.store(number, Release);
         Ok(number)
     }
 
     pub(super) fn payload(&self, number: lapwing_scb) -> Result<(*mut u8, usize), lapwing_status> {
-        let ticket = self.find(number).filter(|ticket| ticket.number.load(Acquire) == number);
-        let ticket = ticket.ok_or(LAPWING_ERR_STALE)?;
-        Ok((ticket.data.load(Relaxed), ticket.len.load(Relaxed) as usize))
+        let loan = self.find(number).filter(|loan| loan.number.load(Acquire) == number);
+        let loan = loan.ok_or(LAPWING_ERR_STALE)?;
+        Ok((loan.data.load(Relaxed), loan.len.load(Relaxed) as usize))
     }
 
-    /// Of any calls with one number, only one gets the SCB.
-    pub(super) fn redeem(&self, number: lapwing_scb) -> Result<Scb<'static>, lapwing_status> {
-        let claim = |ticket: &&Ticket| {
-            ticket.number.compare_exchange(number, number | INDEX, Acquire, Relaxed).is_ok()
+    /// Takes an SCB back. Of any calls with one number, only one gets it.
+    pub(super) fn take_back(&self, number: lapwing_scb) -> Result<Scb<'static>, lapwing_status> {
+        let claim = |loan: &&Loan| {
+            loan.number.compare_exchange(number, number | INDEX, Acquire, Relaxed).is_ok()
         };
         self.find(number).filter(claim).and_then(|it| it.scb.take()).ok_or(LAPWING_ERR_STALE)
     }
 
-    fn find(&self, number: lapwing_scb) -> Option<&Ticket> {
-        // A ticket that was never issued holds 0.
+    fn find(&self, number: lapwing_scb) -> Option<&Loan> {
+        // A loan that was never used holds 0.
         self.0.get((number & INDEX) as usize).filter(|_| number != 0)
     }
 }

@@ -1,6 +1,6 @@
 //! The pool of SCBs.
 
-mod ticket;
+pub mod loans;
 mod wake;
 
 use core::ffi::c_void;
@@ -8,10 +8,10 @@ use core::task::{Context, Poll};
 
 use lapwing::scb::{Anchor, Config, Pool, Slot};
 
-use self::ticket::{Ticket, Tickets};
+use self::loans::{Loan, Loans, lapwing_scb};
 use crate::argument::{self, Out, versioned};
-use crate::handle::{self, Kind, Vacant};
-use crate::port::Signal;
+use crate::handle::{self, Kind, Unopened};
+use crate::port::Callback;
 use crate::status::*;
 use crate::storage::{LAPWING_WORDS_POOL, LAPWING_WORDS_POOL_SCB, payloads, room, words};
 
@@ -26,15 +26,11 @@ impl Kind for lapwing_pool {
     type Shared = Shared;
 }
 
-/// What a release needs, as it cannot wait for the owner's call to end.
+/// The state that a release uses, as it cannot wait for the owner's call to end.
 pub(crate) struct Shared {
-    tickets: Tickets,
-    wake: &'static Signal,
+    loans: Loans,
+    wake: &'static Callback,
 }
-
-/// Names an SCB from its allocation to its release, and is never 0. The same number comes again
-/// only after that SCB has been allocated 65,535 more times.
-pub type lapwing_scb = u32;
 
 /// The sizes of a pool. Payloads start on a multiple of 64, and their sizes are rounded up to one.
 #[derive(Clone, Copy, Debug)]
@@ -48,7 +44,7 @@ pub struct lapwing_pool_config {
     pub immediate: u32,
     /// How many bounce buffers there are for longer payloads, at most one for each SCB.
     pub buffers: u32,
-    /// The bytes of each, up to 1 GiB.
+    /// The bytes of each bounce buffer, up to 1 GiB.
     pub buffer_size: u32,
     /// The argument of `wake`.
     pub context: *mut c_void,
@@ -71,9 +67,9 @@ pub(crate) const fn sizes(scbs: u32, immediate: u32, buffers: u32, buffer_size: 
 }
 
 const _: () = {
-    let fixed = Vacant::<lapwing_pool>::ROOM + room::<Signal>(1) + room::<Anchor>(1);
+    let fixed = Unopened::<lapwing_pool>::ROOM + room::<Callback>(1) + room::<Anchor>(1);
     assert!(fixed + ALIGN <= words(LAPWING_WORDS_POOL, 1));
-    assert!(room::<Slot>(1) + room::<Ticket>(1) <= words(LAPWING_WORDS_POOL_SCB, 1));
+    assert!(room::<Slot>(1) + room::<Loan>(1) <= words(LAPWING_WORDS_POOL_SCB, 1));
 };
 
 const fn storage_size(sizes: &Config) -> usize {
@@ -96,13 +92,14 @@ pub unsafe extern "C" fn lapwing_pool_init(
             unsafe { (handle::begin(storage, size, pool)?, argument::read(config)?) };
         let sizes = sizes(config.scbs, config.immediate, config.buffers, config.buffer_size);
         storage.require(storage_size(&sizes))?;
-        let vacant = Vacant::new(&mut storage)?;
+        let unopened = Unopened::new(&mut storage)?;
         // SAFETY: and those for callbacks.
-        let wake = storage.place()?.write(unsafe { Signal::new(config.wake, config.context) });
+        let wake = storage.place()?.write(unsafe { Callback::new(config.wake, config.context) });
         let anchor = storage.place()?.write(Anchor::new());
-        let tickets = Tickets(storage.table(sizes.scbs())?);
-        let (slots, arena) = (storage.table(sizes.scbs())?, storage.table(sizes.arena_size())?);
-        pool.set(vacant.open(Pool::new(anchor, slots, arena, sizes)?, Shared { tickets, wake }));
+        let loans = Loans(storage.table(sizes.scbs())?);
+        let slots = storage.table(sizes.scbs())?;
+        let arena = storage.table(sizes.arena_size())?;
+        pool.set(unopened.open(Pool::new(anchor, slots, arena, sizes)?, Shared { loans, wake }));
         Ok(())
     })
 }
@@ -110,7 +107,7 @@ pub unsafe extern "C" fn lapwing_pool_init(
 /// Closes the pool, and gives the storage back.
 ///
 /// Returns `LAPWING_ERR_IN_USE` while an SCB is out, or a release that calls `wake` still uses the
-/// storage. No further wake tells when that has ended, so try again later.
+/// storage. No further wake comes when that has ended, so try again later.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lapwing_pool_close(pool: *mut lapwing_pool) -> lapwing_status {
     call(|| {
@@ -133,7 +130,7 @@ pub unsafe extern "C" fn lapwing_pool_alloc(
         // SAFETY: the caller keeps the header's rules for pointers.
         let (pool, scb) = unsafe { (handle::open(pool)?, Out::new(scb)?) };
         pool.with(|owner| {
-            scb.set(pool.shared.tickets.issue(owner.alloc(len)?)?);
+            scb.set(pool.shared.loans.lend(owner.alloc(len)?)?);
             Ok(())
         })
     })
@@ -153,7 +150,7 @@ pub unsafe extern "C" fn lapwing_pool_payload(
     call(|| {
         // SAFETY: the caller keeps the header's rules for pointers.
         let (pool, data, len) = unsafe { (handle::open(pool)?, Out::new(data)?, Out::new(len)?) };
-        let (start, size) = pool.shared.tickets.payload(scb)?;
+        let (start, size) = pool.shared.loans.payload(scb)?;
         data.set(start.cast());
         len.set(size);
         Ok(())
@@ -172,7 +169,7 @@ pub unsafe extern "C" fn lapwing_pool_release(
     call(|| {
         // SAFETY: the caller keeps the header's rules for pointers.
         let pool = unsafe { handle::open(pool) }?;
-        pool.shared.tickets.redeem(scb).map(drop)
+        pool.shared.loans.take_back(scb).map(drop)
     })
 }
 

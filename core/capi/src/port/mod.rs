@@ -14,12 +14,12 @@ pub(crate) use self::noncoherent::{Hooks, Shared};
 
 /// An optional function that takes only its context.
 #[derive(Clone, Copy)]
-pub(crate) struct Signal {
+pub(crate) struct Callback {
     function: Option<unsafe extern "C" fn(*mut c_void)>,
     context: *mut c_void,
 }
 
-impl Signal {
+impl Callback {
     /// # Safety
     /// `function` may be called with `context` wherever the result or a copy is used.
     pub(crate) unsafe fn new(
@@ -30,7 +30,7 @@ impl Signal {
     }
 }
 
-impl Doorbell for Signal {
+impl Doorbell for Callback {
     fn ring(&self) {
         if let Some(function) = self.function {
             // SAFETY: `new` was promised this.

@@ -18,11 +18,14 @@ pub(crate) struct Hooks {
 }
 
 impl Hooks {
+    /// Wraps the callbacks for `memory`, whose lines have `line` bytes.
+    ///
     /// # Safety
     /// The functions may be called with `context` and lines of `memory`, wherever the result or a
     /// copy is used.
     pub(crate) unsafe fn new(
-        [clean, invalidate]: [Maintain; 2],
+        clean: Maintain,
+        invalidate: Maintain,
         context: *mut c_void,
         memory: *mut c_void,
         line: usize,
