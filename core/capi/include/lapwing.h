@@ -85,12 +85,12 @@
      ((ring_a_to_b) == 0 && (ring_b_to_a) == 0 ? 256 : (size_t)(ring_a_to_b) + (ring_b_to_a)))
 
 // Rises whenever a function, field, flag or code is added.
-#define LAPWING_API_VERSION 1
+#define LAPWING_API_VERSION 2
 
 // One side of a channel. The sides differ only in which memory they write.
 #define LAPWING_SIDE_A 1
 
-// The other side.
+// The side of a channel opposite `LAPWING_SIDE_A`.
 #define LAPWING_SIDE_B 2
 
 // A flag: this side never sleeps, which spares the peer a fence for each message. Its arm
@@ -120,22 +120,22 @@
 // For the size macros: the pointer-sized words of a channel.
 #define LAPWING_WORDS_CHANNEL 96
 
-// For the size macros: those of a pool.
+// For the size macros: the words of a pool.
 #define LAPWING_WORDS_POOL 72
 
-// For the size macros: those of each SCB of a pool.
+// For the size macros: the words of each SCB of a pool.
 #define LAPWING_WORDS_POOL_SCB 16
 
-// For the size macros: those of a domain.
+// For the size macros: the words of a domain.
 #define LAPWING_WORDS_DOMAIN 192
 
-// For the size macros: those of each lane.
+// For the size macros: the words of each lane.
 #define LAPWING_WORDS_DOMAIN_LANE 288
 
-// For the size macros: those of each SCB of a domain.
+// For the size macros: the words of each SCB of a domain.
 #define LAPWING_WORDS_DOMAIN_SCB 64
 
-// For the size macros: those of each region.
+// For the size macros: the words of each region.
 #define LAPWING_WORDS_DOMAIN_REGION 32
 
 // The outcome of a call. Errors are negative, and later versions may add more. For one that has a
@@ -159,7 +159,7 @@ enum lapwing_status
     LAPWING_ERR_BUFFER_TOO_SMALL = -4,
     // An offset, a length, a lane, a tag or a set of flags is outside what is allowed.
     LAPWING_ERR_OUT_OF_RANGE = -5,
-    // The peer has another layout. That lasts until either side restarts. It has a detail.
+    // The peer has another layout. That lasts until a side restarts with a match. It has a detail.
     LAPWING_ERR_MISMATCH = -6,
     // The peer has closed. That lasts until a new one connects.
     LAPWING_ERR_CLOSED = -7,
@@ -171,7 +171,7 @@ enum lapwing_status
     LAPWING_ERR_STALE = -10,
     // The lane, key or storage is taken, SCBs are out, or the handler has begun this message.
     LAPWING_ERR_IN_USE = -11,
-    // The task was given up. No function returns this yet.
+    // The operation was cancelled. No function returns this yet.
     LAPWING_ERR_CANCELLED = -12,
     // The other end broke the protocol. A channel or domain reports a reset instead.
     LAPWING_ERR_VIOLATION = -13,
@@ -183,11 +183,18 @@ enum lapwing_status
     LAPWING_ERR_EXHAUSTED = -16,
     // An address is malformed. No function returns this yet.
     LAPWING_ERR_BAD_NAME = -17,
+    // Unread messages fill a ring, and have held up a put or get for a second. It goes on once they
+    // are read, here or by the peer.
+    LAPWING_ERR_UNREAD = -18,
+    // The handle has closed or the endpoint is destroyed, and something that it had accepted is lost.
+    LAPWING_ERR_UNDELIVERED = -19,
+    // No key can be made: the platform has no randomness, and the domain was given no `seed`.
+    LAPWING_ERR_NO_SEED = -20,
     // A pointer is NULL.
     LAPWING_ERR_NULL = -64,
     // A pointer is not aligned as it must be.
     LAPWING_ERR_MISALIGNED = -65,
-    // A struct's `size` is too small, or a configuration sets a field that this version lacks.
+    // A struct's `size` is that of no version, or a configuration sets a field that this one lacks.
     LAPWING_ERR_STRUCT_SIZE = -66,
     // A configuration has a value that is not allowed.
     LAPWING_ERR_CONFIG = -67,
@@ -245,7 +252,7 @@ enum lapwing_cause
 typedef uint32_t lapwing_cause;
 #endif // __cplusplus
 
-// What an event is about. Ignore any other that a later version adds.
+// The kind of an event. Ignore any other that a later version adds.
 enum lapwing_event_kind
 #ifdef __cplusplus
   : uint32_t
@@ -253,7 +260,7 @@ enum lapwing_event_kind
  {
     // A connection has begun.
     LAPWING_EVENT_CONNECTED = 1,
-    // It has ended, or none could begin. A message that had partly come is lost.
+    // A connection has ended, or none could begin. A message that had partly come is lost.
     LAPWING_EVENT_DISCONNECTED = 2,
     // A message, or a fragment of one, which is gone when the handler returns unless it is
     // deferred. The fragments of a lane come in order, with nothing between them.
@@ -263,13 +270,13 @@ enum lapwing_event_kind
 typedef uint32_t lapwing_event_kind;
 #endif // __cplusplus
 
-// What a completion is about.
+// The kind of operation that a completion ends.
 enum lapwing_task
 #ifdef __cplusplus
   : uint32_t
 #endif // __cplusplus
  {
-    // No task of this version.
+    // An operation that this version does not know.
     LAPWING_TASK_NONE = 0,
     // `lapwing_endpoint_send_buffer`.
     LAPWING_TASK_SEND = 1,
@@ -300,7 +307,8 @@ typedef struct lapwing_channel lapwing_channel;
 // return `LAPWING_ERR_STALE` if the lane has none, `LAPWING_ERR_WOULD_BLOCK` until polls have made
 // room, or what ended its connection: `LAPWING_ERR_RESET` once, or `LAPWING_ERR_CLOSED`,
 // `LAPWING_ERR_UNREACHABLE` or `LAPWING_ERR_MISMATCH` until a peer connects. All that was queued
-// or unconfirmed has then failed.
+// or unconfirmed has then failed. A call that has no room because unread messages hold up a put
+// or get returns `LAPWING_ERR_UNREAD`.
 //
 // An endpoint's tags are below 65,536. A send with any other returns `LAPWING_ERR_OUT_OF_RANGE`.
 typedef struct lapwing_domain lapwing_domain;
@@ -319,7 +327,7 @@ typedef struct lapwing_channel_config {
     // The shared memory, whatever it holds. It is aligned to 4, and should be to `line`. Nothing
     // else may write to it while either side runs, so keep it out of `.bss`.
     void *memory;
-    // Its size: at least `LAPWING_CHANNEL_MEMORY_SIZE`.
+    // The size of `memory`: at least `LAPWING_CHANNEL_MEMORY_SIZE`.
     size_t memory_size;
     // `LAPWING_SIDE_A` or `LAPWING_SIDE_B`.
     uint32_t side;
@@ -350,7 +358,7 @@ typedef struct lapwing_channel_config {
     // Both step by the smallest line of any level, which may be less than `line`, and act to the
     // point of coherency. This one goes from the inner level out.
     void (*clean)(void *context, void *start, size_t len);
-    // Drops such a range from the cache, with a barrier before and after, from the outer level in.
+    // Drops whole lines from the cache, with a barrier before and after, from the outer level in.
     //
     // Many Cortex-A cores clean a dirty line before they invalidate it. There, nothing but the
     // library may have written to the memory through the cache, not even to clear it.
@@ -370,11 +378,11 @@ typedef struct lapwing_detail {
     uint64_t confirmed;
     // The error, or `LAPWING_OK` if there has been none.
     lapwing_status status;
-    // Its cause.
+    // The error's cause.
     lapwing_cause cause;
     // For a mismatch, this side's value.
     uint32_t ours;
-    // For a mismatch, the peer's.
+    // For a mismatch, the peer's value.
     uint32_t theirs;
 } lapwing_detail;
 
@@ -397,23 +405,30 @@ typedef struct lapwing_domain_config {
     // How many bounce buffers there are, at most one for each SCB. With more than two for each
     // lane, a stalled endpoint cannot hold them all.
     uint32_t buffers;
-    // The bytes of each, up to 1 GiB.
+    // The bytes of each bounce buffer, up to 1 GiB.
     uint32_t buffer_size;
     // How many regions can be registered at once, up to 65,536. With 0, every put and get of a
     // peer is refused.
     uint32_t regions;
     // How many SCBs each endpoint is sure of for sending, up to 65,535. 0 means 1.
     uint32_t reserve;
-    // How many it may have, up to 65,535. 0 means no limit.
+    // How many SCBs an endpoint may have, up to 65,535. 0 means no limit.
     uint32_t cap;
     // How many frames an endpoint may send, and receive, in one poll, up to 65,535. 0 means 16.
     uint32_t quota;
     // The microseconds after which a peer that is absent, or does not poll, is unreachable. It
     // should be 300,000 or more. 0 means never.
     uint32_t liveness_us;
+    // The bits that region keys are derived from, which must differ each time that the side starts.
+    // Random ones make keys that no peer can guess. A count of boots from 1 at least keeps the keys
+    // of an earlier boot from working.
+    //
+    // With all zeros, the operating system's randomness is used. Bare metal has none, so there
+    // registering then returns `LAPWING_ERR_NO_SEED`.
+    uint32_t seed[4];
 } lapwing_domain_config;
 
-// What a handler is given. Fields that do not apply are 0.
+// An event, as a handler is given it. Fields that do not apply are 0.
 typedef struct lapwing_event {
     // The size of the library's version of this struct. No field beyond it may be read.
     size_t size;
@@ -425,13 +440,13 @@ typedef struct lapwing_event {
     size_t total;
     // For a disconnection, how many messages the peer is known to have taken.
     uint64_t confirmed;
-    // What has happened.
+    // The kind of event.
     lapwing_event_kind kind;
-    // To which endpoint.
+    // The endpoint's lane.
     uint32_t lane;
     // The message's tag, which is below 65,536.
     uint32_t tag;
-    // For a disconnection, why.
+    // For a disconnection, the error that ended the connection.
     lapwing_status status;
 } lapwing_event;
 
@@ -442,31 +457,29 @@ typedef void (*lapwing_handler)(void *context,
                                 struct lapwing_domain *domain,
                                 const struct lapwing_event *event);
 
-// The end of a task. Each call that takes a `context` for one, and succeeds, has one completion.
+// The result of a finished send, receive, flush, put or get. Each call that takes a `context` for
+// one, and succeeds, has one completion.
 typedef struct lapwing_completion {
     // Set this to `sizeof(lapwing_completion)`.
     size_t size;
-    // What the call was given.
+    // The context that the call was given.
     void *context;
     // The buffer that was lent, and is now the caller's again; or NULL.
     void *buffer;
     // The length of the message or access.
     size_t len;
-    // What was asked.
+    // The kind of operation.
     lapwing_task task;
-    // Of which endpoint.
+    // The endpoint's lane.
     uint32_t lane;
     // The message's tag, which is below 65,536.
     uint32_t tag;
-    // How it ended. What failed with its connection may still have arrived.
+    // The outcome. What failed with its connection may still have arrived.
     lapwing_status status;
 } lapwing_completion;
 
-// Names a region. Send it to a peer in a message. It is no secret.
-//
-// It is refused once its region is gone. That holds after a restart only if the shared memory has
-// kept its contents: a domain on memory that was wiped can give out the same keys again. So drop a
-// peer's keys when its connection ends.
+// The name of a region, which a peer gets in a message. It is refused once its region is gone, also
+// after a restart. The domain's `seed` says when it cannot be guessed.
 typedef uint64_t lapwing_key;
 
 // The sizes of a pool. Payloads start on a multiple of 64, and their sizes are rounded up to one.
@@ -479,7 +492,7 @@ typedef struct lapwing_pool_config {
     uint32_t immediate;
     // How many bounce buffers there are for longer payloads, at most one for each SCB.
     uint32_t buffers;
-    // The bytes of each, up to 1 GiB.
+    // The bytes of each bounce buffer, up to 1 GiB.
     uint32_t buffer_size;
     // The argument of `wake`.
     void *context;
@@ -505,14 +518,17 @@ lapwing_status lapwing_channel_init(void *storage,
 
 // Closes the channel, or this half of it, and gives the storage back. The peer can still receive
 // what was sent, and then gets `LAPWING_ERR_CLOSED`.
+//
+// Returns `LAPWING_ERR_UNDELIVERED` if the peer has closed or restarted without receiving it all.
+// The channel has closed all the same.
 lapwing_status lapwing_channel_close(struct lapwing_channel *channel);
 
 // Moves the sending half to a handle of its own, in another `LAPWING_CHANNEL_STORAGE_SIZE` bytes.
 // The halves share no lock, so an interrupt can send while a task receives.
 //
 // `sender` then takes send, flush, their arm functions and max_payload. `channel` keeps recv,
-// acknowledge, arm_recv and reset, and must be called for the handshake to move. Both take poll,
-// detail and close, and both report each reset; only the sender counts what was confirmed.
+// discard, acknowledge, arm_recv and reset, and must be called for the handshake to move. Both
+// take poll, detail and close, and report each reset; only the sender counts what was confirmed.
 lapwing_status lapwing_channel_split(struct lapwing_channel *channel,
                                      void *storage,
                                      size_t size,
@@ -524,7 +540,7 @@ lapwing_status lapwing_channel_split(struct lapwing_channel *channel,
 // `LAPWING_ERR_MISMATCH`, `LAPWING_ERR_CLOSED`, or once for each reset `LAPWING_ERR_RESET`.
 lapwing_status lapwing_channel_poll(struct lapwing_channel *channel);
 
-// Copies a message into the ring. Success does not mean that it has arrived; a flush tells.
+// Copies a message into the ring. Success does not mean that it has arrived; a flush does.
 //
 // Returns `LAPWING_ERR_WOULD_BLOCK` while the ring is full, or `LAPWING_ERR_TOO_BIG`.
 lapwing_status lapwing_channel_send(struct lapwing_channel *channel,
@@ -542,7 +558,12 @@ lapwing_status lapwing_channel_recv(struct lapwing_channel *channel,
                                     uint32_t *tag,
                                     size_t *len);
 
-// Tells the peer now of every message received. That happens anyway every eighth of the ring, and
+// Drops the next message, as after `LAPWING_ERR_BUFFER_TOO_SMALL`.
+//
+// Returns `LAPWING_ERR_WOULD_BLOCK` if there is none.
+lapwing_status lapwing_channel_discard(struct lapwing_channel *channel);
+
+// Acknowledges every message received, now. That happens anyway every eighth of the ring, and
 // on finding it empty, so call this only before a long pause while the peer may be flushing.
 lapwing_status lapwing_channel_acknowledge(struct lapwing_channel *channel);
 
@@ -579,17 +600,29 @@ lapwing_status lapwing_domain_init(void *storage,
                                    const struct lapwing_domain_config *config,
                                    struct lapwing_domain **domain);
 
-// Closes the domain and its channels, and drops what is queued. The storage, the regions and all
-// buffers are the caller's again, without completions. A handler may not call this.
+// Returns `LAPWING_OK` if closing now would lose nothing: each message that was accepted is in a
+// ring, where the peer can still read it, and each put and get has ended.
+//
+// Returns `LAPWING_ERR_WOULD_BLOCK` until polls have got that far, or what ended a connection that
+// has lost something.
+lapwing_status lapwing_domain_delivered(struct lapwing_domain *domain);
+
+// Sends as much of what is queued as the rings have room for, and closes the domain and its
+// channels. The storage, the regions and all buffers are the caller's again, without completions.
+// A handler may not call this.
+//
+// Returns `LAPWING_ERR_UNDELIVERED` if anything that was accepted is lost. The domain has closed
+// all the same. To lose nothing, first poll while `lapwing_domain_delivered` would block.
 lapwing_status lapwing_domain_close(struct lapwing_domain *domain);
 
 // Does a bounded amount of work: sends what is queued, connects, and gives events to `handler`.
 // With a NULL handler, each endpoint is paused as it connects or gets a message. A handler may not
 // call this.
 //
-// `now_us` counts microseconds from any fixed moment, and never goes back. It may stay 0 if
-// neither side has a liveness timeout. Unless `deadline_us` is NULL, it is set to the time by
-// which the domain needs another poll, or to `LAPWING_NEVER`.
+// `now_us` counts microseconds from any fixed moment. It may come from a counter that wraps, as a
+// step back counts as no time. It may stay 0 if neither side has a liveness timeout. Unless
+// `deadline_us` is NULL, it is set to `now_us` plus the time within which the domain needs another
+// poll, or to `LAPWING_NEVER`.
 //
 // With over eight lanes, a poll within 100 us of the last, with no arming between, may serve only
 // the endpoints that were busy lately and one other in turn. Its deadline is then now.
@@ -616,7 +649,7 @@ lapwing_status lapwing_domain_read(struct lapwing_domain *domain,
                                    void *buffer,
                                    size_t len);
 
-// In a handler: has the same message or fragment offered again in the next poll. This is the
+// In a handler: has the same message or fragment delivered again in the next poll. This is the
 // answer to a reply that would block; to wait for anything else, pause the endpoint too.
 //
 // Returns `LAPWING_ERR_STALE` if there is no message.
@@ -625,7 +658,8 @@ lapwing_status lapwing_domain_defer(struct lapwing_domain *domain);
 // Takes the oldest completion. Each holds an SCB until then, so none is lost, but an endpoint
 // whose completions are not taken runs out of SCBs.
 //
-// Returns `LAPWING_ERR_WOULD_BLOCK` if there is none.
+// Returns `LAPWING_ERR_WOULD_BLOCK` if there is none, or `LAPWING_ERR_UNREAD` if there is none and
+// unread messages hold up a put or get.
 lapwing_status lapwing_domain_completion(struct lapwing_domain *domain,
                                          struct lapwing_completion *completion);
 
@@ -639,6 +673,8 @@ lapwing_status lapwing_endpoint_create(struct lapwing_domain *domain, uint32_t l
 
 // Resets the endpoint, and frees its lane. Its buffers come back in completions, which can be
 // taken at once. Flush first to be sure that what was sent has arrived.
+//
+// Returns `LAPWING_ERR_UNDELIVERED` if that has dropped anything from its queue.
 lapwing_status lapwing_endpoint_destroy(struct lapwing_domain *domain, uint32_t lane);
 
 // Returns `LAPWING_OK` if the endpoint was connected at the last poll,
@@ -652,7 +688,7 @@ lapwing_status lapwing_endpoint_reset(struct lapwing_domain *domain,
                                       uint64_t *confirmed);
 
 // Stops giving the endpoint's messages to the handler. They wait in the channel, which in time
-// holds the sender back. After a reset, it reconnects only once a call has returned that error.
+// holds the sender back. After a reset, the next call on it returns that error.
 lapwing_status lapwing_endpoint_pause(struct lapwing_domain *domain, uint32_t lane);
 
 // Undoes `lapwing_endpoint_pause`.
@@ -667,12 +703,22 @@ lapwing_status lapwing_endpoint_max_frame(struct lapwing_domain *domain,
 // is deregistered. The domain touches it only within its own calls, so the thread that makes those
 // may use it between them.
 //
-// Returns `LAPWING_ERR_EXHAUSTED` if the domain has no room for another region.
+// Returns `LAPWING_ERR_EXHAUSTED` if the domain has no room for another region, or
+// `LAPWING_ERR_NO_SEED`.
 lapwing_status lapwing_domain_register(struct lapwing_domain *domain,
                                        void *memory,
                                        size_t len,
                                        uint32_t access,
                                        lapwing_key *key);
+
+// Registers `memory` as `lapwing_domain_register` does, for the peer of one endpoint alone. Any
+// other peer that has the key is refused, and so is every peer once the endpoint is destroyed.
+lapwing_status lapwing_endpoint_register(struct lapwing_domain *domain,
+                                         uint32_t lane,
+                                         void *memory,
+                                         size_t len,
+                                         uint32_t access,
+                                         lapwing_key *key);
 
 // Withdraws a key at once, so that a put or get which is under way fails, perhaps halfway.
 //
@@ -680,8 +726,8 @@ lapwing_status lapwing_domain_register(struct lapwing_domain *domain,
 lapwing_status lapwing_domain_deregister(struct lapwing_domain *domain, lapwing_key key);
 
 // Queues a put of a copy of `data` to `offset` of a peer's region. The peer's poll carries it out,
-// after that side has taken the messages before it. The completion comes when the bytes are there,
-// or says `LAPWING_ERR_REFUSED`.
+// perhaps before that side has read an earlier message. The completion comes when the bytes are
+// there, or says `LAPWING_ERR_REFUSED`.
 //
 // Returns `LAPWING_ERR_TOO_BIG` if it exceeds the pool's longest payload. Every put and get
 // returns that if the lane's longest frame is under 32 bytes.
@@ -704,7 +750,7 @@ lapwing_status lapwing_endpoint_put_buffer(struct lapwing_domain *domain,
                                            void *context);
 
 // Queues a get that fills `buffer` from `offset` of a peer's region. `buffer` is lent until the
-// completion. The reply waits behind any message that this side has not taken.
+// completion.
 lapwing_status lapwing_endpoint_get(struct lapwing_domain *domain,
                                     uint32_t lane,
                                     lapwing_key key,
@@ -752,6 +798,12 @@ lapwing_status lapwing_endpoint_recv(struct lapwing_domain *domain,
                                      uint32_t *tag,
                                      size_t *len);
 
+// Drops the next message of a paused endpoint, however long, as after
+// `LAPWING_ERR_BUFFER_TOO_SMALL` or `LAPWING_ERR_TOO_BIG`. For the sender, it has been taken.
+//
+// Returns `LAPWING_ERR_WOULD_BLOCK` if none has begun to arrive.
+lapwing_status lapwing_endpoint_discard(struct lapwing_domain *domain, uint32_t lane);
+
 // Lends `buffer` for the next message to begin on the endpoint, paused or not. Later polls fill
 // it, and its completion hands it back. If the message is longer, that says
 // `LAPWING_ERR_BUFFER_TOO_SMALL`, and the message stays.
@@ -774,7 +826,7 @@ lapwing_status lapwing_pool_init(void *storage,
 // Closes the pool, and gives the storage back.
 //
 // Returns `LAPWING_ERR_IN_USE` while an SCB is out, or a release that calls `wake` still uses the
-// storage. No further wake tells when that has ended, so try again later.
+// storage. No further wake comes when that has ended, so try again later.
 lapwing_status lapwing_pool_close(struct lapwing_pool *pool);
 
 // Takes an SCB with a payload of `len` bytes, which hold what an earlier one left there.

@@ -101,7 +101,9 @@ pub(crate) const fn size_of_field<T, F>(_: fn(&T) -> &F) -> usize {
 unsafe fn size_at<T: Versioned>(start: *const T) -> Result<usize, lapwing_status> {
     // SAFETY: the caller vouches for the word, which in every version is the size.
     let size = unsafe { pointer(start)?.cast::<usize>().read() };
-    let is_possible = (T::FIRST_SIZE..=isize::MAX as usize).contains(&size);
+    // No struct has had more than two versions, and any other size would cut a field in two.
+    let is_possible =
+        size == T::FIRST_SIZE || (size_of::<T>()..=isize::MAX as usize).contains(&size);
     if is_possible { Ok(size) } else { Err(LAPWING_ERR_STRUCT_SIZE) }
 }
 
@@ -157,7 +159,7 @@ impl<T: Versioned> OutStruct<T> {
 mod tests {
     use super::*;
 
-    /// A struct in its second version, which the API does not have yet.
+    /// A struct in its second version.
     #[derive(Clone, Copy, Debug, PartialEq)]
     #[repr(C)]
     struct Grown {

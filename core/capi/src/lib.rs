@@ -24,7 +24,7 @@ pub mod storage;
 mod time;
 
 /// Rises whenever a function, field, flag or code is added.
-pub const LAPWING_API_VERSION: u32 = 1;
+pub const LAPWING_API_VERSION: u32 = 2;
 
 /// Nothing defines `lapwing_panic`, so a program that links has no path to a panic.
 #[cfg(not(test))]

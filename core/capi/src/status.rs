@@ -26,7 +26,7 @@ pub enum lapwing_status {
     LAPWING_ERR_BUFFER_TOO_SMALL = -4,
     /// An offset, a length, a lane, a tag or a set of flags is outside what is allowed.
     LAPWING_ERR_OUT_OF_RANGE = -5,
-    /// The peer has another layout. That lasts until either side restarts. It has a detail.
+    /// The peer has another layout. That lasts until a side restarts with a match. It has a detail.
     LAPWING_ERR_MISMATCH = -6,
     /// The peer has closed. That lasts until a new one connects.
     LAPWING_ERR_CLOSED = -7,
@@ -50,12 +50,19 @@ pub enum lapwing_status {
     LAPWING_ERR_EXHAUSTED = -16,
     /// An address is malformed. No function returns this yet.
     LAPWING_ERR_BAD_NAME = -17,
+    /// Unread messages fill a ring, and have held up a put or get for a second. It goes on once they
+    /// are read, here or by the peer.
+    LAPWING_ERR_UNREAD = -18,
+    /// The handle has closed or the endpoint is destroyed, and something that it had accepted is lost.
+    LAPWING_ERR_UNDELIVERED = -19,
+    /// No key can be made: the platform has no randomness, and the domain was given no `seed`.
+    LAPWING_ERR_NO_SEED = -20,
 
     /// A pointer is NULL.
     LAPWING_ERR_NULL = -64,
     /// A pointer is not aligned as it must be.
     LAPWING_ERR_MISALIGNED = -65,
-    /// A struct's `size` is too small, or a configuration sets a field that this version lacks.
+    /// A struct's `size` is that of no version, or a configuration sets a field that this one lacks.
     LAPWING_ERR_STRUCT_SIZE = -66,
     /// A configuration has a value that is not allowed.
     LAPWING_ERR_CONFIG = -67,
@@ -102,6 +109,9 @@ pub extern "C" fn lapwing_status_text(status: i32) -> *const c_char {
         LAPWING_ERR_UNMAPPED => c"the device cannot reach the memory",
         LAPWING_ERR_EXHAUSTED => c"the table is full",
         LAPWING_ERR_BAD_NAME => c"malformed address",
+        LAPWING_ERR_UNREAD => c"unread messages are in the way",
+        LAPWING_ERR_UNDELIVERED => c"something that was sent is lost",
+        LAPWING_ERR_NO_SEED => c"the domain has no seed for its keys",
         LAPWING_ERR_NULL => c"null pointer",
         LAPWING_ERR_MISALIGNED => c"misaligned pointer",
         LAPWING_ERR_STRUCT_SIZE => c"bad struct size",
@@ -145,6 +155,8 @@ impl From<Error> for lapwing_status {
             Error::Unmapped => LAPWING_ERR_UNMAPPED,
             Error::Exhausted => LAPWING_ERR_EXHAUSTED,
             Error::BadName => LAPWING_ERR_BAD_NAME,
+            Error::Unread => LAPWING_ERR_UNREAD,
+            Error::Config(error) => error.into(),
             _ => LAPWING_ERR_OTHER,
         }
     }
@@ -155,6 +167,7 @@ impl From<ConfigError> for lapwing_status {
         match error {
             ConfigError::TooSmall { .. } | ConfigError::TooFewScbs { .. } => LAPWING_ERR_NO_SPACE,
             ConfigError::Misaligned => LAPWING_ERR_MISALIGNED,
+            ConfigError::NoIncarnation | ConfigError::NoRandomness => LAPWING_ERR_NO_SEED,
             _ => LAPWING_ERR_CONFIG,
         }
     }

@@ -224,7 +224,7 @@ TEST(the_domain_checks_its_arguments) {
 TEST(each_status_has_a_text_of_its_own) {
     const char *unknown = lapwing_status_text(INT32_MIN);
     for (int status = -128; status < 128; status++) {
-        bool exists = (status <= LAPWING_READY && status >= LAPWING_ERR_BAD_NAME) ||
+        bool exists = (status <= LAPWING_READY && status >= LAPWING_ERR_NO_SEED) ||
                       (status <= LAPWING_ERR_NULL && status >= LAPWING_ERR_OTHER);
         CHECK(exists == (strcmp(lapwing_status_text(status), unknown) != 0));
         for (int other = -128; exists && other < status; other++) {

@@ -268,12 +268,11 @@ TEST(a_message_that_is_too_long_for_a_channels_reader_can_be_discarded) {
         if (is_split) OK(lapwing_channel_split(b, allocate(size), size, &sender));
         uint8_t *small = allocate(64);
         uint32_t kind;
-        EXPECT(LAPWING_ERR_WOULD_BLOCK, lapwing_channel_discard(b, &kind, &got));
+        EXPECT(LAPWING_ERR_WOULD_BLOCK, lapwing_channel_discard(b));
         OK(lapwing_channel_send(a, 1, pattern(1, 100), 100));
         OK(lapwing_channel_send(a, 2, "next", 4));
         EXPECT(LAPWING_ERR_BUFFER_TOO_SMALL, lapwing_channel_recv(b, small, 64, &kind, &got));
-        OK(lapwing_channel_discard(b, &kind, &got));
-        CHECK(kind == 1 && got == 100);
+        OK(lapwing_channel_discard(b));
         OK(lapwing_channel_recv(b, small, 64, &kind, &got));
         CHECK(kind == 2 && got == 4);
     }

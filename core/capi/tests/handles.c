@@ -16,7 +16,7 @@ static void channel_calls(lapwing_status status, void *channel) {
     EXPECT(status, lapwing_channel_poll(channel));
     EXPECT(status, lapwing_channel_send(channel, 0, buffer, 8));
     EXPECT(status, lapwing_channel_recv(channel, buffer, 8, &tag, &len));
-    EXPECT(status, lapwing_channel_discard(channel, &tag, &len));
+    EXPECT(status, lapwing_channel_discard(channel));
     EXPECT(status, lapwing_channel_acknowledge(channel));
     EXPECT(status, lapwing_channel_flush(channel));
     EXPECT(status, lapwing_channel_arm_recv(channel));
@@ -50,6 +50,8 @@ static void endpoint_calls(lapwing_status status, void *domain, uint32_t lane) {
     EXPECT(status, lapwing_endpoint_try_send(domain, lane, 0, buffer, 8));
     EXPECT(status, lapwing_endpoint_send_buffer(domain, lane, 0, buffer, 8, NULL));
     EXPECT(status, lapwing_endpoint_recv(domain, lane, buffer, 8, &tag, &len));
+    EXPECT(status, lapwing_endpoint_discard(domain, lane));
+    EXPECT(status, lapwing_endpoint_register(domain, lane, buffer, 8, 0, &wide));
     EXPECT(status, lapwing_endpoint_lend(domain, lane, buffer, 8, NULL));
     EXPECT(status, lapwing_endpoint_flush(domain, lane, NULL));
     EXPECT(status, lapwing_endpoint_put(domain, lane, 0, 0, buffer, 8, NULL));
@@ -61,6 +63,7 @@ static void endpoint_calls(lapwing_status status, void *domain, uint32_t lane) {
 static void domain_calls(lapwing_status status, void *domain) {
     lapwing_completion done = {.size = sizeof done};
     EXPECT(status, lapwing_domain_poll(domain, 0, NULL, NULL, NULL));
+    EXPECT(status, lapwing_domain_delivered(domain));
     EXPECT(status, lapwing_domain_arm(domain));
     EXPECT(status, lapwing_domain_read(domain, 0, buffer, 8));
     EXPECT(status, lapwing_domain_defer(domain));

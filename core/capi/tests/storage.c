@@ -98,6 +98,8 @@ TEST(the_domain_macro_is_exact) {
         for (uint32_t lane = 0; lane < config.lanes; lane++) {
             OK(lapwing_endpoint_create(domain, lane));
             OK(lapwing_endpoint_send(domain, lane, 0, NULL, 0));
+            // The message has no peer to go to.
+            OK(lapwing_endpoint_reset(domain, lane, &(uint64_t){0}));
         }
         OK(lapwing_domain_close(domain));
     }

@@ -21,8 +21,6 @@ const TANGLED: &[&str] = &[
     "core/src/flush",
     "core/src/ring",
     "core/src/scb",
-    "core/capi/src/domain",
-    "core/capi/src/pool",
     "hosted/src/bin/lapwing/inspect/board",
 ];
 

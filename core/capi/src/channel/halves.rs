@@ -38,13 +38,29 @@ impl<T, Object: ?Sized> Half<T, Object> {
 
 /// Dropping a message unread.
 pub(super) trait Discard: Consume {
-    /// Drops the next message, and returns its tag and length.
-    fn discard(&mut self) -> Result<(u32, usize), Error> {
-        self.recv_frame().map(|frame| (frame.tag(), frame.len()))
+    /// Drops the next message.
+    fn discard(&mut self) -> Result<(), Error> {
+        self.recv_frame().map(drop)
     }
 }
 
 impl<T: Consume> Discard for T {}
+
+/// Finding out whether sent messages can still arrive.
+pub(super) trait CheckLoss: Produce {
+    /// Whether the peer has gone without receiving all that was sent.
+    fn has_lost_messages(&mut self) -> bool {
+        let sent = self.sent();
+        sent > self.confirmed()
+            && match self.flush() {
+                Err(Error::Closed) => true,
+                Err(Error::Reset(reset)) => reset.confirmed < sent,
+                _ => false,
+            }
+    }
+}
+
+impl<T: Produce> CheckLoss for T {}
 
 /// Defines a trait with the methods that C needs of a half. The core's traits cannot be objects.
 macro_rules! object {
@@ -67,6 +83,7 @@ object!(Sending for Sender {
     Sender::poll() -> Result<Epoch, Error>;
     Produce::send(tag: u32, data: &[u8]) -> Result<(), Error>;
     Produce::flush() -> Result<(), Error>;
+    CheckLoss::has_lost_messages() -> bool;
     Produce::arm_send(len: usize) -> bool;
     Produce::arm_flush() -> bool;
     Produce::max_payload() -> usize;
@@ -76,7 +93,7 @@ object!(Receiving for Receiver {
     Receiver::poll() -> Result<Epoch, Error>;
     Receiver::reset();
     Consume::recv(buffer: &mut [u8]) -> Result<(u32, usize), Error>;
-    Discard::discard() -> Result<(u32, usize), Error>;
+    Discard::discard() -> Result<(), Error>;
     Consume::acknowledge();
     Consume::arm_recv() -> bool;
 });

@@ -9,7 +9,7 @@ use lapwing::Error;
 use lapwing::ring::{Consume, Produce};
 
 use self::config::lapwing_channel_config;
-use self::halves::{Discard, Ends, on};
+use self::halves::{CheckLoss, Discard, Ends, on};
 use crate::argument::{Out, OutStruct, bytes, bytes_mut};
 use crate::detail::lapwing_detail;
 use crate::handle::{self, Kind, Unopened};
@@ -55,12 +55,24 @@ pub unsafe extern "C" fn lapwing_channel_init(
 
 /// Closes the channel, or this half of it, and gives the storage back. The peer can still receive
 /// what was sent, and then gets `LAPWING_ERR_CLOSED`.
+///
+/// Returns `LAPWING_ERR_UNDELIVERED` if the peer has closed or restarted without receiving it all.
+/// The channel has closed all the same.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lapwing_channel_close(channel: *mut lapwing_channel) -> lapwing_status {
     call(|| {
         // SAFETY: the caller keeps the header's rules for pointers.
         let channel = unsafe { handle::open(channel) }?;
-        channel.close(|_| Ok(()))
+        let mut has_lost = false;
+        channel.close(|ends| {
+            has_lost = match ends {
+                Ends::Both(end) => end.has_lost_messages(),
+                Ends::Sender(half) => half.get().has_lost_messages(),
+                _ => false,
+            };
+            Ok(())
+        })?;
+        if has_lost { Err(LAPWING_ERR_UNDELIVERED) } else { Ok(()) }
     })
 }
 
@@ -156,20 +168,15 @@ pub unsafe extern "C" fn lapwing_channel_recv(
     })
 }
 
-/// Drops the next message, as after `LAPWING_ERR_BUFFER_TOO_SMALL`, and sets its tag and length.
+/// Drops the next message, as after `LAPWING_ERR_BUFFER_TOO_SMALL`.
 ///
 /// Returns `LAPWING_ERR_WOULD_BLOCK` if there is none.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn lapwing_channel_discard(
-    channel: *mut lapwing_channel,
-    tag: *mut u32,
-    len: *mut usize,
-) -> lapwing_status {
+pub unsafe extern "C" fn lapwing_channel_discard(channel: *mut lapwing_channel) -> lapwing_status {
     call(|| {
         // SAFETY: the caller keeps the header's rules for pointers.
-        let (channel, tag, len) =
-            unsafe { (handle::open(channel)?, Out::new(tag)?, Out::new(len)?) };
-        channel.with(|ends| Ok(received(on!(ends, Receiver(end) => end.discard()), tag, len)?))
+        let channel = unsafe { handle::open(channel) }?;
+        channel.with(|ends| Ok(on!(ends, Receiver(end) => end.discard())?))
     })
 }
 

@@ -3,6 +3,7 @@
 use core::cell::Cell;
 use core::num::NonZeroU16;
 
+use lapwing::bat::Seed;
 use lapwing::domain::{Config, Endpoint, memory_size};
 
 use super::buffer::Lent;
@@ -50,6 +51,13 @@ pub struct lapwing_domain_config {
     /// The microseconds after which a peer that is absent, or does not poll, is unreachable. It
     /// should be 300,000 or more. 0 means never.
     pub liveness_us: u32,
+    /// The bits that region keys are derived from, which must differ each time that the side starts.
+    /// Random ones make keys that no peer can guess. A count of boots from 1 at least keeps the keys
+    /// of an earlier boot from working.
+    ///
+    /// With all zeros, the operating system's randomness is used. Bare metal has none, so there
+    /// registering then returns `LAPWING_ERR_NO_SEED`.
+    pub seed: [u32; 4],
 }
 
 versioned!(lapwing_domain_config, liveness_us);
@@ -65,10 +73,16 @@ impl lapwing_domain_config {
         let pool = sizes(self.scbs, self.immediate, self.buffers, self.buffer_size);
         let config = Config::new(pool).with_share(reserve, cap);
         let config = count(self.quota)?.map_or(config, |quota| config.with_quota(quota));
+        let config = self.seed().map_or(config, |seed| config.with_seed(seed));
         Ok(match self.liveness_us {
             0 => config,
             micros => config.with_liveness(time::from_micros(micros.into())),
         })
+    }
+
+    fn seed(&self) -> Option<Seed> {
+        let bits = self.seed.iter().fold(0, |bits, &word| bits << 32 | u128::from(word));
+        (bits != 0).then(|| Seed::new(bits.to_le_bytes()))
     }
 }
 
@@ -93,10 +107,11 @@ const _: () = {
             + memory_size::<Lent>(&config, lanes, regions + 1);
         storage_size(&config, lanes, regions) as isize - used as isize
     }
-    let least = spare(0, 1, 0, 0);
+    // The least domain has one lane and three SCBs.
+    let least = spare(1, 3, 0, 0);
     assert!(least >= 0);
-    assert!(spare(1, 1, 0, 0) >= least, "a lane");
-    assert!(spare(0, 2, 0, 0) >= least, "an SCB");
-    assert!(spare(0, 1, 1, 0) >= least, "a bounce buffer");
-    assert!(spare(0, 1, 0, 1) >= least, "a region");
+    assert!(spare(2, 3, 0, 0) >= least, "a lane");
+    assert!(spare(1, 4, 0, 0) >= least, "an SCB");
+    assert!(spare(1, 3, 1, 0) >= least, "a bounce buffer");
+    assert!(spare(1, 3, 0, 1) >= least, "a region");
 };

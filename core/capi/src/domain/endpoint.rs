@@ -25,6 +25,8 @@ pub unsafe extern "C" fn lapwing_endpoint_create(
 
 /// Resets the endpoint, and frees its lane. Its buffers come back in completions, which can be
 /// taken at once. Flush first to be sure that what was sent has arrived.
+///
+/// Returns `LAPWING_ERR_UNDELIVERED` if that has dropped anything from its queue.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lapwing_endpoint_destroy(
     domain: *mut lapwing_domain,
@@ -33,10 +35,13 @@ pub unsafe extern "C" fn lapwing_endpoint_destroy(
     call(|| {
         // SAFETY: the caller keeps the header's rules for pointers.
         let domain = unsafe { handle::open(domain) }?;
-        domain.on(lane, |domain, endpoint| {
+        domain.with(|inner| {
+            let endpoint = domain.shared.endpoints.get(lane)?;
+            let queued = inner.queued(endpoint)?;
             // The reset moves every operation to the completion queue, so none is left to purge.
-            domain.reset(endpoint)?;
-            domain.destroy(endpoint, drop)
+            inner.reset(endpoint)?;
+            inner.destroy(endpoint, drop)?;
+            if queued == 0 { Ok(()) } else { Err(LAPWING_ERR_UNDELIVERED.into()) }
         })
     })
 }
@@ -71,7 +76,7 @@ pub unsafe extern "C" fn lapwing_endpoint_reset(
 }
 
 /// Stops giving the endpoint's messages to the handler. They wait in the channel, which in time
-/// holds the sender back. After a reset, it reconnects only once a call has returned that error.
+/// holds the sender back. After a reset, the next call on it returns that error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lapwing_endpoint_pause(
     domain: *mut lapwing_domain,

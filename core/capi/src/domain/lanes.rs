@@ -5,9 +5,10 @@ use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 
 use lapwing::Error;
-use lapwing::domain::Endpoint;
+use lapwing::domain::{Domain, Endpoint};
 use lapwing::link::{Lanes, Shm};
 
+use super::buffer::Lent;
 use crate::argument::pointer;
 use crate::channel::config::{self, Channel, lapwing_channel_config};
 use crate::port::{Callback, Shared};
@@ -72,6 +73,12 @@ impl Endpoints {
     /// Returns the endpoint of `lane`. It may have been destroyed, which the domain then reports.
     pub(super) fn get(&self, lane: u32) -> Result<Endpoint, Error> {
         self.0.get(lane as usize).ok_or(Error::OutOfRange)?.get().ok_or(Error::Stale)
+    }
+
+    /// How many operations wait in the send queues of all the endpoints.
+    pub(super) fn queued(&self, domain: &mut Domain<'_, Link, Lent>) -> usize {
+        let endpoints = self.0.iter().filter_map(Cell::get);
+        endpoints.fold(0, |sum, endpoint| sum.saturating_add(domain.queued(endpoint).unwrap_or(0)))
     }
 
     pub(super) fn set(&self, endpoint: Endpoint) {

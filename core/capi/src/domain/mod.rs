@@ -11,6 +11,10 @@ pub mod transfer;
 
 use core::ffi::c_void;
 use core::task::Waker;
+use core::time::Duration;
+
+use lapwing::Error;
+use lapwing::domain::Event;
 
 use self::config::lapwing_domain_config;
 use self::event::{lapwing_completion, lapwing_event, lapwing_handler};
@@ -56,24 +60,72 @@ pub unsafe extern "C" fn lapwing_domain_init(
     })
 }
 
-/// Closes the domain and its channels, and drops what is queued. The storage, the regions and all
-/// buffers are the caller's again, without completions. A handler may not call this.
+/// Returns `LAPWING_OK` if closing now would lose nothing: each message that was accepted is in a
+/// ring, where the peer can still read it, and each put and get has ended.
+///
+/// Returns `LAPWING_ERR_WOULD_BLOCK` until polls have got that far, or what ended a connection that
+/// has lost something.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lapwing_domain_delivered(domain: *mut lapwing_domain) -> lapwing_status {
+    call(|| {
+        // SAFETY: the caller keeps the header's rules for pointers.
+        let domain = unsafe { handle::open(domain) }?;
+        domain.with(|inner| Ok(inner.delivered().map_err(|error| explain_wait(inner, error))?))
+    })
+}
+
+/// Replaces [`Error::WouldBlock`] if unread messages are what the caller may be waiting for.
+fn explain_wait(domain: &Domain, error: Error) -> Error {
+    match error {
+        Error::WouldBlock if domain.stalled().next().is_some() => Error::Unread,
+        _ => error,
+    }
+}
+
+/// Sends as much of what is queued as the rings have room for, and closes the domain and its
+/// channels. The storage, the regions and all buffers are the caller's again, without completions.
+/// A handler may not call this.
+///
+/// Returns `LAPWING_ERR_UNDELIVERED` if anything that was accepted is lost. The domain has closed
+/// all the same. To lose nothing, first poll while `lapwing_domain_delivered` would block.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lapwing_domain_close(domain: *mut lapwing_domain) -> lapwing_status {
     call(|| {
         // SAFETY: the caller keeps the header's rules for pointers.
         let domain = unsafe { handle::open(domain) }?;
-        domain.close(|_| domain.for_handler().map(drop))
+        let mut is_delivered = false;
+        domain.close(|inner| {
+            domain.for_handler()?;
+            is_delivered = send_queued(inner, domain.shared.endpoints);
+            Ok(())
+        })?;
+        if is_delivered { Ok(()) } else { Err(LAPWING_ERR_UNDELIVERED) }
     })
+}
+
+/// Polls for as long as that shortens the queues. Returns whether everything is then delivered.
+fn send_queued(domain: &mut Domain, endpoints: Endpoints) -> bool {
+    let mut before = usize::MAX;
+    loop {
+        let delivered = domain.delivered();
+        let queued = endpoints.queued(domain);
+        if delivered != Err(Error::WouldBlock) || queued >= before {
+            return delivered.is_ok();
+        }
+        before = queued;
+        // A step back in time counts as none.
+        domain.poll(Duration::ZERO, Domain::hold);
+    }
 }
 
 /// Does a bounded amount of work: sends what is queued, connects, and gives events to `handler`.
 /// With a NULL handler, each endpoint is paused as it connects or gets a message. A handler may not
 /// call this.
 ///
-/// `now_us` counts microseconds from any fixed moment, and never goes back. It may stay 0 if
-/// neither side has a liveness timeout. Unless `deadline_us` is NULL, it is set to the time by
-/// which the domain needs another poll, or to `LAPWING_NEVER`.
+/// `now_us` counts microseconds from any fixed moment. It may come from a counter that wraps, as a
+/// step back counts as no time. It may stay 0 if neither side has a liveness timeout. Unless
+/// `deadline_us` is NULL, it is set to `now_us` plus the time within which the domain needs another
+/// poll, or to `LAPWING_NEVER`.
 ///
 /// With over eight lanes, a poll within 100 us of the last, with no arming between, may serve only
 /// the endpoints that were busy lately and one other in turn. Its deadline is then now.
@@ -93,7 +145,7 @@ pub unsafe extern "C" fn lapwing_domain_poll(
             (!deadline_us.is_null()).then(|| unsafe { Out::new(deadline_us) }).transpose()?;
         let nested = handle.for_handler()?;
         let deliver = |inner: &mut Domain, event| {
-            let Some(handler) = handler else { return inner.hold(event) };
+            let Some(handler) = handler else { return hold(inner, event) };
             if let Some(event) = lapwing_event::new(event, |error| handle.report(error.into())) {
                 // SAFETY: the caller vouches for the handler, and for the end of its calls. Close
                 // refuses the nested handle.
@@ -108,6 +160,15 @@ pub unsafe extern "C" fn lapwing_domain_poll(
             Ok(())
         })
     })
+}
+
+/// Stands for a NULL handler, which leaves every message and error to later calls.
+fn hold(domain: &mut Domain, event: Event) {
+    match event {
+        // The endpoint of an event exists.
+        Event::Connected(endpoint) => _ = domain.pause(endpoint),
+        event => domain.hold(event),
+    }
 }
 
 /// Asks for a doorbell for whatever the domain is waiting for, and looks again. The loop is: poll,
@@ -165,7 +226,8 @@ pub unsafe extern "C" fn lapwing_domain_defer(domain: *mut lapwing_domain) -> la
 /// Takes the oldest completion. Each holds an SCB until then, so none is lost, but an endpoint
 /// whose completions are not taken runs out of SCBs.
 ///
-/// Returns `LAPWING_ERR_WOULD_BLOCK` if there is none.
+/// Returns `LAPWING_ERR_WOULD_BLOCK` if there is none, or `LAPWING_ERR_UNREAD` if there is none and
+/// unread messages hold up a put or get.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lapwing_domain_completion(
     domain: *mut lapwing_domain,
@@ -175,7 +237,7 @@ pub unsafe extern "C" fn lapwing_domain_completion(
         // SAFETY: the caller keeps the header's rules for pointers.
         let (domain, completion) = unsafe { (handle::open(domain)?, OutStruct::new(completion)?) };
         domain.with(|inner| {
-            let taken = inner.completion().ok_or(LAPWING_ERR_WOULD_BLOCK)?;
+            let taken = inner.completion().ok_or_else(|| explain_wait(inner, Error::WouldBlock))?;
             completion.set(lapwing_completion::new(taken, |error| domain.report(error.into())));
             Ok(())
         })

@@ -11,11 +11,8 @@ use crate::argument::{Out, bytes};
 use crate::handle;
 use crate::status::*;
 
-/// Names a region. Send it to a peer in a message. It is no secret.
-///
-/// It is refused once its region is gone. That holds after a restart only if the shared memory has
-/// kept its contents: a domain on memory that was wiped can give out the same keys again. So drop a
-/// peer's keys when its connection ends.
+/// The name of a region, which a peer gets in a message. It is refused once its region is gone, also
+/// after a restart. The domain's `seed` says when it cannot be guessed.
 pub type lapwing_key = u64;
 
 /// Peers may get from the region.
@@ -43,7 +40,8 @@ fn rights(flags: u32) -> Result<Access, lapwing_status> {
 /// is deregistered. The domain touches it only within its own calls, so the thread that makes those
 /// may use it between them.
 ///
-/// Returns `LAPWING_ERR_EXHAUSTED` if the domain has no room for another region.
+/// Returns `LAPWING_ERR_EXHAUSTED` if the domain has no room for another region, or
+/// `LAPWING_ERR_NO_SEED`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lapwing_domain_register(
     domain: *mut lapwing_domain,
@@ -52,18 +50,51 @@ pub unsafe extern "C" fn lapwing_domain_register(
     access: u32,
     key: *mut lapwing_key,
 ) -> lapwing_status {
-    call(|| {
-        // SAFETY: the caller keeps the header's rules for pointers and lent buffers.
-        let (domain, memory, key) =
-            unsafe { (handle::open(domain)?, Lent::new(memory, len)?, Out::new(key)?) };
-        domain.with(|inner| {
-            let access = rights(access)?;
-            if !domain.shared.has_regions {
-                return Err(LAPWING_ERR_EXHAUSTED.into());
-            }
-            key.set(inner.register(memory, access).map_err(lapwing::Error::from)?.to_bits());
-            Ok(())
-        })
+    // SAFETY: the caller keeps the header's rules for pointers and lent buffers.
+    call(|| unsafe { register(domain, None, memory, len, access, key) })
+}
+
+/// Registers `memory` as `lapwing_domain_register` does, for the peer of one endpoint alone. Any
+/// other peer that has the key is refused, and so is every peer once the endpoint is destroyed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lapwing_endpoint_register(
+    domain: *mut lapwing_domain,
+    lane: u32,
+    memory: *mut c_void,
+    len: usize,
+    access: u32,
+    key: *mut lapwing_key,
+) -> lapwing_status {
+    // SAFETY: the caller keeps the header's rules for pointers and lent buffers.
+    call(|| unsafe { register(domain, Some(lane), memory, len, access, key) })
+}
+
+/// Registers a region for the peer on `lane`, or else for all.
+///
+/// # Safety
+/// The arguments keep the header's rules for pointers and lent buffers.
+unsafe fn register(
+    domain: *mut lapwing_domain,
+    lane: Option<u32>,
+    memory: *mut c_void,
+    len: usize,
+    access: u32,
+    key: *mut lapwing_key,
+) -> Result<(), lapwing_status> {
+    // SAFETY: the caller vouches for them.
+    let (domain, memory, key) =
+        unsafe { (handle::open(domain)?, Lent::new(memory, len)?, Out::new(key)?) };
+    domain.with(|inner| {
+        let access = rights(access)?;
+        if !domain.shared.has_regions {
+            return Err(LAPWING_ERR_EXHAUSTED.into());
+        }
+        let registered = match lane {
+            Some(lane) => inner.register_for(domain.shared.endpoints.get(lane)?, memory, access),
+            None => inner.register(memory, access),
+        };
+        key.set(registered.map_err(lapwing::Error::from)?.to_bits());
+        Ok(())
     })
 }
 
@@ -83,8 +114,8 @@ pub unsafe extern "C" fn lapwing_domain_deregister(
 }
 
 /// Queues a put of a copy of `data` to `offset` of a peer's region. The peer's poll carries it out,
-/// after that side has taken the messages before it. The completion comes when the bytes are there,
-/// or says `LAPWING_ERR_REFUSED`.
+/// perhaps before that side has read an earlier message. The completion comes when the bytes are
+/// there, or says `LAPWING_ERR_REFUSED`.
 ///
 /// Returns `LAPWING_ERR_TOO_BIG` if it exceeds the pool's longest payload. Every put and get
 /// returns that if the lane's longest frame is under 32 bytes.
@@ -102,7 +133,7 @@ pub unsafe extern "C" fn lapwing_endpoint_put(
         // SAFETY: the caller keeps the header's rules for pointers.
         let (domain, data) = unsafe { (handle::open(domain)?, bytes(data, len)?) };
         let to = Key::from_bits(key).at(offset);
-        domain.on(lane, |domain, endpoint| domain.put(endpoint, to, data, number(context)))
+        domain.enqueue(lane, |domain, endpoint| domain.put(endpoint, to, data, number(context)))
     })
 }
 
@@ -122,14 +153,14 @@ pub unsafe extern "C" fn lapwing_endpoint_put_buffer(
         // SAFETY: the caller keeps the header's rules for pointers and lent buffers.
         let (domain, data) = unsafe { (handle::open(domain)?, Lent::new(data, len)?) };
         let to = Key::from_bits(key).at(offset);
-        domain.on(lane, |domain, endpoint| {
+        domain.enqueue(lane, |domain, endpoint| {
             domain.put_buffer(endpoint, to, data, number(context)).map_err(lapwing::Error::from)
         })
     })
 }
 
 /// Queues a get that fills `buffer` from `offset` of a peer's region. `buffer` is lent until the
-/// completion. The reply waits behind any message that this side has not taken.
+/// completion.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lapwing_endpoint_get(
     domain: *mut lapwing_domain,
@@ -144,7 +175,7 @@ pub unsafe extern "C" fn lapwing_endpoint_get(
         // SAFETY: the caller keeps the header's rules for pointers and lent buffers.
         let (domain, buffer) = unsafe { (handle::open(domain)?, Lent::new(buffer, len)?) };
         let from = Key::from_bits(key).at(offset);
-        domain.on(lane, |domain, endpoint| {
+        domain.enqueue(lane, |domain, endpoint| {
             domain.get(endpoint, from, buffer, number(context)).map_err(lapwing::Error::from)
         })
     })

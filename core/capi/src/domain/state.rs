@@ -1,5 +1,6 @@
 //! What a domain's handle holds.
 
+use lapwing::Error;
 use lapwing::domain::Endpoint;
 
 use super::buffer::Lent;
@@ -18,7 +19,8 @@ pub(super) type Domain = lapwing::domain::Domain<'static, Link, Lent>;
 /// return `LAPWING_ERR_STALE` if the lane has none, `LAPWING_ERR_WOULD_BLOCK` until polls have made
 /// room, or what ended its connection: `LAPWING_ERR_RESET` once, or `LAPWING_ERR_CLOSED`,
 /// `LAPWING_ERR_UNREACHABLE` or `LAPWING_ERR_MISMATCH` until a peer connects. All that was queued
-/// or unconfirmed has then failed.
+/// or unconfirmed has then failed. A call that has no room because unread messages hold up a put
+/// or get returns `LAPWING_ERR_UNREAD`.
 ///
 /// An endpoint's tags are below 65,536. A send with any other returns `LAPWING_ERR_OUT_OF_RANGE`.
 #[derive(Debug)]
@@ -49,8 +51,26 @@ pub(super) trait DomainHandle {
     fn on(
         &self,
         lane: u32,
-        action: impl FnOnce(&mut Domain, Endpoint) -> Result<(), lapwing::Error>,
+        action: impl FnOnce(&mut Domain, Endpoint) -> Result<(), Error>,
     ) -> Result<(), lapwing_status>;
+
+    /// Runs an `action` that queues something, as [`on`](Self::on) does. If that has no room because
+    /// of unread messages, the error says so, and a caller that retries does not hang.
+    fn enqueue(
+        &self,
+        lane: u32,
+        action: impl FnOnce(&mut Domain, Endpoint) -> Result<(), Error>,
+    ) -> Result<(), lapwing_status> {
+        self.on(lane, |domain, endpoint| match action(domain, endpoint) {
+            Err(Error::WouldBlock) if is_stalled(domain, endpoint) => Err(Error::Unread),
+            result => result,
+        })
+    }
+}
+
+#[cold]
+fn is_stalled(domain: &Domain, endpoint: Endpoint) -> bool {
+    domain.stalled().any(|stalled| stalled == endpoint)
 }
 
 impl DomainHandle for Handle<lapwing_domain> {
@@ -62,7 +82,7 @@ impl DomainHandle for Handle<lapwing_domain> {
     fn on(
         &self,
         lane: u32,
-        action: impl FnOnce(&mut Domain, Endpoint) -> Result<(), lapwing::Error>,
+        action: impl FnOnce(&mut Domain, Endpoint) -> Result<(), Error>,
     ) -> Result<(), lapwing_status> {
         self.with(|domain| Ok(action(domain, self.shared.endpoints.get(lane)?)?))
     }

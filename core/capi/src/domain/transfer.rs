@@ -30,7 +30,7 @@ pub unsafe extern "C" fn lapwing_endpoint_send(
         // SAFETY: the caller keeps the header's rules for pointers.
         let (domain, data) = unsafe { (handle::open(domain)?, bytes(data, len)?) };
         let tag = narrow(tag)?;
-        domain.on(lane, |domain, endpoint| domain.send(endpoint, tag, data).map(drop))
+        domain.enqueue(lane, |domain, endpoint| domain.send(endpoint, tag, data).map(drop))
     })
 }
 
@@ -50,7 +50,7 @@ pub unsafe extern "C" fn lapwing_endpoint_try_send(
         // SAFETY: the caller keeps the header's rules for pointers.
         let (domain, data) = unsafe { (handle::open(domain)?, bytes(data, len)?) };
         let tag = narrow(tag)?;
-        domain.on(lane, |domain, endpoint| domain.try_send(endpoint, tag, data))
+        domain.enqueue(lane, |domain, endpoint| domain.try_send(endpoint, tag, data))
     })
 }
 
@@ -69,7 +69,7 @@ pub unsafe extern "C" fn lapwing_endpoint_send_buffer(
         // SAFETY: the caller keeps the header's rules for pointers and lent buffers.
         let (domain, data) = unsafe { (handle::open(domain)?, Lent::new(data, len)?) };
         let tag = narrow(tag)?;
-        domain.on(lane, |domain, endpoint| {
+        domain.enqueue(lane, |domain, endpoint| {
             domain.send_buffer(endpoint, tag, data, number(context)).map_err(lapwing::Error::from)
         })
     })
@@ -94,6 +94,22 @@ pub unsafe extern "C" fn lapwing_endpoint_recv(
             (handle::open(domain)?, bytes_mut(buffer, capacity)?, Out::new(tag)?, Out::new(len)?)
         };
         domain.on(lane, |domain, endpoint| received(domain.recv(endpoint, buffer), tag, len))
+    })
+}
+
+/// Drops the next message of a paused endpoint, however long, as after
+/// `LAPWING_ERR_BUFFER_TOO_SMALL` or `LAPWING_ERR_TOO_BIG`. For the sender, it has been taken.
+///
+/// Returns `LAPWING_ERR_WOULD_BLOCK` if none has begun to arrive.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lapwing_endpoint_discard(
+    domain: *mut lapwing_domain,
+    lane: u32,
+) -> lapwing_status {
+    call(|| {
+        // SAFETY: the caller keeps the header's rules for pointers.
+        let domain = unsafe { handle::open(domain) }?;
+        domain.on(lane, |domain, endpoint| domain.discard(endpoint))
     })
 }
 
@@ -128,6 +144,6 @@ pub unsafe extern "C" fn lapwing_endpoint_flush(
     call(|| {
         // SAFETY: the caller keeps the header's rules for pointers.
         let domain = unsafe { handle::open(domain) }?;
-        domain.on(lane, |domain, endpoint| domain.flush_tracked(endpoint, number(context)))
+        domain.enqueue(lane, |domain, endpoint| domain.flush_tracked(endpoint, number(context)))
     })
 }
