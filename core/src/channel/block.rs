@@ -20,10 +20,11 @@ impl<'a, W: Window, D: Doorbell> Blocks<'a, W, D> {
         Self { ring }
     }
 
-    // A block starts at 0 or at `BLOCK_SIZE`, so its start and a word's place share no bit.
+    // A block starts at 0 or at `BLOCK_SIZE`, so its start and a word's place share no bit. The
+    // mask lets the compiler see that the word is aligned.
     #[inline(always)]
     fn own_offset(&self, word: Word) -> usize {
-        usize::from(self.ring.block) ^ offset(Side::A, word)
+        (usize::from(self.ring.block) & BLOCK_SIZE) ^ offset(Side::A, word)
     }
 
     #[inline(always)]

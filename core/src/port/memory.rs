@@ -7,7 +7,7 @@
 use core::ptr::NonNull;
 use core::sync::atomic::{self, AtomicU32, Ordering};
 
-use super::{Direct, OutOfRange, Window, check_range, copy, word_index};
+use super::{Direct, OutOfRange, Window, check_range, copy};
 
 /// A window on normal memory that is coherent with the peer, or not cached.
 ///
@@ -34,7 +34,8 @@ use super::{Direct, OutOfRange, Window, check_range, copy, word_index};
 #[derive(Clone, Copy, Debug)]
 pub struct Memory {
     base: NonNull<u32>,
-    words: usize,
+    /// The size in bytes, which is a multiple of 4.
+    size: usize,
 }
 
 // SAFETY: `new` is promised memory that is valid on every thread, and that no two threads race on.
@@ -57,7 +58,7 @@ impl Memory {
     pub const unsafe fn new(base: *mut u32, size: usize) -> Self {
         // SAFETY: the caller vouches that it is not null.
         let base = unsafe { NonNull::new_unchecked(base) };
-        Self { base, words: size / 4 }
+        Self { base, size: size / 4 * 4 }
     }
 
     /// Splits the window in two at `offset`, such as for two channels. Each part should start on a
@@ -66,18 +67,20 @@ impl Memory {
     /// # Errors
     /// `offset` is no multiple of 4, or lies past the end.
     pub const fn split_at(self, offset: usize) -> Result<(Self, Self), OutOfRange> {
-        let words = offset / 4;
-        if !offset.is_multiple_of(4) || words > self.words {
+        if !offset.is_multiple_of(4) || offset > self.size {
             return Err(OutOfRange);
         }
         // SAFETY: the offset is within the range that `new` was promised, or at its end.
-        let base = unsafe { self.base.add(words) };
-        Ok((Self { words, ..self }, Self { base, words: self.words - words }))
+        let base = unsafe { self.base.byte_add(offset) };
+        Ok((Self { size: offset, ..self }, Self { base, size: self.size - offset }))
     }
 
     #[inline]
     fn word(&self, offset: usize) -> Result<&AtomicU32, OutOfRange> {
-        word_index(offset, self.words)?;
+        // Where the compiler knows the offset to be aligned, as in a ring, one comparison is left.
+        if !offset.is_multiple_of(4) || offset >= self.size {
+            return Err(OutOfRange);
+        }
         // SAFETY: the word is aligned and within the range that `new` was promised.
         Ok(unsafe { self.base.byte_add(offset).cast().as_ref() })
     }
@@ -93,7 +96,7 @@ impl Memory {
 impl Window for Memory {
     #[inline]
     fn size(&self) -> usize {
-        self.words * 4
+        self.size
     }
 
     #[inline]

@@ -123,7 +123,7 @@ impl<W: Window, D: Doorbell> Consumer<W, D> {
     }
 
     /// Publishes the progress, without the cost of a call if there is none.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn acknowledge(&mut self) {
         if self.has_unpublished() {
             self.publish();

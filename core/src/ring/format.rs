@@ -15,6 +15,9 @@ pub(super) const HEADER_SIZE: u32 = 8;
 /// The offset of the tag in a header.
 pub(super) const TAG: usize = 4;
 
+/// A mask for offsets that are already aligned. It lets the compiler drop that check from accesses.
+const WORD_ALIGNED: usize = !3;
+
 pub(super) const LAP: u32 = 1 << 31;
 /// The length that marks a skip.
 const SKIP: u32 = !LAP;
@@ -117,12 +120,12 @@ impl Geometry {
     pub(super) fn control(&self, word: Control) -> usize {
         let lines = word as u32 & 3;
         let within = word as u32 & 4;
-        (self.data - lines * self.line + within) as usize
+        (self.data - lines * self.line + within) as usize & WORD_ALIGNED
     }
 
     #[inline]
     pub(super) fn header(&self, at: Cursor) -> usize {
-        self.data as usize + at.offset() as usize
+        (self.data + at.offset()) as usize & WORD_ALIGNED
     }
 
     #[inline]
@@ -150,7 +153,7 @@ impl Geometry {
     }
 
     /// Returns the position after a frame at `at`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn after(&self, at: Cursor, len: u32) -> Cursor {
         let next = Cursor(at.0 + self.footprint(len));
         if next.offset() == self.size { at.wrapped() } else { next }

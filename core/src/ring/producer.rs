@@ -196,7 +196,7 @@ impl<W: Window, D: Doorbell> Producer<W, D> {
         // Writing from the far end leaves the line that the consumer polls for last, so that it
         // moves between the caches once.
         let header = geometry.header(head);
-        self.ring.window.write_word(header + head.until(next) as usize, head.vacant_word())?;
+        self.ring.window.write_word(geometry.header(next), head.vacant_word())?;
         self.ring.window.write(geometry.payload(head) + front.len(), rest)?;
         if !front.is_empty() {
             self.ring.window.write(geometry.payload(head), front)?;
