@@ -137,6 +137,12 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
             }
             // The link repeats such an error for as long as its cause lasts.
             _ if lane.connection.is_down_with(error) => false,
+            // It will still be there when a call has returned the last epoch's error.
+            Error::Mismatch(_) | Error::Link(_) | Error::Closed | Error::Unreachable
+                if lane.connection.is_waiting_for_a_call() && !lane.connection.can_send() =>
+            {
+                false
+            }
             _ => self.end_epoch(lane, error),
         }
     }
