@@ -216,15 +216,18 @@ pub trait Link {
     }
 
     /// Asks to be woken for what the lane's endpoint waits for, and looks again. Returns true if
-    /// none of it has happened yet, so that the caller may sleep.
+    /// none of it has happened yet, so that the caller may sleep. Calls may have consumed frames
+    /// since the last poll, so this must also [`acknowledge`](Self::acknowledge) them.
     ///
-    /// The default only looks. It suits a link whose descriptor or interrupt wakes the caller for
-    /// anything that arrives, and which repeats a reset until the next [`connect`](Self::connect).
+    /// The default only acknowledges and looks. It suits a link whose descriptor or interrupt wakes
+    /// the caller for anything that arrives, and which repeats a reset until the next
+    /// [`connect`](Self::connect).
     fn arm(&mut self, lane: usize, interest: &Interest) -> bool {
         fn is_pending<T>(result: Result<T, Error>) -> bool {
             use Error::{Link, Mismatch, NotConnected, Unread, WouldBlock};
             matches!(result, Err(WouldBlock | NotConnected | Unread | Mismatch(_) | Link(_)))
         }
+        self.acknowledge(lane);
         (!interest.frame() || is_pending(self.peek(lane)))
             && interest.frame_after().is_none_or(|last| is_pending(self.peek_after(lane, last)))
             && interest.room().is_none_or(|len| is_pending(self.has_room(lane, len)))
