@@ -175,6 +175,8 @@ mod rx;
 mod schedule;
 mod shared;
 mod storage;
+#[cfg(test)]
+mod tests;
 mod tx;
 
 pub use config::Config;

@@ -34,7 +34,7 @@ impl Kind {
     /// A link of this crate that has no DMA engine.
     pub(super) const PLAIN: Self = Self { has_dma: false, ..Self::DMA };
     /// A link of this crate that has one.
-    pub(super) const DMA: Self =
+    pub(crate) const DMA: Self =
         Self { has_dma: true, has_fixed_lanes: true, has_fixed_dma_lanes: true };
 
     /// Returns the kind of a pair of this link and `second`, whose lanes follow this one's.
