@@ -173,6 +173,13 @@ pub trait Link {
     /// Tells the peer of every frame consumed, if [`consume`](Self::consume) leaves that for later.
     fn acknowledge(&mut self, _lane: usize) {}
 
+    /// Like [`acknowledge`](Self::acknowledge), but also sends what the link would hold back for a
+    /// timer. The program calls this when it may not poll again soon.
+    #[inline]
+    fn acknowledge_now(&mut self, lane: usize) {
+        self.acknowledge(lane);
+    }
+
     /// Updates [`confirmed`](Self::confirmed), or asks the peer for its count, if the link does not
     /// learn that by itself. The domain calls this while something waits for a confirmation.
     ///

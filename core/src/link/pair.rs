@@ -88,6 +88,10 @@ impl<A: Link, B: Link> Link for (A, B) {
         route!(self.acknowledge(lane));
     }
 
+    fn acknowledge_now(&mut self, lane: usize) {
+        route!(self.acknowledge_now(lane));
+    }
+
     fn request_confirmation(&mut self, lane: usize) -> Result<(), Error> {
         route!(self.request_confirmation(lane))
     }

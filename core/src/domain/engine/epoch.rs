@@ -173,7 +173,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
 
     /// Ends the epoch in both directions, unless `error` is about only one call. Returns whether it
     /// has.
-    fn end_epoch(&mut self, lane: &mut Lane<'a>, error: &Error) -> bool {
+    pub(super) fn end_epoch(&mut self, lane: &mut Lane<'a>, error: &Error) -> bool {
         let (frames, error) = match *error {
             Error::Reset(reset) => (reset.confirmed, *error),
             Error::Mismatch(_) => (0, *error),

@@ -128,6 +128,27 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         outcome
     }
 
+    /// Returns a number that changes while what has been accepted moves towards its peers.
+    ///
+    /// It lets a caller that waits for [`delivered`](Self::delivered) tell a slow peer from one that
+    /// has stopped. Keepalives, and endpoints that have nothing to deliver, do not change it.
+    pub fn delivery_progress(&self) -> u64 {
+        let mut progress = self.engine.statistics.sent;
+        for lane in self.lanes.iter().filter(|lane| lane.connection.can_send()) {
+            let sent = lane.tx.sent_frames();
+            let confirmed = self.engine.link.confirmed(lane.number());
+            let has_operations = !lane.tx.is_idle() || !lane.initiator.is_idle();
+            // A keepalive goes only when all before it is confirmed, so it is alone in flight.
+            let has_several_frames = sent.saturating_sub(confirmed) > 1;
+            if lane.tx.is_within_message() || (has_operations && has_several_frames) {
+                progress = progress.wrapping_add(sent).wrapping_add(confirmed);
+            } else if lane.tx.has_unconfirmed_messages() {
+                progress = progress.wrapping_add(confirmed);
+            }
+        }
+        progress.wrapping_add(self.engine.statistics.succeeded)
+    }
+
     /// Returns whether all that an endpoint has accepted has been transmitted at least once. If it
     /// has not, only later polls move it on.
     pub fn is_transmitted(&mut self, endpoint: Endpoint) -> bool {

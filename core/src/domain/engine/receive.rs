@@ -124,11 +124,11 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         self.engine.link.has_frame(endpoint.lane())
     }
 
-    /// Tells the peer now of every message taken, as each poll that serves the endpoint does.
+    /// Tells the peer now of every message taken. Polls do that too, but on a wire after a delay.
     #[inline]
     pub fn acknowledge(&mut self, endpoint: Endpoint) {
         if let Ok((engine, _)) = self.lane(endpoint) {
-            engine.link.acknowledge(endpoint.lane());
+            engine.link.acknowledge_now(endpoint.lane());
         }
     }
 

@@ -12,7 +12,7 @@ use crate::domain::tx::Position;
 use crate::link::{Internal, Link, Payload};
 use crate::port::{Buffer, check_range};
 use crate::scb::Scb;
-use crate::{Error, Returned};
+use crate::{Cause, Error, Reset, Returned};
 
 impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     /// Sends a message of one frame now, or not at all.
@@ -154,8 +154,9 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     ///
     /// # Errors
     /// [`Error::WouldBlock`] if nothing could be sent; [`Error::OutOfRange`] if the bytes would end
-    /// past `total`; or [`Error::Stale`] if they do not continue a message of this epoch. See also
-    /// [the module](crate::domain#errors).
+    /// past `total`. A call with an offset of 0 gives the errors of [the module](crate::domain#errors).
+    /// A later one gives [`Error::Stale`] if it does not continue a message of this epoch, and leaves
+    /// the error that ended the epoch to the next call.
     pub fn send_part(
         &mut self,
         endpoint: Endpoint,
@@ -167,8 +168,9 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         let (engine, lane) = self.lane(endpoint)?;
         check_range(offset, bytes.len(), total)?;
         let position = Position { tag, total: format::check_len(total)?, offset: offset as u32 };
-        engine.admit_send(lane)?;
-        if offset > 0 && lane.tx.stream() != Some(position) {
+        if offset == 0 {
+            engine.admit_send(lane)?;
+        } else if lane.tx.stream() != Some(position) {
             return Err(Error::Stale);
         }
         if offset == 0 && !lane.is_clear_to_send() {
@@ -176,6 +178,19 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
             return Err(Error::WouldBlock);
         }
         if bytes.is_empty() && total > 0 { Ok(0) } else { engine.send_part(lane, position, bytes) }
+    }
+
+    /// Gives up on a message that [`send_part`](Self::send_part) has begun, if there is one.
+    ///
+    /// The peer has had its start, so this ends the epoch. Both sides get [`Error::Reset`].
+    pub fn abandon_parts(&mut self, endpoint: Endpoint) {
+        if let Ok((engine, lane)) = self.lane(endpoint)
+            && lane.tx.stream().is_some()
+        {
+            let confirmed = engine.link.reset(endpoint.lane());
+            engine.end_epoch(lane, &Error::Reset(Reset { cause: Cause::Local, confirmed }));
+            engine.record(true);
+        }
     }
 
     /// Queues the caller's own work, behind what the endpoint has queued and ahead of what comes.
@@ -363,6 +378,11 @@ impl<'a, L: Link, B: Buffer> Engine<'a, L, B> {
             Err(Error::WouldBlock) => {
                 self.statistics.waited += 1;
                 return Err(Error::WouldBlock);
+            }
+            Err(error) if position.offset > 0 => {
+                let has_ended = self.handle_link_error(lane, &error, Direction::Send);
+                self.record(has_ended);
+                return Err(if has_ended { Error::Stale } else { error });
             }
             Err(error) => return Err(self.fail_call(lane, error, Direction::Send)),
         };

@@ -126,6 +126,11 @@ impl<'a, L: Link, B: Buffer> Shared<'a, L, B> {
         Some(result)
     }
 
+    /// Calls `action` with the link, unless someone else has the domain. The driver is not woken.
+    pub fn try_with_link<R>(&self, action: impl FnOnce(&L) -> R) -> Option<R> {
+        Some(action(self.try_lock()?.state.domain.link()))
+    }
+
     /// Wakes the driver. This never waits, and is fit for an interrupt if the driver's waker is.
     pub fn signal(&self) {
         self.signals.wake_driver();

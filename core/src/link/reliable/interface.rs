@@ -183,6 +183,15 @@ impl<'a, X: Wire, S: Lanes<Lane<'a>>> Link for Reliable<'a, X, S> {
         self.send_now(lane);
     }
 
+    fn acknowledge_now(&mut self, lane: usize) {
+        if let Ok(Lane { flow: Some(flow), .. }) = self.lane(lane)
+            && flow.receiver.has_unacked_changes()
+        {
+            flow.receiver.ack_now();
+        }
+        self.send_now(lane);
+    }
+
     fn arm(&mut self, lane: usize, interest: &Interest) -> bool {
         let share = self.shared.share;
         let Ok(lane) = self.lane(lane) else { return false };
