@@ -4,7 +4,7 @@
 //! which also watches for the peer's death.
 
 use std::borrow::Borrow;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use lapwing::Error::{NotConnected, Unreachable, WouldBlock};
@@ -13,7 +13,7 @@ use lapwing::port::{Doorbell, Window};
 use lapwing::ring::{Consume, Frame, Produce, Reservation};
 
 use crate::futex::Peer;
-use crate::idle_receiver::{Handshake, IdleReceiver};
+use crate::idle_receiver::{Handshake, Lendable};
 use crate::wait::{SPINS, Wait, let_sender_lead, spin_until};
 use crate::wait_set::WATCH_INTERVAL;
 use crate::{Error, Futex, Mapping, Pause, WaitSet};
@@ -44,62 +44,22 @@ pub type Receiver<W = Mapping> = Blocking<channel::Receiver<W, Futex>>;
 pub struct Blocking<T> {
     end: End<T>,
     waiter: Waiter,
-    /// The messages asked for since the ring was last found empty.
-    burst: u64,
 }
 
-/// The core's channel or half. A receiving half is in `idle` whenever it is not in `held`.
+/// The core's channel or half.
 #[derive(Debug)]
-struct End<T> {
-    held: OnceLock<T>,
-    idle: Option<Arc<IdleReceiver<T>>>,
+enum End<T> {
+    /// A whole channel or a sending half, which only this handle uses.
+    Own(T),
+    Receiver(Lendable<T>),
 }
 
-impl<T> End<T> {
-    fn take_idle(&self) -> T {
-        self.idle.as_ref().expect("only a receiving half is ever idle").take()
-    }
-
-    fn get(&self) -> &T {
-        self.held.get_or_init(|| self.take_idle())
-    }
-
+impl<T: Produce> End<T> {
     #[inline(always)]
-    fn get_mut(&mut self) -> &mut T {
-        if self.held.get_mut().is_none() {
-            self.get();
-        }
-        self.held.get_mut().expect("it has just been put there")
-    }
-
-    /// Takes back an idle receiving half, unless that has a reset to report first.
-    #[inline(always)]
-    fn get_to_receive(&mut self) -> Result<&mut T, Error> {
-        if self.held.get_mut().is_none() {
-            self.take_to_receive()?;
-        }
-        Ok(self.get_mut())
-    }
-
-    #[inline(never)]
-    fn take_to_receive(&mut self) -> Result<(), Error> {
-        if let Some(idle) = &self.idle {
-            self.held = idle.take_to_receive()?.into();
-        }
-        Ok(())
-    }
-
-    /// Leaves a receiving half where its sender can reach it, unless it has more to read.
-    #[inline(always)]
-    fn finish_receiving(&mut self)
-    where
-        T: Consume,
-    {
-        if let Some(idle) = &self.idle
-            && self.held.get_mut().is_some_and(|end| !end.has_message())
-            && let Some(end) = self.held.take()
-        {
-            idle.put(end);
+    fn sender(&mut self) -> &mut T {
+        match self {
+            Self::Own(end) => end,
+            Self::Receiver(_) => unreachable!("a receiving half is not `Produce`"),
         }
     }
 }
@@ -109,6 +69,8 @@ impl<T> End<T> {
 struct Waiter {
     timeout: Option<Duration>,
     doorbell: Futex,
+    /// The messages asked for since the ring was last found empty.
+    burst: u64,
     set: WaitSet,
     next_file_check: Duration,
     /// For a sending half, the other half.
@@ -119,7 +81,22 @@ impl Waiter {
     fn new(doorbell: Futex, timeout: Option<Duration>) -> Self {
         let mut set = WaitSet::new();
         set.insert(doorbell.source());
-        Self { timeout, doorbell, set, next_file_check: Duration::ZERO, handshake: None }
+        Self { timeout, doorbell, burst: 0, set, next_file_check: Duration::ZERO, handshake: None }
+    }
+
+    /// Waits until a message has come.
+    #[inline(always)]
+    fn until_message(&mut self, end: &mut impl Consume) -> Result<(), Error> {
+        self.burst += 1;
+        if end.has_message() {
+            return Ok(());
+        }
+        end.acknowledge();
+        let_sender_lead(std::mem::take(&mut self.burst));
+        if spin_until(SPINS, || end.has_message()) {
+            return Ok(());
+        }
+        self.retry(end, true, |end| end.recv_frame().map(Frame::leave), Consume::arm_recv)
     }
 
     /// Repeats `attempt` on `end` until it needs no more waiting. `arm` prepares each sleep.
@@ -210,7 +187,7 @@ impl<W: Window + Clone + Borrow<Mapping>> Channel<W> {
         let bell = Futex::new(window.borrow(), config.side())?;
         let waiter = Waiter::new(bell.clone(), None);
         let end = channel::Channel::new(window, bell, config.with_owner(std::process::id()))?;
-        Ok(Self { end: End { held: end.into(), idle: None }, waiter, burst: 0 })
+        Ok(Self { end: End::Own(end), waiter })
     }
 
     /// Waits for the handshake, as every other call does when it has to.
@@ -218,7 +195,7 @@ impl<W: Window + Clone + Borrow<Mapping>> Channel<W> {
     /// # Errors
     /// See [`Blocking`](Blocking#errors).
     pub fn connect(&mut self) -> Result<Epoch, Error> {
-        self.waiter.until(self.end.get_mut(), channel::Channel::poll, Consume::arm_recv)
+        self.waiter.until(self.end.sender(), channel::Channel::poll, Consume::arm_recv)
     }
 
     /// Splits the channel for two threads; see [`channel::Channel::split`]. The side stays taken
@@ -233,13 +210,11 @@ impl<W: Window + Clone + Borrow<Mapping>> Channel<W> {
         let mut sending = Waiter::new(self.waiter.doorbell.clone(), self.waiter.timeout);
         let receiving = Waiter::new(self.waiter.doorbell.clone(), self.waiter.timeout);
         let (sender, receiver) = self.into_inner().split();
-        let idle = Arc::new(IdleReceiver::new(receiver));
-        sending.handshake = Some(Arc::downgrade(&idle) as Weak<_>);
-        let sender = End { held: sender.into(), idle: None };
-        let receiver = End { held: OnceLock::new(), idle: Some(idle) };
+        let receiver = Lendable::new(receiver);
+        sending.handshake = Some(receiver.handshake());
         (
-            Blocking { end: sender, waiter: sending, burst: 0 },
-            Blocking { end: receiver, waiter: receiving, burst: 0 },
+            Blocking { end: End::Own(sender), waiter: sending },
+            Blocking { end: End::Receiver(receiver), waiter: receiving },
         )
     }
 }
@@ -259,18 +234,27 @@ impl<T> Blocking<T> {
     }
 
     /// Returns the core's channel or half, as for a [link](lapwing::link::Shm). The side stays taken.
-    pub fn into_inner(mut self) -> T {
-        self.end.held.take().unwrap_or_else(|| self.end.take_idle())
+    pub fn into_inner(self) -> T {
+        match self.end {
+            End::Own(end) => end,
+            End::Receiver(receiver) => receiver.into_inner(),
+        }
     }
 
     /// The core's channel or half.
     pub fn get_ref(&self) -> &T {
-        self.end.get()
+        match &self.end {
+            End::Own(end) => end,
+            End::Receiver(receiver) => receiver.get(),
+        }
     }
 
     /// The core's channel or half, whose calls never wait.
     pub fn get_mut(&mut self) -> &mut T {
-        self.end.get_mut()
+        match &mut self.end {
+            End::Own(end) => end,
+            End::Receiver(receiver) => receiver.get_mut(),
+        }
     }
 }
 
@@ -282,7 +266,7 @@ impl<T: Produce> Blocking<T> {
     #[inline(always)]
     pub fn send(&mut self, tag: u32, payload: &[u8]) -> Result<(), Error> {
         self.waiter.until(
-            self.end.get_mut(),
+            self.end.sender(),
             #[inline(always)]
             move |end| end.send(tag, payload),
             move |end| end.arm_send(payload.len()),
@@ -295,7 +279,7 @@ impl<T: Produce> Blocking<T> {
     /// See [`Blocking`](Blocking#errors).
     pub fn send_vectored(&mut self, tag: u32, parts: &[&[u8]]) -> Result<(), Error> {
         let arm = |end: &mut T| end.arm_send(parts.iter().map(|part| part.len()).sum());
-        self.waiter.until(self.end.get_mut(), |end| end.send_vectored(tag, parts), arm)
+        self.waiter.until(self.end.sender(), |end| end.send_vectored(tag, parts), arm)
     }
 
     /// Waits for room, and [reserves](Produce::reserve) it.
@@ -308,11 +292,11 @@ impl<T: Produce> Blocking<T> {
         len: usize,
     ) -> Result<Reservation<'_, T::Window, T::Doorbell>, Error> {
         self.waiter.until(
-            self.end.get_mut(),
+            self.end.sender(),
             |end| end.reserve(len).map(drop),
             |end| end.arm_send(len),
         )?;
-        Ok(self.end.get_mut().reserve(len)?)
+        Ok(self.end.sender().reserve(len)?)
     }
 
     /// Waits until the peer has [taken](Produce::flush) every message sent.
@@ -320,7 +304,7 @@ impl<T: Produce> Blocking<T> {
     /// # Errors
     /// See [`Blocking`](Blocking#errors).
     pub fn flush(&mut self) -> Result<(), Error> {
-        self.waiter.until(self.end.get_mut(), T::flush, |end| end.arm_flush())
+        self.waiter.until(self.end.sender(), T::flush, |end| end.arm_flush())
     }
 }
 
@@ -331,7 +315,12 @@ impl<T: Consume> Blocking<T> {
     /// See [`Blocking`](Blocking#errors). A peer that takes a message back causes `WouldBlock`.
     #[inline(always)]
     pub fn recv_frame(&mut self) -> Result<Frame<'_, T::Window, T::Doorbell>, Error> {
-        Ok(self.until_message()?.recv_frame()?)
+        let end = match &mut self.end {
+            End::Own(end) => end,
+            End::Receiver(receiver) => receiver.get_to_receive()?,
+        };
+        self.waiter.until_message(end)?;
+        Ok(end.recv_frame()?)
     }
 
     /// Waits for a message, [copies](Consume::recv) it, and returns its tag and length.
@@ -341,9 +330,10 @@ impl<T: Consume> Blocking<T> {
     /// longer buffer or for [`discard`](Self::discard).
     #[inline(always)]
     pub fn recv(&mut self, buffer: &mut [u8]) -> Result<(u32, usize), Error> {
-        let received = self.until_message()?.recv(buffer);
-        self.end.finish_receiving();
-        Ok(received?)
+        self.receive(
+            #[inline(always)]
+            move |end| end.recv(buffer),
+        )
     }
 
     /// Waits for a message, drops it, and returns its tag and length.
@@ -351,33 +341,31 @@ impl<T: Consume> Blocking<T> {
     /// # Errors
     /// As for [`recv_frame`](Self::recv_frame).
     pub fn discard(&mut self) -> Result<(u32, usize), Error> {
-        let dropped = self.recv_frame().map(|frame| (frame.tag(), frame.len()));
-        self.end.finish_receiving();
-        dropped
+        self.receive(|end| end.recv_frame().map(|frame| (frame.tag(), frame.len())))
     }
 
-    /// Waits until a message has come, and returns the end that has it.
+    /// Waits for a message, and has `take` consume it.
     #[inline(always)]
-    fn until_message(&mut self) -> Result<&mut T, Error> {
-        let end = self.end.get_to_receive()?;
-        self.burst += 1;
-        if !end.has_message() {
-            end.acknowledge();
-            let_sender_lead(std::mem::take(&mut self.burst));
-            if !spin_until(SPINS, || end.has_message()) {
-                self.sleep_until_message()?;
+    fn receive<R>(
+        &mut self,
+        take: impl FnOnce(&mut T) -> Result<R, lapwing::Error>,
+    ) -> Result<R, Error> {
+        match &mut self.end {
+            End::Own(end) => {
+                self.waiter.until_message(end)?;
+                Ok(take(end)?)
+            }
+            End::Receiver(receiver) => {
+                let end = receiver.get_to_receive()?;
+                let taken = match self.waiter.until_message(end) {
+                    Ok(()) => take(end).map_err(Error::from),
+                    Err(error) => Err(error),
+                };
+                if !end.has_message() {
+                    receiver.lend();
+                }
+                taken
             }
         }
-        Ok(self.end.get_mut())
-    }
-
-    #[inline(never)]
-    fn sleep_until_message(&mut self) -> Result<(), Error> {
-        let look = |end: &mut T| end.recv_frame().map(Frame::leave);
-        let outcome = self.waiter.retry(self.end.get_mut(), true, look, Consume::arm_recv);
-        if outcome.is_err() {
-            self.end.finish_receiving();
-        }
-        outcome
     }
 }

@@ -6,17 +6,22 @@
 
 use std::fmt;
 use std::panic::RefUnwindSafe;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use lapwing::Error;
+use lapwing::channel::Receiver;
+use lapwing::port::{Doorbell, Window};
 use lapwing::ring::{Consume, Frame};
 
-/// The place where a receiving half `T` waits between its calls.
+/// A receiving half `T` that is either in use, or idle where its sender can reach it.
 #[derive(Debug)]
-pub(crate) struct IdleReceiver<T>(Mutex<State<T>>);
+pub(crate) struct Lendable<T> {
+    in_use: OnceLock<T>,
+    idle: Arc<Mutex<Idle<T>>>,
+}
 
 #[derive(Debug)]
-struct State<T> {
+struct Idle<T> {
     receiver: Option<T>,
     /// The end of an epoch that the sending half has found, and the receiving one has yet to report.
     reset: Option<Error>,
@@ -37,41 +42,70 @@ impl fmt::Debug for dyn Handshake {
     }
 }
 
-impl<T> IdleReceiver<T> {
+impl<T> Lendable<T> {
+    /// An idle receiver.
     pub(crate) fn new(receiver: T) -> Self {
-        Self(Mutex::new(State { receiver: Some(receiver), reset: None }))
+        let idle = Idle { receiver: Some(receiver), reset: None };
+        Self { in_use: OnceLock::new(), idle: Arc::new(Mutex::new(idle)) }
     }
 
-    /// Takes the half for a call. It must have been [put](Self::put) here since the last time.
-    pub(crate) fn take(&self) -> T {
-        self.lock().receiver.take().expect("a receiver is either idle or in its handle")
+    pub(crate) fn get(&self) -> &T {
+        self.in_use.get_or_init(|| lock(&self.idle).take())
     }
 
-    /// Takes the half as [`take`](Self::take) does, unless a reset must be reported first.
-    pub(crate) fn take_to_receive(&self) -> Result<T, Error> {
-        let mut state = self.lock();
-        state.reset.take().map_or(Ok(()), Err)?;
-        Ok(state.receiver.take().expect("a receiver is either idle or in its handle"))
+    pub(crate) fn get_mut(&mut self) -> &mut T {
+        self.get();
+        self.in_use.get_mut().expect("`get` has put it in use")
     }
 
-    pub(crate) fn put(&self, receiver: T) {
-        let mut state = self.lock();
-        state.receiver = Some(receiver);
-        state.reset = None;
+    /// Puts the receiver in use, unless it has a reset to report first.
+    #[inline(always)]
+    pub(crate) fn get_to_receive(&mut self) -> Result<&mut T, Error> {
+        if self.in_use.get_mut().is_none() {
+            self.take_back()?;
+        }
+        Ok(self.in_use.get_mut().expect("it has been put in use"))
     }
 
-    fn lock(&self) -> MutexGuard<'_, State<T>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    #[inline(never)]
+    fn take_back(&mut self) -> Result<(), Error> {
+        let mut idle = lock(&self.idle);
+        idle.reset.take().map_or(Ok(()), Err)?;
+        self.in_use = idle.take().into();
+        Ok(())
+    }
+
+    /// Makes a receiver that is in use idle.
+    #[inline(never)]
+    pub(crate) fn lend(&mut self) {
+        *lock(&self.idle) = Idle { receiver: self.in_use.take(), reset: None };
+    }
+
+    pub(crate) fn into_inner(self) -> T {
+        self.in_use.into_inner().unwrap_or_else(|| lock(&self.idle).take())
     }
 }
 
-impl<W, D> Handshake for IdleReceiver<lapwing::channel::Receiver<W, D>>
-where
-    W: lapwing::port::Window + Send,
-    D: lapwing::port::Doorbell + Send,
-{
+impl<W: Window + Send + 'static, D: Doorbell + Send + 'static> Lendable<Receiver<W, D>> {
+    /// The sending half's handle, which does not keep the receiver alive.
+    pub(crate) fn handshake(&self) -> Weak<dyn Handshake> {
+        Arc::downgrade(&self.idle) as Weak<_>
+    }
+}
+
+impl<T> Idle<T> {
+    fn take(&mut self) -> T {
+        self.receiver.take().expect("a receiver that is not in use is idle")
+    }
+}
+
+fn lock<T>(idle: &Mutex<Idle<T>>) -> MutexGuard<'_, Idle<T>> {
+    idle.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl<W: Window + Send, D: Doorbell + Send> Handshake for Mutex<Idle<Receiver<W, D>>> {
     fn step(&self) -> Result<(), Error> {
-        let mut state = self.lock();
+        let mut state = lock(self);
         let Some(receiver) = &mut state.receiver else { return Ok(()) };
         match receiver.recv_frame().map(Frame::leave) {
             Err(reset @ Error::Reset(_)) => state.reset = Some(reset),
@@ -82,7 +116,7 @@ where
     }
 
     fn arm(&self) -> bool {
-        let state = self.lock();
+        let state = lock(self);
         state.receiver.as_ref().is_none_or(|receiver| receiver.has_message() || receiver.arm_poll())
     }
 }

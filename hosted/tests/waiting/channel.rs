@@ -28,10 +28,37 @@ fn receive(peer: &mut Channel) {
     assert_eq!(peer.recv(&mut [0; 8]).unwrap(), (1, 4));
 }
 
+fn connect(peer: &mut Channel) {
+    peer.connect().unwrap();
+}
+
 fn impatient(memory: &Mapping) -> Channel {
     let mut channel = channel(memory, Side::A);
     channel.set_timeout(Some(10 * MS));
     channel
+}
+
+#[test]
+fn retrying_any_call_lets_the_next_peer_in() {
+    let calls: [fn(&mut Channel); 5] = [
+        |channel| _ = channel.send(1, b"tick"),
+        |channel| _ = channel.recv(&mut [0; 8]),
+        |channel| _ = channel.flush(),
+        |channel| _ = channel.connect(),
+        |channel| _ = channel.reserve(8).map(|room| room.commit(1, 0)),
+    ];
+    for call in calls {
+        let memory = region();
+        let mut server = impatient(&memory);
+        outlast_peers(&memory, connect, || call(&mut server));
+    }
+}
+
+#[test]
+fn a_sender_whose_receiver_is_never_called_reaches_each_peer() {
+    let memory = region();
+    let (mut sender, _receiver) = impatient(&memory).split();
+    outlast_peers(&memory, receive, || _ = sender.send(1, b"tick"));
 }
 
 #[test]
