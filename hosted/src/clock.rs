@@ -8,3 +8,8 @@ use rustix::time::{ClockId, clock_gettime};
 pub(crate) fn now() -> Duration {
     clock_gettime(ClockId::Monotonic).try_into().unwrap_or_default()
 }
+
+/// Reads the monotonic clock as of the kernel's last tick, up to 10 ms ago. This is much cheaper.
+pub(crate) fn coarse_now() -> Duration {
+    clock_gettime(ClockId::MonotonicCoarse).try_into().unwrap_or_default()
+}

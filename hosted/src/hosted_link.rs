@@ -22,6 +22,10 @@ pub trait HostedLink: Link {
     /// What a waiting call does between its first few polls, before it sleeps.
     const PAUSE: Pause = Pause::None;
 
+    /// Whether frames and acknowledgements move only in polls, as on a wire. A node then also polls
+    /// now and then in calls that need not wait. It is false for shared memory.
+    const NEEDS_POLLS: bool = true;
+
     /// Appends clones of the sources that signal work for this link.
     ///
     /// A node asks before each sleep, so the list may change while the link runs.
@@ -59,6 +63,7 @@ fn source_in(handle: Option<&dyn Any>) -> Option<&WakeSource> {
 
 impl<W: Window, D: Doorbell, S: ChannelTable<W, D>> HostedLink for Shm<W, D, S> {
     const PAUSE: Pause = Pause::Spin;
+    const NEEDS_POLLS: bool = false;
 
     fn wake_sources(&self, sources: &mut Vec<WakeSource>) {
         for doorbell in self.doorbells() {
@@ -105,6 +110,7 @@ impl<'l, X: Wire, S: Lanes<reliable::Lane<'l>>> HostedLink for Reliable<'l, X, S
 
 impl<A: HostedLink, B: HostedLink> HostedLink for (A, B) {
     const PAUSE: Pause = if A::PAUSE as u8 > B::PAUSE as u8 { A::PAUSE } else { B::PAUSE };
+    const NEEDS_POLLS: bool = A::NEEDS_POLLS || B::NEEDS_POLLS;
 
     fn wake_sources(&self, sources: &mut Vec<WakeSource>) {
         self.0.wake_sources(sources);

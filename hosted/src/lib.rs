@@ -64,6 +64,7 @@ mod bell;
 mod channel;
 mod clock;
 pub mod conformance;
+mod delivery;
 mod error;
 pub mod fake;
 mod file;

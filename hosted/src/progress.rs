@@ -1,8 +1,12 @@
-//! Threads that keep a shared domain moving.
+//! Threads that keep a shared domain moving: one that drives it, and one that only watches its link.
+//!
+//! Each owns a wait set, and ends when its handle is dropped. A forked child has the handle without
+//! the thread, and leaves it alone.
 
 use std::cell::Cell;
 use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,9 +18,13 @@ use lapwing::domain::{Domain, Event, Shared, Timer};
 use lapwing::port::Buffer;
 
 use crate::clock::now;
+use crate::delivery::{DELIVERY_PATIENCE, Standstill};
 use crate::fork::Origin;
-use crate::wait_set::Armed;
+use crate::wait_set::{Armed, earliest};
 use crate::{HostedLink, WaitSet};
+
+/// How soon a thread tries the domain again, where nothing would wake it.
+const RETRY_INTERVAL: Duration = Duration::from_millis(1);
 
 /// A thread that sleeps on a [`WaitSet`], and ends when this is dropped.
 #[derive(Debug)]
@@ -50,13 +58,18 @@ impl Drop for Worker {
         }
         self.stop.store(true, Ordering::Release);
         self.waker.wake_by_ref();
-        // A panic in a handler has been printed already.
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }
 
 /// A thread that [drives](Shared::drive) a domain, so that its futures work under any executor.
-/// Dropping it stops the thread.
+///
+/// Dropping it first waits until all that the domain has accepted is
+/// [delivered](Domain::delivered), and gives up after five seconds without progress. To learn
+/// whether that worked, await `shared.until(Domain::delivered)` or a flush beforehand.
+///
+/// If the handler panics, it is not called again, and every future fails with
+/// [`Cancelled`](lapwing::Error::Cancelled). Another thread can then take over.
 #[derive(Debug)]
 pub struct Progress {
     _worker: Worker,
@@ -85,33 +98,77 @@ impl Progress {
     /// The thread could not be started.
     pub fn spawn<L, B>(
         shared: Arc<Shared<'static, L, B>>,
-        handler: impl FnMut(&mut Domain<'static, L, B>, Event) + Send + 'static,
+        mut handler: impl FnMut(&mut Domain<'static, L, B>, Event) + Send + 'static,
     ) -> io::Result<Self>
     where
         L: HostedLink + 'static,
         B: Buffer,
         Domain<'static, L, B>: Send,
     {
-        let mut set = WaitSet::new();
-        while shared.try_with(|domain| set.add(domain.link())).is_none() {
-            std::thread::yield_now();
-        }
-        let _worker = Worker::spawn("lapwing-progress", set, move |mut set, stop| {
-            let deadline = Cell::new(None);
-            let mut driver = pin!(shared.drive(Alarm(&deadline), handler));
-            while !stop.load(Ordering::Acquire) {
-                // A driver with more to do wakes itself, which ends the sleep at once.
-                set.wait_with(|waker| {
-                    let _ = driver.as_mut().poll(&mut Context::from_waker(waker));
-                    Armed::Until(deadline.take())
-                });
+        let body = move |mut set: WaitSet, stop: &AtomicBool| {
+            let run = AssertUnwindSafe(|| drive(&shared, &mut set, &mut handler, stop));
+            if catch_unwind(run).is_err() {
+                while !stop.load(Ordering::Acquire) {
+                    set.wait(None, |_| true);
+                }
+                // Another thread may be driving by now, so this leaves the driver's place alone.
+                deliver_without_driver(&shared);
             }
-        })?;
-        Ok(Self { _worker })
+        };
+        Ok(Self { _worker: Worker::spawn("lapwing-progress", WaitSet::new(), body)? })
     }
 }
 
-/// Notes the deadline for the thread's next sleep.
+/// Drives `shared` until `stop` is set, and then until all is delivered or stands still.
+fn drive<L: HostedLink, B: Buffer>(
+    shared: &Shared<'static, L, B>,
+    set: &mut WaitSet,
+    handler: impl FnMut(&mut Domain<'static, L, B>, Event),
+    stop: &AtomicBool,
+) {
+    let deadline = Cell::new(None);
+    let mut driver = pin!(shared.drive(Alarm(&deadline), handler));
+    let give_up_at = Cell::new(None);
+    let mut standstill = Standstill::default();
+    let mut delivery = pin!(shared.until(|domain| {
+        let result = domain.delivered();
+        let end = standstill.since(domain, now()) + DELIVERY_PATIENCE;
+        give_up_at.set(Some(end));
+        if now() < end { result } else { Ok(()) }
+    }));
+    let mut is_done = false;
+    while !is_done {
+        // Whoever changes the link after this wakes the driver, which ends the sleep.
+        let is_current = shared.try_with_link(|link| set.follow(link)).is_some();
+        let retry_at = (!is_current).then(|| now() + RETRY_INTERVAL);
+        set.wait_with(|waker| {
+            // A driver with more to do wakes itself, which ends the sleep at once.
+            let mut cx = Context::from_waker(waker);
+            let _ = driver.as_mut().poll(&mut cx);
+            is_done = stop.load(Ordering::Acquire) && delivery.as_mut().poll(&mut cx).is_ready();
+            if is_done {
+                Armed::Busy
+            } else {
+                Armed::Until(earliest(earliest(deadline.take(), give_up_at.take()), retry_at))
+            }
+        });
+    }
+}
+
+/// Polls the domain until all is delivered or stands still, and leaves its events to later calls.
+fn deliver_without_driver<L: HostedLink, B: Buffer>(shared: &Shared<'_, L, B>) {
+    let mut standstill = Standstill::default();
+    let mut step = |domain: &mut Domain<'_, L, B>| {
+        domain.poll(now(), Domain::hold);
+        domain.delivered() != Err(lapwing::Error::WouldBlock)
+            || now() >= standstill.since(domain, now()) + DELIVERY_PATIENCE
+    };
+    while shared.try_with(&mut step) != Some(true) {
+        std::thread::sleep(RETRY_INTERVAL);
+    }
+}
+
+/// A timer that records the driver's deadline, for the thread's next sleep.
 struct Alarm<'a>(&'a Cell<Option<Duration>>);
 
 impl Timer for Alarm<'_> {
@@ -143,7 +200,7 @@ pub struct Events {
 }
 
 impl Events {
-    /// Starts to watch the links of `set`. The descriptor is non-blocking, and starts out readable.
+    /// Starts a thread that watches the links of `set`. The descriptor is non-blocking, and starts out readable.
     ///
     /// # Errors
     /// The pipe or the thread could not be made.

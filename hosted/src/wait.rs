@@ -45,6 +45,8 @@ pub(crate) struct Wait {
     /// The time when the last pause ended.
     now: Duration,
     limit: Option<Duration>,
+    /// When the next sleep must end, for the caller to look at the time.
+    alarm: Option<Duration>,
     pause: Pause,
     /// How many spins an attempt and its pause count for.
     spins_per_attempt: u32,
@@ -57,7 +59,7 @@ impl Wait {
     pub(crate) fn new(timeout: Option<Duration>, pause: Pause, spins_per_attempt: u32) -> Self {
         let now = now();
         let limit = timeout.and_then(|timeout| now.checked_add(timeout));
-        Self { now, limit, pause, spins_per_attempt, spins_left: SPINS }
+        Self { now, limit, alarm: None, pause, spins_per_attempt, spins_left: SPINS }
     }
 
     /// The time when the last pause ended.
@@ -69,6 +71,16 @@ impl Wait {
     /// Goes straight to sleeping, for a caller that has done its own spinning.
     pub(crate) fn skip_spinning(&mut self) {
         self.spins_left = 0;
+    }
+
+    /// Spins again before the next sleep, because the call has made progress.
+    pub(crate) fn resume_spinning(&mut self) {
+        self.spins_left = SPINS;
+    }
+
+    /// Has the next sleep end by `time`.
+    pub(crate) fn wake_at(&mut self, time: Duration) {
+        self.alarm = Some(time);
     }
 
     /// Whether the next pause will be a short one: neither a sleep, nor the end of the wait.
@@ -95,7 +107,7 @@ impl Wait {
             return Err(Error::TimedOut);
         }
         if self.spins_left == 0 {
-            set.wait(earliest(deadline, self.limit), arm);
+            set.wait(earliest(earliest(deadline, self.limit), self.alarm.take()), arm);
         } else {
             self.spins_left = self.spins_left.saturating_sub(self.spins_per_attempt);
             set.expect_traffic();

@@ -156,8 +156,8 @@ impl WaitSet {
         }
     }
 
-    /// Makes the sources of `link` the only ones. Returns whether that changed anything.
-    pub(crate) fn follow(&mut self, link: &impl HostedLink) -> bool {
+    /// Makes the sources of `link` the only ones.
+    pub(crate) fn follow(&mut self, link: &impl HostedLink) {
         let mut sources = std::mem::take(&mut self.listed);
         link.wake_sources(&mut sources);
         sources.retain(|source| !matches!(source.kind(), Kind::Later));
@@ -178,7 +178,6 @@ impl WaitSet {
         }
         sources.clear();
         self.listed = sources;
-        !is_same
     }
 
     /// Adds one source, unless the set has it.

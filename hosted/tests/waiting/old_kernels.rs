@@ -1,7 +1,6 @@
 //! Sleeping on Linux 5.10, which has neither `futex_waitv` nor `epoll_pwait2`.
 #![allow(unsafe_code)]
 
-use std::net::UdpSocket;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread;
 use std::time::Instant;
@@ -10,10 +9,10 @@ use lapwing::channel::{self, Side};
 use lapwing::domain::Domain;
 use lapwing::link::Shm;
 use lapwing::port::NoDoorbell;
-use lapwing_hosted::wire::{Packets, Udp, WireLink};
-use lapwing_hosted::{Events, Futex, HostedLink, Mapping, WaitSet};
+use lapwing_hosted::{Events, HostedLink, WaitSet};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
+use crate::links::{Medium, PlainUdp, SharedMemory};
 use crate::support::{
     LAYOUT, LIMIT, MS, ask, assert_sleeps, channel, echo, hub, node, region, talk, within_limit,
 };
@@ -41,24 +40,15 @@ fn on_old_kernel(test: fn()) {
     });
 }
 
-fn shm_pair() -> [Shm<Mapping, Futex>; 2] {
-    let memory = region();
-    [Side::A, Side::B].map(|side| Shm::new([channel(&memory, side).into_inner()]))
-}
-
-fn udp_pair() -> [WireLink<'static, Udp>; 2] {
-    let sockets = [(); 2].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap());
-    let mut peers = sockets.each_ref().map(|socket| socket.local_addr().unwrap()).into_iter().rev();
-    sockets.map(|socket| {
-        let wire = Udp::new(socket, &[peers.next().unwrap()], Udp::MTU).unwrap();
-        Box::leak(Box::new(Packets::new())).link(wire, [(0, 0)]).unwrap()
-    })
+fn links<M: Medium>() -> [M::Link; 2] {
+    let medium = M::new();
+    [medium.link(0), medium.link(1)]
 }
 
 #[test]
 fn a_node_sleeps_on_a_socket() {
     on_old_kernel(|| {
-        let [mut a, mut b] = udp_pair().map(node);
+        let [mut a, mut b] = links::<PlainUdp>().map(node);
         talk(&mut a, &mut b);
         assert_sleeps(&mut a.0, a.1);
     });
@@ -84,12 +74,12 @@ where
 
 #[test]
 fn a_node_sleeps_on_two_doorbells() {
-    on_old_kernel(|| hears_both(shm_pair(), shm_pair()));
+    on_old_kernel(|| hears_both(links::<SharedMemory>(), links::<SharedMemory>()));
 }
 
 #[test]
 fn a_node_sleeps_on_a_doorbell_and_a_socket() {
-    on_old_kernel(|| hears_both(shm_pair(), udp_pair()));
+    on_old_kernel(|| hears_both(links::<SharedMemory>(), links::<PlainUdp>()));
 }
 
 /// Races the waker of `set` against its sleep, many times.
@@ -128,7 +118,7 @@ fn race_the_waker(mut set: WaitSet) {
 #[test]
 fn the_waker_ends_a_sleep_on_each_mix_of_sources() {
     on_old_kernel(|| {
-        let (doorbells, sockets) = (shm_pair(), udp_pair());
+        let (doorbells, sockets) = (links::<SharedMemory>(), links::<PlainUdp>());
         for (doorbell_count, socket_count) in [(0, 0), (1, 0), (2, 0), (0, 1), (1, 1)] {
             let mut set = WaitSet::new();
             doorbells[..doorbell_count].iter().for_each(|link| set.add(link));
@@ -141,7 +131,8 @@ fn the_waker_ends_a_sleep_on_each_mix_of_sources() {
 #[test]
 fn a_ring_of_either_doorbell_ends_a_sleep_that_has_no_other_end() {
     on_old_kernel(|| {
-        let mut pairs = [shm_pair(), shm_pair()].map(|links| links.map(node));
+        let mut pairs =
+            [links::<SharedMemory>(), links::<SharedMemory>()].map(|links| links.map(node));
         pairs.iter_mut().for_each(|[a, b]| talk(a, b));
         for ringer in 0..2 {
             let mut set = WaitSet::new();

@@ -7,7 +7,7 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use lapwing::channel::{self, Layout, Side};
-use lapwing::domain::{Config, Endpoint, Storage};
+use lapwing::domain::{Config, Domain, Endpoint, Storage};
 use lapwing::scb;
 use lapwing_hosted::{Channel, Error, HostedLink, Mapping, Node};
 use rustix::time::{ClockId, clock_gettime};
@@ -134,6 +134,28 @@ pub(crate) fn talk<L: HostedLink, M: HostedLink>(
     thread::scope(|scope| {
         scope.spawn(|| ask(asker, *to_answerer, 5));
         echo(answerer, *to_asker, 5);
+    });
+}
+
+/// The payload of the message with this tag.
+pub(crate) fn bytes(tag: u16, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(tag.into()).fill(&mut bytes);
+    bytes
+}
+
+/// Receives the next message, and checks it.
+pub(crate) fn expect(node: &mut Node<'_, impl HostedLink>, peer: Endpoint, tag: u16, len: usize) {
+    let mut buffer = vec![0; len];
+    assert_eq!(node.recv(peer, &mut buffer).unwrap(), (tag, len));
+    assert!(buffer == bytes(tag, len), "message {tag} is damaged");
+}
+
+/// Polls two nodes in turn until they are connected.
+pub(crate) fn connect<L: HostedLink>(ends: &mut [(Node<'static, L>, Endpoint); 2]) {
+    retry(|| {
+        ends.iter_mut().for_each(|(node, _)| node.poll(Domain::hold));
+        Ok(ends.iter_mut().try_for_each(|(node, peer)| node.get_mut().status(*peer))?)
     });
 }
 

@@ -56,6 +56,8 @@ impl<L: TransferLink> Session<L> {
 /// On a wire, the peer may not have had the last acknowledgement, and must learn of the end.
 impl<L: TransferLink> Drop for Session<L> {
     fn drop(&mut self) {
+        // The last message has had its time, and Ctrl-C must not wait for a stopped peer.
+        self.node.set_drop_timeout(std::time::Duration::ZERO);
         self.node.get_mut().hang_up();
         // On any other link, one more poll could answer the peer's successor.
         if self.node.get_mut().is_lingering() {
