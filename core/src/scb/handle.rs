@@ -220,9 +220,10 @@ impl Drop for Scb<'_> {
     #[inline]
     fn drop(&mut self) {
         let slot = self.slot();
+        let set_next = |next: *const ()| slot.next.set(next.cast());
         // SAFETY: the pool pointed `anchor` at an anchor that lives for `'a`, and the handle ends
         // here.
-        unsafe { (*slot.anchor.get()).push(slot) }
+        unsafe { (*slot.anchor.get()).push(ptr::from_ref(slot).cast(), set_next) }
     }
 }
 

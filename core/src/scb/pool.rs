@@ -333,7 +333,7 @@ impl<'a> Pool<'a> {
     /// Moves the returned SCBs and their buffers to the free lists.
     #[inline(never)]
     fn collect(&mut self) {
-        let mut next = self.returns.take();
+        let mut next = self.returns.take().cast::<Slot>();
         // SAFETY: the return list links slots of this pool, and has handed them over.
         while let Some(slot) = unsafe { next.as_ref() } {
             next = slot.next.get();

@@ -3,24 +3,25 @@
 //! Anyone pushes. Only the owner takes, and it takes the whole list with one swap, so there is no
 //! ABA problem. To wait, the owner replaces the empty head with `WAITING`, and the push that
 //! replaces that wakes it. One word holds both, as a separate flag would lose wake-ups.
+//!
+//! The list knows a slot only by its address, and leaves the links between slots to its callers.
 #![allow(unsafe_code)]
 
 use core::ptr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::task::Waker;
 
-use super::Slot;
 use crate::sync::{AtomicPtr, AtomicUsize, UnsafeCell, const_new};
 
-const EMPTY: *mut Slot = ptr::null_mut();
+const EMPTY: *mut () = ptr::null_mut();
 /// Misaligned, so it is no slot's address.
-const WAITING: *mut Slot = ptr::without_provenance_mut(1);
+const WAITING: *mut () = ptr::without_provenance_mut(1);
 
 /// The part of a pool that its SCBs point back to, which the caller lends to
 /// [`Pool::new`](super::Pool::new).
 #[derive(Debug)]
 pub struct Anchor {
-    head: AtomicPtr<Slot>,
+    head: AtomicPtr<()>,
     /// How many pushes have replaced `WAITING` and finished with the waker.
     wakes: AtomicUsize,
     /// Read by those pushes. The owner writes it only when none is under way or can begin.
@@ -42,18 +43,18 @@ impl Anchor {
         }
     }
 
-    /// Pushes `slot` onto the return list, and wakes the owner if it waits.
+    /// Pushes `slot` onto the return list, and wakes the owner if it waits. `set_next` links the
+    /// slot to the rest of the list.
     ///
     /// # Safety
     /// The caller gives up a slot of this anchor's pool.
     #[inline]
-    pub(super) unsafe fn push(&self, slot: &Slot) {
+    pub(super) unsafe fn push(&self, slot: *const (), set_next: impl Fn(*const ())) {
         let mut head = self.head.load(Relaxed);
         loop {
-            slot.next.set(if head == WAITING { EMPTY } else { head });
+            set_next(if head == WAITING { EMPTY } else { head });
             // Release hands over the slot; Acquire takes over the waker from `Owner::wait`.
-            let new = ptr::from_ref(slot).cast_mut();
-            match self.head.compare_exchange_weak(head, new, AcqRel, Relaxed) {
+            match self.head.compare_exchange_weak(head, slot.cast_mut(), AcqRel, Relaxed) {
                 Ok(_) => break,
                 Err(now) => head = now,
             }
@@ -103,9 +104,9 @@ impl<'a> Owner<'a> {
         self.anchor
     }
 
-    /// Takes every returned slot, as a list through `next`.
+    /// Takes every returned slot, and returns the address of the first.
     #[inline]
-    pub(super) fn take(&mut self) -> *const Slot {
+    pub(super) fn take(&mut self) -> *const () {
         // Only the owner empties the list, so a list seen here is still one at the swap.
         let head = self.anchor.head.load(Relaxed);
         if head == EMPTY || head == WAITING { EMPTY } else { self.anchor.head.swap(EMPTY, Acquire) }

@@ -48,6 +48,8 @@
 
 use lapwing::link::Link;
 
+mod buffer;
+
 // The macro's expansion and this crate's tests need these modules. They are no part of the API.
 #[doc(hidden)]
 pub mod access;
@@ -100,7 +102,7 @@ pub trait Fabric {
 
     /// Returns a copy of `bytes` that the link's DMA engine, if it has one, can reach.
     #[doc(hidden)]
-    fn buffer(_: &Self::Link, bytes: &[u8]) -> owner::Bytes {
-        owner::Bytes::Heap(bytes.to_vec())
+    fn buffer(_: &Self::Link, bytes: &[u8]) -> buffer::Bytes {
+        buffer::Bytes::Heap(bytes.to_vec())
     }
 }

@@ -2,44 +2,12 @@
 
 use std::ops::{Deref, DerefMut};
 
-use crate::fake::DmaBuffer;
 use lapwing::bat::{Access, Atomic, Key, Remote};
 use lapwing::domain::{Completion, Config, Endpoint};
-use lapwing::port::StableDeref;
 
 use super::Fabric;
+pub use super::buffer::Bytes;
 use super::rig::{CONFIG, Party, TestDomain, settle};
-
-/// A buffer that a device can reach, or one that it cannot.
-#[derive(Debug)]
-pub enum Bytes {
-    Heap(Vec<u8>),
-    Dma(DmaBuffer),
-}
-
-impl Deref for Bytes {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        match self {
-            Self::Heap(bytes) => bytes,
-            Self::Dma(bytes) => bytes,
-        }
-    }
-}
-
-impl DerefMut for Bytes {
-    fn deref_mut(&mut self) -> &mut [u8] {
-        match self {
-            Self::Heap(bytes) => bytes,
-            Self::Dma(bytes) => bytes,
-        }
-    }
-}
-
-#[allow(unsafe_code)]
-// SAFETY: both kinds are stable.
-unsafe impl StableDeref for Bytes {}
 
 /// A party with one peer, whose buffers its device can reach or cannot.
 pub struct Owner<F: Fabric> {
