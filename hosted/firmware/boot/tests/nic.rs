@@ -4,11 +4,13 @@
 use boot::guest::{Folder, eventually};
 use boot::{LIMIT, Process};
 use fastrand::Rng;
-use lapwing::bat::{Access, Key};
+use lapwing::Refusal;
+use lapwing::bat::{Access, Atomic, Key};
 use lapwing::domain::{Config, Storage, Task};
 use lapwing_hosted::fake::{Board, DmaBuffer, NicPort};
 use lapwing_hosted::{Error, Node};
 
+const COUNTER: Key = Key::from_bits(1 << 39);
 const OFFSET: u64 = 1 << 20;
 const HELLO: u16 = 1;
 const PAYLOAD: u16 = 2;
@@ -66,6 +68,15 @@ fn exchange(folder: &Folder) -> Result<(), Error> {
             (Task::Receive, PAYLOAD, LEN) => received = done.buffer,
             _ => {}
         }
+    }
+
+    // The guest has no 64-bit atomic instructions, and its device could update that word too.
+    let refused = Err(lapwing::Error::Refused(Refusal::Rights));
+    for (atomic, result) in [(Atomic::fetch_add(1_u64), refused), (Atomic::fetch_add(1_u32), Ok(0))]
+    {
+        node.get_mut().atomic(guest, COUNTER.at(0), atomic, 0)?;
+        let done = node.completion()?;
+        assert_eq!(done.result.map(|()| done.value), result);
     }
 
     // Waiting first shows that the guest does not: two copies of it would wait for each other.

@@ -17,10 +17,13 @@ const PAYLOAD: u16 = 2;
 /// The sender's put and get have ended.
 const DONE: u16 = 3;
 
+/// The key of a word in DMA memory. Its unmapped bit has the peer's atomics go to this side's poll.
+const COUNTER: Key = Key::from_bits(1 << 39);
+
 /// The length of each payload. It is odd, so most buffers are not aligned.
 const LEN: usize = 100_003;
 
-/// Runs the exchange with `peer`, in six buffers cut from `dma`.
+/// Runs the exchange with `peer`, in buffers cut from `dma`.
 ///
 /// # Panics
 /// A payload is wrong.
@@ -29,6 +32,10 @@ pub fn run(
     peer: Endpoint,
     mut dma: &'static mut [u8],
 ) -> Result<(), Error> {
+    let counter = dma.split_off_mut(..8).ok_or(Error::Exhausted)?;
+    counter.fill(0);
+    domain.register_at(COUNTER, counter, Access::ATOMIC)?;
+
     let mut alloc = || dma.split_off_mut(..LEN).ok_or(Error::Exhausted);
     let seed = u64::from(clock::incarnation());
     let mut ours = Rng::with_seed(seed);
