@@ -69,14 +69,8 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
                 cluster.freeze(is_frozen);
             }
             Upset::Fault(Fault::Neglect) => device.neglected[side].update(|is| !is),
-            Upset::Fault(Fault::Reset) => {
-                device.reset();
-                cluster.shake();
-            }
-            Upset::Fault(Fault::Lie(random)) => {
-                device.lie(side, random);
-                cluster.shake();
-            }
+            Upset::Fault(Fault::Reset) => device.reset(),
+            Upset::Fault(Fault::Lie(random)) => device.lie(side, random),
             Upset::Restart { crash, noticed } => {
                 let Some(count) = boots.next() else { continue };
                 cluster.stop(side, |old| {

@@ -103,11 +103,6 @@ impl<'a, L: Link> Cluster<'a, L> {
         self.model.regions.pin(is_frozen);
     }
 
-    /// Notes that the device has gone wrong.
-    pub fn shake(&mut self) {
-        self.model.regions.shake(true);
-    }
-
     /// Takes a step. Returns what is left of it for the target, and the side that this is about.
     pub fn step<F: Copy>(&mut self, step: &Step<F>) -> Option<(usize, Upset<F>)> {
         let end = step.end(self.model.peers);
@@ -192,7 +187,6 @@ impl<'a, L: Link> Cluster<'a, L> {
         (0..self.nodes.len()).for_each(|side| self.probe(side));
         assert!(!(self.device)(), "asleep with work for the device");
         self.nodes.iter_mut().flatten().for_each(|node| node.collect(&mut self.model));
-        self.model.regions.shake(false);
         assert_eq!(self.model.regions.revoked(), 0, "asleep with a region to return");
         (0..self.model.peers.len()).for_each(|end| self.check_idle(end));
     }

@@ -96,8 +96,6 @@ impl Region {
 #[derive(Default)]
 pub struct Regions {
     all: Vec<Region>,
-    /// A NIC refuses every key of a context that has faulted.
-    is_shaky: bool,
 }
 
 impl Regions {
@@ -172,13 +170,6 @@ impl Regions {
         }
     }
 
-    /// Notes that the device has gone wrong, or that every side has since recovered.
-    pub fn shake(&mut self, is_shaky: bool) {
-        if std::mem::replace(&mut self.is_shaky, is_shaky) {
-            self.all.iter_mut().for_each(Region::endanger);
-        }
-    }
-
     /// Notes that the message `id` has arrived, and so that the writes before it have too.
     pub fn land(&mut self, stream: usize, id: u16) {
         for region in self.all.iter_mut().filter(|region| region.state == State::Open) {
@@ -208,7 +199,7 @@ impl Regions {
                 }
             }
             // It may have failed halfway.
-            (Err(Error::Refused(Refusal::Key)), _) if request.is_at_risk || self.is_shaky => {}
+            (Err(Error::Refused(Refusal::Key)), _) if request.is_at_risk => {}
             (Err(Error::Refused(refusal)), effect) => {
                 assert_eq!(request.verdict, Err(refusal), "an access was wrongly refused");
                 let is_clean = !matches!(effect, Effect::Get) || buffer == vec![0; buffer.len()];
