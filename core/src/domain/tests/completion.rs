@@ -128,6 +128,18 @@ fn an_abandoned_operation_does_not_answer_for_a_later_one_with_its_context() {
 }
 
 #[test]
+fn a_context_counts_as_reused_even_if_the_domain_learns_of_the_drop_late() {
+    let mut fixture = Fixture::new();
+    let old = fixture.finish(7);
+    fixture.completions.claims().abandon(7);
+    let _new = fixture.track(7);
+    fixture.completions.note_abandoned();
+    assert_eq!(fixture.completions.find(7), None);
+    fixture.completions.reclaim_context(7);
+    assert!(fixture.completions.take(old).unwrap().is_superseded);
+}
+
+#[test]
 fn a_counter_reaches_a_threshold_by_successes_and_failures_together() {
     let counter = Counter::new();
     counter.add(2, 1);

@@ -168,3 +168,13 @@ fn resuming_drops_an_error_only_if_the_handler_has_had_it() {
     assert!(!connection.is_paused() && !connection.is_error_due());
     assert!(connected_then(&[Input::Pause, ended(Error::Closed), Input::Resume]).is_error_due());
 }
+
+#[test]
+fn a_loss_that_no_call_has_reported_outlives_the_end_of_the_next_epoch() {
+    let harmless = Input::Ended(Ending { loss: Loss::Nothing, ..ending(Error::Closed) });
+    let loss_after = |report| {
+        connected_then(&[ended(peer_reset(0)), report, Input::LinkUp, harmless]).ending().loss
+    };
+    assert_eq!(loss_after(Input::DeclineEvent), Loss::Data);
+    assert_eq!(loss_after(Input::ErrorReturned), Loss::Nothing);
+}

@@ -107,6 +107,19 @@ fn an_advertised_message_is_fetched_straight_into_a_lent_buffer() {
 }
 
 #[test]
+fn a_lane_whose_unread_advert_gets_a_buffer_looks_out_for_the_end_of_the_fetch() {
+    let (mut rig, peer) = with_advert();
+    rig.pause(peer).unwrap();
+    rig.settle();
+    rig.lend(peer, Bytes::zeroed(90), 1).unwrap();
+    rig.device().is_stuck = true;
+    rig.poll();
+    rig.poll();
+    rig.device().is_stuck = false;
+    assert!(!rig.can_sleep());
+}
+
+#[test]
 fn an_advertised_message_is_staged_for_the_handler() {
     let (mut rig, _) = with_advert();
     assert_eq!(rig.poll_and_read(), pattern(90).chunks(STAGE_SIZE).collect::<Vec<_>>());
@@ -160,6 +173,15 @@ fn a_destroyed_endpoint_s_buffer_comes_back_only_when_the_device_has_let_go() {
     rig.device().is_stuck = false;
     rig.settle();
     assert_eq!((rig.results(), counter.failed()), (vec![(1, Err(Error::Cancelled))], 0));
+}
+
+#[test]
+fn a_failed_flush_does_not_wait_for_the_device() {
+    let (mut rig, peer, _) = with_stuck_get();
+    let mut flush = rig.flush(peer).unwrap();
+    rig.lane().fail(peer_reset(0));
+    rig.settle();
+    assert_eq!((rig.flushed(&mut flush), rig.results()), (Err(peer_reset(0)), vec![]));
 }
 
 #[test]

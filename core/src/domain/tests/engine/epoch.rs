@@ -180,6 +180,25 @@ fn a_queue_that_meets_an_error_fails_with_it() {
 }
 
 #[test]
+fn a_queue_that_meets_a_fault_of_the_link_names_that_fault() {
+    let (mut rig, peer) = Rig::connected();
+    rig.send_buffer(peer, 0, Bytes::zeroed(1), 1).unwrap();
+    rig.lane().fail(Error::Link(Fault::HungUp));
+    rig.poll();
+    assert_eq!(rig.results(), [(1, Err(Error::Link(Fault::HungUp)))]);
+}
+
+#[test]
+fn a_send_without_a_context_has_no_completion_even_when_it_fails() {
+    let (mut rig, peer) = Rig::connected();
+    rig.send_buffer(peer, 0, Bytes::zeroed(1), 1).unwrap();
+    rig.send(peer, 0, BYTE).unwrap();
+    rig.lane().fail(Error::Closed);
+    rig.poll();
+    assert_eq!(rig.results(), [(1, Err(Error::Closed))]);
+}
+
+#[test]
 fn a_lane_that_waits_for_room_notices_that_its_peer_has_left() {
     let (mut rig, peer) = Rig::paused();
     rig.lane().deliver(&[whole(1, BYTE)]);

@@ -98,6 +98,16 @@ fn the_next_epoch_s_confirmations_do_not_finish_an_old_flush() {
 }
 
 #[test]
+fn a_flush_that_has_succeeded_stays_so_when_later_messages_are_lost() {
+    let (mut rig, peer) = Rig::connected();
+    let mut flush = rig.flush(peer).unwrap();
+    assert_eq!(rig.flushed(&mut flush), Ok(()));
+    rig.send(peer, 1, BYTE).unwrap();
+    rig.reset(peer).unwrap();
+    assert_eq!(rig.flushed(&mut flush), Ok(()));
+}
+
+#[test]
 fn a_refused_access_fails_one_flush_of_either_kind() {
     let (mut rig, peer) = Rig::connected();
     rig.put(peer, KEY.at(0), BYTE, 1).unwrap();

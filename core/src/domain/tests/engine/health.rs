@@ -87,6 +87,13 @@ fn a_silent_peer_gets_one_keepalive_and_is_then_given_up() {
 }
 
 #[test]
+fn the_timeout_does_not_hide_why_a_lane_is_down() {
+    let (mut rig, peer) = Rig::new(MockLink::new(1), WITH_TIMEOUT).connect();
+    rig.lane().fail(Error::Closed);
+    assert_eq!(rig.run_checks(10), [disconnected(peer, Error::Closed, 0)]);
+}
+
+#[test]
 fn a_peer_that_confirms_or_sends_is_not_silent() {
     let signs_of_life: [fn(&mut MockLane); 2] =
         [MockLane::confirm_all, |lane| lane.deliver(&[keepalive()])];
