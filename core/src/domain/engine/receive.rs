@@ -225,7 +225,9 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
     /// Succeeds if a call may take the lane's next fragment, once that has come.
     fn admit_pull(&mut self, lane: &mut Lane<'a>) -> Result<(), Error> {
         self.admit_receive(lane)?;
-        let has_other_taker = self.delivery.is_on(lane.number()) || lane.rx.has_lent_buffer();
+        let is_with_handler =
+            self.delivery.fragment().is_some() && self.delivery.lane() == lane.number();
+        let has_other_taker = is_with_handler || lane.rx.has_lent_buffer();
         if lane.connection.is_announced() && !has_other_taker {
             Ok(())
         } else {

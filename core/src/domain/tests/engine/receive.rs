@@ -211,3 +211,23 @@ fn a_lent_buffer_that_is_too_short_comes_back_and_the_message_stays() {
     assert_eq!(rig.results(), [(1, Err(Error::BufferTooSmall { needed: 6 }))]);
     assert_eq!(rig.recv_vec(peer), Ok((7, b"abcdef".to_vec())));
 }
+
+#[test]
+fn work_can_receive_on_its_own_paused_endpoint() {
+    let (mut rig, peer) = Rig::paused();
+    rig.lane().deliver(&[whole(1, BYTE)]);
+    rig.queue_work(peer, 0).unwrap();
+    let mut result = None;
+    rig.poll_with(&mut |domain, _| result = Some(domain.recv(peer, &mut [0])));
+    assert_eq!(result, Some(Ok((1, 1))));
+}
+
+#[test]
+fn the_handler_of_a_message_can_receive_on_another_endpoint() {
+    let (mut rig, [_, paused]) = connected_lanes(CONFIG);
+    rig.pause(paused).unwrap();
+    rig.link_mut().lanes.iter_mut().for_each(|lane| lane.deliver(&[whole(1, BYTE)]));
+    let mut result = None;
+    rig.poll_with(&mut |domain, _| result = Some(domain.recv(paused, &mut [0])));
+    assert_eq!(result, Some(Ok((1, 1))));
+}
