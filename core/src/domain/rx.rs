@@ -62,7 +62,7 @@ impl Fragment {
     }
 
     /// Fills `buffer` from `offset` of the fragment.
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(
         &self,
         link: &impl Link,
@@ -119,7 +119,7 @@ impl Rx<'_> {
     }
 
     /// Checks the oldest frame, if it is a fragment, against the fragments before it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn parse(
         &self,
         link: &impl Link,

@@ -61,10 +61,14 @@ impl Ordered {
     }
 
     /// Returns the outcome of a flush, once the operations before it have completed.
+    #[inline]
     pub(crate) fn poll_flush(&mut self, mark: Mark) -> Poll<Outcome> {
         let Some(completed_since) = self.completed.checked_sub(mark.posted_before) else {
             return Poll::Pending;
         };
+        if self.failed == mark.reported_before {
+            return Poll::Ready(Outcome::Done);
+        }
         let since_mask = !u64::MAX.unbounded_shl(completed_since.min(HISTORY) as u32);
         let failed_before =
             self.failed - u64::from((self.recent_failures & since_mask).count_ones());

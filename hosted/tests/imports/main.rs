@@ -17,11 +17,9 @@ const CRATES: [&str; 5] =
 const TANGLED: &[&str] = &[
     "core/src/",
     "core/src/channel",
-    "core/src/domain",
     "core/src/flush",
     "core/src/ring",
     "core/src/scb",
-    "hosted/src/bin/lapwing/inspect/board",
 ];
 
 /// Follows `path` from `module`. Returns the module that defines its item, and the item's name.

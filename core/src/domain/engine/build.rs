@@ -74,6 +74,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
             reclaimer: None,
             quarantine: Quarantine::default(),
             dispatch: None,
+            fill_lent_buffer: None,
             tracking: None,
             one_sided: None,
             regions: Regions::new(bat, tables.regions),

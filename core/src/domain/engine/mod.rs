@@ -19,10 +19,10 @@
 //!
 //! # Optional modules
 //!
-//! Firmware that only exchanges short messages needs no send queues, completions or one-sided
-//! access. So a poll enters `dispatch`, `completion` and `rma` through function pointers, which the
-//! first call that needs the module fills in. Nothing else refers to that code, and the linker
-//! leaves it out of a program that makes no such call.
+//! Firmware that only exchanges short messages needs no send queues, lent buffers, completions or
+//! one-sided access. So a poll enters each of those through function pointers, which the first call
+//! that needs it fills in. Nothing else refers to that code, and the linker leaves it out of a
+//! program that makes no such call.
 //!
 //! # Progress
 //!
@@ -115,6 +115,7 @@ struct Engine<'a, L: Link, B> {
     config: Config,
     clock: Clock,
     dispatch: Option<Dispatch<'a, L, B>>,
+    fill_lent_buffer: Option<FillLentBuffer<'a, L, B>>,
     tracking: Option<Tracking<'a, L, B>>,
     one_sided: Option<OneSided<'a, L, B>>,
     completions: Completions<'a>,
@@ -128,11 +129,13 @@ struct Engine<'a, L: Link, B> {
 /// The way into `dispatch`.
 type Dispatch<'a, L, B> = fn(&mut Domain<'a, L, B>) -> bool;
 
-/// The ways into `completion`, and into the operations that exist only to end in one.
+/// The way into the code for lent buffers.
+type FillLentBuffer<'a, L, B> = fn(&mut Engine<'a, L, B>, &mut Lane<'a>, &Fragment) -> bool;
+
+/// The ways into `completion`.
 struct Tracking<'a, L: Link, B> {
     queue_completion: fn(&mut Engine<'a, L, B>, &Lane<'a>, Scb<'a>),
     reclaim_scb: fn(&mut Engine<'a, L, B>, usize, Direction),
-    fill_lent_buffer: fn(&mut Engine<'a, L, B>, &mut Lane<'a>, &Fragment) -> bool,
 }
 
 /// The ways into `rma`. A domain whose storage has room for regions always has them.

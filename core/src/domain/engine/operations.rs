@@ -95,7 +95,6 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
         self.tracking.get_or_insert(Tracking {
             queue_completion: Self::queue_completion,
             reclaim_scb: Self::reclaim_scb,
-            fill_lent_buffer: Self::fill_lent_buffer,
         });
         self.completions.track(scb, context);
     }

@@ -112,6 +112,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         let op = Op::Recv { tag: 0, data: Incoming::new(buffer, 0) };
         engine.ops.start(&scb, endpoint, op);
         engine.track(&scb, context);
+        engine.fill_lent_buffer = Some(Engine::fill_lent_buffer);
         lane.rx.lend(scb);
         engine.record(true);
         Ok(())
@@ -151,7 +152,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// the pool's payloads. The message stays: take it [in parts](Self::recv_part),
     /// [lend](Self::lend) a buffer, or [discard](Self::discard) it. See also
     /// [the module](crate::domain#errors).
-    #[inline]
+    #[inline(always)]
     pub fn recv(&mut self, endpoint: Endpoint, buffer: &mut [u8]) -> Result<(u16, usize), Error> {
         let (engine, lane) = self.lane(endpoint)?;
         // A build for size leaves out this inlined copy of the usual case.
@@ -294,16 +295,16 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
 impl<'a, L: Link, B> Engine<'a, L, B> {
     /// Acts on the lane's oldest frame. If it is for the handler, begins its delivery. Fails with
     /// [`Error::WouldBlock`] if there is no frame, or if it has to wait for a call.
-    #[inline]
+    #[inline(always)]
     pub(super) fn begin_delivery(&mut self, lane: &mut Lane<'a>) -> Result<Next<Message>, Error> {
         let fragment = match self.next_fragment(lane)? {
             Next::Ready(fragment) => fragment,
             Next::Handled { has_progressed } => return Ok(Next::Handled { has_progressed }),
         };
         if lane.rx.has_lent_buffer()
-            && let Some(tracking) = &self.tracking
+            && let Some(fill_lent_buffer) = self.fill_lent_buffer
         {
-            let has_progressed = (tracking.fill_lent_buffer)(self, lane, &fragment);
+            let has_progressed = fill_lent_buffer(self, lane, &fragment);
             return Ok(Next::Handled { has_progressed });
         }
         if lane.connection.is_paused() || lane.rx.reassembly().is_some() {
@@ -340,7 +341,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
 
     /// Copies a fragment to the first lent buffer, or hands that back if it is too small. Returns
     /// whether it has made progress.
-    pub(super) fn fill_lent_buffer(&mut self, lane: &mut Lane<'a>, fragment: &Fragment) -> bool {
+    fn fill_lent_buffer(&mut self, lane: &mut Lane<'a>, fragment: &Fragment) -> bool {
         let number = lane.number();
         let result = lane.rx.fill_lent(&self.link, number, fragment, &mut self.ops);
         if result.is_ok() {
@@ -357,7 +358,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
 /// Receiving for both.
 impl<'a, L: Link, B> Engine<'a, L, B> {
     /// Checks the lane's oldest frame, and deals with it unless it is a fragment for the program.
-    #[inline]
+    #[inline(always)]
     fn next_fragment(&mut self, lane: &mut Lane<'a>) -> Result<Next<Fragment>, Error> {
         let frame = match self.link.peek(lane.number()) {
             Err(Error::WouldBlock) => return Err(lane.connection.error_when_drained()),

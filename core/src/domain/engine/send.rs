@@ -20,7 +20,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     /// # Errors
     /// [`Error::WouldBlock`] also while the endpoint connects or has a queue; see [the
     /// module](crate::domain#errors).
-    #[inline]
+    #[inline(always)]
     pub fn try_send(
         &mut self,
         endpoint: Endpoint,
@@ -28,20 +28,21 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         mut payload: impl Payload,
     ) -> Result<(), Error> {
         let (engine, lane) = self.lane(endpoint)?;
-        if !lane.is_clear_to_send() {
+        // A build for size leaves out this inlined copy of the usual case.
+        if cfg!(small) || !lane.is_clear_to_send() {
             return engine.try_send_in_turn(lane, tag, &mut payload);
         }
-        match engine.send_whole(lane, tag, &mut payload)? {
-            true => Ok(()),
-            false => Err(engine.refuse_for_room(lane, payload.max_len(), true)),
+        if engine.send_whole(lane, tag, &mut payload)? {
+            return Ok(());
         }
+        Err(engine.refuse_for_room(lane, payload.max_len(), true))
     }
 
     /// Sends a message, or copies it to the endpoint's queue.
     ///
     /// # Errors
     /// See [the module](crate::domain#errors).
-    #[inline]
+    #[inline(always)]
     pub fn send(
         &mut self,
         endpoint: Endpoint,
@@ -52,7 +53,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     }
 
     /// Like [`send`](Self::send), for a caller that may have to try the payload again.
-    #[inline]
+    #[inline(always)]
     pub(in crate::domain) fn send_from(
         &mut self,
         endpoint: Endpoint,
@@ -279,7 +280,7 @@ impl<'a, L: Link, B: Buffer> Engine<'a, L, B> {
     }
 
     /// Sends a message as one frame. Returns false if it does not fit the link now.
-    #[inline]
+    #[inline(always)]
     fn send_whole(
         &mut self,
         lane: &mut Lane<'a>,
@@ -303,7 +304,7 @@ impl<'a, L: Link, B: Buffer> Engine<'a, L, B> {
         }
     }
 
-    /// The rest of `try_send` on a lane that is not clear: only the work whose turn it is may send.
+    /// Does `try_send` on any lane. If that is not clear, only the work whose turn it is may send.
     #[cold]
     #[inline(never)]
     fn try_send_in_turn(

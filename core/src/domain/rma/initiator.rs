@@ -59,6 +59,7 @@ impl<'a> Initiator<'a> {
     }
 
     /// Returns the result of a flush, once the accesses before it have ended.
+    #[inline]
     pub(in crate::domain) fn poll_flush(&mut self, mark: Mark) -> Poll<Result<(), Error>> {
         self.flushes.poll_flush(mark).map(|outcome| match (outcome, self.last_refusal) {
             (Outcome::Failed, Some(refusal)) => Err(refusal.into()),

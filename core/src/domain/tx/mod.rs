@@ -126,7 +126,7 @@ impl<'a> Tx<'a> {
 /// Sending frames.
 impl Tx<'_> {
     /// Sends a message of one frame.
-    #[inline]
+    #[inline(always)]
     pub(super) fn send_whole(
         &mut self,
         link: &mut impl Link,
