@@ -2,8 +2,6 @@
 
 use core::fmt;
 
-use crate::port::OutOfRange;
-
 /// The error of a Lapwing call. A refused operation sends, consumes and allocates nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -269,12 +267,6 @@ pub enum ConfigError {
     NoIncarnation,
 }
 
-impl From<OutOfRange> for Error {
-    fn from(_: OutOfRange) -> Self {
-        Self::OutOfRange
-    }
-}
-
 impl From<Violation> for Error {
     fn from(violation: Violation) -> Self {
         Self::Violation(violation)
@@ -319,7 +311,7 @@ impl fmt::Display for Error {
             Self::NotConnected => f.write_str("not connected"),
             Self::TooBig { len, max } => write!(f, "{len} bytes exceed the limit of {max}"),
             Self::BufferTooSmall { needed } => write!(f, "the message needs {needed} bytes"),
-            Self::OutOfRange => OutOfRange.fmt(f),
+            Self::OutOfRange => f.write_str("access out of range"),
             Self::Mismatch(mismatch) => mismatch.fmt(f),
             Self::Closed => f.write_str("the peer closed the link"),
             Self::Unreachable => f.write_str("the peer is unreachable"),

@@ -37,10 +37,12 @@
 
 mod group;
 mod ordered;
+mod outcome;
 
 use core::task::Poll;
 
 pub use group::Group;
+pub use outcome::{Completion, Outcome};
 
 use self::group::{Hold, Open};
 pub(crate) use self::ordered::{Mark, Ordered};
@@ -48,29 +50,6 @@ use crate::{ConfigError, Error};
 
 static_assertions::assert_impl_all!(Chain<'static, fn(Outcome)>: Send);
 static_assertions::assert_impl_all!(Operation<'static, fn(Outcome)>: Send);
-
-/// How an operation or a flush ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    /// It reached its target.
-    Done,
-    /// It may not have.
-    Failed,
-}
-
-/// Something to tell, once, of an outcome: a closure, or an [`Operation`] of another chain.
-///
-/// A flush's completion runs wherever its last operation completes, so it must be fit to run there.
-pub trait Completion {
-    /// Reports the outcome.
-    fn complete(self, outcome: Outcome);
-}
-
-impl<F: FnOnce(Outcome)> Completion for F {
-    fn complete(self, outcome: Outcome) {
-        self(outcome);
-    }
-}
 
 /// The operations and flushes of one endpoint; see [the module](self).
 ///

@@ -2,6 +2,8 @@
 
 use core::fmt;
 
+use crate::Error;
+
 /// The error for an access that is misaligned, or outside its window or register block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -9,11 +11,17 @@ pub struct OutOfRange;
 
 impl fmt::Display for OutOfRange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("access out of range")
+        Error::OutOfRange.fmt(f)
     }
 }
 
 impl core::error::Error for OutOfRange {}
+
+impl From<OutOfRange> for Error {
+    fn from(_: OutOfRange) -> Self {
+        Self::OutOfRange
+    }
+}
 
 /// Checks that `len` bytes at `offset` lie within `size` bytes.
 #[inline]

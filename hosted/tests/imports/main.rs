@@ -13,15 +13,6 @@ use source::{Crate, Module, Segments};
 const CRATES: [&str; 5] =
     ["core/src", "core/capi/src", "hosted/src", "hosted/src/bin/lapwing", "hosted/provider/src"];
 
-/// The folders that are not yet checked.
-const TANGLED: &[&str] = &[
-    "core/src/",
-    "core/src/channel",
-    "core/src/flush",
-    "core/src/ring",
-    "core/src/scb",
-];
-
 /// Follows `path` from `module`. Returns the module that defines its item, and the item's name.
 fn resolve(modules: &Crate, module: &[String], path: &[String]) -> Option<(Segments, String)> {
     let mut at = module.to_vec();
@@ -118,15 +109,15 @@ fn circles(modules: &Crate) -> BTreeSet<String> {
 }
 
 #[test]
-fn no_folder_has_an_import_circle() {
+fn the_only_import_circle_is_that_of_an_intrusive_list() {
     let mut found = Vec::new();
     for folder in CRATES {
         let modules = source::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(folder));
         assert!(modules.len() > 1, "{folder} has no modules");
         found.extend(circles(&modules).iter().map(|circle| format!("{folder}/{circle}")));
     }
-    found.retain(|circle| !TANGLED.iter().any(|folder| circle.starts_with(&format!("{folder}:"))));
-    assert!(found.is_empty(), "\n{}", found.join("\n"));
+    // The slots of a pool point to its anchor, and the anchor heads a list of slots.
+    assert_eq!(found, ["core/src/scb: handle -> returns -> handle"]);
 }
 
 /// The circles of a folder `x` with a `mod.rs`, an `a.rs` and a `b.rs`.
