@@ -33,7 +33,8 @@ pub(crate) use short_lock::ShortLock;
 
 /// A lock that is waited for, and so is held for only a few instructions.
 ///
-/// On bare metal it keeps interrupts out, as one that waited for the code beneath it would hang.
+/// On bare metal or an RTOS it keeps interrupts and other tasks out. One of those would hang if it
+/// waited for the code that it has preempted.
 mod short_lock {
     cfg_select! {
         loom => {
@@ -70,14 +71,17 @@ mod short_lock {
                     Self(super::Mutex::new(value))
                 }
 
-                #[cfg(target_os = "none")]
                 pub(crate) fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
-                    critical_section::with(|_| action(&mut self.0.lock()))
-                }
-
-                #[cfg(not(target_os = "none"))]
-                pub(crate) fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
-                    action(&mut self.0.lock())
+                    cfg_select! {
+                        any(
+                            target_os = "linux",
+                            target_os = "android",
+                            target_os = "freebsd",
+                            target_vendor = "apple",
+                            windows
+                        ) => { action(&mut self.0.lock()) }
+                        _ => { critical_section::with(|_| action(&mut self.0.lock())) }
+                    }
                 }
             }
         }

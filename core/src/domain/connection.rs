@@ -3,18 +3,17 @@
 //! [`Connection::apply`] is the only function that changes this state. It knows nothing of links or
 //! queues: the caller tells it what has happened, and gets back the event for the handler, if any.
 //!
-//! ```text
-//!           Create              LinkUp             SendingEnded
-//!   Vacant ───────► Connecting ───────► Connected ─────────────► Draining
-//!                    ▲       │           ▲    │                     │
-//!                    │       └► Standby ─┘    └─────► Ended ◄───────┘
-//!                    │                                 │ │
-//!                    └──────────── by a reset ─────────┘ └──► Down, until LinkUp
-//! ```
+//! | State | `LinkUp` | `SendingEnded` | `Ended` or `Reset` |
+//! |---|---|---|---|
+//! | `Connecting`, `Down` | `Connected`, or `Standby` | | `Connecting` after a reset, or else `Down` |
+//! | `Standby` | `Connected`, once a call has returned the error | | The same |
+//! | `Connected` | | `Draining` | The same |
+//! | `Draining` | | | The same |
 //!
 //! # Invariants
 //!
-//! - The handler gets one `Disconnected` event for each `Connected`.
+//! - The handler gets a `Disconnected` event for each epoch that ends, unless the program has reset
+//!   or destroyed the endpoint itself. It also gets one when no epoch could begin.
 //! - A program that takes no events learns of an end from a call. That call comes before anything
 //!   of the next epoch reaches the program. A new peer need not wait for it: the lane connects in
 //!   `Standby`, where it serves the peer's puts, gets and atomics.
@@ -48,8 +47,8 @@ pub(super) struct Ending {
     pub loss: Loss,
 }
 
-/// What was unfinished when an epoch ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What was unfinished when an epoch ended, from the least to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Loss {
     Nothing,
     /// Everything arrived, but an access was refused, and no flush has reported that.
@@ -77,7 +76,7 @@ pub(super) enum Input {
     Ended(Ending),
     /// A poll is ready to give the handler the `Disconnected` event.
     TakeEvent,
-    /// The handler has left that event to be reported by a call.
+    /// The handler has passed that event to `hold`, so the next call returns the error.
     DeclineEvent,
     /// A call has returned the error.
     ErrorReturned,
@@ -86,10 +85,12 @@ pub(super) enum Input {
 /// Whether a call must still return the error that ended the last epoch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Report {
+    /// A call has returned it, or there is none.
     #[default]
     Done,
-    /// No call has returned it, but the handler has had it.
-    GivenToHandler,
+    /// The handler stands in for a call, unless it declines the event.
+    LeftToHandler,
+    /// The next call returns it.
     Due,
 }
 
@@ -105,7 +106,10 @@ pub(super) struct Connection {
     endpoint: Endpoint,
     /// Counts the times that sending has ended, so that a flush can tell.
     epoch: u32,
+    /// How the last epoch ended. Before any has, its error is `WouldBlock`.
     ending: Ending,
+    /// The error that `report` is about. A later epoch may have ended before a call has had it.
+    unreturned_error: Error,
     /// The error and confirmed count of a `Disconnected` event that the handler has yet to get.
     pending_event: Option<(Error, u64)>,
 }
@@ -120,6 +124,7 @@ impl Default for Connection {
             endpoint: Endpoint::FIRST,
             epoch: 0,
             ending: Ending { error: Error::WouldBlock, confirmed: 0, loss: Loss::Nothing },
+            unreturned_error: Error::WouldBlock,
             pending_event: None,
         }
     }
@@ -146,7 +151,7 @@ impl Connection {
             Input::Resume => {
                 self.is_paused = false;
                 if self.report == Report::Due && self.pending_event.is_none() {
-                    self.report = Report::GivenToHandler;
+                    self.report = Report::LeftToHandler;
                 }
             }
             Input::LinkUp if self.is_waiting_for_a_call() => self.state = State::Standby,
@@ -158,34 +163,31 @@ impl Connection {
             Input::Ended(_) if self.state == State::Standby || self.is_waiting_for_a_call() => {
                 self.state = state_after(self.ending.error);
             }
-            Input::Reset(ending) | Input::SendingEnded(ending) | Input::Ended(ending) => {
-                if matches!(self.state, State::Draining | State::Down) {
-                    self.ending.error = ending.error;
-                    self.ending.confirmed = ending.confirmed;
-                } else {
-                    // Nothing is accepted while an error is due, so the earlier loss is what counts.
-                    let loss = if self.is_error_due() { self.ending.loss } else { ending.loss };
-                    self.epoch = self.epoch.wrapping_add(1);
-                    self.ending = Ending { loss, ..*ending };
-                }
-                self.state = state_after(ending.error);
+            Input::Reset(ending) => {
+                self.record_ending(ending);
                 self.report = Report::Done;
-                if let Input::SendingEnded(_) = input {
-                    self.state = State::Draining;
-                } else if let Input::Ended(_) = input {
-                    self.report = Report::Due;
-                    self.pending_event = Some((ending.error, ending.confirmed));
+            }
+            Input::SendingEnded(ending) => {
+                self.record_ending(ending);
+                self.state = State::Draining;
+            }
+            Input::Ended(ending) => {
+                self.record_ending(ending);
+                if !self.is_error_due() {
+                    self.unreturned_error = ending.error;
                 }
+                self.report = Report::Due;
+                self.pending_event = Some((ending.error, ending.confirmed));
             }
             Input::TakeEvent => {
                 let (error, confirmed) = self.pending_event.take()?;
                 event = Some(Event::Disconnected { endpoint: self.endpoint, error, confirmed });
                 // The handler may at once send for the next epoch.
                 if self.report == Report::Due && !self.is_paused {
-                    self.report = Report::GivenToHandler;
+                    self.report = Report::LeftToHandler;
                 }
             }
-            Input::DeclineEvent if self.report == Report::GivenToHandler => {
+            Input::DeclineEvent if self.report == Report::LeftToHandler => {
                 self.report = Report::Due;
             }
             Input::DeclineEvent => {}
@@ -193,6 +195,18 @@ impl Connection {
         }
         self.is_open = self.state == State::Connected && self.report != Report::Due;
         event
+    }
+
+    /// Notes how an epoch has ended. One that had stopped sending keeps what it lost then.
+    fn record_ending(&mut self, ending: &Ending) {
+        let mut loss = self.ending.loss;
+        if !matches!(self.state, State::Draining | State::Down) {
+            self.epoch = self.epoch.wrapping_add(1);
+            // A loss counts until a call has returned its error.
+            loss = if self.is_error_due() { loss.max(ending.loss) } else { ending.loss };
+        }
+        self.ending = Ending { loss, ..*ending };
+        self.state = state_after(ending.error);
     }
 
     #[inline]
@@ -267,6 +281,11 @@ impl Connection {
     #[inline]
     pub(super) fn refuses_receives(&self) -> bool {
         self.is_error_due() || self.state == State::Down
+    }
+
+    /// Returns the error for a call that the lane refuses.
+    pub(super) fn error(&self) -> Error {
+        if self.is_error_due() { self.unreturned_error } else { self.ending.error }
     }
 
     /// Returns whether the lane is down, and `error` is the reason.

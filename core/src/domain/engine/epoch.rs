@@ -83,8 +83,10 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
     }
 
     /// Fails with the error that ended the last epoch, and notes that a call has returned it.
+    /// Succeeds instead for a call from the handler of a message of the next epoch.
     #[cold]
     pub(super) fn report_error(&mut self, lane: &mut Lane<'a>) -> Result<(), Error> {
+        let error = lane.connection.error();
         if lane.connection.is_error_due() {
             lane.connection.apply(&Input::ErrorReturned);
             self.record(true);
@@ -93,7 +95,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
                 return Ok(());
             }
         }
-        Err(lane.connection.ending().error)
+        Err(error)
     }
 
     #[cold]
@@ -208,10 +210,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
         if let Error::Reset(reset) = &mut error {
             reset.confirmed = confirmed;
         }
-        let loss = if !lane.tx.is_idle()
-            || lane.tx.has_unconfirmed_messages()
-            || !lane.initiator.is_idle()
-        {
+        let loss = if !lane.has_nothing_under_way() {
             Loss::Data
         } else if lane.initiator.has_unreported_refusal() {
             Loss::Refusal

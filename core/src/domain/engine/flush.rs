@@ -41,7 +41,10 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
     pub fn flush(&mut self, endpoint: Endpoint) -> Result<Flush, Error> {
         let (engine, lane) = self.lane(endpoint)?;
         let mut epoch = lane.connection.epoch();
-        if lane.connection.refuses_sends() && lane.connection.ending().loss == Loss::Nothing {
+        let has_lost_nothing =
+            lane.connection.refuses_sends() && lane.connection.ending().loss == Loss::Nothing;
+        // A handler may have sent for the next epoch before it declined the event.
+        if has_lost_nothing && lane.has_nothing_under_way() {
             // A peer that took everything and then left has still taken it.
             epoch = epoch.wrapping_sub(1);
         } else {

@@ -15,7 +15,8 @@
 //! | `access`, `regions` | Puts, gets and atomics; registering memory |
 //! | `health` | Keepalives, and peers that die or fall silent |
 //! | `poll` | One poll, and preparing to sleep |
-//! | `build` | Joining the parts |
+//! | `nic` | The addresses and barriers of a NIC |
+//! | `build` | Constructing a domain |
 //!
 //! # Optional modules
 //!
@@ -238,6 +239,11 @@ impl Lane<'_> {
     #[inline]
     fn number(&self) -> usize {
         self.endpoint().lane()
+    }
+
+    /// Returns whether the peer has confirmed every message, and answered every access.
+    fn has_nothing_under_way(&self) -> bool {
+        self.tx.is_idle() && !self.tx.has_unconfirmed_messages() && self.initiator.is_idle()
     }
 
     /// Returns whether a new message may go straight into the link.

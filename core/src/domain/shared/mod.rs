@@ -7,16 +7,15 @@
 //!
 //! - A task that waits for progress joins its list while it holds the lock, so the driver's next
 //!   turn cannot miss it.
-//! - Nobody is woken while the lock is held.
+//! - No task but the driver is woken while the lock is held.
 
 mod signals;
 mod waiters;
 
 use core::convert::Infallible;
 use core::fmt;
-use core::future::poll_fn;
 use core::pin::Pin;
-use core::task::{Context, Poll, Waker, ready};
+use core::task::{Context, Poll, ready};
 use core::time::Duration;
 
 use self::signals::Signals;
@@ -44,7 +43,7 @@ pub trait Timer {
 /// [`signal`](Self::signal). Any number of tasks can wait, at any priorities. One that finds the
 /// domain in use sleeps until it is free, so no task or interrupt ever spins on it.
 ///
-/// On bare metal, the list of waiting tasks is guarded by the `critical-section` crate for a few
+/// On bare metal or an RTOS, the `critical-section` crate guards the list of waiting tasks for a few
 /// instructions at a time. The program must link an implementation of it, as executors do.
 ///
 /// # Errors
@@ -131,7 +130,7 @@ impl<'a, L: Link, B: Buffer> Shared<'a, L, B> {
         Some(action(self.try_lock()?.state.domain.link()))
     }
 
-    /// Wakes the driver. This never waits, and is fit for an interrupt if the driver's waker is.
+    /// Wakes the driver. This is fit for an interrupt if the driver's waker is.
     pub fn signal(&self) {
         self.signals.wake_driver();
     }
@@ -143,14 +142,15 @@ impl<'a, L: Link, B: Buffer> Shared<'a, L, B> {
         mut timer: impl Timer,
         mut handler: impl FnMut(&mut Domain<'a, L, B>, Event),
     ) -> impl Future<Output = Infallible> {
-        let mut known_waker: Option<Waker> = None;
-        let mut presence = None;
-        poll_fn(move |cx| {
-            presence.get_or_insert_with(|| OnDrop(&self.signals, Signals::remove_driver));
-            if !known_waker.as_ref().is_some_and(|known| known.will_wake(cx.waker())) {
-                known_waker = self.signals.set_driver(cx.waker()).then(|| cx.waker().clone());
-            }
-            if known_waker.is_none() || !self.take_turn(cx, &mut timer, &mut handler) {
+        let mut registration = None;
+        self.signals.waiters().future(move |waiter, cx| {
+            registration.get_or_insert_with(|| {
+                self.signals.add_driver();
+                OnDrop(&self.signals, Signals::remove_driver)
+            });
+            // This comes first, so that a signal during the turn causes another.
+            waiter.wait_for(Reason::Signal, cx.waker());
+            if !self.take_turn(cx, &mut timer, &mut handler) {
                 cx.waker().wake_by_ref();
             }
             Poll::Pending
@@ -312,14 +312,13 @@ impl<'a, L: Link, B: Buffer> Shared<'a, L, B> {
         // A panic leaves this set, and wakes the waiters to find it.
         self.signals.set_driver_panicked(true);
         let State { domain, has_failed_at_once } = &mut *locked.state;
-        let had_progressed = domain.has_progressed();
+        let must_wake_waiters = core::mem::take(has_failed_at_once) || domain.has_progressed();
         let deadline = domain.poll(timer.now(), handler);
         let is_quiet = domain.arm(cx.waker());
-        *has_failed_at_once = false;
         self.signals.set_driver_panicked(false);
         drop(locked);
 
-        if is_quiet && !had_progressed {
+        if is_quiet && !must_wake_waiters {
             core::mem::forget(wake_waiters);
         }
         is_quiet && deadline.is_none_or(|deadline| timer.poll_until(cx, deadline).is_pending())
@@ -339,7 +338,8 @@ impl<'a, L: Link, B: Buffer> Shared<'a, L, B> {
             Call::Yielding(error) => return Poll::Ready(Err(error)),
         };
         let locked = self.try_lock().or_else(|| {
-            self.wait_for_unlock(waiter, cx);
+            waiter.wait_for(Reason::Unlock, cx.waker());
+            self.signals.request_unlock_wake();
             self.try_lock()
         });
         let Some(mut locked) = locked else { return Poll::Pending };
@@ -349,18 +349,19 @@ impl<'a, L: Link, B: Buffer> Shared<'a, L, B> {
             false => attempt(&mut state.domain),
         };
         let is_refused = matches!(result, Err(Error::WouldBlock));
-        if is_refused {
-            waiter.wait_for(Reason::Progress, cx.waker());
-        }
         // A reset is reported once, so it must not wait in a future that may be dropped.
         let fails_at_once =
             is_first_poll && !matches!(result, Ok(_) | Err(Error::WouldBlock | Error::Reset(_)));
         let must_yield = fails_at_once && core::mem::replace(&mut state.has_failed_at_once, true);
+        if is_refused || must_yield {
+            waiter.wait_for(Reason::Progress, cx.waker());
+        }
         let needs_driver = !is_refused || state.domain.has_progressed();
         drop(locked);
 
-        if must_yield {
-            self.yield_to_driver(waiter, cx);
+        // A task that wakes itself would starve a driver of lower priority.
+        if must_yield && (!self.signals.has_driver() || self.signals.has_driver_panicked()) {
+            cx.waker().wake_by_ref();
         }
         if needs_driver {
             self.signal();
@@ -372,20 +373,6 @@ impl<'a, L: Link, B: Buffer> Shared<'a, L, B> {
                 Poll::Pending
             }
             result => Poll::Ready(result),
-        }
-    }
-
-    fn wait_for_unlock(&self, waiter: Pin<&Waiter<'_>>, cx: &mut Context<'_>) {
-        waiter.wait_for(Reason::Unlock, cx.waker());
-        self.signals.request_unlock_wake();
-    }
-
-    /// Has the task woken after the driver's next turn. Waking it at once would starve a driver of
-    /// lower priority, so that is done only if there is no driver.
-    fn yield_to_driver(&self, waiter: Pin<&Waiter<'_>>, cx: &mut Context<'_>) {
-        self.wait_for_unlock(waiter, cx);
-        if !self.signals.has_driver() || self.signals.has_driver_panicked() {
-            cx.waker().wake_by_ref();
         }
     }
 }

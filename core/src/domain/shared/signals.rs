@@ -6,24 +6,22 @@
 //! holder lets it run on.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use core::task::Waker;
 
 use super::waiters::{Reason, Waiters};
-use crate::sync::{AtomicBool, Mutex, fence};
+use crate::sync::{AtomicBool, AtomicUsize, fence};
 
 /// The wakers and flags that are reached without the domain's lock.
 pub(super) struct Signals {
     waiters: Waiters,
-    /// The driver's waker, behind a lock that is only ever tried.
-    driver: Mutex<Option<Waker>>,
     /// The driver has found the domain locked.
     is_driver_locked_out: AtomicBool,
     /// A task waits for the domain to be unlocked.
     is_task_locked_out: AtomicBool,
     /// A dropped future has abandoned an operation, and the domain has yet to be told.
     has_abandoned: AtomicBool,
-    /// A future of `drive` has been polled, and has not been dropped.
-    has_driver: AtomicBool,
+    /// How many futures of `drive` have been polled and not dropped. A driver that is replaced may
+    /// overlap with its successor.
+    drivers: AtomicUsize,
     /// The driver's last turn has panicked.
     has_driver_panicked: AtomicBool,
 }
@@ -32,11 +30,10 @@ impl Signals {
     pub(super) fn new() -> Self {
         Self {
             waiters: Waiters::new(),
-            driver: Mutex::new(None),
             is_driver_locked_out: AtomicBool::new(false),
             is_task_locked_out: AtomicBool::new(false),
             has_abandoned: AtomicBool::new(false),
-            has_driver: AtomicBool::new(false),
+            drivers: AtomicUsize::new(0),
             has_driver_panicked: AtomicBool::new(false),
         }
     }
@@ -45,35 +42,29 @@ impl Signals {
         &self.waiters
     }
 
-    /// Sets the driver's waker. Returns false if it is being woken, and so cannot be set now.
-    pub(super) fn set_driver(&self, waker: &Waker) -> bool {
-        self.has_driver.store(true, Relaxed);
-        self.driver.try_lock().map(|mut driver| *driver = Some(waker.clone())).is_some()
+    /// Notes that a driver's future has been polled for the first time.
+    pub(super) fn add_driver(&self) {
+        self.drivers.fetch_add(1, Relaxed);
     }
 
-    /// Notes that the driver's future has been dropped.
+    /// Notes that a driver's future has been dropped, and wakes the tasks that wait for its turn.
     pub(super) fn remove_driver(&self) {
-        self.has_driver.store(false, Relaxed);
-        self.waiters.wake(Reason::Unlock);
+        self.drivers.fetch_sub(1, Relaxed);
+        self.waiters.wake(Reason::Progress);
     }
 
     pub(super) fn has_driver(&self) -> bool {
-        self.has_driver.load(Relaxed)
+        self.drivers.load(Relaxed) > 0
     }
 
     pub(super) fn wake_driver(&self) {
-        // Whoever has the waker's lock is the driver, about to take a turn, or is about to wake it.
-        fence(SeqCst);
-        // The driver may run at once, so the lock must be free by then.
-        let driver = self.driver.try_lock().and_then(|driver| driver.clone());
-        driver.into_iter().for_each(Waker::wake);
+        self.waiters.wake(Reason::Signal);
     }
 
     /// Has `try_lock` try the domain's lock for the driver. If that fails, its holder wakes the
     /// driver.
     pub(super) fn lock_for_driver<G>(&self, try_lock: impl FnOnce() -> Option<G>) -> Option<G> {
         self.is_driver_locked_out.store(true, Relaxed);
-        // This also lets the turn see the cause of a signal that found the waker locked.
         fence(SeqCst);
         try_lock().inspect(|_| self.is_driver_locked_out.store(false, Relaxed))
     }

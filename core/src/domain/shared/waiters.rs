@@ -21,9 +21,11 @@ use crate::sync::ShortLock;
 /// What a task waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Reason {
-    /// Someone else has locked the domain, or the driver has yet to take a turn.
+    /// The task is the driver, and has nothing to do until it is signalled.
+    Signal,
+    /// Someone else has locked the domain.
     Unlock,
-    /// A call has been refused, and may succeed after the domain has made progress.
+    /// A call has been refused or has failed, and may succeed after a turn of the driver.
     Progress,
 }
 
@@ -47,6 +49,7 @@ struct List {
 
 #[derive(Default)]
 struct Lists {
+    signal: List,
     unlock: List,
     progress: List,
 }
@@ -57,6 +60,7 @@ unsafe impl Send for Lists {}
 impl Lists {
     fn get(&mut self, reason: Reason) -> &mut List {
         match reason {
+            Reason::Signal => &mut self.signal,
             Reason::Unlock => &mut self.unlock,
             Reason::Progress => &mut self.progress,
         }

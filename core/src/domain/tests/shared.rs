@@ -340,6 +340,35 @@ fn a_repeated_error_comes_only_after_the_driver_s_next_turn() {
 }
 
 #[test]
+fn tasks_that_repeat_an_error_do_not_wake_each_other() {
+    let mut fixture = Fixture::new();
+    fixture.peer_does(|lane| lane.fail(Error::Closed));
+    spawn(fixture.recv()).poll();
+    let retries = [waiting(fixture.recv()), waiting(fixture.recv())];
+    assert!(!retries.iter().any(Spawned::is_woken));
+    fixture.run_driver();
+    assert_eq!(retries.map(Spawned::finish), [Err(Error::Closed); 2]);
+}
+
+#[test]
+fn either_of_two_drivers_carries_on_alone() {
+    for keeps_the_first in [true, false] {
+        let mut fixture = Fixture::new();
+        let mut other = waiting(fixture.shared.drive(fixture.timer, Domain::hold));
+        if !keeps_the_first {
+            core::mem::swap(&mut fixture.driver, &mut other);
+        }
+        drop(other);
+        fixture.peer_does(|lane| lane.fail(Error::Closed));
+        spawn(fixture.recv()).poll();
+        let retry = waiting(fixture.recv());
+        assert!(!retry.is_woken());
+        fixture.run_driver();
+        assert_eq!(retry.finish(), Err(Error::Closed));
+    }
+}
+
+#[test]
 fn a_reset_never_waits_for_the_driver() {
     let Fixture { shared, driver: _driver, .. } = Fixture::new();
     for error in [Error::Closed, peer_reset(0), peer_reset(0)] {

@@ -80,6 +80,36 @@ fn a_handler_that_held_a_reset_can_still_answer_the_new_peer() {
 }
 
 #[test]
+fn a_held_reset_comes_before_the_messages_of_a_new_peer_that_has_died() {
+    let (mut rig, peer) = Rig::connected();
+    rig.lane().fail(peer_reset(0));
+    rig.poll_with(&mut Domain::hold);
+    rig.lane().handshake = Ok(());
+    rig.lane().deliver(&[whole(1, BYTE)]);
+    rig.lane().presence = Ok(crate::link::Presence::Gone);
+    for _ in 0..3 {
+        rig.now += CHECK_INTERVAL;
+        rig.poll_with(&mut Domain::hold);
+    }
+    assert_eq!(rig.recv_vec(peer), Err(peer_reset(0)));
+    assert_eq!(rig.recv_vec(peer), Ok((1, BYTE.to_vec())));
+    assert_eq!(rig.recv_vec(peer), Err(Error::Unreachable));
+}
+
+#[test]
+fn a_flush_waits_for_what_a_handler_sent_before_it_held_a_reset() {
+    let (mut rig, peer) = Rig::connected();
+    rig.lane().fail(peer_reset(0));
+    rig.poll_with(&mut |domain, event| {
+        domain.send(peer, 1, BYTE).unwrap();
+        domain.hold(event);
+    });
+    assert_eq!(rig.flush(peer).err(), Some(peer_reset(0)));
+    let mut flush = rig.flush(peer).unwrap();
+    assert_eq!(rig.flushed(&mut flush), Err(Error::WouldBlock));
+}
+
+#[test]
 fn a_partial_message_is_forgotten_with_its_epoch() {
     let (mut rig, peer) = Rig::connected();
     for _ in 0..=POOL.scbs() {
