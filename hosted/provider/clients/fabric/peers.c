@@ -175,7 +175,7 @@ TEST(ranks_that_make_no_calls_do_not_time_out) {
 }
 
 TEST(a_job_that_is_suspended_and_resumed_loses_no_peer) {
-    shorten_the_timeout();
+    setenv("FI_LAPWING_TIMEOUT", "2", 1);
     process child = spawn(NULL);
     int ends[2];
     OK(pipe(ends));
@@ -188,13 +188,13 @@ TEST(a_job_that_is_suspended_and_resumed_loses_no_peer) {
         _exit(0);
     }
     EXPECT(1, read(ends[0], &(char){0}, 1));
-    // The rank misses nothing while it is stopped, and wakes first to a peer that is still silent.
+    // The rank takes its peer's last sign of life before it stops, and is the first to wake.
     strike(child, SIGSTOP);
-    usleep(50000);
+    usleep(400000);
     strike((process){.pid = rank}, SIGSTOP);
-    usleep(2 * TIMEOUT * 1e6);
+    sleep(3);
     OK(kill(rank, SIGCONT));
-    usleep(150000);
+    usleep(300000);
     OK(kill(child.pid, SIGCONT));
     usleep(TIMEOUT * 1e6);
     EXPECT(0, waitpid(rank, NULL, WNOHANG));
