@@ -109,15 +109,14 @@ fn circles(modules: &Crate) -> BTreeSet<String> {
 }
 
 #[test]
-fn the_only_import_circle_is_that_of_an_intrusive_list() {
+fn no_folder_has_an_import_circle() {
     let mut found = Vec::new();
     for folder in CRATES {
         let modules = source::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(folder));
         assert!(modules.len() > 1, "{folder} has no modules");
         found.extend(circles(&modules).iter().map(|circle| format!("{folder}/{circle}")));
     }
-    // The slots of a pool point to its anchor, and the anchor heads a list of slots.
-    assert_eq!(found, ["core/src/scb: handle -> returns -> handle"]);
+    assert!(found.is_empty(), "\n{}", found.join("\n"));
 }
 
 /// The circles of a folder `x` with a `mod.rs`, an `a.rs` and a `b.rs`.
