@@ -1,7 +1,8 @@
 //! A link of your own, on a Unix datagram socket, written only with the public API.
 //!
 //! `cargo run --example link` joins a `Node` and a `Shared` with it. Such a socket loses and reorders
-//! nothing, so the link only adds epochs, acknowledgements and a window.
+//! nothing, so the link only adds epochs, acknowledgements and a window. `cargo test --example link`
+//! runs the conformance suite on it.
 
 use std::collections::VecDeque;
 use std::os::unix::net::UnixDatagram;
@@ -9,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lapwing::domain::{Config, Domain, Shared, Storage};
-use lapwing::link::{Backlog, Frame, Label, Link, Payload};
+use lapwing::link::{Backlog, Frame, Label, Link, Payload, Presence};
 use lapwing::{Cause, Error, Reset};
 use lapwing_hosted::{HostedLink, Node, Progress, WakeSource, incarnation};
 
@@ -38,6 +39,8 @@ struct Epoch {
     /// The peer's id, or 0 while there is no peer.
     peer: u32,
     is_closed: bool,
+    /// A new peer has called while the frames of a closed one were unread.
+    has_successor: bool,
     sent: u64,
     confirmed: u64,
     consumed: u64,
@@ -66,6 +69,11 @@ impl UnixLink {
         let [kind, tag, from, to, consumed] = words.map(u32::from_le_bytes);
         let label = Label { kind: kind as u16, tag: tag as u16 };
         if label.kind == HELLO && from != self.epoch.peer && (to == 0 || to == self.id) {
+            if self.epoch.is_closed && !self.epoch.inbox.is_empty() {
+                // The reset that follows the last of those frames calls it back.
+                self.epoch.has_successor = true;
+                return Some(());
+            }
             let old = std::mem::replace(&mut self.epoch, Epoch { peer: from, ..Epoch::default() });
             self.reset =
                 self.reset.or((old.peer != 0).then(|| Reset::new(Cause::Peer, old.confirmed)));
@@ -154,6 +162,10 @@ impl Link for UnixLink {
         false
     }
 
+    fn probe(&mut self, _: usize) -> Result<Presence, Error> {
+        Ok(if self.epoch.has_successor { Presence::Replaced } else { Presence::Unknown })
+    }
+
     /// What the kernel has taken stays readable after this side has gone.
     fn backlog(&self, _: usize) -> Backlog {
         Backlog::Delivered
@@ -209,3 +221,23 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 fn a_node_and_a_shared_domain_talk() {
     main().unwrap();
 }
+
+/// A pair of sockets, on which the conformance suite opens links again and again.
+#[cfg(test)]
+struct Sockets([UnixDatagram; 2]);
+
+#[cfg(test)]
+impl lapwing_hosted::conformance::Fabric for Sockets {
+    type Link = UnixLink;
+
+    fn new(_peers: usize) -> Self {
+        Self(UnixDatagram::pair().unwrap().into())
+    }
+
+    fn open(&self, node: usize) -> UnixLink {
+        UnixLink::new(self.0[node].try_clone().unwrap()).unwrap()
+    }
+}
+
+#[cfg(test)]
+lapwing_hosted::conformance_tests!(unix: Sockets, without: [many_lanes, look_ahead]);

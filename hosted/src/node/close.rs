@@ -1,4 +1,4 @@
-//! How a node ends: it delivers what it has accepted, and then tells its peers that it has closed.
+//! How a node ends: it delivers what it has accepted, and then closes its links.
 #![allow(unsafe_code)]
 
 use std::mem::ManuallyDrop;

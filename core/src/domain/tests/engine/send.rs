@@ -194,6 +194,50 @@ fn a_part_must_continue_the_open_message() {
 }
 
 #[test]
+fn a_later_part_leaves_the_end_of_its_epoch_to_the_next_call() {
+    let (mut rig, peer) = Rig::connected();
+    rig.send_part(peer, 1, 4, 0, b"ab").unwrap();
+    let reset = Error::Reset(crate::Reset::new(crate::Cause::Peer, 0));
+    rig.lane().fail(reset);
+    for _ in 0..2 {
+        assert_eq!(rig.send_part(peer, 1, 4, 2, b"cd"), Err(Error::Stale));
+    }
+    assert_eq!(rig.status(peer), Err(reset));
+}
+
+#[test]
+fn abandoning_a_message_in_parts_ends_the_epoch() {
+    let (mut rig, peer) = Rig::connected();
+    rig.abandon_parts(peer);
+    assert_eq!((rig.status(peer), rig.lane().resets), (Ok(()), 0));
+    rig.send_part(peer, 1, 4, 0, b"ab").unwrap();
+    rig.abandon_parts(peer);
+    assert_eq!(rig.status(peer), Err(Error::Reset(crate::Reset::new(crate::Cause::Local, 0))));
+    assert_eq!(rig.lane().resets, 1);
+}
+
+#[test]
+fn delivery_makes_progress_with_each_part_and_each_confirmation_that_leaves_something_open() {
+    let (mut rig, peer) = Rig::connected();
+    let mut seen = std::vec![rig.delivery_progress()];
+    for offset in 0..2 {
+        rig.send_part(peer, 1, 3, offset, BYTE).unwrap();
+        seen.push(rig.delivery_progress());
+    }
+    rig.lane().peer_consumed = 1;
+    rig.link_mut().request_confirmation(0).unwrap();
+    seen.push(rig.delivery_progress());
+    rig.send_part(peer, 1, 3, 2, BYTE).unwrap();
+    seen.push(rig.delivery_progress());
+    rig.lane().peer_consumed = 2;
+    rig.link_mut().request_confirmation(0).unwrap();
+    seen.push(rig.delivery_progress());
+    assert!(seen.windows(2).all(|pair| pair[0] != pair[1]), "{seen:?}");
+    rig.settle();
+    assert_eq!(Some(&rig.delivery_progress()), seen.last());
+}
+
+#[test]
 fn an_empty_part_sends_a_frame_only_for_an_empty_message() {
     let (mut rig, peer) = Rig::connected();
     assert_eq!([5, 0].map(|total| rig.send_part(peer, 1, total, 0, b"")), [Ok(0); 2]);
