@@ -10,11 +10,11 @@ use std::thread::{sleep, spawn};
 use std::time::{Duration, Instant};
 
 use lapwing::channel::{Config, Layout, Side};
-use lapwing::domain::{self, Endpoint, Storage};
+use lapwing::domain::{self, Domain, Endpoint, Shared, Storage};
 use lapwing::link::{Datagram, datagram};
 use lapwing_hosted::fake::{Board, Device, FakeExchange, FakeNic, NicPort};
 use lapwing_hosted::wire::{Packets, Udp};
-use lapwing_hosted::{Channel, Error, HostedLink, Mapping, Node};
+use lapwing_hosted::{Channel, Error, HostedLink, Mapping, Node, Progress};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
 const LIMIT: Duration = Duration::from_secs(30);
@@ -126,6 +126,27 @@ fn a_child_that_drops_a_node_changes_nothing_on_shared_memory() {
     let mapping = Mapping::memfd(SIZE).unwrap();
     let node = |side| Node::shm(storage(), mapping.clone(), side).unwrap();
     check_nodes(node(Side::A), node(Side::B));
+}
+
+#[test]
+fn a_child_that_drops_a_node_or_a_progress_thread_does_not_deliver_the_parents_queue() {
+    let mapping = Mapping::memfd(SIZE).unwrap();
+    let node = |side| Node::shm(storage(), mapping.clone(), side).unwrap();
+    let ((mut a, to_b), (mut b, to_a)) = (node(Side::A), node(Side::B));
+    for _ in 0..3 {
+        a.poll(Domain::hold);
+        b.poll(Domain::hold);
+    }
+    // The second message is queued behind the first, which is over a frame.
+    a.get_mut().send(to_b, 1, &[0; 1000][..]).unwrap();
+    assert_eq!(a.get_mut().send(to_b, 2, &[0; 8][..]), Ok(domain::Sent::Queued));
+    let a = after_a_child_drops(a);
+    assert!(!b.get_mut().has_frame(to_a));
+
+    let shared = std::sync::Arc::new(Shared::new(a.into_inner()));
+    let _progress = after_a_child_drops(Progress::spawn(shared, Domain::hold).unwrap());
+    b.set_timeout(Some(LIMIT));
+    assert_eq!([(); 2].map(|()| b.recv(to_a, &mut [0; 1000]).unwrap().0), [1, 2]);
 }
 
 #[test]
