@@ -202,7 +202,6 @@ impl<W: Window, D: Doorbell> Channel<W, D> {
     /// Returns whether the peer has left the epoch while messages of it are unread. Any call that
     /// advances the handshake would drop them.
     #[cfg(feature = "cas")]
-    #[inline]
     pub(crate) fn has_orphaned_messages(&self) -> bool {
         self.has_message() && self.receiver.has_peer_left()
     }

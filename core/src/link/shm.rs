@@ -3,8 +3,8 @@
 //! A frame is a message of the channel, with its label in the channel's 32-bit tag. The link keeps
 //! no state beside its channels.
 //!
-//! Advancing a channel's handshake drops the messages of a peer that has left. So while any are
-//! unread, the calls that would do that report the lane as closed instead.
+//! Sending advances a channel's handshake, which drops the unread messages of a peer that has been
+//! replaced. `probe` tells the domain when that would happen, and it then sends nothing unasked.
 
 use core::marker::PhantomData;
 
@@ -164,9 +164,6 @@ fn send_reserved<W: Window, D: Doorbell>(
     tag: u32,
     payload: &mut impl Payload,
 ) -> Result<(), Error> {
-    if channel.has_orphaned_messages() {
-        return Err(Error::Closed);
-    }
     let mut reservation = channel.reserve(payload.capacity())?;
     let len = payload.pack(&mut reservation)?;
     reservation.commit(tag, len)
@@ -189,11 +186,7 @@ impl<W: Window, D: Doorbell, S: ChannelTable<W, D>> Link for Shm<W, D, S> {
     }
 
     fn has_room(&mut self, lane: usize, len: usize) -> Result<(), Error> {
-        let channel = self.channel(lane)?;
-        if channel.has_orphaned_messages() {
-            return Err(Error::Closed);
-        }
-        channel.reserve(len).map(drop)
+        self.channel(lane)?.reserve(len).map(drop)
     }
 
     #[inline(always)]
@@ -260,13 +253,7 @@ impl<W: Window, D: Doorbell, S: ChannelTable<W, D>> Link for Shm<W, D, S> {
     }
 
     fn request_confirmation(&mut self, lane: usize) -> Result<(), Error> {
-        let channel = self.channel(lane)?;
-        if channel.has_orphaned_messages() {
-            // A count that is a lie confirms nothing more.
-            let _ = channel.producer_mut().read_count();
-            return Err(Error::Closed);
-        }
-        match channel.flush() {
+        match self.channel(lane)?.flush() {
             Err(Error::WouldBlock) => Ok(()),
             result => result,
         }

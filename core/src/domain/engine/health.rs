@@ -29,26 +29,24 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
         if lane.rx.is_blocked() {
             lane.liveness.hear();
         }
-        let mut has_progressed = self.probe(lane);
-        has_progressed |= self.send_keepalive(lane);
+        let presence = match lane.connection.state() {
+            State::Draining => Ok(Presence::Unknown),
+            _ => self.link.probe(lane.number()),
+        };
+        let mut has_progressed = match &presence {
+            Ok(Presence::Gone) if lane.connection.can_send() => {
+                self.handle_link_error(lane, &Error::Unreachable, Direction::Send)
+            }
+            // A keepalive would let the new peer in, and so drop the last one's messages.
+            Ok(Presence::Replaced) => false,
+            Ok(_) => self.send_keepalive(lane),
+            Err(error) => self.handle_link_error(lane, error, Direction::Send),
+        };
         has_progressed |= self.check_silence(lane);
         if let Some(one_sided) = &self.one_sided {
             has_progressed |= (one_sided.check_stall)(self, lane);
         }
         has_progressed
-    }
-
-    /// Asks the link whether the peer's process has ended, or the device under it has failed.
-    fn probe(&mut self, lane: &mut Lane<'a>) -> bool {
-        if lane.connection.state() == State::Draining {
-            return false;
-        }
-        let error = match self.link.probe(lane.number()) {
-            Ok(Presence::Gone) if lane.connection.can_send() => Error::Unreachable,
-            Ok(_) => return false,
-            Err(error) => error,
-        };
-        self.handle_link_error(lane, &error, Direction::Send)
     }
 
     /// Sends a keepalive if the peer has confirmed everything, and so might hear nothing otherwise.

@@ -146,3 +146,14 @@ fn a_keepalive_s_check_finds_a_peer_that_has_left_behind_unread_messages() {
     rig.run_checks(1);
     assert!(rig.has_progressed() && rig.status(peer) == Err(Error::Closed));
 }
+
+#[test]
+fn no_keepalive_goes_to_a_peer_that_has_been_replaced() {
+    for (presence, keepalives) in [(Presence::Present, 1), (Presence::Replaced, 0)] {
+        let (mut rig, _) = Rig::paused();
+        rig.lane().deliver(&[whole(1, BYTE)]);
+        rig.lane().presence = Ok(presence);
+        rig.run_checks(3);
+        assert_eq!(rig.lane().sent.len(), keepalives);
+    }
+}

@@ -52,9 +52,6 @@ impl Exchange {
             match self.domain.send(self.peer, ROUND + UNREAD, b"too late").await {
                 Ok(_) => accepted += 1,
                 Err(Error::Reset(reset)) => break reset,
-                // The old echoes stay readable for a moment, and the reset comes when they are
-                // dropped.
-                Err(Error::Closed) => {}
                 Err(error) => panic!("expected a reset: {error}"),
             }
         };
