@@ -45,6 +45,8 @@ pub(super) struct Ending {
     /// How many messages the peer is known to have taken.
     pub confirmed: u64,
     pub loss: Loss,
+    /// How many refusals flushes had reported. A flush that began before one of those must fail too.
+    pub reported_refusals: u32,
 }
 
 /// What was unfinished when an epoch ended, from the least to the worst.
@@ -123,7 +125,12 @@ impl Default for Connection {
             report: Report::Done,
             endpoint: Endpoint::FIRST,
             epoch: 0,
-            ending: Ending { error: Error::WouldBlock, confirmed: 0, loss: Loss::Nothing },
+            ending: Ending {
+                error: Error::WouldBlock,
+                confirmed: 0,
+                loss: Loss::Nothing,
+                reported_refusals: 0,
+            },
             unreturned_error: Error::WouldBlock,
             pending_event: None,
         }
@@ -199,13 +206,15 @@ impl Connection {
 
     /// Notes how an epoch has ended. One that had stopped sending keeps what it lost then.
     fn record_ending(&mut self, ending: &Ending) {
-        let mut loss = self.ending.loss;
-        if !matches!(self.state, State::Draining | State::Down) {
-            self.epoch = self.epoch.wrapping_add(1);
+        if matches!(self.state, State::Draining | State::Down) {
+            self.ending.error = ending.error;
+            self.ending.confirmed = ending.confirmed;
+        } else {
             // A loss counts until a call has returned its error.
-            loss = if self.is_error_due() { loss.max(ending.loss) } else { ending.loss };
+            let earlier_loss = if self.is_error_due() { self.ending.loss } else { Loss::Nothing };
+            self.ending = Ending { loss: ending.loss.max(earlier_loss), ..*ending };
+            self.epoch = self.epoch.wrapping_add(1);
         }
-        self.ending = Ending { loss, ..*ending };
         self.state = state_after(ending.error);
     }
 

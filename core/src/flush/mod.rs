@@ -7,7 +7,7 @@
 //! # Failures
 //!
 //! An operation that fails, or is dropped, fails the next flush. The flushes that are already open
-//! behind that one fail with it; one that begins after the failure was reported starts clean.
+//! behind that one fail with it; one that begins after those have finished starts clean.
 //!
 //! # Example
 //!

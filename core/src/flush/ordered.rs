@@ -1,9 +1,9 @@
 //! Flushes over operations that complete in the order in which they were posted.
 //!
-//! The rules are those of a [`Chain`](super::Chain): a flush waits for the operations before it,
-//! and a failure fails the flushes that were open before any had reported it. As operations end in
-//! order, counters take the place of groups, so any number of flushes can be open at no cost. A
-//! domain uses this for the puts, gets and atomics of each lane.
+//! A flush waits for the operations before it, and a failure fails the flushes that began before any
+//! had reported it. As operations end in order, counters do what the groups of a
+//! [`Chain`](super::Chain) do, so any number of flushes can be open at no cost. A domain uses this
+//! for the puts, gets and atomics of each lane.
 
 use core::task::Poll;
 
@@ -53,6 +53,11 @@ impl Ordered {
     /// Returns whether an operation has failed that no flush has reported.
     pub(crate) fn has_unreported_failure(&self) -> bool {
         self.failed != self.reported
+    }
+
+    /// Returns how many failures flushes have reported. The count wraps.
+    pub(crate) fn reported_failures(&self) -> u32 {
+        self.reported as u32
     }
 
     /// Begins a flush of the operations posted so far.

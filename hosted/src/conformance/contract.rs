@@ -199,7 +199,9 @@ pub fn a_reset_ends_the_epoch_for_both_sides<F: Fabric>() {
             _ = pair.sender.connect(0);
             pair.sender.end_poll();
             pair.receiver.begin_poll(100);
-            let result = pair.receiver.peek(0).and(pair.receiver.has_room(0, 0));
+            let result = (pair.receiver.peek(0))
+                .and_then(|_| pair.receiver.has_room(0, 0))
+                .and_then(|()| pair.receiver.request_confirmation(0));
             pair.receiver.end_poll();
             result.err().filter(|error| *error != Error::WouldBlock)
         });
@@ -209,7 +211,8 @@ pub fn a_reset_ends_the_epoch_for_both_sides<F: Fabric>() {
         }
         assert!(
             matches!(error, Some(Error::Reset(_) | Error::Closed)),
-            "after the peer's `reset`, `peek` or `has_room` must fail with `Reset`, not {error:?}"
+            "after the peer's `reset`, one of `peek`, `has_room` and `request_confirmation` must \
+             fail with `Reset`, not {error:?}"
         );
         pair.connect();
         pair.check_empty("a frame from before a `reset` has arrived after it");

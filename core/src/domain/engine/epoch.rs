@@ -217,7 +217,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
         } else {
             Loss::Nothing
         };
-        Ending { error, confirmed, loss }
+        Ending { error, confirmed, loss, reported_refusals: lane.initiator.reported_refusals() }
     }
 
     /// Fails all of the lane's operations with `error`, and forgets the epoch.

@@ -4,7 +4,7 @@ use core::task::Poll;
 
 use super::{Domain, Engine, Lane};
 use crate::Error;
-use crate::domain::connection::{Loss, State};
+use crate::domain::connection::{Ending, Loss, State};
 use crate::domain::event::Endpoint;
 use crate::domain::op::Op;
 use crate::domain::quota::Direction;
@@ -19,6 +19,8 @@ pub struct Flush {
     endpoint: Endpoint,
     epoch: u32,
     accesses: Mark,
+    /// How many refusals had been reported when it began.
+    reported_refusals: u32,
     stage: Stage,
 }
 
@@ -41,17 +43,25 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
     pub fn flush(&mut self, endpoint: Endpoint) -> Result<Flush, Error> {
         let (engine, lane) = self.lane(endpoint)?;
         let mut epoch = lane.connection.epoch();
+        let mut reported_refusals = lane.initiator.reported_refusals();
         let has_lost_nothing =
             lane.connection.refuses_sends() && lane.connection.ending().loss == Loss::Nothing;
         // A handler may have sent for the next epoch before it declined the event.
         if has_lost_nothing && lane.has_nothing_under_way() {
             // A peer that took everything and then left has still taken it.
             epoch = epoch.wrapping_sub(1);
+            reported_refusals = lane.connection.ending().reported_refusals;
         } else {
             engine.admit_send(lane)?;
         }
         let stage = Stage::Queue { place: lane.tx.end_of_queue() };
-        Ok(Flush { endpoint, epoch, accesses: lane.initiator.begin_flush(), stage })
+        Ok(Flush {
+            endpoint,
+            epoch,
+            accesses: lane.initiator.begin_flush(),
+            reported_refusals,
+            stage,
+        })
     }
 
     /// Succeeds once the peer has taken all that came before `flush`; at once if that was nothing.
@@ -165,13 +175,16 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
     /// Is ready with the result of a flush, the first time that it has one.
     fn poll_flush(&mut self, lane: &mut Lane<'a>, flush: &Flush) -> Poll<Result<(), Error>> {
         let epochs_since = lane.connection.epoch().wrapping_sub(flush.epoch);
+        let Ending { loss, reported_refusals, .. } = *lane.connection.ending();
         match (flush.stage, epochs_since) {
             (Stage::Finished { .. }, _) => Poll::Pending,
             (Stage::Confirmation { frames }, 0) if frames <= lane.tx.confirmed_frames() => {
                 lane.initiator.poll_flush(flush.accesses)
             }
             (_, 0) => Poll::Pending,
-            (_, 1) if lane.connection.ending().loss == Loss::Nothing => Poll::Ready(Ok(())),
+            (_, 1) if loss == Loss::Nothing && reported_refusals == flush.reported_refusals => {
+                Poll::Ready(Ok(()))
+            }
             _ => Poll::Ready(self.report_error(lane).and(Err(lane.connection.ending().error))),
         }
     }

@@ -45,6 +45,11 @@ impl<'a> Initiator<'a> {
         self.flushes.post();
     }
 
+    /// Returns how many refusals flushes have reported. The count wraps.
+    pub(in crate::domain) fn reported_refusals(&self) -> u32 {
+        self.flushes.reported_failures()
+    }
+
     /// Returns whether no access is queued or under way.
     pub(in crate::domain) fn is_idle(&self) -> bool {
         self.flushes.is_idle()

@@ -5,7 +5,7 @@ use super::*;
 use crate::domain::connection::{Connection, Ending, Input, Loss, State};
 
 fn ending(error: Error) -> Ending {
-    Ending { error, confirmed: 7, loss: Loss::Data }
+    Ending { error, confirmed: 7, loss: Loss::Data, reported_refusals: 0 }
 }
 
 fn ended(error: Error) -> Input {
@@ -123,7 +123,12 @@ fn a_draining_lane_receives_but_does_not_send() {
 
 #[test]
 fn the_end_of_draining_keeps_the_epoch_s_number_and_loss() {
-    let last = Ending { error: Error::Unreachable, confirmed: 9, loss: Loss::Nothing };
+    let last = Ending {
+        error: Error::Unreachable,
+        confirmed: 9,
+        loss: Loss::Nothing,
+        reported_refusals: 0,
+    };
     let connection =
         connected_then(&[Input::SendingEnded(ending(Error::Closed)), Input::Ended(last)]);
     assert_eq!(connection.epoch(), 1);

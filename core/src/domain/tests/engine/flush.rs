@@ -193,3 +193,18 @@ fn a_message_is_transmitted_once_it_has_left_the_queue_and_the_link_s_backlog() 
     rig.lane().backlog = Backlog::Unsent;
     assert!(!rig.is_transmitted(peer));
 }
+
+#[test]
+fn a_refusal_fails_every_flush_that_was_open_even_if_the_epoch_then_ends() {
+    let (mut rig, peer) = Rig::connected();
+    rig.put(peer, KEY.at(0), BYTE, 1).unwrap();
+    let [mut first, mut second] = [(); 2].map(|()| rig.flush(peer).unwrap());
+    rig.settle();
+    rig.lane().confirm_all();
+    rig.lane().deliver(&[access_done(Err(Refusal::Key))]);
+    rig.settle();
+    assert_eq!(rig.flushed(&mut first), Err(Refusal::Key.into()));
+    rig.lane().fail(Error::Closed);
+    rig.settle();
+    assert!(rig.flushed(&mut second).is_err());
+}
