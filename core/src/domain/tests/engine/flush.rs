@@ -208,3 +208,39 @@ fn a_refusal_fails_every_flush_that_was_open_even_if_the_epoch_then_ends() {
     rig.settle();
     assert!(rig.flushed(&mut second).is_err());
 }
+
+/// Has the peer consume one more frame. Returns whether that shows in `delivery_progress`.
+fn confirming_counts_as_delivery(rig: &mut Rig) -> bool {
+    let before = rig.delivery_progress();
+    rig.lane().peer_consumed += 1;
+    rig.link_mut().request_confirmation(0).unwrap();
+    rig.delivery_progress() != before
+}
+
+#[test]
+fn each_confirmed_frame_of_a_message_or_a_put_counts_as_delivery() {
+    let cases: [fn(&mut Rig, Endpoint); 3] = [
+        |rig, peer| _ = rig.send(peer, 0, &[0; 100][..]),
+        |rig, peer| _ = rig.send_part(peer, 0, 999, 0, &[0; 50]),
+        |rig, peer| _ = rig.put(peer, KEY.at(0), &[0; 100][..], 0),
+    ];
+    for start in cases {
+        let (mut rig, peer) = Rig::connected();
+        start(&mut rig, peer);
+        rig.settle();
+        assert!((0..2).all(|_| confirming_counts_as_delivery(&mut rig)));
+    }
+}
+
+#[test]
+fn keepalives_do_not_count_as_delivery_even_while_an_access_waits() {
+    let config = CONFIG.with_liveness(Duration::from_secs(9));
+    let (mut rig, peer) = Rig::new(MockLink::new(1), config).connect();
+    assert!(!confirming_counts_as_delivery(&mut rig));
+    rig.put(peer, KEY.at(0), BYTE, 0).unwrap();
+    rig.settle();
+    rig.lane().confirm_all();
+    rig.run_checks(1);
+    assert_eq!(rig.lane().sent.last(), Some(&keepalive()));
+    assert!(!confirming_counts_as_delivery(&mut rig));
+}
