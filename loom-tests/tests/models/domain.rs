@@ -27,7 +27,7 @@ pub(crate) fn spawn<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static
     thread::Builder::new().stack_size(1 << 15).spawn(body).unwrap()
 }
 
-pub(crate) fn model(body: fn()) {
+pub(crate) fn model(body: impl Fn() + Copy + Send + Sync + 'static) {
     crate::model(3, move || spawn(body).join().unwrap());
 }
 

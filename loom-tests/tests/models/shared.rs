@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Wake};
 use std::time::Duration;
 
+use lapwing::Error;
 use lapwing::domain::{Domain, Endpoint, Shared, Timer};
 use lapwing::ring::{Consume, Produce};
 use loom::sync::atomic::AtomicBool;
@@ -211,5 +212,148 @@ fn a_signal_that_finds_the_waker_locked_is_seen_by_the_next_turn() {
         cause.store(true, Relaxed);
         hub.signal();
         assert!(driver.join().unwrap().woken.is_set() || seen.is_set(), "a lost wake-up");
+    });
+}
+
+/// Lets loom switch threads here, which it does only at its own operations.
+fn preempt<R>(result: R) -> R {
+    thread::yield_now();
+    result
+}
+
+#[test]
+fn a_task_that_finds_the_domain_locked_is_woken_without_a_driver() {
+    model(|| {
+        let (domain, endpoint, _) = connect(128, Bell::default());
+        let hub: &Hub = leak(Shared::new(domain));
+        let sender = Task::new(async move { _ = hub.send(endpoint, 0, &[]).await.unwrap() }).race();
+        hub.try_with(|_| preempt(()));
+        let mut sender = sender.join().unwrap();
+        if sender.woken.take() {
+            sender.poll();
+        }
+        assert!(sender.future.is_none(), "a lost wake-up");
+    });
+}
+
+#[test]
+fn two_tasks_that_lock_each_other_out_both_finish() {
+    model(|| {
+        let (domain, _, _) = connect(128, Bell::default());
+        let hub: &Hub = leak(Shared::new(domain));
+        let call = || Task::new(async { hub.until(|_| preempt(Ok(()))).await.unwrap() }).race();
+        let racers = [call(), call()];
+        hub.try_with(|_| preempt(()));
+        for mut task in racers.map(|racer| racer.join().unwrap()) {
+            if task.woken.take() {
+                task.poll();
+            }
+            assert!(task.future.is_none(), "a lost wake-up");
+        }
+    });
+}
+
+#[test]
+fn a_waiter_that_is_dropped_during_a_wake_up_costs_the_others_nothing() {
+    for dropped in 0..3 {
+        model(move || {
+            let (mut world, mut driver) = World::new();
+            let World { hub, endpoint, .. } = world;
+            let receive = || Task::new(async move { _ = hub.recv(endpoint, &mut []).await });
+            let mut tasks = vec![receive(), receive(), receive()];
+            tasks.iter_mut().for_each(Task::poll);
+            world.settle([&mut driver]);
+            assert!(tasks.iter().all(|task| !task.woken.is_set()));
+
+            world.peer.send(7, &[]).unwrap();
+            let driver = driver.race();
+            thread::yield_now();
+            tasks.remove(dropped);
+            driver.join().unwrap();
+            assert!(tasks.iter().all(|task| task.woken.is_set()), "a lost wake-up");
+        });
+    }
+}
+
+#[test]
+fn abandoning_races_the_driver_and_frees_an_scb_for_a_waiting_task() {
+    model(|| {
+        let (world, mut driver) = World::new();
+        let World { hub, endpoint, .. } = world;
+        // Two completions hold every SCB that the endpoint may send with.
+        for context in 0..2 {
+            hub.try_with(|domain| domain.flush_tracked(endpoint, context)).unwrap().unwrap();
+        }
+        let claim = hub.completion_of(0);
+        let mut starter = Task::new(async move {
+            hub.until(|domain| domain.flush_tracked(endpoint, 2)).await.unwrap();
+        });
+        starter.poll();
+        world.settle([&mut driver, &mut starter]);
+        assert!(starter.future.is_some());
+
+        let driver = driver.race();
+        thread::yield_now();
+        drop(claim);
+        world.settle([&mut driver.join().unwrap(), &mut starter]);
+        assert!(starter.future.is_none(), "a lost wake-up");
+    });
+}
+
+#[test]
+fn an_operation_after_a_dropped_future_gets_its_own_completion() {
+    model(|| {
+        let (mut world, mut driver) = World::new();
+        let World { hub, endpoint, .. } = world;
+        hub.try_with(|domain| domain.send_tracked(endpoint, 1, &[], 7)).unwrap().unwrap();
+        world.peer.recv_frame().unwrap();
+        world.peer.acknowledge();
+        world.settle([&mut driver]);
+
+        let retry = Task::new(async move {
+            drop(hub.completion_of(7));
+            hub.until(|domain| domain.send_tracked(endpoint, 2, &[], 7)).await.unwrap();
+            assert_eq!(hub.completion_of(7).await.unwrap().tag, 2, "a stale answer");
+        });
+        let racers = [driver.race(), retry.race()];
+        let [mut driver, mut retry] = racers.map(|racer| racer.join().unwrap());
+        world.settle([&mut driver, &mut retry]);
+        world.peer.recv_frame().unwrap();
+        world.peer.acknowledge();
+        world.settle([&mut driver, &mut retry]);
+        assert!(retry.future.is_none(), "a lost wake-up");
+    });
+}
+
+/// A task whose calls fail at once, until the second one has yielded.
+fn failing_task(hub: &'static Hub) -> Task {
+    Task::new(async {
+        for _ in 0..2 {
+            assert_eq!(hub.until(|_| Err::<(), _>(Error::Closed)).await, Err(Error::Closed));
+        }
+    })
+}
+
+#[test]
+fn a_task_that_yields_after_an_error_is_woken_again() {
+    model(|| {
+        let (world, driver) = World::new();
+        let racers = [driver.race(), failing_task(world.hub).race()];
+        let [mut driver, mut task] = racers.map(|racer| racer.join().unwrap());
+        world.settle([&mut driver, &mut task]);
+        assert!(task.future.is_none(), "a lost wake-up");
+    });
+}
+
+#[test]
+fn a_task_that_yields_to_a_driver_that_is_being_dropped_is_woken() {
+    model(|| {
+        let (world, driver) = World::new();
+        let task = failing_task(world.hub).race();
+        thread::yield_now();
+        drop(driver);
+        let mut task = task.join().unwrap();
+        world.settle([&mut task]);
+        assert!(task.future.is_none(), "a lost wake-up");
     });
 }
