@@ -8,7 +8,7 @@ use lapwing::channel::{Channel, Config, Layout, Side};
 use lapwing::link::Shm;
 use lapwing::port::NoDoorbell;
 use lapwing::ring::{Consume, Produce};
-use lapwing_fuzz::domain::{Aim, Buffers, Call, Limits, Storage, Victim};
+use lapwing_fuzz::domain::{AccessSpec, Buffers, Call, Limits, Storage, Victim};
 use lapwing_fuzz::{Ram, Script, noise};
 
 #[derive(Arbitrary, Debug)]
@@ -30,10 +30,10 @@ enum Step {
 /// See `docs/formats.md`. Each number is a length, unless it is named.
 #[derive(Arbitrary, Debug)]
 enum Frame {
-    Put(Aim, u8),
+    Put(AccessSpec, u8),
     PutMore(u8),
-    Get(Aim),
-    Atomic { aim: Aim, code: u8, size: u8 },
+    Get(AccessSpec),
+    Atomic { spec: AccessSpec, code: u8, size: u8 },
     Data(u8),
     Done { outcome: u8 },
     Any { kind: u8, tag: u16, len: u8 },
@@ -42,25 +42,25 @@ enum Frame {
 impl Frame {
     /// Its kind, tag and bytes.
     fn encode(&self, keys: &[Key]) -> (u8, u16, Vec<u8>) {
-        let place = |aim: Aim| {
-            let remote = aim.remote(keys);
+        let place = |spec: AccessSpec| {
+            let remote = spec.remote(keys);
             [remote.key.to_bits(), remote.address].map(u64::to_le_bytes).concat()
         };
-        let range = |aim: Aim, len: u32| {
-            let len = if aim.size < 250 { len } else { u32::MAX };
-            [&place(aim)[..], &len.to_le_bytes()].concat()
+        let range = |spec: AccessSpec, len: u32| {
+            let len = if spec.size < 250 { len } else { u32::MAX };
+            [&place(spec)[..], &len.to_le_bytes()].concat()
         };
         let bytes = |len: u8| noise(1, (len % 64).into()).to_vec();
         match *self {
-            Self::Put(aim, len) => {
-                let total = aim.size / 4;
-                (5, 0, [range(aim, total.into()), bytes(len.min(total + len % 2))].concat())
+            Self::Put(spec, len) => {
+                let total = spec.size / 4;
+                (5, 0, [range(spec, total.into()), bytes(len.min(total + len % 2))].concat())
             }
             Self::PutMore(len) => (6, 0, bytes(len)),
-            Self::Get(aim) => (7, 0, range(aim, u32::from(aim.size) * 2)),
-            Self::Atomic { aim, code, size } => {
+            Self::Get(spec) => (7, 0, range(spec, u32::from(spec.size) * 2)),
+            Self::Atomic { spec, code, size } => {
                 let size = [4, 8, 4, 8, size][usize::from(size % 5)];
-                (8, u16::from_le_bytes([code % 5, size]), [place(aim), bytes(16)].concat())
+                (8, u16::from_le_bytes([code % 5, size]), [place(spec), bytes(16)].concat())
             }
             Self::Data(len) => (9, 0, bytes(len)),
             Self::Done { outcome } => (10, (outcome % 6).into(), bytes(8)),

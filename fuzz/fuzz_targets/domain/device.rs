@@ -75,14 +75,14 @@ impl Device {
     fn meet(&self, side: usize) {
         let mut ports = self.0.borrow_mut();
         let [ours, theirs] = ports.get_disjoint_mut([side, 1 - side]).unwrap();
-        for (bound, offered) in ours.posts.clone() {
+        for (bound, outgoing) in ours.posts.clone() {
             let Target::Node(node) = bound else { continue };
             if let Some((met, answer)) =
                 theirs.take(bound).or_else(|| theirs.take(Target::Wildcard))
             {
                 ours.take(bound);
                 ours.finish(bound, Ok(node), answer);
-                theirs.finish(met, Ok(node), offered);
+                theirs.finish(met, Ok(node), outgoing);
             }
         }
     }
@@ -112,8 +112,8 @@ impl Exchange for Handle<'_> {
     }
 
     fn complete(&mut self, incoming: &mut Bytes) -> Option<Posted> {
-        let posted;
-        (posted, *incoming) = self.device.0.borrow_mut()[self.side].done.pop_front()?;
+        let (posted, datagram) = self.device.0.borrow_mut()[self.side].done.pop_front()?;
+        *incoming = datagram;
         Some(posted)
     }
 

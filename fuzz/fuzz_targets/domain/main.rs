@@ -15,7 +15,7 @@ use lapwing::domain::Counter;
 use lapwing::link::datagram::Lane;
 use lapwing::link::{Datagram, Link, Shm};
 use lapwing::port::Doorbell;
-use lapwing_fuzz::domain::{Buffers, Cluster, Limits, Sleep, Step, Storage, Upset};
+use lapwing_fuzz::domain::{Buffers, Capacity, Cluster, Incident, Limits, Sleep, Step, Storage};
 use lapwing_fuzz::{Ram, Script, Sizes};
 
 use self::device::{Device, Fault};
@@ -57,18 +57,19 @@ fn run<L: Link>(
     let boot = |side: usize, count: usize| {
         storage[count].take(link(side, count as u32 + 1), input.limits[side].config(192)).unwrap()
     };
-    let mut pair = Cluster::new(&[2, 3, 0, 1], sleeps, &|| false, &counter);
+    let capacity = input.rings.map(|sizes| Capacity::RingBytes(sizes.ring().size() as usize));
+    let mut pair = Cluster::new(&[2, 3, 0, 1], sleeps, &|| false, &counter, capacity);
     (0..2).for_each(|side| pair.start(side, boot(side, side), Buffers::default()));
     let mut boots = 2..BOOTS;
 
     for step in &input.script.0 {
-        let Some((side, upset)) = pair.step(step) else { continue };
-        match upset {
-            Upset::Settle => pair.settle(),
-            Upset::Probe => pair.probe(side),
-            Upset::Wait { millis } => pair.wait(millis),
-            Upset::Fault(fault) => device.inject(side, fault),
-            Upset::Restart { crash, noticed } => {
+        let Some((side, incident)) = pair.step(step) else { continue };
+        match incident {
+            Incident::Settle => pair.settle(),
+            Incident::Probe => pair.probe(side),
+            Incident::Wait { millis } => pair.wait(millis),
+            Incident::Fault(fault) => device.inject(side, fault),
+            Incident::Restart { crash, noticed } => {
                 let Some(count) = boots.next() else { continue };
                 pair.stop(side, |old| {
                     if crash {

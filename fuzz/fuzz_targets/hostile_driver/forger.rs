@@ -7,7 +7,7 @@ use lapwing::fifo::{Descriptor as _, RegisterMap};
 use lapwing::link::nic::registers::{Fifo, FifoMap};
 use lapwing::link::nic::{Address, ByteCounter, Descriptor, Envelope, ONE, Work, ZERO};
 use lapwing::port::{Dma, Registers, Window};
-use lapwing_fuzz::domain::Aim;
+use lapwing_fuzz::domain::AccessSpec;
 use lapwing_fuzz::nic::{Map, NODES, Rig, Trio};
 use lapwing_hosted::fake::{Board, DmaBuffer};
 
@@ -39,7 +39,7 @@ pub enum Forgery {
 #[derive(Arbitrary, Clone, Copy, Debug)]
 pub struct Post {
     node: u8,
-    aim: Aim,
+    aim: AccessSpec,
     local: Place,
     len: Len,
     counter: Place,

@@ -8,7 +8,7 @@ mod device;
 use arbitrary::Arbitrary;
 use lapwing::domain::Counter;
 use lapwing_fuzz::Script;
-use lapwing_fuzz::domain::{Buffers, Cluster, Limits, Step, Storage, Upset};
+use lapwing_fuzz::domain::{Buffers, Capacity, Cluster, Incident, Limits, Step, Storage};
 use lapwing_fuzz::nic::{INJECTION, NODES, Rig};
 
 use self::device::Device;
@@ -40,7 +40,9 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
     let step = || device.step();
     let storage = <[Storage; BOOTS]>::default();
     let counter = Counter::new();
-    let mut cluster = Cluster::new(&[3, 4, 5, 0, 1, 2], &device.sleeps, &step, &counter);
+    // A lane has 32 slots, and frees them in batches.
+    let capacity = Some(Capacity::Frames(16));
+    let mut cluster = Cluster::new(&[3, 4, 5, 0, 1, 2], &device.sleeps, &step, &counter, capacity);
     let boot = |side: usize, count: usize| {
         let link = rig.link(side, &device, lapwing_fuzz::dma_buffer(&rig.ports[side], Rig::MEMORY));
         storage[count].take(link, input.limits[side].config(1024)).unwrap()
@@ -50,28 +52,30 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
     let mut boots = NODES..BOOTS;
 
     for step in &input.script.0 {
-        let Some((side, upset)) = cluster.step(step) else { continue };
+        let Some((side, incident)) = cluster.step(step) else { continue };
         // A link that is dropped on a frozen device leaks its memory.
-        if let Upset::Settle | Upset::Restart { .. } | Upset::Fault(Fault::Reset) = upset {
+        if let Incident::Settle | Incident::Restart { .. } | Incident::Fault(Fault::Reset) =
+            incident
+        {
             device.recover();
             cluster.freeze(false);
         }
-        match upset {
-            Upset::Settle => cluster.settle(),
-            Upset::Probe => {
+        match incident {
+            Incident::Settle => cluster.settle(),
+            Incident::Probe => {
                 let before = rig.get(side, INJECTION.doorbell);
                 cluster.probe(side);
                 assert_eq!(rig.get(side, INJECTION.doorbell), before, "asleep with work to post");
             }
-            Upset::Wait { millis } => cluster.wait(millis),
-            Upset::Fault(Fault::Freeze(is_frozen)) => {
+            Incident::Wait { millis } => cluster.wait(millis),
+            Incident::Fault(Fault::Freeze(is_frozen)) => {
                 device.is_frozen.set(is_frozen);
                 cluster.freeze(is_frozen);
             }
-            Upset::Fault(Fault::Neglect) => device.neglected[side].update(|is| !is),
-            Upset::Fault(Fault::Reset) => device.reset(),
-            Upset::Fault(Fault::Lie(random)) => device.lie(side, random),
-            Upset::Restart { crash, noticed } => {
+            Incident::Fault(Fault::Neglect) => device.neglected[side].update(|is| !is),
+            Incident::Fault(Fault::Reset) => device.reset(),
+            Incident::Fault(Fault::Lie(random)) => device.lie(side, random),
+            Incident::Restart { crash, noticed } => {
                 let Some(count) = boots.next() else { continue };
                 cluster.stop(side, |old| {
                     // A device that does nothing meanwhile sends no goodbye.

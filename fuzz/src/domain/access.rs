@@ -9,10 +9,10 @@ use super::image::Effect;
 use super::model::Model;
 use super::node::Node;
 use super::regions::Region;
-use super::{Aim, Call, Plan};
+use super::{AccessSpec, Call, RegionSpec};
 use crate::noise;
 
-impl Aim {
+impl AccessSpec {
     /// The key, offset and length of an access to `region`; of one to a `word`, if that has a size.
     fn take(self, region: &Region, len: usize, word: Option<usize>) -> (Key, usize, usize) {
         let (key, size) = (region.key, region.image.len());
@@ -32,7 +32,7 @@ impl Aim {
     }
 }
 
-fn judge(
+fn expected_result(
     region: &Region,
     (key, offset, len): (Key, usize, usize),
     right: Access,
@@ -52,16 +52,16 @@ fn judge(
 
 impl<L: Link> Node<'_, L> {
     /// Registers a region for the peer of `lane`, if there is room.
-    pub fn register(&mut self, model: &mut Model, lane: usize, plan: Plan) {
-        let (side, buffers) = (self.books.side, &self.books.buffers);
-        let bytes = noise(plan.size.into(), buffers.len(plan.size.min(239)));
-        let buffer = buffers.copy(bytes, plan.is_mapped);
+    pub fn register(&mut self, model: &mut Model, lane: usize, spec: RegionSpec) {
+        let (side, buffers) = (self.state.side, &self.state.buffers);
+        let bytes = noise(spec.size.into(), buffers.len(spec.size.min(239)));
+        let buffer = buffers.copy(bytes, spec.is_mapped);
         let (user, address) = (model.peers[2 * side + lane], buffer.as_ptr().addr() as u64);
-        match self.domain.register(buffer, plan.access()) {
+        match self.domain.register(buffer, spec.access()) {
             Ok(key) => {
-                model.regions.add(side, user, key, plan.access(), address, bytes);
-                if plan.is_counted {
-                    self.domain.bind_region(key, self.books.counter).unwrap();
+                model.regions.add(side, user, key, spec.access(), address, bytes);
+                if spec.is_counted {
+                    self.domain.bind_region(key, self.state.counter).unwrap();
                 }
             }
             Err(Returned { error, .. }) => assert_eq!(error, Error::Exhausted),
@@ -70,11 +70,11 @@ impl<L: Link> Node<'_, L> {
 
     /// Asks for the regions that have been revoked.
     pub fn deregister(&mut self, model: &mut Model) {
-        model.regions.reclaim(self.books.side, |key| {
+        model.regions.reclaim(self.state.side, |key| {
             let buffer = self.domain.deregister(key);
             let buffer = buffer.inspect_err(|&error| assert_eq!(error, Error::WouldBlock)).ok()?;
             let bytes = buffer.to_vec();
-            self.books.buffers.extend([buffer]);
+            self.state.buffers.extend([buffer]);
             Some(bytes)
         });
         self.collect(model);
@@ -84,15 +84,15 @@ impl<L: Link> Node<'_, L> {
         &mut self,
         model: &mut Model,
         endpoint: Endpoint,
-        aim: Aim,
+        spec: AccessSpec,
         call: Call,
     ) -> Result<(), Error> {
-        let (domain, buffers) = (&mut self.domain, &self.books.buffers);
-        let end = 2 * self.books.side + endpoint.lane();
-        let (mark, region) = (model.mark(end), model.regions.pick(end, aim.region));
+        let (domain, buffers) = (&mut self.domain, &self.state.buffers);
+        let end = 2 * self.state.side + endpoint.lane();
+        let (mark, region) = (model.mark(end), model.regions.pick(end, spec.region));
         let word =
             if let Call::Atomic(_, operation) = call { Some(operation.size()) } else { None };
-        let range @ (key, offset, len) = aim.take(region, buffers.len(aim.size), word);
+        let range @ (key, offset, len) = spec.take(region, buffers.len(spec.size), word);
         let base = if region.access.contains(Access::VIRTUAL) { region.address } else { 0 };
         let (remote, context) = (key.at(base.wrapping_add(offset as u64)), mark.id.into());
         let (bytes, mut place) = (noise(mark.id, len), None);
@@ -108,19 +108,20 @@ impl<L: Link> Node<'_, L> {
                 (Task::Put, Access::WRITE, Effect::Put(bytes))
             }
             Call::Put(_, false) => {
-                let buffer = buffers.copy(bytes, aim.is_mapped);
+                let buffer = buffers.copy(bytes, spec.is_mapped);
                 place = Some(buffer.place());
                 domain.put_buffer(endpoint, remote, buffer, context)?;
                 (Task::Put, Access::WRITE, Effect::Put(bytes))
             }
             _ => {
-                let buffer = buffers.zeroed(len, aim.is_mapped);
+                let buffer = buffers.zeroed(len, spec.is_mapped);
                 place = Some(buffer.place());
                 domain.get(endpoint, remote, buffer, context)?;
                 (Task::Get, Access::READ, Effect::Get)
             }
         };
-        region.request(mark, offset, effect, judge(region, range, right));
+        region.request(mark, offset, effect, expected_result(region, range, right));
+        model.add_traffic(end, mark.id, len);
         model.track(end, mark.id, task, place);
         Ok(())
     }

@@ -7,7 +7,7 @@ use lapwing::port::StableDeref;
 use lapwing_hosted::fake::{DmaBuffer, NicPort};
 
 const LONGEST: usize = 40_000;
-static SCRIBBLE: [u8; LONGEST] = [0xEE; LONGEST];
+static POISON: [u8; LONGEST] = [0xEE; LONGEST];
 
 #[derive(Debug)]
 pub enum Bytes {
@@ -16,7 +16,7 @@ pub enum Bytes {
 }
 
 impl Bytes {
-    /// What tells it from any other.
+    /// Returns the buffer's address and length, which identify it.
     pub fn place(&self) -> *const [u8] {
         &raw const **self
     }
@@ -62,7 +62,8 @@ impl Buffers {
         self.port.is_some()
     }
 
-    /// The length for `size`. On a NIC, most are over a frame, and a few over a lane's stage.
+    /// Turns a script's `size` into a length. On a NIC, most are over a frame, and a few are over
+    /// a lane's staging memory.
     pub fn len(&self, size: u8) -> usize {
         match usize::from(size) {
             size @ 240.. if self.has_device() => (size - 239) * LONGEST / 16,
@@ -86,16 +87,17 @@ impl Buffers {
     }
 
     fn check(buffer: Bytes) {
-        assert!(*buffer == SCRIBBLE[..buffer.len()], "the device wrote to a returned buffer");
+        assert!(*buffer == POISON[..buffer.len()], "the device wrote to a returned buffer");
     }
 }
 
 impl Extend<Bytes> for Buffers {
-    /// A device that still uses one then faults, changes the scribble, or passes it on.
+    /// Overwrites returned buffers, and frees half of them. A device that still uses one then
+    /// faults, changes the pattern, or passes it on.
     fn extend<I: IntoIterator<Item = Bytes>>(&mut self, returned: I) {
         for mut buffer in returned {
             let len = buffer.len();
-            buffer.copy_from_slice(&SCRIBBLE[..len]);
+            buffer.copy_from_slice(&POISON[..len]);
             self.returned.extend((len % 2 == 0).then_some(buffer));
             self.returned.drain(..self.returned.len().saturating_sub(8)).for_each(Self::check);
         }

@@ -11,7 +11,7 @@ use lapwing::link::Link;
 use super::model::Model;
 use super::node::Node;
 use super::script::Then;
-use super::{Buffers, Call, Domain, Step, Upset};
+use super::{Buffers, Call, Capacity, Domain, Incident, Step};
 
 /// No backlog takes this many turns to clear.
 const TURNS: usize = 20_000;
@@ -56,6 +56,8 @@ pub struct Cluster<'a, L: Link> {
     /// Steps the device, and returns whether that had work.
     device: &'a dyn Fn() -> bool,
     counter: &'a Counter,
+    /// What a lane holds, if the link can look past unread messages.
+    capacity: Option<Capacity>,
     model: Model,
     now: Duration,
 }
@@ -67,9 +69,18 @@ impl<'a, L: Link> Cluster<'a, L> {
         sleeps: &'a [Arc<Sleep>],
         device: &'a dyn Fn() -> bool,
         counter: &'a Counter,
+        capacity: Option<Capacity>,
     ) -> Self {
-        let (nodes, model) = (sleeps.iter().map(|_| None).collect(), Model::new(peers));
-        Self { nodes, sleeps, armed_at: [None; 3], device, counter, model, now: Duration::ZERO }
+        Self {
+            nodes: sleeps.iter().map(|_| None).collect(),
+            sleeps,
+            armed_at: [None; 3],
+            device,
+            counter,
+            capacity,
+            model: Model::new(peers),
+            now: Duration::ZERO,
+        }
     }
 
     pub fn start(&mut self, side: usize, domain: Domain<'a, L>, buffers: Buffers) {
@@ -79,9 +90,9 @@ impl<'a, L: Link> Cluster<'a, L> {
 
     /// Gives the domain of `side` to `end`. If that returns true, the others look for their peers.
     pub fn stop(&mut self, side: usize, end: impl FnOnce(Domain<'a, L>) -> bool) {
-        let Node { domain, books } = self.nodes[side].take().unwrap();
+        let Node { domain, state } = self.nodes[side].take().unwrap();
         let is_noticed = end(domain);
-        drop(books);
+        drop(state);
         self.model.regions.lose(side);
         if is_noticed {
             self.wait(100);
@@ -104,10 +115,13 @@ impl<'a, L: Link> Cluster<'a, L> {
     }
 
     /// Takes a step. Returns what is left of it for the target, and the side that this is about.
-    pub fn step<F: Copy>(&mut self, step: &Step<F>) -> Option<(usize, Upset<F>)> {
+    pub fn step<F: Copy>(&mut self, step: &Step<F>) -> Option<(usize, Incident<F>)> {
         let end = step.end(self.model.peers);
         let side = end / 2;
-        if let Some(call) = step.call {
+        if let Some(call) = step.part_call() {
+            self.nodes[side].as_mut().unwrap().call_on_part(&mut self.model, end % 2, call);
+            self.sleeps[side].wake_by_ref();
+        } else if let Some(call) = step.call {
             (0..step.times()).for_each(|_| self.call(side, end % 2, call));
         }
         match step.then {
@@ -116,7 +130,7 @@ impl<'a, L: Link> Cluster<'a, L> {
             Then::Turn(choices) => self.turn(side, choices),
             Then::Round => _ = self.round(),
             Then::Device => _ = (self.device)(),
-            Then::Upset(upset) => return Some((side, upset)),
+            Then::Incident(incident) => return Some((side, incident)),
         }
         None
     }
@@ -139,7 +153,7 @@ impl<'a, L: Link> Cluster<'a, L> {
         sleep.sleeps.store(true, Relaxed);
         self.armed_at[side] = (!deferred).then_some(self.now);
         // Only the drop of an SCB is sure to wake a side that has deferred a message.
-        if !node.domain.arm(&Waker::from(sleep.clone())) || (deferred && node.books.kept.is_empty())
+        if !node.domain.arm(&Waker::from(sleep.clone())) || (deferred && node.state.kept.is_empty())
         {
             sleep.wake_by_ref();
         }
@@ -182,7 +196,7 @@ impl<'a, L: Link> Cluster<'a, L> {
     /// Runs each side only while it is awake, with the clock stopped so that no timer can cover for
     /// a lost wake-up. Then nothing may be left to do.
     pub fn settle(&mut self) {
-        self.nodes.iter_mut().flatten().for_each(|node| node.books.kept.clear());
+        self.nodes.iter_mut().flatten().for_each(|node| node.state.kept.clear());
         assert!((0..TURNS).any(|_| !self.round()), "a busy loop");
         (0..self.nodes.len()).for_each(|side| self.probe(side));
         assert!(!(self.device)(), "asleep with work for the device");
@@ -194,7 +208,7 @@ impl<'a, L: Link> Cluster<'a, L> {
     fn check_idle(&self, end: usize) {
         let (model, peer) = (&self.model, self.model.peers[end]);
         let [ours, theirs] =
-            [end, peer].map(|end| &self.nodes[end / 2].as_ref().unwrap().books.lanes[end % 2]);
+            [end, peer].map(|end| &self.nodes[end / 2].as_ref().unwrap().state.lanes[end % 2]);
         model.check_no_old_tasks(end, ours.paused);
         if ours.endpoint.is_none() || theirs.endpoint.is_none() {
             return;
@@ -202,7 +216,13 @@ impl<'a, L: Link> Cluster<'a, L> {
         if !model.is_open(end) {
             return assert!(ours.paused || theirs.paused, "the link did not return");
         }
-        // A reply waits behind a message that has not been taken, and the queue behind its access.
+        if let (Some(capacity), Some(endpoint)) = (self.capacity, ours.endpoint) {
+            let max_frame = self.nodes[end / 2].as_ref().unwrap().domain.max_frame(endpoint);
+            let is_held_up =
+                model.has_access(end) && model.is_within_limit(end, max_frame, capacity);
+            assert!(!is_held_up, "an access waits for unread messages within the limit");
+        }
+        // Past the limit, a reply waits behind an unread message, and the queue behind its access.
         if model.has_free_access(end) {
             assert!(ours.paused && !model.is_delivered(peer), "asleep with an access to finish");
         } else if !theirs.paused || model.is_delivered(end) {

@@ -13,12 +13,12 @@ pub enum Effect {
 pub struct Image {
     bytes: Vec<u8>,
     /// The bits that an access which failed, or has not ended, may have changed.
-    doubt: Vec<u8>,
+    unknown: Vec<u8>,
 }
 
 impl Image {
     pub fn new(bytes: &[u8]) -> Self {
-        Self { bytes: bytes.to_vec(), doubt: vec![0; bytes.len()] }
+        Self { bytes: bytes.to_vec(), unknown: vec![0; bytes.len()] }
     }
 
     pub fn len(&self) -> usize {
@@ -31,10 +31,11 @@ impl Image {
         bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte))
     }
 
-    /// Checks bytes that were found at `at`, which ends any doubt about them.
+    /// Checks bytes that were found at `at`, which makes them known.
     pub fn observe(&mut self, at: usize, found: &[u8]) {
-        let known = self.bytes[at..].iter().zip(&self.doubt[at..]).zip(found);
-        let wrong = known.fold(0, |wrong, ((byte, doubt), found)| wrong | (byte ^ found) & !doubt);
+        let known = self.bytes[at..].iter().zip(&self.unknown[at..]).zip(found);
+        let wrong =
+            known.fold(0, |wrong, ((byte, unknown), found)| wrong | (byte ^ found) & !unknown);
         assert_eq!(wrong, 0, "a region differs from the model");
         self.write(at, found, true);
     }
@@ -44,8 +45,8 @@ impl Image {
         match effect {
             Effect::Put(bytes) => self.write(at, bytes, is_sure),
             Effect::Get => {}
-            Effect::Atomic { size, .. } if self.doubt[at..at + size] != [0; 8][..size] => {
-                self.doubt[at..at + size].fill(!0);
+            Effect::Atomic { size, .. } if self.unknown[at..at + size] != [0; 8][..size] => {
+                self.unknown[at..at + size].fill(!0);
             }
             Effect::Atomic { update, operand, size } => {
                 let old = self.word(at, size);
@@ -60,17 +61,17 @@ impl Image {
     }
 
     fn write(&mut self, at: usize, new: &[u8], is_sure: bool) {
-        let (bytes, doubt) =
-            (&mut self.bytes[at..][..new.len()], &mut self.doubt[at..][..new.len()]);
+        let (bytes, unknown) =
+            (&mut self.bytes[at..][..new.len()], &mut self.unknown[at..][..new.len()]);
         if is_sure {
             bytes.copy_from_slice(new);
-            doubt.fill(0);
+            unknown.fill(0);
         } else {
-            doubt
+            unknown
                 .iter_mut()
                 .zip(bytes)
                 .zip(new)
-                .for_each(|((doubt, old), new)| *doubt |= *old ^ new);
+                .for_each(|((unknown, old), new)| *unknown |= *old ^ new);
         }
     }
 }

@@ -6,13 +6,16 @@ mod cluster;
 mod image;
 mod model;
 mod node;
+mod parts;
 mod regions;
 mod script;
+mod traffic;
 mod victim;
 
 pub use buffers::{Buffers, Bytes};
 pub use cluster::{Cluster, Sleep};
-pub use script::{Aim, Call, Limits, Operation, Plan, Step, Upset};
+pub use script::{AccessSpec, Call, Incident, Limits, Operation, RegionSpec, Step};
+pub use traffic::Capacity;
 pub use victim::Victim;
 
 pub type Domain<'a, L> = lapwing::domain::Domain<'a, L, Bytes>;

@@ -1,4 +1,4 @@
-//! What has been accepted and what has arrived, as far as the callers can tell.
+//! The model of the messages and operations that have been accepted, and of those that have arrived.
 
 use std::collections::BTreeMap;
 
@@ -7,15 +7,16 @@ use lapwing::{Cause, Error};
 
 use super::buffers::Bytes;
 use super::regions::Regions;
+use super::traffic::{Capacity, Traffic};
 use crate::noise;
 
-/// What one endpoint accepted for one epoch.
+/// The messages that one endpoint accepted for one epoch.
 #[derive(Debug, Default)]
 struct Stream {
     /// The tag and length of each message. Work stands for the one message that it will send.
     messages: Vec<(u16, usize)>,
     received: usize,
-    /// Its sender has been told that it is connected.
+    /// The sender has had the `Connected` event.
     began: bool,
     /// Its receiver has since reset or restarted.
     orphaned: bool,
@@ -32,7 +33,7 @@ pub struct Mark {
     pub id: u16,
 }
 
-/// What awaits a completion.
+/// An operation that awaits its completion.
 #[derive(Clone, Copy, Debug)]
 struct Pending {
     end: usize,
@@ -72,6 +73,7 @@ pub struct Model {
     origins: BTreeMap<u16, (usize, usize)>,
     /// By context.
     tasks: BTreeMap<u16, Pending>,
+    traffic: Traffic,
     last_id: u16,
 }
 
@@ -97,7 +99,44 @@ impl Model {
         let stream = self.ends[end].stream;
         self.streams[stream].messages.push((tag, len));
         self.origins.insert(tag, (end, stream));
+        self.add_traffic(end, tag, len);
         self.last_id = tag;
+    }
+
+    /// Notes that the message or access `id` will move `len` bytes.
+    pub fn add_traffic(&mut self, end: usize, id: u16, len: usize) {
+        let accesses = self.sending(end).chain(self.sending(self.peers[end]));
+        let oldest = accesses.filter(|it| it.is_access()).map(|it| it.mark.id).min();
+        self.traffic.add(end, id, len, oldest.unwrap_or(id));
+    }
+
+    /// Whether the link of `end` surely has room in both directions, though messages are unread.
+    pub fn is_within_limit(&self, end: usize, max_frame: usize, capacity: Capacity) -> bool {
+        let ends = [end, self.peers[end]];
+        ends.iter().all(|&sender| {
+            let stream = &self.streams[self.ends[sender].stream];
+            let unread = stream.messages.get(stream.received);
+            unread.is_none_or(|&(tag, _)| self.traffic.fits(ends, tag, max_frame, capacity))
+        })
+    }
+
+    /// The tag of the message that `end` receives next, if it has had one of this epoch before.
+    pub fn next_tag(&self, end: usize) -> Option<u16> {
+        let stream = &self.streams[self.ends[end].source?];
+        stream.messages.get(stream.received).map(|&(tag, _)| tag)
+    }
+
+    /// Notes that `end` has dropped a message, or the rest of it.
+    pub fn discard(&mut self, end: usize, tag: u16) {
+        let messages = &self.streams[self.origins[&tag].1].messages;
+        let &(_, len) = messages.iter().find(|message| message.0 == tag).expect("it was accepted");
+        let start = std::mem::take(&mut self.ends[end].partial);
+        assert!(noise(tag, len).starts_with(&start), "a message has changed");
+        self.receive(end, tag, noise(tag, len));
+    }
+
+    pub fn has_access(&self, end: usize) -> bool {
+        self.sending(end).any(Pending::is_access)
     }
 
     pub fn track(&mut self, end: usize, id: u16, task: Task, buffer: Option<*const [u8]>) {

@@ -1,4 +1,4 @@
-//! One side: it makes the calls on its domain, and tells the model what they said.
+//! One side: it makes the calls on its domain, and reports their results to the model.
 
 use std::time::Duration;
 
@@ -7,7 +7,9 @@ use lapwing::domain::{Counter, Endpoint, Event, Flush, Kept, Message, Task};
 use lapwing::link::Link;
 
 use super::model::{Mark, Model};
-use super::{Buffers, Call, Domain, Plan};
+use super::parts::OpenMessage;
+use super::script::PartCall;
+use super::{Buffers, Call, Domain, RegionSpec};
 use crate::noise;
 
 /// The length of the message that work sends, which fits any frame.
@@ -21,16 +23,17 @@ pub struct Lane {
     pulling: bool,
     /// The length of a `try_send` that is to be tried again.
     pub refused: Option<u8>,
+    pub open_message: Option<OpenMessage>,
     pub flushes: Vec<(Flush, Mark)>,
 }
 
 pub struct Node<'a, L: Link> {
     pub domain: Domain<'a, L>,
-    pub books: Books<'a>,
+    pub state: NodeState<'a>,
 }
 
-/// What a side keeps beside its domain, which its handler needs too.
-pub struct Books<'a> {
+/// The state that a side has beside its domain, which its handler needs too.
+pub struct NodeState<'a> {
     pub side: usize,
     pub lanes: [Lane; 2],
     pub kept: Vec<Kept<'a>>,
@@ -38,7 +41,7 @@ pub struct Books<'a> {
     pub counter: &'a Counter,
 }
 
-impl Books<'_> {
+impl NodeState<'_> {
     fn collect<L: Link>(&mut self, domain: &mut Domain<'_, L>, model: &mut Model) {
         while let Some(done) = domain.completion() {
             model.complete(&done);
@@ -57,29 +60,29 @@ impl<'a, L: Link> Node<'a, L> {
         model: &mut Model,
     ) -> Self {
         let lanes = [0, 1].map(|at| Lane { endpoint: domain.create(at).ok(), ..Lane::default() });
-        let books = Books { side, lanes, kept: Vec::new(), buffers, counter };
-        let mut node = Self { domain, books };
-        (0..2).for_each(|lane| node.register(model, lane, Plan::open(lane == 0)));
+        let state = NodeState { side, lanes, kept: Vec::new(), buffers, counter };
+        let mut node = Self { domain, state };
+        (0..2).for_each(|lane| node.register(model, lane, RegionSpec::open(lane == 0)));
         node
     }
 
     pub fn collect(&mut self, model: &mut Model) {
-        self.books.collect(&mut self.domain, model);
+        self.state.collect(&mut self.domain, model);
     }
 
     /// Makes a call, after creating the endpoint if there is none.
     pub fn call(&mut self, model: &mut Model, lane: usize, call: Call) {
-        let endpoint = &mut self.books.lanes[lane].endpoint;
+        let endpoint = &mut self.state.lanes[lane].endpoint;
         let endpoint = *endpoint.get_or_insert_with(|| self.domain.create(lane).unwrap());
         let result = self.attempt(model, endpoint, call);
         self.collect(model);
         if let Err(error) = result {
-            model.fail(2 * self.books.side + lane, error);
+            model.fail(2 * self.state.side + lane, error);
         }
     }
 
     fn attempt(&mut self, model: &mut Model, endpoint: Endpoint, call: Call) -> Result<(), Error> {
-        let (domain, Books { side, lanes, buffers, .. }) = (&mut self.domain, &mut self.books);
+        let (domain, NodeState { side, lanes, buffers, .. }) = (&mut self.domain, &mut self.state);
         let (lane, end) = (&mut lanes[endpoint.lane()], 2 * *side + endpoint.lane());
         let mark @ Mark { id, .. } = model.mark(end);
         let bytes = |size: u8| noise(id, buffers.len(size));
@@ -136,13 +139,13 @@ impl<'a, L: Link> Node<'a, L> {
                 domain.lend(endpoint, buffer, id.into())?;
                 model.track(end, id, Task::Receive, Some(place));
             }
-            Call::Register(plan) => self.register(model, endpoint.lane(), plan),
+            Call::Register(spec) => self.register(model, endpoint.lane(), spec),
             Call::Deregister(pick) => {
                 model.regions.revoke(model.peers[end], pick);
                 self.deregister(model);
             }
-            Call::Put(aim, _) | Call::Get(aim) | Call::Atomic(aim, _) => {
-                self.access(model, endpoint, aim, call)?;
+            Call::Put(spec, _) | Call::Get(spec) | Call::Atomic(spec, _) => {
+                self.access(model, endpoint, spec, call)?;
             }
             Call::Pause => domain.pause(endpoint).map(|()| lane.paused = true)?,
             Call::Resume => domain.resume(endpoint).map(|()| lane.paused = false)?,
@@ -160,7 +163,7 @@ impl<'a, L: Link> Node<'a, L> {
                 // Sends that nobody tracks come too, without a context.
                 for done in purged.into_iter().filter(|done| done.context != 0) {
                     model.complete(&done);
-                    self.books.buffers.extend(done.buffer);
+                    self.state.buffers.extend(done.buffer);
                 }
                 self.leave(model, end);
             }
@@ -171,7 +174,7 @@ impl<'a, L: Link> Node<'a, L> {
     fn leave(&mut self, model: &mut Model, end: usize) {
         self.collect(model);
         // Only a device can make a task wait any longer.
-        if !self.books.buffers.has_device() {
+        if !self.state.buffers.has_device() {
             model.check_no_tasks(end);
         }
         model.leave(end);
@@ -180,9 +183,9 @@ impl<'a, L: Link> Node<'a, L> {
     /// Polls, with two bits of `choices` for each message. Returns whether one was deferred.
     pub fn poll(&mut self, model: &mut Model, now: Duration, mut choices: u8) -> bool {
         self.collect(model);
-        let (first, books, mut deferred) = (2 * self.books.side, &mut self.books, false);
+        let (first, state, mut deferred) = (2 * self.state.side, &mut self.state, false);
         self.domain.poll(now, |domain, event| {
-            books.collect(domain, model);
+            state.collect(domain, model);
             match event {
                 Event::Connected(endpoint) => model.connect(first + endpoint.lane()),
                 Event::Disconnected { endpoint, error, confirmed, .. } => {
@@ -190,7 +193,7 @@ impl<'a, L: Link> Node<'a, L> {
                     model.fail(first + endpoint.lane(), error);
                 }
                 Event::Message(message @ Message { endpoint, tag, offset, len, .. }) => {
-                    assert!(!books.lanes[endpoint.lane()].paused);
+                    assert!(!state.lanes[endpoint.lane()].paused);
                     let mut bytes = vec![0; len];
                     domain.read(0, &mut bytes).unwrap();
                     choices = choices.rotate_right(2);
@@ -201,7 +204,7 @@ impl<'a, L: Link> Node<'a, L> {
                         match domain.keep() {
                             Ok(kept) => {
                                 assert_eq!(kept.payload(), bytes);
-                                books.kept.push(kept);
+                                state.kept.push(kept);
                             }
                             Err(Error::WouldBlock) => return deferred = true,
                             Err(error) => assert!(matches!(error, Error::TooBig { .. })),
@@ -223,7 +226,7 @@ impl<'a, L: Link> Node<'a, L> {
                 _ => unreachable!(),
             }
             model.events += usize::from(!matches!(event, Event::Work { .. }));
-            books.collect(domain, model);
+            state.collect(domain, model);
         });
         self.collect(model);
         deferred
@@ -233,24 +236,27 @@ impl<'a, L: Link> Node<'a, L> {
     pub fn retry(&mut self, model: &mut Model) {
         self.deregister(model);
         for at in 0..2 {
-            let Some(endpoint) = self.books.lanes[at].endpoint else { continue };
-            if self.books.lanes[at].pulling {
+            let Some(endpoint) = self.state.lanes[at].endpoint else { continue };
+            if self.state.lanes[at].pulling {
                 self.call(model, at, Call::TryRecv(u8::MAX));
             }
-            if let Some(size) = self.books.lanes[at].refused {
+            if self.state.lanes[at].open_message.is_some() {
+                self.call_on_part(model, at, PartCall::Send(0));
+            }
+            if let Some(size) = self.state.lanes[at].refused {
                 self.call(model, at, Call::TrySend(size));
             }
-            for (mut flush, mark) in std::mem::take(&mut self.books.lanes[at].flushes) {
+            for (mut flush, mark) in std::mem::take(&mut self.state.lanes[at].flushes) {
                 let result = self.domain.flushed(&mut flush);
                 self.collect(model);
                 if result == Err(Error::WouldBlock) {
-                    self.books.lanes[at].flushes.push((flush, mark));
+                    self.state.lanes[at].flushes.push((flush, mark));
                     continue;
                 }
                 model.flushed(mark, result);
                 // The error may be of an earlier epoch than this one.
                 if let Err(error) = result.or_else(|_| self.domain.status(endpoint)) {
-                    model.fail(2 * self.books.side + at, error);
+                    model.fail(2 * self.state.side + at, error);
                 }
             }
         }

@@ -18,7 +18,7 @@ pub struct Request {
     mark: Mark,
     offset: usize,
     effect: Effect,
-    verdict: Result<(), Refusal>,
+    expected: Result<(), Refusal>,
     /// The key may stop working before the access ends.
     is_at_risk: bool,
     is_sure: bool,
@@ -28,7 +28,7 @@ pub struct Request {
 
 impl Request {
     fn apply(&self, image: &mut Image) {
-        if self.verdict.is_ok() {
+        if self.expected.is_ok() {
             image.observe(self.offset, self.found.as_deref().unwrap_or_default());
             image.apply(self.offset, self.effect, self.is_sure);
         }
@@ -54,34 +54,33 @@ pub struct Region {
     requests: VecDeque<Request>,
     state: State,
     /// More is known of it than at the last audit.
-    has_news: bool,
+    needs_audit: bool,
     /// The device may be using it, within a step that has not ended.
     is_pinned: bool,
 }
 
 impl Region {
-    /// Notes an access, which should end as `verdict` says if the key is still good.
+    /// Notes an access, which should end as `expected` says if the key is still good.
     pub fn request(
         &mut self,
         mark: Mark,
         offset: usize,
         effect: Effect,
-        verdict: Result<(), Refusal>,
+        expected: Result<(), Refusal>,
     ) {
-        let verdict = if self.state == State::Open { verdict } else { Err(Refusal::Key) };
-        let (is_at_risk, is_sure, found) = (false, false, None);
+        let expected = if self.state == State::Open { expected } else { Err(Refusal::Key) };
         self.requests.push_back(Request {
             mark,
             offset,
             effect,
-            verdict,
-            is_at_risk,
-            is_sure,
-            found,
+            expected,
+            is_at_risk: false,
+            is_sure: false,
+            found: None,
         });
     }
 
-    fn endanger(&mut self) {
+    fn mark_requests_at_risk(&mut self) {
         self.requests.iter_mut().for_each(|request| request.is_at_risk = true);
     }
 
@@ -89,7 +88,7 @@ impl Region {
         while let Some(request) = self.requests.pop_front_if(|request| request.found.is_some()) {
             request.apply(&mut self.image);
         }
-        self.has_news = true;
+        self.needs_audit = true;
     }
 }
 
@@ -118,7 +117,7 @@ impl Regions {
             image: Image::new(bytes),
             requests: VecDeque::new(),
             state: State::Open,
-            has_news: false,
+            needs_audit: false,
             is_pinned: false,
         });
     }
@@ -137,16 +136,17 @@ impl Regions {
         let region = self.pick(user, pick);
         if region.state == State::Open {
             region.state = State::Revoked;
-            region.endanger();
+            region.mark_requests_at_risk();
         }
     }
 
-    /// Offers the key of each revoked region of `side` to `deregister`.
+    /// Passes the key of each revoked region of `side` to `deregister`.
     pub fn reclaim(&mut self, side: usize, mut deregister: impl FnMut(Key) -> Option<Vec<u8>>) {
         for region in self.owned(side).filter(|region| region.state == State::Revoked) {
             if let Some(bytes) = deregister(region.key) {
                 assert!(!region.is_pinned, "a region came back within a step of the device");
-                (region.state, region.has_news) = (State::Gone(Some(bytes)), true);
+                region.state = State::Gone(Some(bytes));
+                region.needs_audit = true;
             }
         }
     }
@@ -158,7 +158,7 @@ impl Regions {
     pub fn lose(&mut self, side: usize) {
         for region in self.owned(side) {
             region.state = State::Gone(None);
-            region.endanger();
+            region.mark_requests_at_risk();
         }
     }
 
@@ -175,7 +175,7 @@ impl Regions {
         for region in self.all.iter_mut().filter(|region| region.state == State::Open) {
             for request in &mut region.requests {
                 let is_before = request.mark.stream == stream && request.mark.id < id;
-                region.has_news |= is_before && !request.is_sure;
+                region.needs_audit |= is_before && !request.is_sure;
                 request.is_sure |= is_before;
             }
         }
@@ -188,7 +188,7 @@ impl Regions {
         let (buffer, mut found) = (done.buffer.as_deref().unwrap_or_default(), Vec::new());
         match (done.result, request.effect) {
             (Ok(()), effect) => {
-                assert_eq!(request.verdict, Ok(()), "an access was not refused");
+                assert_eq!(request.expected, Ok(()), "an access was not refused");
                 request.is_sure = true;
                 match effect {
                     Effect::Get => found.extend(buffer),
@@ -201,7 +201,7 @@ impl Regions {
             // It may have failed halfway.
             (Err(Error::Refused(Refusal::Key)), _) if request.is_at_risk => {}
             (Err(Error::Refused(refusal)), effect) => {
-                assert_eq!(request.verdict, Err(refusal), "an access was wrongly refused");
+                assert_eq!(request.expected, Err(refusal), "an access was wrongly refused");
                 let is_clean = !matches!(effect, Effect::Get) || buffer == vec![0; buffer.len()];
                 assert!(is_clean, "a refused get wrote");
             }
@@ -219,10 +219,10 @@ impl Regions {
         }
     }
 
-    /// Compares the regions of `side` that have news with what they hold, which `read` tells.
+    /// Compares the regions of `side` that need it with the bytes that `read` gives.
     pub fn audit(&mut self, side: usize, mut read: impl FnMut(Key, &mut [u8])) {
-        for region in self.owned(side).filter(|region| region.has_news) {
-            region.has_news = false;
+        for region in self.owned(side).filter(|region| region.needs_audit) {
+            region.needs_audit = false;
             let mut bytes = vec![0; region.image.len()];
             match &region.state {
                 State::Open => read(region.key, &mut bytes),

@@ -51,6 +51,17 @@ impl<F> Step<F> {
         }
     }
 
+    /// The call on part of a message that stands in for this step's call, if one does. Values of
+    /// `times` that all mean once choose it, which keeps the seeds of other targets valid.
+    pub(super) fn part_call(&self) -> Option<PartCall> {
+        match (self.call?, self.times) {
+            (Call::TrySend(size), 108..216) => Some(PartCall::Send(size)),
+            (Call::TryRecv(size), 108..162) => Some(PartCall::Recv(size)),
+            (Call::TryRecv(_), 162..216) => Some(PartCall::Discard),
+            _ => None,
+        }
+    }
+
     /// How often to make the call: mostly once, and at times enough to fill a window.
     pub(super) fn times(&self) -> u8 {
         // Each reset sends a hello, and a NIC has room for only 64 to a side that does not poll.
@@ -67,12 +78,12 @@ pub(super) enum Then<F> {
     /// A step of the device, and a turn for each side that is awake.
     Round,
     Device,
-    Upset(Upset<F>),
+    Incident(Incident<F>),
 }
 
-/// What the target carries out itself, as that depends on the link.
+/// An event that the fuzz target carries out itself, as that depends on the link.
 #[derive(Arbitrary, Clone, Copy, Debug)]
-pub enum Upset<F> {
+pub enum Incident<F> {
     Settle,
     Probe,
     Wait {
@@ -104,12 +115,12 @@ pub enum Call {
         size: u8,
         is_mapped: bool,
     },
-    Register(Plan),
+    Register(RegionSpec),
     Deregister(u8),
     /// Of a copy if true, and otherwise of a buffer.
-    Put(Aim, bool),
-    Get(Aim),
-    Atomic(Aim, Operation),
+    Put(AccessSpec, bool),
+    Get(AccessSpec),
+    Atomic(AccessSpec, Operation),
     Pause,
     Resume,
     Status,
@@ -117,16 +128,25 @@ pub enum Call {
     Destroy,
 }
 
+/// A call that sends, receives or drops part of a message.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum PartCall {
+    /// Sends half of a new message of this size, or the rest of the one that is open.
+    Send(u8),
+    Recv(u8),
+    Discard,
+}
+
 /// A region to register.
 #[derive(Arbitrary, Clone, Copy, Debug)]
-pub struct Plan {
+pub struct RegionSpec {
     pub size: u8,
     pub is_mapped: bool,
     pub is_counted: bool,
     denied: [u8; 2],
 }
 
-impl Plan {
+impl RegionSpec {
     /// One that allows everything.
     pub fn open(is_mapped: bool) -> Self {
         Self { size: 200, is_mapped, is_counted: false, denied: [0; 2] }
@@ -137,9 +157,9 @@ impl Plan {
     }
 }
 
-/// Where an access goes.
+/// The region, range and local buffer of an access.
 #[derive(Arbitrary, Clone, Copy, Debug)]
-pub struct Aim {
+pub struct AccessSpec {
     pub region: u8,
     pub offset: u8,
     pub size: u8,

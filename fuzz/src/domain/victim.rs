@@ -9,12 +9,12 @@ use lapwing::domain::{Completion, Counter, Endpoint, Event};
 use lapwing::link::Link;
 use lapwing::{Error, Returned};
 
-use super::{Aim, Buffers, Bytes, Call, Domain, Plan};
+use super::{AccessSpec, Buffers, Bytes, Call, Domain, RegionSpec};
 use crate::noise;
 
 pub struct Region {
     pub key: Key,
-    /// Nothing, once it has been revoked.
+    /// The rights of the key, which are none once it has been revoked.
     pub access: Access,
     pub place: *const [u8],
     /// Whether anything but a bug could change it.
@@ -32,7 +32,7 @@ pub struct Victim<'a, L: Link> {
     now: Duration,
 }
 
-impl Aim {
+impl AccessSpec {
     /// A place in the region of one of `keys`, or near it.
     pub fn remote(self, keys: &[Key]) -> Remote {
         let key = keys.iter().copied().cycle().nth(self.region.into()).unwrap_or(Key::fixed(0));
@@ -52,8 +52,8 @@ impl<'a, L: Link> Victim<'a, L> {
         let endpoints = [0, 1].map(|lane| domain.create(lane).unwrap());
         let (regions, tasks, now) = Default::default();
         let mut victim = Self { domain, endpoints, regions, buffers, tasks, last_context: 0, now };
-        victim.register(Plan::open(true), Access::READ);
-        victim.register(Plan::open(true), !Access::VIRTUAL);
+        victim.register(RegionSpec::open(true), Access::READ);
+        victim.register(RegionSpec::open(true), !Access::VIRTUAL);
         victim
     }
 
@@ -87,22 +87,22 @@ impl<'a, L: Link> Victim<'a, L> {
             Call::Lend { size, is_mapped } => {
                 give(size, is_mapped, &mut |buffer| domain.lend(to, buffer, context));
             }
-            Call::Put(aim, true) => {
-                tracked(domain.put(to, aim.remote(keys), bytes(aim.size), context), None);
+            Call::Put(spec, true) => {
+                tracked(domain.put(to, spec.remote(keys), bytes(spec.size), context), None);
             }
-            Call::Put(aim, false) => give(aim.size, aim.is_mapped, &mut |buffer| {
-                domain.put_buffer(to, aim.remote(keys), buffer, context)
+            Call::Put(spec, false) => give(spec.size, spec.is_mapped, &mut |buffer| {
+                domain.put_buffer(to, spec.remote(keys), buffer, context)
             }),
-            Call::Get(aim) => give(aim.size, aim.is_mapped, &mut |buffer| {
-                domain.get(to, aim.remote(keys), buffer, context)
+            Call::Get(spec) => give(spec.size, spec.is_mapped, &mut |buffer| {
+                domain.get(to, spec.remote(keys), buffer, context)
             }),
-            Call::Atomic(aim, operation) => {
-                tracked(domain.atomic(to, aim.remote(keys), operation.atomic(0), context), None);
+            Call::Atomic(spec, operation) => {
+                tracked(domain.atomic(to, spec.remote(keys), operation.atomic(0), context), None);
             }
             Call::Flush => _ = domain.flush(to).and_then(|mut flush| domain.flushed(&mut flush)),
             Call::FlushTracked => tracked(domain.flush_tracked(to, context), None),
             Call::TryRecv(size) => _ = domain.recv(to, &mut bytes(size).to_vec()),
-            Call::Register(plan) => self.register(plan, plan.access()),
+            Call::Register(spec) => self.register(spec, spec.access()),
             Call::Deregister(pick) => self.deregister(pick.into()),
             Call::Pause => domain.pause(to).unwrap(),
             Call::Resume => domain.resume(to).unwrap(),
@@ -113,13 +113,13 @@ impl<'a, L: Link> Victim<'a, L> {
         self.collect();
     }
 
-    fn register(&mut self, plan: Plan, access: Access) {
-        let buffer = self.buffers.copy(noise(0, self.buffers.len(plan.size)), plan.is_mapped);
+    fn register(&mut self, spec: RegionSpec, access: Access) {
+        let buffer = self.buffers.copy(noise(0, self.buffers.len(spec.size)), spec.is_mapped);
         let is_writable = access.intersects(Access::WRITE | Access::ATOMIC);
         let (place, may_change) = (buffer.place(), is_writable || matches!(buffer, Bytes::Dma(_)));
         let key = self.domain.register(buffer, access).ok();
         self.regions.extend(key.map(|key| Region { key, access, place, may_change }));
-        if let Some(key) = key.filter(|_| plan.is_counted) {
+        if let Some(key) = key.filter(|_| spec.is_counted) {
             static WRITES: Counter = Counter::new();
             self.domain.bind_region(key, &WRITES).unwrap();
         }
@@ -173,7 +173,7 @@ impl<'a, L: Link> Victim<'a, L> {
         tags
     }
 
-    /// Gives up all that has been asked for.
+    /// Cancels every operation that has been started.
     pub fn cancel(&mut self) {
         (0..2).for_each(|lane| self.renew(lane));
     }
