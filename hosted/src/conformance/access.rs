@@ -302,7 +302,8 @@ pub fn a_long_stream_of_puts_or_bytes_is_no_silence<F: Fabric>() {
     let key = b.register(&[0; 8], ALL);
     let run = |a: &mut Owner<F>, b: &mut Owner<F>, puts: usize| {
         for _ in 0..100 {
-            (a.now, b.now) = (a.now + Duration::from_millis(10), a.now);
+            b.now = a.now;
+            a.now += Duration::from_millis(10);
             a.step(b);
             (0..a.completions().len().min(puts)).for_each(|_| a.put(key.at(0), &[1]));
         }
@@ -311,5 +312,5 @@ pub fn a_long_stream_of_puts_or_bytes_is_no_silence<F: Fabric>() {
     run(&mut a, &mut b, 20);
     a.send_buffer(0, &vec![0; 1 << 20]);
     run(&mut a, &mut b, 0);
-    assert_eq!(a.ends(), []);
+    assert_eq!(a.disconnections(), []);
 }

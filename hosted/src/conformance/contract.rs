@@ -232,7 +232,10 @@ pub fn looking_ahead_finds_every_frame_and_consumes_none<F: Fabric>() {
             "`peek_after` must return `WouldBlock` after the last frame of a lane that has room; \
              a link without it is tested `without: [look_ahead]`"
         );
-        assert!(pair.try_send(tag, 100), "the suite needs a lane to hold four frames");
+        assert!(
+            pair.try_send(tag, 100),
+            "a lane holds too few frames for the checks of `look_ahead`"
+        );
         pair.settle();
         frame = pair.receiver.peek_after(0, &frame).expect("`peek_after` misses the next frame");
         pair.check("peek_after", &frame, tag, 100);

@@ -119,7 +119,10 @@ pub fn timeouts_work_on_a_clock_that_wraps<F: Fabric>() {
                 b.poll();
             }
         }
-        assert_eq!(a.ends(), Vec::from_iter(is_peer_silent.then_some((Error::Unreachable, 0))));
+        assert_eq!(
+            a.disconnections(),
+            Vec::from_iter(is_peer_silent.then_some((Error::Unreachable, 0)))
+        );
     }
 }
 

@@ -84,7 +84,7 @@ pub fn the_peer_hears_of_a_destroyed_endpoint<F: Fabric>() {
     a.domain.send(to_b, 0, b"").unwrap();
     a.domain.destroy(to_b, drop).unwrap();
     settle(&mut a, &mut b);
-    assert!(matches!(b.ends()[..], [(error, 0)] if cause(error) == Some(Cause::Peer)));
+    assert!(matches!(b.disconnections()[..], [(error, 0)] if cause(error) == Some(Cause::Peer)));
 }
 
 pub fn a_flush_after_an_unnoticed_restart_fails<F: Fabric>() {
@@ -152,7 +152,9 @@ pub fn a_restart_fails_what_was_under_way_and_the_link_returns<F: Fabric>() {
     let mut b = Party::new(fabric.open(1), CONFIG);
     settle(&mut a, &mut b);
     // Whether the old peer's close is seen before the new one depends on the link.
-    let [(error, 1)] = a.ends()[..] else { panic!("no one end with one message confirmed") };
+    let [(error, 1)] = a.disconnections()[..] else {
+        panic!("no one end with one message confirmed")
+    };
     assert!(error == Error::Closed || cause(error) == Some(Cause::Peer));
     assert_eq!(a.domain.flushed(&mut flush), Err(error));
     assert!(
@@ -191,7 +193,7 @@ pub fn only_an_absent_or_silent_peer_is_unreachable<F: Fabric>() {
                 b.poll();
             });
         }
-        a.ends()
+        a.disconnections()
     };
     assert_eq!(run(&mut a, None), [(Error::Unreachable, 0)]);
     assert_eq!(a.domain.send(to_b, 0, b""), Err(Error::Unreachable));

@@ -34,7 +34,7 @@
 //! The checks run on one thread, and poll each side in turn on a virtual clock. So a frame must be
 //! at its peer when the call that transmits it returns, as on a Unix socket or on loopback.
 //!
-//! A frame must hold at least 118 bytes, and a lane at least four frames if the link looks ahead.
+//! A frame must hold at least 118 bytes, and a lane ten frames if the link looks ahead.
 //! The checks of a domain use at most 256 bytes of each frame, so that their messages are cut up.
 //!
 //! No check sleeps, so none tests a link's [wake sources](crate::HostedLink).

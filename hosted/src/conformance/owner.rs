@@ -1,4 +1,4 @@
-//! Parties that give their domains buffers.
+//! Domains for the checks that register memory and pass buffers, with or without DMA.
 
 use std::ops::{Deref, DerefMut};
 
@@ -79,7 +79,7 @@ impl<F: Fabric> Owner<F> {
         self.domain.put_buffer(peer, to, buffer, 0).unwrap();
     }
 
-    /// Gets into a buffer of `0xEE`.
+    /// Starts a get into a buffer that is filled with `0xEE`.
     pub fn get(&mut self, from: Remote, len: usize) {
         let (peer, buffer) = (self.peer, self.buffer(&vec![0xEE; len]));
         self.domain.get(peer, from, buffer, 0).unwrap();
@@ -121,7 +121,7 @@ impl<F: Fabric> Owner<F> {
     }
 }
 
-/// The hub and its one peer, connected.
+/// Returns node 0 and its one peer, connected. `dma_memory` says which of them use DMA memory.
 pub fn owners<F: Fabric>(dma_memory: [bool; 2]) -> (F, Owner<F>, Owner<F>) {
     let fabric = F::new(1);
     let [mut a, mut b] = [0, 1].map(|node| Owner::new(&fabric, node, dma_memory[node]));

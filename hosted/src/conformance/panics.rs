@@ -89,7 +89,7 @@ pub fn a_packer_that_panics_sends_nothing_and_loses_nothing<F: Fabric>() {
     }
     (0..3).for_each(|_| settle(&mut a, &mut b));
     assert!(b.tags().into_iter().eq(0..sent), "{:?}", b.tags());
-    assert!(a.completions().is_empty() && a.ends().is_empty());
+    assert!(a.completions().is_empty() && a.disconnections().is_empty());
     let free_scbs = (0..).take_while(|_| a.domain.queue_work(peer, 0).is_ok()).count();
     assert_eq!(free_scbs, 63, "all but the one for receiving");
 }

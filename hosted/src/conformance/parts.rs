@@ -130,3 +130,16 @@ pub fn a_message_in_parts_does_not_continue_in_the_next_epoch<F: Fabric>() {
     settle(&mut a, &mut b);
     assert_eq!(b.inbox, [(2, b"new".to_vec())]);
 }
+
+pub fn abandoning_a_message_in_parts_resets_both_sides<F: Fabric>() {
+    let ((mut a, peer), (mut b, _)) = pair::<F>();
+    a.domain.abandon_parts(peer);
+    assert_eq!(a.domain.send_part(peer, 1, 6, 0, b"abc"), Ok(3), "with none open, it does nothing");
+    settle(&mut a, &mut b);
+    a.domain.abandon_parts(peer);
+    assert!(matches!(a.domain.send(peer, 2, b""), Err(Error::Reset(_))));
+    a.domain.send(peer, 3, b"new").unwrap();
+    settle(&mut a, &mut b);
+    assert!(matches!(b.disconnections()[..], [(Error::Reset(_), 0)]));
+    assert_eq!(b.inbox, [(3, b"new".to_vec())]);
+}

@@ -1,4 +1,4 @@
-//! A hub and its peers, stepped by hand on a virtual clock.
+//! Domains for the checks, which are polled by hand on a virtual clock.
 
 use std::time::Duration;
 
@@ -20,6 +20,7 @@ pub fn domain<L: Link, B: Buffer>(link: L, config: Config) -> TestDomain<L, B> {
     Box::leak(Box::new(Roomy::<B>::new())).take(link, config).unwrap()
 }
 
+/// Returns `len` bytes of a pattern that depends on `seed`.
 pub fn bytes(seed: u16, len: usize) -> Vec<u8> {
     (0..len).map(|at| (at % 251) as u8 ^ seed as u8).collect()
 }
@@ -77,8 +78,8 @@ impl<L: Link, B: Buffer> Party<L, B> {
         std::iter::from_fn(|| self.domain.completion()).collect()
     }
 
-    /// The errors and confirmed counts of the ends that the handler has been told of.
-    pub fn ends(&mut self) -> Vec<(lapwing::Error, u64)> {
+    /// Clears the log of events, and returns the error and confirmed count of each disconnection.
+    pub fn disconnections(&mut self) -> Vec<(lapwing::Error, u64)> {
         let end = |event| match event {
             Event::Disconnected { error, confirmed, .. } => Some((error, confirmed)),
             _ => None,
@@ -87,6 +88,7 @@ impl<L: Link, B: Buffer> Party<L, B> {
     }
 }
 
+/// Polls both sides often enough for all that can happen without a timeout.
 pub fn settle(a: &mut Party<impl Link, impl Buffer>, b: &mut Party<impl Link, impl Buffer>) {
     for _ in 0..200 {
         a.poll();
@@ -96,7 +98,7 @@ pub fn settle(a: &mut Party<impl Link, impl Buffer>, b: &mut Party<impl Link, im
 
 pub type End<F> = (Party<<F as Fabric>::Link>, Endpoint);
 
-/// The hub and its one peer, connected.
+/// Returns node 0 and its one peer, connected.
 pub fn pair_on<F: Fabric>(fabric: &F, config: Config) -> (End<F>, End<F>) {
     let [mut a, mut b] = [0, 1].map(|node| Party::new(fabric.open(node), config));
     settle(&mut a, &mut b);

@@ -83,6 +83,7 @@ macro_rules! conformance_tests {
             a_buffer_can_be_received_in_parts_and_the_rest_discarded,
             nothing_cuts_into_a_message_that_is_sent_in_parts,
             a_message_in_parts_does_not_continue_in_the_next_epoch,
+            abandoning_a_message_in_parts_resets_both_sides,
         ]);
         $crate::conformance_tests!(@group access $links
             "frames keep their kind, one full direction does not hold up the other, and `arm` is \

@@ -39,11 +39,12 @@ impl<'a, T> ManualTask<'a, T> {
 
     /// Polls the future if it is new or has been woken, and returns its output if it has finished.
     pub fn run(&mut self) -> Option<T> {
-        self.woken.0.swap(false, Relaxed).then(|| self.poll())?
+        self.is_woken().then(|| self.poll())?
     }
 
     /// Polls the future in any case.
     pub fn poll(&mut self) -> Option<T> {
+        self.woken.0.store(false, Relaxed);
         let waker = Waker::from(self.woken.clone());
         match self.future.as_mut().poll(&mut Context::from_waker(&waker)) {
             Poll::Ready(output) => Some(output),

@@ -50,7 +50,7 @@ pub fn accesses_pass_them_in_either_direction_and_take_effect_once<F: Fabric>() 
             for (side, key, receives) in [(a, keys[0], b_sends), (b, keys[1], a_sends)] {
                 assert_eq!(side.region(key, 4), 6_u32.to_ne_bytes());
                 assert!(side.inbox == messages[..if receives { 2 } else { 0 }]);
-                assert!(side.completions().is_empty() && side.ends().is_empty());
+                assert!(side.completions().is_empty() && side.disconnections().is_empty());
             }
         });
     }

@@ -36,16 +36,17 @@ fn accesses_and_long_messages_need_no_poll_of_the_memorys_owner() {
 fn a_queue_of_tasks_costs_one_register_write_and_a_send_reads_none() {
     let (_fabric, mut a, mut b) = owners::<Nics>([true; 2]);
     let peer = a.peer;
-    let (key, accesses) =
-        (b.register(&[0; 8], Access::WRITE), a.domain.link().platform().accesses.clone());
-    accesses.take();
+    let key = b.register(&[0; 8], Access::WRITE);
+    let port = a.domain.link().platform().clone();
+    port.reads.set(0);
+    port.writes.set(0);
     (0..10).for_each(|_| a.domain.try_send(peer, 0, b"now").unwrap());
-    assert_eq!(accesses.take(), [0, 10]);
+    assert_eq!((port.reads.take(), port.writes.take()), (0, 10));
 
     (0..8).for_each(|_| a.put(key.at(0), &[1]));
     (0..8).for_each(|_| _ = a.domain.send(peer, 0, b"queued").unwrap());
     a.poll();
-    assert_eq!((accesses.take()[1], a.domain.queued(peer)), (1, Ok(0)));
+    assert_eq!((port.writes.take(), a.domain.queued(peer)), (1, Ok(0)));
 }
 
 #[test]
@@ -179,7 +180,7 @@ fn a_reset_under_a_full_window_does_not_overflow_the_fifo() {
         (0..3).for_each(|_| a.poll());
     }
     settle(&mut a, &mut b);
-    assert_eq!((a.ends().len(), b.ends().len()), (1, 0));
+    assert_eq!((a.disconnections().len(), b.disconnections().len()), (1, 0));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A link written outside the crates, with long frames and deep lanes, under the conformance suite.
+//! A link written outside the crates, in a large and a small size, under the conformance suite.
 //! Broken copies of it show that the suite names what a link got wrong.
 
 use std::cell::RefCell;
@@ -13,11 +13,9 @@ use lapwing_hosted::conformance::{Fabric, contract};
 
 use super::nics::Nics;
 
-const MAX_FRAME: usize = 4096;
-const DEPTH: usize = 200;
-
-// The ways in which the link can be broken.
-const SOUND: u8 = 0;
+// The variants of the link: the usual one, the smallest that the suite takes, and broken ones.
+const LARGE: u8 = 0;
+const SMALLEST: u8 = 7;
 const CONNECTS_ALONE: u8 = 1;
 const IGNORES_OFFSET: u8 = 2;
 const DROPS_WHEN_FULL: u8 = 3;
@@ -43,10 +41,10 @@ type SharedEpoch = Rc<RefCell<Epoch>>;
 
 /// The epoch that a node joins when it connects.
 #[derive(Clone, Default)]
-struct Queues<const FAULT: u8 = SOUND>(Rc<RefCell<SharedEpoch>>);
+struct Queues<const VARIANT: u8 = LARGE>(Rc<RefCell<SharedEpoch>>);
 
-impl<const FAULT: u8> Fabric for Queues<FAULT> {
-    type Link = QueueLink<FAULT>;
+impl<const VARIANT: u8> Fabric for Queues<VARIANT> {
+    type Link = QueueLink<VARIANT>;
 
     fn new(_: usize) -> Self {
         Self::default()
@@ -57,18 +55,21 @@ impl<const FAULT: u8> Fabric for Queues<FAULT> {
     }
 }
 
-struct QueueLink<const FAULT: u8> {
-    fabric: Queues<FAULT>,
+struct QueueLink<const VARIANT: u8> {
+    fabric: Queues<VARIANT>,
     node: usize,
     epoch: SharedEpoch,
 }
 
-impl<const FAULT: u8> QueueLink<FAULT> {
+impl<const VARIANT: u8> QueueLink<VARIANT> {
+    /// How many frames a lane holds.
+    const DEPTH: usize = if VARIANT == SMALLEST { 10 } else { 200 };
+
     fn status(&self) -> Result<(), Error> {
         let epoch = self.epoch.borrow();
-        if !epoch.inboxes.iter().all(|inbox| inbox.has_joined) && FAULT != CONNECTS_ALONE {
+        if !epoch.inboxes.iter().all(|inbox| inbox.has_joined) && VARIANT != CONNECTS_ALONE {
             Err(Error::NotConnected)
-        } else if epoch.is_over && FAULT != HIDES_RESETS {
+        } else if epoch.is_over && VARIANT != HIDES_RESETS {
             Err(Error::Reset(Reset::new(Cause::Peer, self.confirmed(0))))
         } else {
             Ok(())
@@ -79,15 +80,15 @@ impl<const FAULT: u8> QueueLink<FAULT> {
         self.status()?;
         let inbox = &self.epoch.borrow().inboxes[self.node];
         let index = position - inbox.consumed;
-        let refusal = if index == DEPTH { Error::Unread } else { Error::WouldBlock };
+        let refusal = if index == Self::DEPTH { Error::Unread } else { Error::WouldBlock };
         let (label, payload) = inbox.frames.get(index).ok_or(refusal)?;
         Ok(Frame::new(*label, payload.len(), position))
     }
 }
 
-impl<const FAULT: u8> Link for QueueLink<FAULT> {
+impl<const VARIANT: u8> Link for QueueLink<VARIANT> {
     fn max_frame(&self, _: usize) -> usize {
-        MAX_FRAME
+        if VARIANT == SMALLEST { 118 } else { 4096 }
     }
 
     fn connect(&mut self, _: usize) -> Result<(), Error> {
@@ -108,13 +109,13 @@ impl<const FAULT: u8> Link for QueueLink<FAULT> {
 
     fn has_room(&mut self, _: usize, _: usize) -> Result<(), Error> {
         self.status()?;
-        let is_full = self.epoch.borrow().inboxes[1 - self.node].frames.len() == DEPTH;
+        let is_full = self.epoch.borrow().inboxes[1 - self.node].frames.len() == Self::DEPTH;
         if is_full { Err(Error::WouldBlock) } else { Ok(()) }
     }
 
     fn send(&mut self, lane: usize, label: Label, payload: &mut impl Payload) -> Result<(), Error> {
         match self.has_room(lane, 0) {
-            Err(Error::WouldBlock) if FAULT == DROPS_WHEN_FULL => return Ok(()),
+            Err(Error::WouldBlock) if VARIANT == DROPS_WHEN_FULL => return Ok(()),
             result => result?,
         }
         let mut bytes = vec![0; payload.max_len()];
@@ -126,7 +127,7 @@ impl<const FAULT: u8> Link for QueueLink<FAULT> {
 
     fn confirmed(&self, _: usize) -> u64 {
         let inbox = &self.epoch.borrow().inboxes[1 - self.node];
-        let early = if FAULT == CONFIRMS_ON_ARRIVAL { inbox.frames.len() } else { 0 };
+        let early = if VARIANT == CONFIRMS_ON_ARRIVAL { inbox.frames.len() } else { 0 };
         (inbox.consumed + early) as u64
     }
 
@@ -135,13 +136,13 @@ impl<const FAULT: u8> Link for QueueLink<FAULT> {
     }
 
     fn peek_after(&mut self, _: usize, previous: &Frame) -> Result<Frame, Error> {
-        self.frame_at(previous.position() + usize::from(FAULT != LOOKS_AT_THE_SAME_FRAME))
+        self.frame_at(previous.position() + usize::from(VARIANT != LOOKS_AT_THE_SAME_FRAME))
     }
 
     fn read(&self, _: usize, frame: &Frame, offset: usize, to: &mut [u8]) -> Result<(), Error> {
         let inbox = &self.epoch.borrow().inboxes[self.node];
         let (_, payload) = &inbox.frames[frame.position() - inbox.consumed];
-        let offset = if FAULT == IGNORES_OFFSET { 0 } else { offset };
+        let offset = if VARIANT == IGNORES_OFFSET { 0 } else { offset };
         to.copy_from_slice(&payload[offset..][..to.len()]);
         Ok(())
     }
@@ -153,16 +154,22 @@ impl<const FAULT: u8> Link for QueueLink<FAULT> {
     }
 }
 
-impl<const FAULT: u8> Drop for QueueLink<FAULT> {
+impl<const VARIANT: u8> Drop for QueueLink<VARIANT> {
     fn drop(&mut self) {
         self.reset(0);
     }
 }
 
-mod suite {
-    lapwing_hosted::conformance_tests!(queues: Queues, without: [many_lanes]);
-
+mod large {
     use super::Queues;
+
+    lapwing_hosted::conformance_tests!(queues: Queues, without: [many_lanes]);
+}
+
+mod smallest {
+    use super::{Queues, SMALLEST};
+
+    lapwing_hosted::conformance_tests!(queues: Queues<SMALLEST>, without: [many_lanes]);
 }
 
 #[test]

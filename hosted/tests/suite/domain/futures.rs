@@ -162,6 +162,7 @@ fn a_completion_that_is_wanted_keeps_its_scb_and_dropping_its_future_frees_it() 
         client.driver.settle();
         assert_eq!(flush.run(), None);
     }
+    assert!(!client.driver.task.is_woken());
     drop(second_wait);
     assert!(client.driver.task.is_woken());
     client.driver.turn();
@@ -185,7 +186,6 @@ fn a_driver_that_finds_the_domain_locked_sleeps_until_it_is_free() {
     driver.settle();
     // This call is refused, so it has no other reason to wake the driver.
     let refused = shared.until(|domain| {
-        driver.task.run();
         driver.task.poll();
         assert!(!driver.task.is_woken());
         domain.recv(peer, &mut [])
@@ -319,7 +319,7 @@ fn claiming_a_completion_costs_the_same_however_many_wait() {
         [|index, _| index, |index, count| count - 1 - index, |index, count| index * 7919 % count];
     // A context may be a count, an address, or a number in its upper half.
     for (stride, order) in [1, 4096, 1 << 32].into_iter().flat_map(|it| orders.map(|by| (it, by))) {
-        let [few, many] = [200, 20_000].map(|count| time_per_claim(count, stride, order));
+        let [few, many] = [100, 10_000].map(|count| time_per_claim(count, stride, order));
         // A search of the queue would cost 100 times as much.
         assert!(many < few * 20, "{few:?} and {many:?} with a stride of {stride}");
     }

@@ -122,7 +122,7 @@ fn a_frame_that_does_not_fit_its_message_ends_the_epoch() {
         (0..2).for_each(|_| victim.poll());
         let violation = Cause::Violation(Violation::Fragment);
         assert!(
-            matches!(victim.ends()[..], [(Error::Reset(reset), 0)] if reset.cause == violation),
+            matches!(victim.disconnections()[..], [(Error::Reset(reset), 0)] if reset.cause == violation),
             "{lie:?}"
         );
         assert!(victim.inbox.is_empty());
@@ -158,7 +158,10 @@ fn a_device_that_is_short_of_resources_only_delays() {
     a.domain.send_tracked(to_b, 1, &bytes(1, 1000)[..], 0).unwrap();
     settle(&mut a, &mut b);
     assert!(b.inbox == [(1, bytes(1, 1000))]);
-    assert_eq!((a.completions()[0].result, a.ends(), b.ends()), (Ok(()), vec![], vec![]));
+    assert_eq!(
+        (a.completions()[0].result, a.disconnections(), b.disconnections()),
+        (Ok(()), vec![], vec![])
+    );
 }
 
 #[test]
@@ -203,7 +206,8 @@ fn any_one_post_may_fail() {
             settle(&mut a, &mut b);
 
             // Either it was a wildcard and nothing happened, or the epoch ended with the cause.
-            let (result, ends) = (a.completions()[0].result, [a.ends(), b.ends()]);
+            let (result, ends) =
+                (a.completions()[0].result, [a.disconnections(), b.disconnections()]);
             match ends[node][..] {
                 [] => assert!(result.is_ok() && b.inbox == [(1, bytes(1, 1000))]),
                 [(Error::Reset(reset), 0)] => {

@@ -23,24 +23,25 @@ pub(super) struct Nics {
     boots: Cell<u32>,
 }
 
+/// A port that runs the device after each register write, and counts its register accesses.
 #[derive(Clone)]
 pub(super) struct EagerPort {
     port: NicPort,
     device: Rc<RefCell<Device<FakeNic>>>,
     is_frozen: Rc<Cell<bool>>,
     panics: Rc<Cell<bool>>,
-    /// How many registers have been read, and written.
-    pub(super) accesses: Rc<Cell<[usize; 2]>>,
+    pub(super) reads: Rc<Cell<usize>>,
+    pub(super) writes: Rc<Cell<usize>>,
 }
 
 impl Registers for EagerPort {
     fn load_acquire(&self, offset: usize) -> Result<u32, OutOfRange> {
-        self.accesses.update(|[reads, writes]| [reads + 1, writes]);
+        self.reads.update(|reads| reads + 1);
         self.port.load_acquire(offset)
     }
 
     fn store_release(&self, offset: usize, value: u32) -> Result<(), OutOfRange> {
-        self.accesses.update(|[reads, writes]| [reads, writes + 1]);
+        self.writes.update(|writes| writes + 1);
         self.port.store_release(offset, value)?;
         while !self.is_frozen.get() && self.device.borrow_mut().step() {}
         Ok(())
@@ -82,7 +83,14 @@ impl Nics {
     pub(super) fn port(&self, node: usize) -> EagerPort {
         let port = NicPort::new(&self.board, node as u16).unwrap();
         let (device, is_frozen) = (self.device.clone(), self.is_frozen.clone());
-        EagerPort { port, device, is_frozen, panics: self.panics.clone(), accesses: Rc::default() }
+        EagerPort {
+            port,
+            device,
+            is_frozen,
+            panics: self.panics.clone(),
+            reads: Rc::default(),
+            writes: Rc::default(),
+        }
     }
 
     pub(super) fn link(

@@ -17,12 +17,12 @@ const POOL: scb::Config = scb::Config::new(4 * LANES).with_immediate(64);
 type Link = Shm<Words<'static>, NoDoorbell, Vec<Channel<Words<'static>>>>;
 
 /// One of two sides that are joined by every lane. Its clock stands still.
-struct Wide {
+struct WideDomain {
     domain: Domain<'static, Link>,
     endpoints: Vec<Endpoint>,
 }
 
-impl Wide {
+impl WideDomain {
     fn pair() -> [Self; 2] {
         let region = |_| Box::leak(Box::new(Region::<{ RING.region_size() }>::new())).window();
         let windows: Vec<_> = (0..LANES).map(region).collect();
@@ -60,7 +60,7 @@ impl Wide {
 fn a_busy_lane_is_served_in_every_poll_and_an_idle_one_within_as_many_polls_as_there_are_lanes() {
     let mut waits = Vec::new();
     for idle in 1..LANES {
-        let [mut a, mut b] = Wide::pair();
+        let [mut a, mut b] = WideDomain::pair();
         b.send(0);
         a.send(idle);
         let has_come = |_: &usize| {
@@ -76,7 +76,7 @@ fn a_busy_lane_is_served_in_every_poll_and_an_idle_one_within_as_many_polls_as_t
 
 #[test]
 fn more_busy_lanes_than_it_tracks_are_all_served_in_every_poll() {
-    let [mut a, mut b] = Wide::pair();
+    let [mut a, mut b] = WideDomain::pair();
     (0..20).for_each(|lane| a.send(lane));
     assert_eq!(b.poll(), (0..20).collect::<Vec<_>>());
     for lane in 0..20 {
@@ -89,7 +89,7 @@ fn more_busy_lanes_than_it_tracks_are_all_served_in_every_poll() {
 #[test]
 fn a_poll_after_a_pause_is_full() {
     for lane in 1..LANES {
-        let [mut a, mut b] = Wide::pair();
+        let [mut a, mut b] = WideDomain::pair();
         b.send(0);
         a.send(lane);
         let mut has_come = false;
@@ -100,7 +100,7 @@ fn a_poll_after_a_pause_is_full() {
 
 #[test]
 fn no_poll_visits_a_lane_twice() {
-    let [mut a, mut b] = Wide::pair();
+    let [mut a, mut b] = WideDomain::pair();
     b.send(0);
     a.send(0);
     for _ in 0..LANES {
@@ -115,7 +115,7 @@ fn no_poll_visits_a_lane_twice() {
 
 #[test]
 fn once_no_lane_is_busy_every_poll_is_full_again() {
-    let [mut a, mut b] = Wide::pair();
+    let [mut a, mut b] = WideDomain::pair();
     b.send(0);
     assert_eq!(b.domain.poll(Duration::ZERO, Domain::hold), Some(Duration::ZERO));
     (0..300).for_each(|_| _ = b.poll());
@@ -127,8 +127,8 @@ fn once_no_lane_is_busy_every_poll_is_full_again() {
 #[test]
 fn a_side_does_not_sleep_on_work_that_a_short_poll_has_left_out() {
     for lane in 1..LANES {
-        let [mut a, mut b] = Wide::pair();
-        // No doorbell tells of a message that was held back and is wanted now.
+        let [mut a, mut b] = WideDomain::pair();
+        // No doorbell rings for a message that was held back and is wanted now.
         b.domain.pause(b.endpoints[lane]).unwrap();
         a.send(lane);
         assert!(b.poll().is_empty());
