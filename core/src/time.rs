@@ -1,4 +1,6 @@
-//! Time within the crate is in microseconds, as the arithmetic of `Duration` links in a panic.
+//! Conversions between `Duration` and microseconds.
+//!
+//! The crate counts in microseconds, as the arithmetic of `Duration` links in a panic.
 
 use core::time::Duration;
 

@@ -54,7 +54,8 @@ fn row<X: Wire>(
             let network = Network::new(seed, conditions.with_loss(loss));
             let ([mut first, mut second], storage): ([Packets; 2], [Storage<Vec<u8>>; 2]) =
                 Default::default();
-            let (a, b) = (wire(&network, 0)?, wire(&network, 1)?);
+            let a = wire(&network, 0)?;
+            let b = wire(&network, 1)?;
             let len = PACKETS * a.mtu();
             let a = first.link_with(a, [(peers[0], 0)], 64, Config::new(1))?;
             let b = second.link_with(b, [(peers[1], 0)], 64, Config::new(1))?;
@@ -80,7 +81,8 @@ fn transfer<L: Link>(
     [mut a, mut b]: [Domain<'_, L, Vec<u8>>; 2],
     len: usize,
 ) -> Result<(), Error> {
-    let (to_b, mut received) = (a.create(0)?, 0);
+    let to_b = a.create(0)?;
+    let mut received = 0;
     b.create(0)?;
     a.send_buffer(to_b, 0, vec![0xA5; len], 0)?;
     loop {

@@ -7,7 +7,7 @@ use lapwing::link::Link;
 use lapwing::port::Buffer;
 
 /// How long a node or a progress thread that is ending waits for a peer that makes no progress.
-pub(crate) const DELIVERY_PATIENCE: Duration = Duration::from_secs(5);
+pub(crate) const DELIVERY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Measures for how long a domain's deliveries have stood still.
 #[derive(Debug, Default)]

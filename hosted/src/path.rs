@@ -86,7 +86,7 @@ impl Folder {
         Ok(Self { is_public: is_open_to_all(&file.metadata()?), file })
     }
 
-    /// Goes on to a folder within this one. One that a stranger has planted is no safer.
+    /// Enters a subfolder. One that another user may have planted counts as public too.
     fn enter(self, file: File) -> io::Result<Self> {
         let metadata = file.metadata()?;
         let is_planted = self.is_public && !is_trusted(&metadata);

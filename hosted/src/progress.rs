@@ -18,7 +18,7 @@ use lapwing::domain::{Domain, Event, Shared, Timer};
 use lapwing::port::Buffer;
 
 use crate::clock::now;
-use crate::delivery::{DELIVERY_PATIENCE, Standstill};
+use crate::delivery::{DELIVERY_TIMEOUT, Standstill};
 use crate::fork::Origin;
 use crate::wait_set::{Armed, earliest};
 use crate::{HostedLink, WaitSet};
@@ -42,7 +42,8 @@ impl Worker {
         set: WaitSet,
         body: impl FnOnce(WaitSet, &AtomicBool) + Send + 'static,
     ) -> io::Result<Self> {
-        let (stop, waker) = (Arc::<AtomicBool>::default(), set.waker().clone());
+        let stop = Arc::<AtomicBool>::default();
+        let waker = set.waker().clone();
         let flag = Arc::clone(&stop);
         let thread =
             std::thread::Builder::new().name(name.to_owned()).spawn(move || body(set, &flag))?;
@@ -132,7 +133,7 @@ fn drive<L: HostedLink, B: Buffer>(
     let mut standstill = Standstill::default();
     let mut delivery = pin!(shared.until(|domain| {
         let result = domain.delivered();
-        let end = standstill.since(domain, now()) + DELIVERY_PATIENCE;
+        let end = standstill.since(domain, now()) + DELIVERY_TIMEOUT;
         give_up_at.set(Some(end));
         if now() < end { result } else { Ok(()) }
     }));
@@ -161,7 +162,7 @@ fn deliver_without_driver<L: HostedLink, B: Buffer>(shared: &Shared<'_, L, B>) {
     let mut step = |domain: &mut Domain<'_, L, B>| {
         domain.poll(now(), Domain::hold);
         domain.delivered() != Err(lapwing::Error::WouldBlock)
-            || now() >= standstill.since(domain, now()) + DELIVERY_PATIENCE
+            || now() >= standstill.since(domain, now()) + DELIVERY_TIMEOUT
     };
     while shared.try_with(&mut step) != Some(true) {
         std::thread::sleep(RETRY_INTERVAL);

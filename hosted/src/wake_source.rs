@@ -59,7 +59,7 @@ pub(crate) enum Kind {
         ringer: Option<Box<dyn WatchRinger>>,
     },
     Interval(Duration),
-    /// Stands for the sources that a link may get later.
+    /// A placeholder, for a link that may get wake sources later.
     Later,
 }
 

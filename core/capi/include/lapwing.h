@@ -120,22 +120,22 @@
 // For the size macros: the pointer-sized words of a channel.
 #define LAPWING_WORDS_CHANNEL 96
 
-// For the size macros: the words of a pool.
+// The words of storage that the size macros count for a pool.
 #define LAPWING_WORDS_POOL 72
 
-// For the size macros: the words of each SCB of a pool.
+// The words of storage that the size macros count for each SCB of a pool.
 #define LAPWING_WORDS_POOL_SCB 16
 
-// For the size macros: the words of a domain.
+// The words of storage that the size macros count for a domain.
 #define LAPWING_WORDS_DOMAIN 192
 
-// For the size macros: the words of each lane.
+// The words of storage that the size macros count for each lane.
 #define LAPWING_WORDS_DOMAIN_LANE 288
 
-// For the size macros: the words of each SCB of a domain.
+// The words of storage that the size macros count for each SCB of a domain.
 #define LAPWING_WORDS_DOMAIN_SCB 64
 
-// For the size macros: the words of each region.
+// The words of storage that the size macros count for each region.
 #define LAPWING_WORDS_DOMAIN_REGION 32
 
 // The outcome of a call. Errors are negative, and later versions may add more. For one that has a
@@ -233,13 +233,13 @@ enum lapwing_cause
     LAPWING_CAUSE_VERSION = 33,
     // Mismatch: the features that a side cannot work without.
     LAPWING_CAUSE_FEATURES = 34,
-    // Mismatch: `line`.
+    // The two sides disagree on `line`.
     LAPWING_CAUSE_LINE = 35,
-    // Mismatch: `align`.
+    // The two sides disagree on `align`.
     LAPWING_CAUSE_ALIGN = 36,
-    // Mismatch: `ring_a_to_b`.
+    // The two sides disagree on `ring_a_to_b`.
     LAPWING_CAUSE_RING_A_TO_B = 37,
-    // Mismatch: `ring_b_to_a`.
+    // The two sides disagree on `ring_b_to_a`.
     LAPWING_CAUSE_RING_B_TO_A = 38,
     // Refusal: no region has that key.
     LAPWING_CAUSE_KEY = 64,
@@ -278,15 +278,15 @@ enum lapwing_task
  {
     // An operation that this version does not know.
     LAPWING_TASK_NONE = 0,
-    // `lapwing_endpoint_send_buffer`.
+    // The completion is of a `lapwing_endpoint_send_buffer`.
     LAPWING_TASK_SEND = 1,
-    // `lapwing_endpoint_lend`.
+    // The completion is of a `lapwing_endpoint_lend`.
     LAPWING_TASK_RECEIVE = 2,
-    // `lapwing_endpoint_flush`.
+    // The completion is of a `lapwing_endpoint_flush`.
     LAPWING_TASK_FLUSH = 3,
     // `lapwing_endpoint_put` or `lapwing_endpoint_put_buffer`.
     LAPWING_TASK_PUT = 4,
-    // `lapwing_endpoint_get`.
+    // The completion is of a `lapwing_endpoint_get`.
     LAPWING_TASK_GET = 5,
 };
 #ifndef __cplusplus

@@ -26,13 +26,13 @@ pub enum lapwing_cause {
     LAPWING_CAUSE_VERSION = 33,
     /// Mismatch: the features that a side cannot work without.
     LAPWING_CAUSE_FEATURES = 34,
-    /// Mismatch: `line`.
+    /// The two sides disagree on `line`.
     LAPWING_CAUSE_LINE = 35,
-    /// Mismatch: `align`.
+    /// The two sides disagree on `align`.
     LAPWING_CAUSE_ALIGN = 36,
-    /// Mismatch: `ring_a_to_b`.
+    /// The two sides disagree on `ring_a_to_b`.
     LAPWING_CAUSE_RING_A_TO_B = 37,
-    /// Mismatch: `ring_b_to_a`.
+    /// The two sides disagree on `ring_b_to_a`.
     LAPWING_CAUSE_RING_B_TO_A = 38,
     /// Refusal: no region has that key.
     LAPWING_CAUSE_KEY = 64,

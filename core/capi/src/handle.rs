@@ -1,4 +1,4 @@
-//! What a handle points to, and how calls take turns with it.
+//! The handles that C holds, and their guard against concurrent calls.
 //!
 //! A handle begins with a magic number, which tells an open one of the right kind from anything
 //! else. Its value is reached only through one pointer, which stands for a `&mut` to it. A call
@@ -157,7 +157,7 @@ impl<K: Kind> Handle<K> {
         result
     }
 
-    /// Within [`with`](Self::with): opens `nested` on `value` while `callback` runs.
+    /// Lets calls from `callback` use `value` through `nested`, within [`with`](Self::with).
     ///
     /// # Safety
     /// The nested handle is never closed, and no call on it is still under way when `callback` returns.

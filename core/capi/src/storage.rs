@@ -16,17 +16,17 @@ pub const LAPWING_STORAGE_ALIGN: usize = 8;
 
 /// For the size macros: the pointer-sized words of a channel.
 pub const LAPWING_WORDS_CHANNEL: usize = 96;
-/// For the size macros: the words of a pool.
+/// The words of storage that the size macros count for a pool.
 pub const LAPWING_WORDS_POOL: usize = 72;
-/// For the size macros: the words of each SCB of a pool.
+/// The words of storage that the size macros count for each SCB of a pool.
 pub const LAPWING_WORDS_POOL_SCB: usize = 16;
-/// For the size macros: the words of a domain.
+/// The words of storage that the size macros count for a domain.
 pub const LAPWING_WORDS_DOMAIN: usize = 192;
-/// For the size macros: the words of each lane.
+/// The words of storage that the size macros count for each lane.
 pub const LAPWING_WORDS_DOMAIN_LANE: usize = 288;
-/// For the size macros: the words of each SCB of a domain.
+/// The words of storage that the size macros count for each SCB of a domain.
 pub const LAPWING_WORDS_DOMAIN_SCB: usize = 64;
-/// For the size macros: the words of each region.
+/// The words of storage that the size macros count for each region.
 pub const LAPWING_WORDS_DOMAIN_REGION: usize = 32;
 
 /// The bytes in `count` times `words` words.

@@ -21,7 +21,7 @@ const UNMAPPED_SHIFT: u32 = 39;
 const INCARNATION_SHIFT: u32 = 40;
 
 impl Key {
-    /// The last generation. They start at 1, as 0 is that of a fixed key.
+    /// The highest generation of a key. Generation 0 marks a fixed key.
     pub(crate) const GENERATIONS: u32 = (1 << (UNMAPPED_SHIFT - GENERATION_SHIFT)) - 1;
 
     /// Returns the well-known key of slot `index`, for [`Bat::insert_at`](super::Bat::insert_at).

@@ -1,4 +1,4 @@
-//! What the handler is being called for, while it runs.
+//! The fragment or the work that the handler is processing.
 //!
 //! A handler gets the whole domain, and its calls of `read`, `keep` and `defer` refer to the
 //! fragment or work of its event. [`Delivery`] remembers that from the start of the call to its

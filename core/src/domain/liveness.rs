@@ -4,7 +4,7 @@
 
 /// For how long a program may retry sends without reading, while a new peer waits behind the unread
 /// messages of the last one.
-const RETRY_PATIENCE: u64 = 500_000;
+const RETRY_TIMEOUT: u64 = 500_000;
 
 /// What one lane knows about the activity of its peer and of its reader.
 #[derive(Debug, Default)]
@@ -61,6 +61,6 @@ impl Liveness {
 
     /// Notes a refused send. Returns whether the program has only retried sends for a while.
     pub(super) fn note_refused_send(&mut self, now: u64) -> bool {
-        now.wrapping_sub(*self.refused_at.get_or_insert(now)) >= RETRY_PATIENCE
+        now.wrapping_sub(*self.refused_at.get_or_insert(now)) >= RETRY_TIMEOUT
     }
 }

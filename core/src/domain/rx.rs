@@ -92,6 +92,7 @@ struct Lookahead {
 pub(super) struct Rx<'a> {
     /// The oldest frame is a fragment that the program has not taken when it could have.
     is_blocked: bool,
+    /// It has become blocked since a poll last looked.
     is_newly_blocked: bool,
     /// The oldest frame advertises a message, and stays until a device has fetched all of that.
     is_fetching: bool,
@@ -199,7 +200,7 @@ impl Rx<'_> {
         self.is_blocked
     }
 
-    /// Returns whether the peer may see no frame confirmed for long, although this side polls.
+    /// Returns whether the oldest frame is held up, so that the peer gets no confirmations.
     #[inline]
     pub(super) fn is_slow(&self) -> bool {
         self.is_blocked || self.is_fetching
@@ -309,7 +310,7 @@ impl Rx<'_> {
         };
         self.lookahead.is_link_full = matches!(result, Err(Error::Unread));
         let frame = if self.lookahead.is_link_full { Err(Error::WouldBlock) } else { result }?;
-        // Only a peer that lies can offer more frames than a count holds.
+        // Only a peer that lies can show more frames than a count holds.
         self.lookahead.frames = self.lookahead.frames.checked_add(1).ok_or(Violation::Count)?;
         self.lookahead.last = Some(frame);
         Ok(format::is_access(&frame).then_some(frame))

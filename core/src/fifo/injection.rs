@@ -52,7 +52,7 @@ pub struct Injection<
     posted: u32,
     /// The owners of the outstanding descriptors, oldest first.
     held: Q,
-    /// How many of the first in `held` the device has finished with.
+    /// How many entries at the front of `held` the device has finished with.
     finished: usize,
     descriptor: PhantomData<fn(&D)>,
 }

@@ -62,7 +62,7 @@ pub struct Chain<'a, C: Completion> {
 }
 
 impl<'a, C: Completion> Chain<'a, C> {
-    /// A chain in `groups`, which allow one open flush fewer than their number.
+    /// Creates a chain. With N groups, N − 1 flushes can be open at once.
     ///
     /// # Errors
     /// There is no group.

@@ -1,6 +1,6 @@
 //! DMA offload: what a link can do with a device that reads and writes memory by itself.
 //!
-//! A domain frees buffers on the word of these methods, so only this crate's links may offer them.
+//! A domain frees buffers on the word of these methods, so only this crate's links may implement them.
 //! The items here are `pub` only to appear in hidden methods of [`Link`](super::Link). They are not
 //! exported, so no other crate can name them, and so none can override or call those methods.
 #![allow(unreachable_pub, missing_debug_implementations)]

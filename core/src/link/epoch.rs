@@ -1,4 +1,4 @@
-//! What every link without shared memory keeps from one epoch to the next.
+//! The ids and ends of epochs, for every link without shared memory.
 //!
 //! An epoch is one connection between two lanes, named by an id of each. [`Epochs`] owns this side's
 //! id, which is never 0, and the end of an epoch until the domain has been told of it. For the

@@ -1,4 +1,4 @@
-//! The provider's messages, each of which is one of Lapwing's. `docs/formats.md` describes them.
+//! The provider's protocol, which Lapwing messages carry. `docs/formats.md` describes it.
 
 use crate::abi::{FI_MSG, FI_TAGGED};
 

@@ -1,4 +1,4 @@
-//! A board as its device sees it.
+//! A fake device's access to the registers and memory of its board.
 //!
 //! A [`Bus`] hands out a [`View`] of memory only if the IOMMU maps all its pages at that moment.
 //! No access through a view leaves the board's mapping.

@@ -16,7 +16,7 @@ pub(super) const MAX_NODES: u16 = 64;
 pub(super) const MAX_MEMORY: usize = 1 << 30;
 pub(super) const REGISTERS: usize = 2 * PAGE;
 
-/// The first page starts with this, the version, the nodes and the pages of memory of each.
+/// The first bytes of a board. The version, the count of nodes and each node's pages follow.
 const MAGIC: [u8; 4] = *b"LWFD";
 const VERSION: u32 = 1;
 

@@ -9,7 +9,7 @@ use lapwing::domain::Domain;
 use lapwing::port::Buffer;
 
 use super::state::Node;
-use crate::delivery::{DELIVERY_PATIENCE, Standstill};
+use crate::delivery::{DELIVERY_TIMEOUT, Standstill};
 use crate::wait::{SPINS_PER_POLL, Wait};
 use crate::{Error, HostedLink};
 
@@ -29,10 +29,10 @@ impl<'a, L: HostedLink, B: Buffer> Node<'a, L, B> {
     /// [time limit](Self::set_timeout) without progress, or five seconds if there is none; or the
     /// error that ended an epoch. The node is gone all the same.
     pub fn close(mut self) -> Result<(), Error> {
-        let patience = self.timeout.unwrap_or(DELIVERY_PATIENCE);
+        let timeout = self.timeout.unwrap_or(DELIVERY_TIMEOUT);
         self.on_drop = None;
         self.origin.adopt();
-        self.shut_down(patience, patience)
+        self.shut_down(timeout, timeout)
     }
 
     /// Returns the domain.
@@ -67,11 +67,11 @@ impl<'a, L: HostedLink, B: Buffer> Node<'a, L, B> {
         }
     }
 
-    fn shut_down(&mut self, patience: Duration, linger: Duration) -> Result<(), Error> {
+    fn shut_down(&mut self, timeout: Duration, linger: Duration) -> Result<(), Error> {
         // A poll could let a new peer connect, only to be closed on. So it polls only if it must.
         let outcome = match self.domain.delivered() {
             Err(WouldBlock) => {
-                self.while_progressing(patience, |node| match node.domain.delivered() {
+                self.while_progressing(timeout, |node| match node.domain.delivered() {
                     Err(WouldBlock) if node.domain.stalled().next().is_some() => Err(Unread),
                     result => result,
                 })
@@ -89,16 +89,16 @@ impl<'a, L: HostedLink, B: Buffer> Node<'a, L, B> {
         outcome
     }
 
-    /// Repeats `attempt` until it needs no more waiting, or nothing has moved for `patience`.
+    /// Repeats `attempt` until it needs no more waiting, or nothing has moved for `timeout`.
     fn while_progressing(
         &mut self,
-        patience: Duration,
+        timeout: Duration,
         mut attempt: impl FnMut(&mut Self) -> Result<(), lapwing::Error>,
     ) -> Result<(), Error> {
         let mut wait = Wait::new(None, L::PAUSE, SPINS_PER_POLL);
         let mut standstill = Standstill::default();
         self.wait_for(&mut wait, Domain::hold, |node, wait| match attempt(node) {
-            Err(WouldBlock) if node.has_stood_still(patience, wait, &mut standstill) => {
+            Err(WouldBlock) if node.has_stood_still(timeout, wait, &mut standstill) => {
                 Ok(Err(Error::TimedOut))
             }
             result => result.map(Ok),

@@ -30,7 +30,7 @@ use lapwing::port::{Buffer, Window};
 use self::burst::Burst;
 use self::partial::{Unfinished, Unsent};
 pub use self::state::Node;
-use crate::delivery::DELIVERY_PATIENCE;
+use crate::delivery::DELIVERY_TIMEOUT;
 use crate::fork::Origin;
 use crate::{Channel, Error, Futex, HostedLink, Mapping, WaitSet};
 
@@ -81,7 +81,7 @@ impl<'a, L: HostedLink, B: Buffer> Node<'a, L, B> {
             origin: Origin::new(),
             set,
             timeout: None,
-            drop_timeout: DELIVERY_PATIENCE,
+            drop_timeout: DELIVERY_TIMEOUT,
             unsent: Unsent::default(),
             unfinished: Unfinished::default(),
             sending: Burst::default(),

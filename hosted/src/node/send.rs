@@ -18,14 +18,14 @@ use crate::{Error, HostedLink};
 
 /// How long a send waits without progress for an accepted message to leave: for a peer to connect
 /// or to read, and for a wire's window to open.
-const QUEUE_PATIENCE: Duration = Duration::from_millis(250);
-const WINDOW_PATIENCE: Duration = Duration::from_secs(1);
-/// The first of those, once such a wait has been in vain.
-const IDLE_PATIENCE: Duration = Duration::from_millis(10);
+const QUEUE_TIMEOUT: Duration = Duration::from_millis(250);
+const WINDOW_TIMEOUT: Duration = Duration::from_secs(1);
+/// Replaces `QUEUE_TIMEOUT` once such a wait has timed out.
+const IDLE_TIMEOUT: Duration = Duration::from_millis(10);
 /// How long a send waits without progress while the peer's own message is unread here. The peer may
 /// be waiting in a send too, which is likely if that message is a long one.
-const DEADLOCK_PATIENCE: Duration = Duration::from_millis(50);
-const UNREAD_PATIENCE: Duration = Duration::from_secs(1);
+const DEADLOCK_TIMEOUT: Duration = Duration::from_millis(50);
+const UNREAD_TIMEOUT: Duration = Duration::from_secs(1);
 
 impl<L: HostedLink, B: Buffer> Node<'_, L, B> {
     /// Sends a message of up to 4 GiB − 1 bytes, waiting for the peer and for room.
@@ -72,7 +72,7 @@ impl<L: HostedLink, B: Buffer> Node<'_, L, B> {
         {
             let mut wait = self.begin_wait();
             let start = wait.now();
-            self.transmit(endpoint, &mut wait, WINDOW_PATIENCE);
+            self.transmit(endpoint, &mut wait, WINDOW_TIMEOUT);
             self.sending.note_wait(start, wait.now());
         } else if now != self.polled_at {
             self.polled_at = now;
@@ -117,8 +117,8 @@ impl<L: HostedLink, B: Buffer> Node<'_, L, B> {
             self.sending.note_wait(start, wait.now());
             self.after_sending(endpoint);
         } else {
-            let patience = if self.is_peer_idle(endpoint) { IDLE_PATIENCE } else { QUEUE_PATIENCE };
-            self.transmit(endpoint, &mut wait, patience);
+            let timeout = if self.is_peer_idle(endpoint) { IDLE_TIMEOUT } else { QUEUE_TIMEOUT };
+            self.transmit(endpoint, &mut wait, timeout);
         }
         Ok(())
     }
@@ -147,7 +147,7 @@ impl<L: HostedLink, B: Buffer> Node<'_, L, B> {
                 // Only one message of an endpoint can be kept, so this one has to wait for that.
                 Err(WouldBlock) if node.unsent.has(endpoint) => {
                     let is_stuck = node.has_long_message(endpoint)?
-                        && node.has_stood_still(UNREAD_PATIENCE, wait, &mut standstill);
+                        && node.has_stood_still(UNREAD_TIMEOUT, wait, &mut standstill);
                     Err(if is_stuck { Unread } else { WouldBlock })
                 }
                 Err(Stale) if sent > 0 => node.domain.status(endpoint).and(Err(Stale)),
@@ -155,7 +155,7 @@ impl<L: HostedLink, B: Buffer> Node<'_, L, B> {
             }
         });
         match outcome {
-            Ok(()) if sent == payload.len() => self.transmit(endpoint, wait, WINDOW_PATIENCE),
+            Ok(()) if sent == payload.len() => self.transmit(endpoint, wait, WINDOW_TIMEOUT),
             Ok(()) | Err(Error::TimedOut) if sent > 0 => {
                 if self.unsent.keep(endpoint, tag, payload, sent).is_err() {
                     self.domain.abandon_parts(endpoint);
@@ -176,13 +176,13 @@ impl<L: HostedLink, B: Buffer> Node<'_, L, B> {
     #[inline]
     pub(super) fn send_kept_end(&mut self, endpoint: Endpoint, wait: &mut Wait) {
         if self.unsent.has(endpoint) {
-            self.transmit(endpoint, wait, WINDOW_PATIENCE);
+            self.transmit(endpoint, wait, WINDOW_TIMEOUT);
         }
     }
 
     /// Waits until all that the endpoint has accepted has left, as long as the peer makes progress
-    /// within `patience`. An error stays for the next call.
-    fn transmit(&mut self, endpoint: Endpoint, wait: &mut Wait, patience: Duration) {
+    /// within `timeout`. An error stays for the next call.
+    fn transmit(&mut self, endpoint: Endpoint, wait: &mut Wait, timeout: Duration) {
         if self.domain.is_transmitted(endpoint) {
             return;
         }
@@ -192,8 +192,8 @@ impl<L: HostedLink, B: Buffer> Node<'_, L, B> {
                 return Ok(true);
             }
             let is_unread = node.domain.has_frame(endpoint);
-            let patience = if is_unread { patience.min(DEADLOCK_PATIENCE) } else { patience };
-            let gives_up = node.has_stood_still(patience, wait, &mut standstill);
+            let timeout = if is_unread { timeout.min(DEADLOCK_TIMEOUT) } else { timeout };
+            let gives_up = node.has_stood_still(timeout, wait, &mut standstill);
             if gives_up { Ok(false) } else { Err(WouldBlock) }
         });
         self.idle_peers.retain(|idle| idle.lane != endpoint.lane());
@@ -203,7 +203,7 @@ impl<L: HostedLink, B: Buffer> Node<'_, L, B> {
         }
     }
 
-    /// Whether a send has waited in vain for the peer, which has taken nothing since.
+    /// Whether a send has timed out waiting for the peer, which has taken nothing since.
     fn is_peer_idle(&self, endpoint: Endpoint) -> bool {
         let confirmed = self.domain.link().confirmed(endpoint.lane());
         self.idle_peers.contains(&IdlePeer { lane: endpoint.lane(), confirmed })
@@ -221,12 +221,12 @@ impl<L: HostedLink, B: Buffer> Node<'_, L, B> {
             return Ok(false);
         }
         if self.has_long_message(endpoint)? {
-            return Ok(self.has_stood_still(DEADLOCK_PATIENCE, wait, standstill));
+            return Ok(self.has_stood_still(DEADLOCK_TIMEOUT, wait, standstill));
         }
         // Three nodes can wait for one another in a circle, so any endpoint counts.
         let has_message = |&endpoint: &Endpoint| self.domain.has_frame(endpoint);
         let is_unread = has_message(&endpoint) || self.endpoints.iter().any(has_message);
-        Ok(is_unread && self.has_stood_still(UNREAD_PATIENCE, wait, standstill))
+        Ok(is_unread && self.has_stood_still(UNREAD_TIMEOUT, wait, standstill))
     }
 
     /// Whether the endpoint's next message has several frames.

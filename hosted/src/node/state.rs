@@ -65,7 +65,7 @@ pub struct Node<'a, L: HostedLink = Shm<Mapping, Futex>, B = &'static mut [u8]> 
     pub(super) is_behind: bool,
 }
 
-/// A peer that a send has waited for in vain. Later sends do not repeat that wait until it reads.
+/// A peer that a send has timed out waiting for. Later sends do not repeat that wait until it reads.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct IdlePeer {
     pub(super) lane: usize,
@@ -132,17 +132,17 @@ impl<'a, L: HostedLink, B: Buffer> Node<'a, L, B> {
         wait.pause(&mut self.set, deadline, |waker| self.domain.arm(waker))
     }
 
-    /// Whether nothing has moved for `patience`. If not, the wait wakes when that time has passed.
+    /// Whether nothing has moved for `timeout`. If not, the wait wakes when that time has passed.
     pub(super) fn has_stood_still(
         &self,
-        patience: Duration,
+        timeout: Duration,
         wait: &mut Wait,
         standstill: &mut Standstill,
     ) -> bool {
         if wait.is_spinning() {
             return false;
         }
-        let end = standstill.since(&self.domain, wait.now()).saturating_add(patience);
+        let end = standstill.since(&self.domain, wait.now()).saturating_add(timeout);
         wait.wake_at(end);
         wait.now() >= end
     }

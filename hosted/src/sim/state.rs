@@ -87,7 +87,8 @@ impl State {
     }
 
     pub(super) fn send(&mut self, from: u16, to: u16, bytes: &[u8]) {
-        let (now, conditions) = (self.now, self.conditions);
+        let now = self.now;
+        let conditions = self.conditions;
         self.statistics.packets += 1;
         self.statistics.bytes += bytes.len() as u64;
         let start = self.node(from).idle_at.max(now);

@@ -8,7 +8,7 @@ use crate::bell::Bell;
 use crate::clock::now;
 use crate::wake_source::{Ringer, WatchRinger};
 
-/// How long a look at the ringer holds, which bounds how late a change of peer is noticed.
+/// How often to check what kind of peer rings a doorbell.
 pub(crate) const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What a set knows of one futex.

@@ -28,7 +28,9 @@ impl Relay {
     pub(super) fn spawn(bell: &Bell, waker: &Waker) -> io::Result<Self> {
         let stop = Arc::<AtomicBool>::default();
         let body = {
-            let (bell, waker, stop) = (bell.clone(), waker.clone(), Arc::clone(&stop));
+            let bell = bell.clone();
+            let waker = waker.clone();
+            let stop = Arc::clone(&stop);
             let mut seen = bell.rings();
             move || {
                 while !stop.load(Ordering::Acquire) {

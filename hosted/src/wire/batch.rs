@@ -87,13 +87,16 @@ impl Batch {
         end: usize,
     ) -> io::Result<usize> {
         if end == 1 && self.headers[0].msg_hdr.msg_controllen == 0 {
-            let (len, name_len) = (self.parts[0].iov_len, self.headers[0].msg_hdr.msg_namelen);
-            let (bytes, name) = (self.bytes.as_ptr().cast(), self.names.as_ptr().cast());
+            let len = self.parts[0].iov_len;
+            let name_len = self.headers[0].msg_hdr.msg_namelen;
+            let bytes = self.bytes.as_ptr().cast();
+            let name = self.names.as_ptr().cast();
             // SAFETY: the first buffer and name have the lengths that `set` gave.
             let sent = unsafe { libc::sendto(socket.as_raw_fd(), bytes, len, 0, name, name_len) };
             return checked(sent).map(|_| 1);
         }
-        let (headers, count) = (self.link_headers(end), (end - first) as _);
+        let headers = self.link_headers(end);
+        let count = (end - first) as libc::c_uint;
         // SAFETY: the headers point at live buffers and names, with the lengths that `set` gave.
         let sent = unsafe { libc::sendmmsg(socket.as_raw_fd(), headers.add(first), count, 0) };
         checked(sent)
@@ -108,8 +111,10 @@ impl Batch {
             part.iov_len = self.mtu;
         }
         if most == 1 && !self.is_wildcard {
-            let (bytes, name) = (self.bytes.as_mut_ptr().cast(), self.names.as_mut_ptr().cast());
-            let (fd, header) = (socket.as_raw_fd(), &mut self.headers[0]);
+            let bytes = self.bytes.as_mut_ptr().cast();
+            let name = self.names.as_mut_ptr().cast();
+            let fd = socket.as_raw_fd();
+            let header = &mut self.headers[0];
             let name_len = &raw mut header.msg_hdr.msg_namelen;
             // SAFETY: the first buffer and name have those lengths. The flag asks for the real one.
             let len = checked(unsafe {

@@ -135,7 +135,8 @@ impl Udp {
     /// The number or the address is taken, or the address is of the other IP version or names no
     /// one host and port.
     pub fn insert(&mut self, number: u16, address: SocketAddr) -> Result<(), Error> {
-        let (index, ip) = (usize::from(number), address.ip());
+        let index = usize::from(number);
+        let ip = address.ip();
         let is_many = ip.is_unspecified() || ip.is_multicast() || ip == Ipv4Addr::BROADCAST;
         let fault = if address.is_ipv4() != self.is_ipv4 {
             "is not of the local address's IP version"

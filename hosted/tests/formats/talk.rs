@@ -133,7 +133,8 @@ impl<'a, L: Link, B: Buffer + DerefMut> Talker<'a, L, B> {
             && is_connected
             && !self.is_waiting
         {
-            (self.is_waiting, self.begun) = (self.begin(step, key).unwrap(), self.begun + 1);
+            self.is_waiting = self.begin(step, key).unwrap();
+            self.begun += 1;
             self.poll();
         }
         // This sets the words that ask for a doorbell or an interrupt.
@@ -196,13 +197,13 @@ impl<'a, L: Link, B: Buffer + DerefMut> Talker<'a, L, B> {
         if self.side == Side::A {
             return assert_eq!((self.begun, self.is_waiting), (self.script.len(), false));
         }
-        let news = self.script.iter().filter_map(|&step| match step {
+        let expected = self.script.iter().filter_map(|&step| match step {
             Step::Send(len) => Some(Heard::Message(len as u16, bytes(len))),
             Step::Reset => Some(Heard::Reset(Cause::Peer)),
             Step::Close => Some(Heard::End(Error::Closed)),
             _ => None,
         });
-        assert_eq!(self.heard, news.collect::<Vec<_>>());
+        assert_eq!(self.heard, expected.collect::<Vec<_>>());
     }
 }
 

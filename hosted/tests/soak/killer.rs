@@ -160,7 +160,7 @@ impl Killer {
                 }
             }
             let stages = self.ledgers.each_ref().map(|ledger| ledger.get(Word::Stage));
-            assert!(start.elapsed() < LIMIT, "waited in vain for {what}, at stages {stages:?}");
+            assert!(start.elapsed() < LIMIT, "timed out waiting for {what}, at stages {stages:?}");
             sleep(Duration::from_micros(50) + start.elapsed() / 16);
         }
         self.slowest = self.slowest.max(start.elapsed());

@@ -5,7 +5,7 @@ use lapwing::bat::Key;
 
 use crate::ledger::{Ledger, Word};
 
-/// The longest message or access: over two of the pieces in which a NIC gets an offer.
+/// The longest message or access: over two of the pieces in which a NIC fetches a long message.
 pub(crate) const LONGEST: usize = 40_000;
 
 /// Names the thing with that `number` in a stream. It seeds its bytes, and is its context.
@@ -77,7 +77,8 @@ impl Inbox {
         } else {
             assert_eq!(tag, check(name(stream, self.count), bytes), "wrong tag");
         }
-        (self.count, self.filled) = (self.count + 1, 0);
+        self.count += 1;
+        self.filled = 0;
         ledger.take(stream, self.count);
         ledger.count(Word::Messages);
     }

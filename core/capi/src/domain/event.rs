@@ -98,15 +98,15 @@ impl lapwing_event {
 pub enum lapwing_task {
     /// An operation that this version does not know.
     LAPWING_TASK_NONE = 0,
-    /// `lapwing_endpoint_send_buffer`.
+    /// The completion is of a `lapwing_endpoint_send_buffer`.
     LAPWING_TASK_SEND = 1,
-    /// `lapwing_endpoint_lend`.
+    /// The completion is of a `lapwing_endpoint_lend`.
     LAPWING_TASK_RECEIVE = 2,
-    /// `lapwing_endpoint_flush`.
+    /// The completion is of a `lapwing_endpoint_flush`.
     LAPWING_TASK_FLUSH = 3,
     /// `lapwing_endpoint_put` or `lapwing_endpoint_put_buffer`.
     LAPWING_TASK_PUT = 4,
-    /// `lapwing_endpoint_get`.
+    /// The completion is of a `lapwing_endpoint_get`.
     LAPWING_TASK_GET = 5,
 }
 

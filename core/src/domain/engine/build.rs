@@ -1,4 +1,4 @@
-//! Joining the parts of a domain, in tables that its storage lends.
+//! Constructing a [`Domain`] from its link, its pool, and the tables that its storage lends.
 
 use super::{Domain, Engine, Lane};
 use crate::ConfigError;

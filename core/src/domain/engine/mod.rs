@@ -1,4 +1,4 @@
-//! The [`Domain`]: it owns the parts, holds the public calls, and fixes the order of a poll.
+//! The [`Domain`]: its state, its public calls, and the order of a poll.
 //!
 //! The state is in the parts, behind private fields. The modules here hand each part what it needs,
 //! and act on what it returns. Each uses only those above it in this list:
@@ -127,19 +127,19 @@ struct Engine<'a, L: Link, B> {
     schedule: Schedule,
 }
 
-/// The way into `dispatch`.
+/// The entry to `dispatch`, which the first queued operation sets.
 type Dispatch<'a, L, B> = fn(&mut Domain<'a, L, B>) -> bool;
 
-/// The way into the code for lent buffers.
+/// The entry to the code for lent buffers, which the first loan sets.
 type FillLentBuffer<'a, L, B> = fn(&mut Engine<'a, L, B>, &mut Lane<'a>, &Fragment) -> bool;
 
-/// The ways into `completion`.
+/// The entries to `completion`, which the first tracked operation sets.
 struct Tracking<'a, L: Link, B> {
     queue_completion: fn(&mut Engine<'a, L, B>, &Lane<'a>, Scb<'a>),
     reclaim_scb: fn(&mut Engine<'a, L, B>, usize, Direction),
 }
 
-/// The ways into `rma`. A domain whose storage has room for regions always has them.
+/// The entries to `rma`, which the first access sets, or storage with room for regions.
 struct OneSided<'a, L: Link, B> {
     step: StepAccess<'a, L, B>,
     take_frame: TakeFrame<'a, L, B>,

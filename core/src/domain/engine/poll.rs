@@ -204,7 +204,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         self.run_work(endpoint, findings, handler)?;
 
         let (engine, lane) = self.lane(endpoint).ok()?;
-        // A health check can end the epoch, so the program first gets a chance at a new message.
+        // A health check can end the epoch, so it is skipped if a message has just begun to wait.
         if plan.checks_health && (was_blocked || !lane.rx.is_blocked()) {
             findings.has_progressed |= engine.check_health(lane);
         }

@@ -25,7 +25,7 @@ use crate::{Error, Refusal, Violation};
 /// The accesses of one lane, within one epoch.
 #[derive(Debug, Default)]
 pub(in crate::domain) struct Initiator<'a> {
-    /// Counts every access, from when it is queued.
+    /// Which accesses each flush waits for. An access counts from when it is queued.
     flushes: Ordered,
     last_refusal: Option<Refusal>,
     /// The accesses that have been sent and have no result, oldest first.

@@ -5,7 +5,7 @@
 //! that is merely slow looks the same at first, so the verdict takes about a second.
 
 /// For how many health checks in a row nothing must move.
-const PATIENCE: u8 = 10;
+const STILL_CHECKS: u8 = 10;
 /// So many keepalives show that the peer polls, and that frames travel in both directions.
 const KEEPALIVES: u8 = 3;
 
@@ -52,6 +52,6 @@ impl Stall {
         // A peer that polls and does not answer cannot look past its unread messages.
         let is_blocked_at_peer = self.obstacles.peer_stopped_at.is_some()
             && (self.obstacles.is_outbound_full || self.keepalives >= KEEPALIVES);
-        self.checks >= PATIENCE && (is_inbound_full || is_blocked_at_peer)
+        self.checks >= STILL_CHECKS && (is_inbound_full || is_blocked_at_peer)
     }
 }

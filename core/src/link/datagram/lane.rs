@@ -1,4 +1,4 @@
-//! One lane of a datagram link: its post, its credit and the one frame that it can hold.
+//! One lane of a datagram link: its outgoing datagram, its credit and the one frame that it can hold.
 //!
 //! A lane has at most one frame in flight in each direction, and at most one post on the device.
 //! It decides what to post, and never touches the device itself.
@@ -161,7 +161,7 @@ impl Lane {
         Ok(())
     }
 
-    /// The datagram that the peer is owed, if one can be posted.
+    /// Returns the next datagram for the peer, if one is due and can be posted now.
     pub(super) fn due(&self) -> Option<[u8; DATAGRAM_SIZE]> {
         if self.post != Post::None {
             return None;

@@ -16,7 +16,7 @@ pub(super) fn write_address(
     high.write(device, (address >> 32) as u32)
 }
 
-/// A wait for the end of the step that the device was in at the first check.
+/// A wait until the device has finished the step of its work that it was in when the wait began.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct StepWait(Option<u32>);
 

@@ -31,8 +31,8 @@ pub(super) struct Flow<'a> {
     wants_rtt_sample: bool,
     /// The stamp of the last packet sent.
     stamp: u16,
-    /// A timeout sends no frames, only a probe, whose answer shows what is missing. So one that is
-    /// too short costs little.
+    /// The retransmission timer. It sends only a probe, whose answer shows what is missing, so a
+    /// timeout that is too short costs little.
     probe: Timer,
     /// The time until a delayed ACK is sent without data.
     ack_in: Option<u32>,

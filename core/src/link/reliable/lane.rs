@@ -318,7 +318,7 @@ impl<'a> Lane<'a> {
         }
     }
 
-    /// Acts on an opening, or its answer, from the very id that this lane would use next.
+    /// Acts on a handshake packet whose id is the one that this lane would use next.
     fn on_collision(&mut self, entropy: u32) {
         if let Some(flow) = &mut self.flow {
             // If the peer has left the epoch, it refuses this packet, which ends the epoch here.

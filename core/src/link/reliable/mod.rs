@@ -102,7 +102,7 @@ pub struct Reliable<'a, X: Wire, S: Lanes<Lane<'a>> = [Lane<'a>; 1]> {
     arrival: Option<Scb<'a>>,
     /// The lane whose turn it is to send.
     turn: usize,
-    /// The wire was not ready for that lane's packet.
+    /// The wire has refused the packet of the lane whose turn it is.
     is_busy: bool,
     /// How many packets have been taken from the wire since the link was last armed.
     arrivals: usize,

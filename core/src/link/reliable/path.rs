@@ -4,8 +4,9 @@
 
 use super::config::MAX_WINDOW;
 
-/// The timeout before any round trip has been measured, and the least. All times are microseconds.
+/// The timeout, in microseconds, before any round trip has been measured.
 const FIRST_TIMEOUT: u32 = 20_000;
+/// The shortest timeout, in microseconds.
 const MIN_TIMEOUT: u32 = 1000;
 const MAX_RTT: u32 = 60_000_000;
 /// The least congestion window: enough to keep a serial line busy.

@@ -39,7 +39,7 @@ pub(super) struct Receiver<'a> {
     last_ack: Ack,
     /// The peer must be answered now.
     is_urgent: bool,
-    /// The peer has asked for an ACK, so it also waits to learn that its frames have been taken.
+    /// Whether the peer has requested an ACK. It then also waits to learn that its frames are taken.
     is_asked: bool,
     /// The probes in a row which showed that the next packet was sent and has not arrived.
     fruitless_probes: u8,

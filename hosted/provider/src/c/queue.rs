@@ -14,7 +14,7 @@ pub(super) type Queue = Object<fid_cq, State>;
 
 pub(super) struct State {
     pub(super) member: Member,
-    /// Each format is the start of the next, so this says which.
+    /// The size of one entry. It identifies the format, as each is the start of the next.
     entry_size: usize,
     /// From version 1.20 on, an error entry ends with its source.
     errors_have_source: bool,

@@ -28,9 +28,9 @@ const HELLO_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What the setup of a lane is waiting for.
 enum Pending {
-    /// Memory from a local peer with a lower address.
+    /// A local peer with a lower address is to send the shared memory.
     Memory { request_at: Duration },
-    /// A local peer's answer to the memory that this side has sent.
+    /// A local peer is to answer the shared memory that this side has sent.
     Answer(Handshake),
     /// The `Hello` of a UDP peer that this side has never sent to.
     Hello { deadline: Duration },

@@ -1,4 +1,4 @@
-//! One round of progress on an endpoint, and the part that gets each of Lapwing's events.
+//! Polling an endpoint, and routing each of Lapwing's events to the part that handles it.
 //!
 //! The dispatcher owns the parts. A connection ends only here, so that all of them hear of it.
 

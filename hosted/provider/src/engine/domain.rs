@@ -22,7 +22,7 @@ use crate::settings::Settings;
 
 /// The state behind a `fid_domain`.
 pub(crate) struct Domain {
-    /// Before `regions`, so that they are dropped first.
+    /// The endpoints. They are declared before `regions`, so that they are dropped first.
     endpoints: Slab<Box<Endpoint>>,
     objects: Objects,
     regions: Regions,

@@ -44,7 +44,7 @@ pub(crate) struct Shared {
     is_closed: AtomicBool,
     /// The domain belongs to an ancestor of this process.
     is_inherited: AtomicBool,
-    /// Hints, so threads may race on them.
+    /// How many calls have found nothing to do. This and `spins` are hints, so threads may race.
     idle_calls: AtomicU32,
     spins: AtomicU32,
 }

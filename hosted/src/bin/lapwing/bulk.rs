@@ -75,7 +75,7 @@ impl Bulk {
         let mut part = Part { buffer: self.take(node)?, len: payload.len() };
         part.copy_from_slice(payload);
         node.get_mut().send_buffer(endpoint, tag, part, 0)?;
-        // Only a poll offers it to the peer, and the caller may not be back soon.
+        // Only a poll advertises it to the peer, and the caller may not be back soon.
         node.poll(Domain::hold);
         Ok(())
     }

@@ -11,7 +11,7 @@ const MIN_LINE: usize = 8;
 
 pub(super) struct State {
     memory: Vec<u8>,
-    /// By side; `None` for one without a cache.
+    /// Each side's cache, or `None` if it has none.
     caches: Vec<Option<DataCache>>,
     rng: Rng,
     activity: f64,

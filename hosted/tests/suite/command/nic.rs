@@ -130,7 +130,7 @@ fn a_death_is_noticed_while_the_output_is_blocked() {
         let device = scratch.device("");
         let sender = scratch.start(&format!("send {FROM} /dev/zero"));
         let mut all = vec![sender, scratch.piped(TO), device];
-        eventually("the sender has offered all its buffers", || {
+        eventually("the sender has advertised all its buffers", || {
             scratch.inspect("link")["nodes"][0]["contexts"][0]["bat"]["entries"][3] != Value::Null
         });
         all.remove(victim).signal(Signal::KILL);

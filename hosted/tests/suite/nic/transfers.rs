@@ -29,7 +29,7 @@ struct Workload {
     waiting: [VecDeque<usize>; NODES],
     done: [usize; NODES],
     /// The additions of each node that failed, and so may or may not have been applied.
-    doubtful: [u64; NODES],
+    maybe_applied: [u64; NODES],
 }
 
 impl Workload {
@@ -45,7 +45,7 @@ impl Workload {
             }
         }
         let waiting = [(); NODES].map(|()| (0..TASKS).collect());
-        Self { cluster, waiting, done: [0; NODES], doubtful: [0; NODES] }
+        Self { cluster, waiting, done: [0; NODES], maybe_applied: [0; NODES] }
     }
 
     /// Runs until each node has done that many tasks, and checks each as it completes.
@@ -60,7 +60,7 @@ impl Workload {
                         check(task, completion.buffer.as_deref(), peer);
                         self.done[node] += 1;
                     } else {
-                        self.doubtful[node] += u64::from(completion.task == Task::Atomic);
+                        self.maybe_applied[node] += u64::from(completion.task == Task::Atomic);
                         waiting.push_back(task);
                     }
                 }
@@ -81,7 +81,7 @@ impl Workload {
             let mut sum = [0; 8];
             let least = TASKS as u64 / 4;
             party.domain.read_region(SUM, 0, &mut sum).unwrap();
-            let most = least + self.doubtful[(node + NODES - 1) % NODES];
+            let most = least + self.maybe_applied[(node + NODES - 1) % NODES];
             assert!((least..=most).contains(&u64::from_ne_bytes(sum)));
             assert!(party.inbox.iter().all(|(_, tag, bytes)| *bytes == payload((*tag).into())));
             if party.ends.is_empty() {

@@ -116,7 +116,7 @@ impl<'a> Model<'a> {
     pub(super) fn leave(&mut self, end: End, confirmed: u64) {
         let Epoch { arrived, began_at, .. } = *self.epoch(end);
         assert!(confirmed <= arrived, "more were confirmed than arrived");
-        // The next epoch can be offered while this one runs.
+        // The next epoch can be proposed while this one runs.
         self.begin(end, began_at);
     }
 

@@ -20,7 +20,7 @@ const POOL: scb::Config =
     scb::Config::new(64).with_immediate(64).with_buffers(13, 1024).with_page(64);
 /// Each operation has this much of the peer's region to itself.
 const SLOT: usize = 512;
-const MAX_JOBS: usize = 512;
+const MAX_OPERATIONS: usize = 512;
 
 pub(super) type Memory = (Packets, Storage<Vec<u8>, 6, { POOL.scbs() }, { POOL.arena_size() }>);
 type Test<'a> = Domain<'a, WireLink<'a, Tapped>, Vec<u8>>;
@@ -61,7 +61,7 @@ impl<'a> Node<'a> {
         let link = packets.link_with(wire, lanes, window, config).unwrap();
         let mut domain = storage.take(link, domain::Config::new(POOL)).unwrap();
         let access = Access::READ | Access::WRITE | Access::ATOMIC;
-        domain.register_at(Key::fixed(0), vec![0; SLOT * MAX_JOBS], access).unwrap();
+        domain.register_at(Key::fixed(0), vec![0; SLOT * MAX_OPERATIONS], access).unwrap();
         let endpoints: Vec<_> = (0..).map_while(|lane| domain.create(lane).ok()).collect();
         (0..endpoints.len()).for_each(|lane| model.start((number, lane)));
         let (started_at, partial) = (model.now, Default::default());

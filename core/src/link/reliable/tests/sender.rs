@@ -200,7 +200,7 @@ fn a_packet_that_comes_after_all_is_not_sent_again() {
 }
 
 #[test]
-fn news_of_what_was_never_sent_is_a_violation() {
+fn an_ack_of_what_was_never_sent_is_a_violation() {
     for (header, violation) in [
         (header(3, 0, 9, 2), Violation::Cursor),
         (Header { held: 0b100, ..header(0, 0, 9, 2) }, Violation::Cursor),

@@ -1,4 +1,4 @@
-//! The limit on latency over UDP: plain datagrams, awaited in the way that a `Node` does.
+//! The baseline latency of UDP: plain datagrams, awaited in the way that a `Node` does.
 
 use std::io;
 use std::mem::MaybeUninit;

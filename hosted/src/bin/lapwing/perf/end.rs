@@ -1,4 +1,4 @@
-//! The few calls that a trial needs of the layer that it measures.
+//! The trait through which a benchmark sends and receives on the layer that it measures.
 
 use std::ops::DerefMut;
 use std::time::Duration;
@@ -18,7 +18,7 @@ pub(super) trait End {
 
     fn send(&mut self, tag: u16, payload: &[u8]) -> Result<(), Error>;
 
-    /// Returns the tag and the length.
+    /// Receives a message, and returns its tag and length.
     fn recv(&mut self, buffer: &mut [u8]) -> Result<(u16, usize), Error>;
 
     /// Whether the peer is known to have died.

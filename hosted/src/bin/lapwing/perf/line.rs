@@ -1,4 +1,4 @@
-//! The limit on latency: a counter bounced over one cache line in each direction.
+//! The baseline latency of shared memory: a counter bounced over one cache line in each direction.
 
 use std::time::Instant;
 

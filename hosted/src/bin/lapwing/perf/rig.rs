@@ -18,7 +18,7 @@ pub(super) struct Rig<E> {
     end: E,
     /// The memory for the cache-line limit, if that is measured.
     lines: Option<Mapping>,
-    /// The socket for the limit of UDP, if that is measured.
+    /// A plain UDP socket, if the baseline latency of UDP is measured.
     bare: Option<Bare>,
 }
 

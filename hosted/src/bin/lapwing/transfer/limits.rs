@@ -34,7 +34,7 @@ impl Limits {
 
     /// The limits for a serial line. The window is short, as a reason for failing queues behind it.
     pub(super) fn serial(timeout: Option<Duration>, baud: u32, mtu: usize) -> Self {
-        /// A USB adapter holds bytes back for up to 16 ms in each direction.
+        /// The round trip to allow for. A USB adapter holds bytes back for up to 16 ms each way.
         const ROUND_TRIP: Duration = Duration::from_millis(40);
         // A byte takes ten bits, and the framing eight bytes.
         let packet = Duration::from_secs(10 * (mtu as u64 + 8)) / baud;

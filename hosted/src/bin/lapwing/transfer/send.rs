@@ -51,7 +51,8 @@ pub(crate) fn send(args: SendArgs) -> Result<()> {
     let size = (metadata.is_file() && metadata.len() > position).then(|| metadata.len() - position);
 
     let input = Input { file: BlockingFile(input), size, cannot_read };
-    let (args, bar) = (&args.link, new_bar());
+    let args = &args.link;
+    let bar = new_bar();
     match args.link {
         Link::Shm { ref path, range } => {
             run(open::shm(args, Side::A, path, range)?, args, input, &bar)

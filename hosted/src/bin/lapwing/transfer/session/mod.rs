@@ -218,7 +218,8 @@ impl<L: TransferLink> Session<L> {
     /// Takes the next message if it is one frame of data, has already come, and fits. Returns its
     /// length.
     pub(super) fn recv_more(&mut self, buffer: &mut [u8]) -> Result<Option<usize>> {
-        let (domain, endpoint) = (self.node.get_mut(), self.endpoint);
+        let domain = self.node.get_mut();
+        let endpoint = self.endpoint;
         let fits = domain
             .peek(endpoint)
             .map(|next| next.tag == tag::DATA && next.is_last() && next.total <= buffer.len());
