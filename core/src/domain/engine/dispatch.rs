@@ -29,8 +29,8 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         arbiter.dispatch(budget, |number, scb| {
             let Some(lane) = self.lanes.get_mut(number) else { return Verdict::Deschedule(scb) };
             let step = lane.step(link, ops.get(&scb), &scb, one_sided.as_ref());
-            has_progressed |= step.is_ok_and(|step| step != Step::Blocked);
-            match step {
+            has_progressed |= matches!(&step, Ok(step) if *step != Step::Blocked);
+            match &step {
                 Ok(Step::Sent) => {
                     statistics.sent += u64::from(matches!(ops.get(&scb).op(), Op::Send { .. }));
                     lane.move_to_next_queue(scb, ops, completions);
@@ -47,7 +47,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
                 Err(Error::WouldBlock) if link.is_full() => Verdict::Stop(scb),
                 Err(Error::WouldBlock) => Verdict::Reschedule(scb),
                 Err(error) => {
-                    failure = Some((number, error));
+                    failure = Some((number, *error));
                     Verdict::Stop(scb)
                 }
             }

@@ -214,10 +214,14 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         &mut self,
         endpoint: Endpoint,
     ) -> Result<(&mut Engine<'a, L, B>, &mut Lane<'a>), Error> {
-        match self.lanes.get_mut(endpoint.lane()) {
-            Some(lane) if lane.connection.belongs_to(endpoint) => Ok((&mut self.engine, lane)),
-            _ => Err(Error::Stale),
-        }
+        self.find_lane(endpoint).ok_or(Error::Stale)
+    }
+
+    /// Like [`lane`](Self::lane), for a poll, which has no use for the error.
+    #[inline]
+    fn find_lane(&mut self, endpoint: Endpoint) -> Option<(&mut Engine<'a, L, B>, &mut Lane<'a>)> {
+        let lane = self.lanes.get_mut(endpoint.lane())?;
+        lane.connection.belongs_to(endpoint).then_some((&mut self.engine, lane))
     }
 }
 

@@ -203,7 +203,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         self.receive(endpoint, plan.frames, findings, handler)?;
         self.run_work(endpoint, findings, handler)?;
 
-        let (engine, lane) = self.lane(endpoint).ok()?;
+        let (engine, lane) = self.find_lane(endpoint)?;
         // A health check can end the epoch, so it is skipped if a message has just begun to wait.
         if plan.checks_health && (was_blocked || !lane.rx.is_blocked()) {
             findings.has_progressed |= engine.check_health(lane);
@@ -222,7 +222,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         endpoint: Endpoint,
         handler: &mut impl FnMut(&mut Self, Event),
     ) -> Option<()> {
-        if let Some(event) = self.lane(endpoint).ok()?.1.connection.apply(&Input::TakeEvent) {
+        if let Some(event) = self.find_lane(endpoint)?.1.connection.apply(&Input::TakeEvent) {
             self.call_handler(handler, event);
         }
         Some(())
@@ -236,7 +236,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         findings: &mut Findings,
         handler: &mut impl FnMut(&mut Self, Event),
     ) -> Option<()> {
-        let (engine, lane) = self.lane(endpoint).ok()?;
+        let (engine, lane) = self.find_lane(endpoint)?;
         let number = endpoint.lane();
         lane.liveness.start_waiting(engine.clock.now());
         if lane.connection.state() != State::Standby {
@@ -268,7 +268,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         findings: &mut Findings,
         handler: &mut impl FnMut(&mut Self, Event),
     ) -> Option<()> {
-        let (mut engine, mut lane) = self.lane(endpoint).ok()?;
+        let (mut engine, mut lane) = self.find_lane(endpoint)?;
         if !lane.connection.can_receive() {
             return Some(());
         }
@@ -289,7 +289,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
             };
             findings.has_received = true;
             self.call_handler(handler, Event::Message(message));
-            (engine, lane) = self.lane(endpoint).ok()?;
+            (engine, lane) = self.find_lane(endpoint)?;
             if !engine.end_delivery(lane) {
                 break;
             }
@@ -306,12 +306,12 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         findings: &mut Findings,
         handler: &mut impl FnMut(&mut Self, Event),
     ) -> Option<()> {
-        let (engine, lane) = self.lane(endpoint).ok()?;
+        let (engine, lane) = self.find_lane(endpoint)?;
         if let Some(scb) = lane.tx.work() {
             let context = engine.completions.context(scb);
             engine.delivery.begin(endpoint.lane(), Subject::Work);
             self.call_handler(handler, Event::Work { endpoint, context });
-            let (engine, lane) = self.lane(endpoint).ok()?;
+            let (engine, lane) = self.find_lane(endpoint)?;
             findings.has_progressed |= engine.end_delivery(lane);
         }
         Some(())
