@@ -69,7 +69,7 @@ impl Forger {
         }
     }
 
-    /// Joins the epoch that each lane of the victim has offered.
+    /// Joins the epoch that each lane of the victim has proposed.
     pub fn connect(&mut self) {
         self.listen();
         for lane in [false, true] {

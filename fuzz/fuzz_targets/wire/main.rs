@@ -70,7 +70,7 @@ impl<'a> Node<'a> {
                 self.received += 1;
             }
         });
-        // For each lane: its window, an answer, a farewell, an ACK and a question.
+        // For each lane: its window, an answer, a close, an ACK and a question.
         let sent = self.network.statistics().packets - before;
         assert!(sent <= LANES as u64 * (u64::from(self.window) + 4), "{sent} packets in one poll");
         while self.domain.completion().is_some() {}
