@@ -12,7 +12,7 @@ use lapwing_hosted::wire::Udp;
 use lapwing_hosted::{Error, Mapping, Node, Progress};
 
 use crate::links::{Medium, PlainUdp, SharedMemory, on_links, reliable};
-use crate::support::{Effort, LIMIT, MS, block_on, bytes, expect, node, within_limit};
+use crate::support::{Effort, LIMIT, MS, block_on, bytes, expect, node, retry, within_limit};
 
 /// Has end 0 run `send`, and then stay alive but make no call until end 1 has run `receive`.
 fn send_and_sleep<M: Medium>(
@@ -307,4 +307,31 @@ fn futures_end_when_the_handler_panics_and_what_is_queued_is_still_delivered() {
         scope.spawn(|| drop(progress));
         (0..4).for_each(|tag| expect(&mut b, to_a, tag, 2048));
     });
+}
+
+#[test]
+fn a_message_arrives_although_its_sender_is_replaced_before_the_reader_has_seen_it_connect() {
+    // Who starts, and so who connects first, decides how far the reader's handshake has come.
+    for reader_starts in [true, false] {
+        let medium = SharedMemory::new();
+        let (mut reader, to_sender) = medium.node(0);
+        let (mut sender, to_reader) = medium.node(1);
+        if !reader_starts {
+            sender.poll(Domain::hold);
+        }
+        retry(|| {
+            reader.poll(Domain::hold);
+            sender.poll(Domain::hold);
+            Ok(sender.get_mut().status(to_reader)?)
+        });
+        sender.send(to_reader, 1, &bytes(1, 8)).unwrap();
+        sender.close().unwrap();
+
+        let (mut successor, to_reader) = medium.node(1);
+        thread::scope(|scope| {
+            scope.spawn(move || successor.send(to_reader, 2, &bytes(2, 8)).unwrap());
+            let tags = [(); 2].map(|()| retry(|| reader.recv(to_sender, &mut [0; 8])).0);
+            assert_eq!(tags, [1, 2]);
+        });
+    }
 }

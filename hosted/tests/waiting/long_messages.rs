@@ -4,6 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use lapwing::Error::{BufferTooSmall, Reset, TooBig, Unread};
+use lapwing::bat::Access;
 use lapwing::domain::Domain;
 use lapwing_hosted::Error;
 
@@ -103,6 +104,33 @@ fn the_loss_of_a_kept_message_is_reported_by_the_next_call_on_its_endpoint() {
     }
     assert!(matches!(a.send(to_b, 2, b""), Err(Error::Transport(Reset(_)))));
 }
+
+fn a_get_behind_the_start_of_an_unread_message_says_so<M: Medium>() {
+    let medium = M::new();
+    let [(mut a, to_b), (mut b, to_a)] = medium.connected();
+    let key = b.get_mut().register(vec![5; 8].leak(), Access::READ).unwrap();
+    a.set_timeout(Some(MS));
+    a.send(to_b, 1, &bytes(1, LONG)).unwrap();
+    a.set_timeout(Some(LIMIT));
+    a.get_mut().get(to_b, key.at(0), vec![0; 8].leak(), 1).unwrap();
+    thread::scope(|scope| {
+        let waiter = scope.spawn(|| a.completion().map(drop));
+        while !waiter.is_finished() {
+            b.poll(Domain::hold);
+            thread::sleep(MS);
+        }
+        assert!(matches!(waiter.join().unwrap(), Err(Error::Transport(Unread))));
+    });
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            expect(&mut b, to_a, 1, LONG);
+            expect(&mut b, to_a, 2, 0);
+        });
+        assert_eq!(retry(|| a.completion()).buffer.unwrap(), [5; 8]);
+        a.send(to_b, 2, b"").unwrap();
+    });
+}
+on_links!(a_get_behind_the_start_of_an_unread_message_says_so: shm SharedMemory, udp PlainUdp);
 
 fn timeouts_within_a_message_lose_and_repeat_nothing<M: Medium>() {
     let medium = M::new();

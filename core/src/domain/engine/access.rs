@@ -319,13 +319,15 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
             lane.stall.clear();
             return false;
         }
-        let has_progressed = lane.tx.has_unconfirmed_messages() && self.request_confirmation(lane);
+        let has_progressed = lane.tx.may_be_unread() && self.request_confirmation(lane);
         // While this side is blocked too, it cannot see the keepalives that would settle the matter.
-        let has_arrived =
-            lane.rx.is_blocked() || self.link.backlog(lane.number()) == Backlog::Delivered;
+        let backlog = self.link.backlog(lane.number());
+        let has_arrived = lane.rx.is_blocked() || backlog == Backlog::Delivered;
+        // A wire accepts frames beyond the peer's window, and holds them back.
+        let has_frames_left = lane.tx.wanted_room().is_some() || backlog == Backlog::Unsent;
         lane.stall.check(Obstacles {
-            peer_stopped_at: lane.tx.has_unconfirmed_messages().then(|| lane.tx.confirmed_frames()),
-            is_outbound_full: lane.tx.wanted_room().is_some() && has_arrived,
+            peer_stopped_at: lane.tx.may_be_unread().then(|| lane.tx.confirmed_frames()),
+            is_outbound_full: has_frames_left && has_arrived,
         });
         has_progressed | lane.is_stalled()
     }

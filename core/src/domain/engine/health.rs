@@ -14,7 +14,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
     /// Returns whether the lane needs health checks even while nothing wakes the domain.
     #[inline]
     pub(super) fn needs_health_checks(&self, lane: &Lane<'a>) -> bool {
-        let may_stall = !lane.initiator.is_idle() && lane.tx.has_unconfirmed_messages();
+        let may_stall = !lane.initiator.is_idle() && lane.tx.may_be_unread();
         let has_reason = self.config.liveness().is_some()
             || lane.liveness.can_probe()
             || lane.rx.is_slow()

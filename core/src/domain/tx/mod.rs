@@ -238,6 +238,11 @@ impl Tx<'_> {
         self.partly_sent_from.is_some() || self.stream.is_some()
     }
 
+    /// Returns whether the peer may have a message to read, or the start of one.
+    pub(super) fn may_be_unread(&self) -> bool {
+        self.has_unconfirmed_messages() || self.is_within_message()
+    }
+
     /// Notes that the link has refused a frame of `len` bytes. Returns whether that changes what
     /// the lane waits for.
     pub(super) fn want_room(&mut self, len: usize) -> bool {
