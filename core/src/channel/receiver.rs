@@ -29,6 +29,9 @@ pub struct Receiver<W: Window, D: Doorbell = NoDoorbell> {
     /// The peer's block, as last acted on.
     peer: Status,
     state: State,
+    /// The peer's ring was not in use under its id when this side became ready. So if the peer has
+    /// emptied it since, that was for this epoch.
+    was_ring_unused: bool,
 }
 
 /// The other half of a channel that has not been split, whose epoch ends with this one's.
@@ -53,7 +56,7 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
     pub(super) fn new(consumer: Consumer<W, D>, own: Identity) -> Self {
         // Without an id, the rest means nothing. Zeros would take a call of `memset`.
         let peer = Status { id: 0, ack: own.id(), from: own.id(), to: own.id() };
-        Self { consumer, own, peer, state: State::Seen }
+        Self { consumer, own, peer, state: State::Seen, was_ring_unused: false }
     }
 
     /// Advances the handshake, or checks that the peer is still the same. Takes bounded time.
@@ -124,6 +127,10 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
 
     /// Advances the handshake, given a copy of the peer's block.
     fn step(&mut self, peer: Status, sender: UnsplitSender<'_, W, D>) -> Result<(), Error> {
+        // Firmware has no flash to spare for this.
+        if cfg!(feature = "std") && self.open_abandoned_ring(peer) {
+            return Ok(());
+        }
         let previous = core::mem::replace(&mut self.peer, peer);
         let was_connected = self.state >= State::Connected;
         let peer_id = peer.id & ID;
@@ -145,6 +152,22 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
         Err(Error::Reset(Reset { cause: Cause::Peer, confirmed }))
     }
 
+    /// Opens the ring of a peer that has connected, sent and been replaced since the last step.
+    /// Returns whether it holds a message, which must be read before the successor is acknowledged.
+    ///
+    /// A successor clears [`Word::StreamTo`], but leaves [`Word::StreamFrom`] and the ring.
+    fn open_abandoned_ring(&mut self, peer: Status) -> bool {
+        let peer_id = self.peer.id & ID;
+        let awaits_stream = matches!(self.state, State::Ready | State::Connected);
+        let has_streamed = self.was_ring_unused && peer.from == peer_id;
+        let has_left = peer.id & ID != peer_id || peer.ack & ID != self.own.id();
+        let is_abandoned = awaits_stream && has_streamed && has_left && self.consumer.has_header();
+        if is_abandoned {
+            self.state = State::Streaming;
+        }
+        is_abandoned
+    }
+
     /// Takes steps 3 and 4, or starts again. Returns whether this side is connected.
     #[inline]
     fn advance(&mut self, peer: Status, was_connected: bool) -> Result<bool, Error> {
@@ -154,6 +177,9 @@ impl<W: Window, D: Doorbell> Receiver<W, D> {
             self.own.check_peer(&self.blocks())?;
             self.consumer.start(self.blocks().peer_sleeps());
             self.state = State::Ready;
+            if cfg!(feature = "std") {
+                self.was_ring_unused = peer.from != peer_id;
+            }
             self.blocks().store_and_ring(Word::Ack, peer_id | READY);
         }
         if self.state == State::Seen || !peer.is_ready_for(id) {

@@ -232,6 +232,23 @@ fn a_call_that_waits_for_a_get_behind_a_full_link_says_so() {
 }
 
 #[test]
+fn a_put_that_a_wire_has_accepted_and_holds_back_says_that_unread_messages_are_in_the_way() {
+    let medium = PlainUdp::new();
+    let [(mut a, to_b), (mut b, to_a)] = medium.connected();
+    // More than the peer's window of 64 packets, and less than the 64 more that the sender holds.
+    let len = 96 * a.get_mut().max_frame(to_b);
+    let key = b.get_mut().register(vec![0; len].leak(), lapwing::bat::Access::WRITE).unwrap();
+    a.send(to_b, 1, b"").unwrap();
+    b.send(to_a, 1, b"").unwrap();
+    let owner = Arc::<Shared<_>>::new(Shared::new(b.into_inner()));
+    let _progress = Progress::spawn(owner.clone(), Domain::hold).unwrap();
+    a.get_mut().put_buffer(to_b, key.at(0), vec![7; len].leak(), 1).unwrap();
+    assert!(matches!(a.completion(), Err(Error::Transport(lapwing::Error::Unread))));
+    block_on(owner.discard(to_a)).unwrap();
+    retry(|| a.completion()).result.unwrap();
+}
+
+#[test]
 fn a_node_may_borrow_storage_that_is_declared_with_it() {
     let (storage, memory): (Storage, _) = (Storage::new(), Mapping::memfd(4096).unwrap());
     let (node, _) = Node::shm(&storage, memory, Side::A).unwrap();
