@@ -15,10 +15,17 @@ const LANES: usize = 6;
 struct Input<'a> {
     shape: [Number; 5],
     nodes: Number,
-    fifos: [[Number; 2]; 2],
+    injection: FifoCounts,
+    reception: FifoCounts,
     processes: Number,
     script: Script<Step>,
     text: &'a str,
+}
+
+#[derive(Arbitrary, Clone, Copy, Debug)]
+struct FifoCounts {
+    usable: Number,
+    reserved: Number,
 }
 
 /// Any number, and mostly a small one.
@@ -84,7 +91,7 @@ impl Model {
         let shape = [0, 1, 2, 3, 4].map(|at| input.shape[at].near(most[at]) as u8);
         let room = shape.iter().map(|&size| u64::from(size)).product::<u64>();
         let nodes = input.nodes.near(room.min(1 << 17) as u32);
-        let fifos = input.fifos.map(|[usable, reserved]| {
+        let fifos = [input.injection, input.reception].map(|FifoCounts { usable, reserved }| {
             let reserved = reserved.near(40) as u16;
             Fifos { count: reserved.wrapping_add(usable.near(512) as u16), reserved }
         });

@@ -42,9 +42,10 @@ impl Shape {
     }
 
     pub(super) fn read(file: &File, offset: u64) -> Result<Self, Error> {
-        let mut words = [[0; 4]; 4];
-        file.read_at(words.as_flattened_mut(), offset)?;
-        let [_, version, nodes, pages] = words.map(u32::from_le_bytes);
+        let mut header = [0; 16];
+        file.read_at(&mut header, offset)?;
+        let words = header.as_chunks().0;
+        let [version, nodes, pages] = [1, 2, 3].map(|index| u32::from_le_bytes(words[index]));
         let memory = (pages as usize).saturating_mul(PAGE);
         let shape = Self::new(nodes.try_into().unwrap_or(0), memory).ok();
         shape.filter(|_| (words[0], version) == (MAGIC, VERSION)).ok_or(Error::NoDevice)

@@ -45,13 +45,16 @@ pub(super) struct Side {
     pub(super) outage: Option<Duration>,
 }
 
+const MAX_NODES: usize = 3;
+const MAX_LANES: usize = 6;
+
 #[derive(Debug)]
 pub(super) struct Model<'a> {
     pub(super) plan: &'a Plan,
     pub(super) now: Duration,
     pub(super) operations: Vec<Operation>,
     pub(super) epochs: Vec<Epoch>,
-    sides: [[Side; 6]; 3],
+    sides: [[Side; MAX_LANES]; MAX_NODES],
 }
 
 impl<'a> Model<'a> {
