@@ -43,11 +43,11 @@ pub trait HostedLink: Link {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Pause {
-    /// It spins, because a poll only reads memory.
+    /// The thread spins, because a poll only reads memory.
     Spin,
     /// Nothing, because a poll is a system call, which is pause enough.
     None,
-    /// It yields, because a third party moves the frames and may need this core.
+    /// The thread yields, because a third party moves the frames and may need this core.
     Yield,
 }
 

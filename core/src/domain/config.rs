@@ -15,7 +15,7 @@ pub struct Config {
     cap: u16,
     quota: NonZeroU16,
     headroom: u16,
-    /// In microseconds.
+    /// The liveness timeout, in microseconds.
     liveness: Option<u64>,
     seed: Option<Seed>,
 }

@@ -101,7 +101,7 @@ enum Report {
 #[repr(C)]
 pub(super) struct Connection {
     state: State,
-    /// It is connected, and no error is due. The fast paths test only this.
+    /// The lane is connected, and no error is due. The fast paths test only this.
     is_open: bool,
     is_paused: bool,
     report: Report,

@@ -56,7 +56,7 @@ pub enum Event {
     /// A message has arrived, or a fragment of one. The handler can [`read`](super::Domain::read),
     /// [`keep`](super::Domain::keep) or [`defer`](super::Domain::defer) it.
     Message(Message),
-    /// It is the turn of [queued work](super::Domain::queue_work).
+    /// [Queued work](super::Domain::queue_work) has reached the front of its queue.
     #[non_exhaustive]
     Work {
         /// The endpoint that the work was queued on.

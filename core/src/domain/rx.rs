@@ -92,7 +92,7 @@ struct Lookahead {
 pub(super) struct Rx<'a> {
     /// The oldest frame is a fragment that the program has not taken when it could have.
     is_blocked: bool,
-    /// It has become blocked since a poll last looked.
+    /// The lane has become blocked since a poll last looked.
     is_newly_blocked: bool,
     /// The oldest frame advertises a message, and stays until a device has fetched all of that.
     is_fetching: bool,

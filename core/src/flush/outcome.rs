@@ -3,9 +3,9 @@
 /// How an operation or a flush ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// It reached its target.
+    /// The operation reached its target.
     Done,
-    /// It may not have.
+    /// The operation may not have reached its target.
     Failed,
 }
 

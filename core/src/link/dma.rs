@@ -22,7 +22,7 @@ pub struct Internal;
 #[derive(Clone, Copy)]
 pub struct Kind {
     has_dma: bool,
-    /// Its number of lanes can be trusted not to change.
+    /// The link's number of lanes can be trusted not to change.
     has_fixed_lanes: bool,
     /// The lanes of its devices can be trusted to keep their numbers.
     has_fixed_dma_lanes: bool,

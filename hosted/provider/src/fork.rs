@@ -25,7 +25,7 @@ enum Resource {
     Inherited,
 }
 
-/// It is locked during a fork, and no other lock is taken under it.
+/// What a forked child must let go of. A fork locks this, and no other lock is taken under it.
 static RESOURCES: SpinMutex<Slab<Resource>, Yield> = SpinMutex::new(Slab::new());
 
 /// The place of a resource in the list that a child goes through. Dropping it takes that off.

@@ -21,9 +21,9 @@ pub(super) struct Doorbell {
 
 /// How to wait for one futex in the next sleep.
 pub(super) enum Hearing {
-    /// Its rings end the sleep. The ringer needs another look after this long, if at all.
+    /// The doorbell ends the sleep. The kind of peer needs another check after this long, if at all.
     Rings(Option<Duration>),
-    /// It must be polled.
+    /// The doorbell cannot end a sleep, and must be polled.
     Polled,
 }
 

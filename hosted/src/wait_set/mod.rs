@@ -90,7 +90,7 @@ struct Plan {
 
 struct Futex {
     bell: Bell,
-    /// Its count before the links were armed.
+    /// The doorbell's count before the links were armed.
     rings: Option<u32>,
 }
 

@@ -20,7 +20,7 @@ const INDEX: u32 = 0xFFFF;
 /// The record of one SCB while C has it.
 #[derive(Default)]
 pub(crate) struct Loan {
-    /// Its number. Once it is released, only the generation of that, with an index that none has.
+    /// The loan's number. After its release, only the generation is left, with an unused index.
     number: AtomicU32,
     /// Belongs to the pool's owner until `number` is set, and then to whoever changes that.
     scb: Cell<Option<Scb<'static>>>,

@@ -19,7 +19,7 @@ pub(super) enum Status {
     Wanted,
     /// The future that waited for it was dropped. Another may still claim it by its context.
     Abandoned,
-    /// It was abandoned, and its context has been used again. It answers to no context.
+    /// The operation was abandoned, and its context used again. It answers to no context.
     Superseded,
 }
 

@@ -23,7 +23,7 @@ use crate::scb::Scb;
 pub(super) struct Finished<'a> {
     pub scb: Scb<'a>,
     pub context: u64,
-    /// It was abandoned, and its context has been given to a later operation.
+    /// The operation was abandoned, and its context has been given to a later one.
     pub is_superseded: bool,
 }
 

@@ -106,7 +106,7 @@ impl Drop for OnDrop<'_> {
 enum Call {
     New,
     Waiting,
-    /// It has failed, and returns this error once the driver has had a turn.
+    /// The call has failed, and returns this error once the driver has had a turn.
     Yielding(Error),
 }
 

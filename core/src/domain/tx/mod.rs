@@ -28,15 +28,15 @@ use crate::scb::{Queue, Scb};
 /// What one step has done for the first operation of a send queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Step {
-    /// It has sent all that it had, and now waits for the peer.
+    /// The operation has sent all that it had, and now waits for the peer.
     Sent,
-    /// It has its result, and waits for nothing.
+    /// The operation has its result, and waits for nothing.
     Finished,
-    /// It has sent a frame, and has more.
+    /// The operation has sent a frame, and has more.
     More,
-    /// It has done its share for this poll.
+    /// The operation has done its share for this poll.
     Yielded,
-    /// It must wait for an earlier operation to finish.
+    /// The operation must wait for an earlier one to finish.
     Blocked,
 }
 

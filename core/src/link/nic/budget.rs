@@ -34,7 +34,7 @@ pub struct Budget {
     address: Address,
     /// The process's first injection FIFO.
     first: u16,
-    /// Its contexts carry this, so that those of another budget cannot free a FIFO that is in use.
+    /// The id that this budget's contexts carry, so that another's cannot free a FIFO that is in use.
     id: usize,
     /// The bits of a [`Counts`].
     counts: AtomicU32,

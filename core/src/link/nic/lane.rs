@@ -76,7 +76,7 @@ struct Ack {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Fetch {
     Idle,
-    /// It has found the injection FIFO full.
+    /// The lane has found the injection FIFO full.
     Blocked,
     Pending(FetchRange),
     Done(FetchRange),

@@ -35,7 +35,7 @@ pub(super) struct Dispatcher {
     unexpected_limit: u64,
     /// The last frame was left in its lane, for want of room in a completion queue.
     has_deferred: bool,
-    /// The same, for the last notice of a write on any lane.
+    /// The last notice of a write, on any lane, has found no room for its completion.
     is_blocked: bool,
 }
 

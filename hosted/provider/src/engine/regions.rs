@@ -28,13 +28,13 @@ struct Region {
 
 /// The regions of a domain. They outlive the endpoints, which borrow their counters.
 pub(super) struct Regions {
-    /// It only makes the keys.
+    /// A table that serves only to make the keys.
     keys: Bat<'static>,
     table: BTreeMap<u64, Region>,
     /// A write can count for its region and for its endpoint, and Lapwing adds to one counter. So
     /// each pair of the program's counters has one of Lapwing's.
     write_counts: BTreeMap<WriteCounters, &'static Counter>,
-    /// Dropped last.
+    /// The loans of memory, which are dropped last.
     loans: Loans,
 }
 

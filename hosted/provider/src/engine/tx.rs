@@ -44,7 +44,7 @@ struct Operation {
 }
 
 enum State {
-    /// It ends with Lapwing's completion.
+    /// The operation ends with Lapwing's completion.
     InFlight,
     /// A message that waits here until the peer has a receive for it.
     AwaitingMatch { lane: Lane, bytes: Bytes },

@@ -61,7 +61,7 @@ impl Bulk {
         self.size
     }
 
-    /// Like [`Node::send`].
+    /// Sends a message, as [`Node::send`] does.
     pub(crate) fn send(
         &mut self,
         node: &mut Node<'_, impl HostedLink, Part>,
@@ -80,7 +80,7 @@ impl Bulk {
         Ok(())
     }
 
-    /// Like [`Node::recv`].
+    /// Receives a message, as [`Node::recv`] does.
     pub(crate) fn recv(
         &mut self,
         node: &mut Node<'_, impl HostedLink, Part>,
