@@ -238,6 +238,18 @@ impl Mapping {
     fn on_device<T>(&self, access: impl FnOnce(&Device) -> T) -> T {
         access(&self.device)
     }
+
+    /// Repeats a load on the device window. The word comes back apart from the result, so that the
+    /// caller's fast path need not build a result and test it.
+    #[inline(always)]
+    fn load_on_device(
+        &self,
+        load: impl FnOnce(&Device) -> Result<u32, OutOfRange>,
+    ) -> Result<u32, OutOfRange> {
+        let mut word = 0;
+        self.on_device(|device| load(device).map(|loaded| word = loaded))?;
+        Ok(word)
+    }
 }
 
 impl Window for Mapping {
@@ -250,7 +262,7 @@ impl Window for Mapping {
     fn load_acquire(&self, offset: usize) -> Result<u32, OutOfRange> {
         self.normal
             .load_acquire(offset)
-            .or_else(|_| self.on_device(move |device| device.load_acquire(offset)))
+            .or_else(|_| self.load_on_device(move |device| device.load_acquire(offset)))
     }
 
     #[inline]
@@ -283,7 +295,7 @@ impl Window for Mapping {
     fn read_word(&self, offset: usize) -> Result<u32, OutOfRange> {
         self.normal
             .read_word(offset)
-            .or_else(|_| self.on_device(move |device| device.read_word(offset)))
+            .or_else(|_| self.load_on_device(move |device| device.read_word(offset)))
     }
 
     #[inline]

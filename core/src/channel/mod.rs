@@ -237,8 +237,8 @@ impl<W: Window, D: Doorbell> ProducerOwner<W, D> for Channel<W, D> {
     }
 
     #[inline(always)]
-    fn has_peer_changed(&self, turn: u32) -> bool {
-        self.sender.has_peer_changed(turn)
+    fn has_peer_changed(&self) -> bool {
+        self.sender.has_peer_changed()
     }
 
     fn check_connection(&mut self) -> Result<(), Error> {

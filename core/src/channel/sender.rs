@@ -173,14 +173,11 @@ impl<W: Window, D: Doorbell> ProducerOwner<W, D> for Sender<W, D> {
     }
 
     // The id shows a close. The ack shows a restart, even of a peer that has cleared the region and
-    // taken the same id again. Sends take turns at the two, so each pays for one load.
+    // taken the same id again.
     #[inline(always)]
-    fn has_peer_changed(&self, turn: u32) -> bool {
-        if turn.is_multiple_of(2) {
-            self.blocks().peer_word_relaxed(Word::Ack) != self.epoch.local | READY
-        } else {
-            self.blocks().peer_word_relaxed(Word::Id) != self.epoch.peer
-        }
+    fn has_peer_changed(&self) -> bool {
+        self.blocks().peer_word_relaxed(Word::Ack) != self.epoch.local | READY
+            || self.blocks().peer_word_relaxed(Word::Id) != self.epoch.peer
     }
 
     fn check_connection(&mut self) -> Result<(), Error> {

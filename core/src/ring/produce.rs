@@ -9,6 +9,9 @@ use super::reservation::Reservation;
 use crate::port::{Doorbell, Window};
 use crate::{Error, Violation};
 
+/// How often the fast path looks at the peer. A look at each send would cost a tenth of its rate.
+const SENDS_PER_LOOK: u32 = 4;
+
 /// The owner of a [`Producer`], which decides whether its ring may be used.
 ///
 /// A bare producer is its own owner. A channel adds the state of its connection.
@@ -25,10 +28,10 @@ pub(crate) trait ProducerOwner<W: Window, D: Doorbell> {
     }
 
     /// Returns whether the peer seems to have restarted, reset or closed since the last
-    /// [`check_connection`](Self::check_connection). Each send asks, and if so makes the next one
-    /// check. Any two consecutive values of `turn` notice every change.
+    /// [`check_connection`](Self::check_connection). Every fourth send asks, and if so makes the
+    /// next one check.
     #[inline(always)]
-    fn has_peer_changed(&self, _turn: u32) -> bool {
+    fn has_peer_changed(&self) -> bool {
         false
     }
 
@@ -52,15 +55,17 @@ pub(crate) trait ProducerOwner<W: Window, D: Doorbell> {
         {
             return Ok(false);
         }
-        self.watch_peer(self.producer().wrapping_sent());
+        if self.producer().wrapping_sent().is_multiple_of(SENDS_PER_LOOK) {
+            self.watch_peer();
+        }
         Ok(true)
     }
 
     /// Makes the next send check the connection if the peer has changed. It is called after
     /// publishing, so that it adds nothing to a message's latency.
     #[inline(always)]
-    fn watch_peer(&mut self, turn: u32) {
-        if self.has_peer_changed(turn) {
+    fn watch_peer(&mut self) {
+        if self.has_peer_changed() {
             core::hint::cold_path();
             self.producer_mut().forget_room();
         }
@@ -93,7 +98,7 @@ pub(crate) trait ProducerOwner<W: Window, D: Doorbell> {
 ///
 /// Any `u32` is a tag. No method blocks. A send succeeds once its message is in the ring, and
 /// [`flush`](Self::flush) reports whether it has been taken. When the peer of a channel restarts or
-/// closes, the third send after that fails at the latest.
+/// closes, the fifth send after that fails at the latest.
 ///
 /// # Errors
 ///
@@ -168,9 +173,7 @@ pub trait Produce: ProducerOwner<Self::Window, Self::Doorbell> {
         let payload = payload.as_ref();
         let at = self.find_room(payload.len())?;
         let sent = self.producer_mut().send_batch_at(at, tag, payload, messages)?;
-        // Counting messages, batches of an even size would always take the same turn.
-        self.watch_peer(0);
-        self.watch_peer(1);
+        self.watch_peer();
         Ok(sent)
     }
 
@@ -184,8 +187,7 @@ pub trait Produce: ProducerOwner<Self::Window, Self::Doorbell> {
         len: usize,
     ) -> Result<Reservation<'_, Self::Window, Self::Doorbell>, Error> {
         let at = self.find_room(len)?;
-        let has_peer_changed =
-            self.has_peer_changed(self.producer().wrapping_sent().wrapping_add(1));
+        let has_peer_changed = self.has_peer_changed();
         Ok(Reservation::new(self.producer_mut(), at, len as u32, has_peer_changed))
     }
 

@@ -232,9 +232,9 @@ impl SendCall {
         }
     }
 
-    /// Returns the error of the first of three sends that fails.
-    fn send_three(self, end: &mut impl Produce) -> Result<(), Error> {
-        (0..3).try_for_each(|_| self.send(end, 0))
+    /// Returns the error of the first of five sends that fails.
+    fn send_five(self, end: &mut impl Produce) -> Result<(), Error> {
+        (0..5).try_for_each(|_| self.send(end, 0))
     }
 }
 
@@ -250,7 +250,7 @@ fn a_side_that_only_sends_reconnects_to_a_restarted_peer() {
                 ram.window().write(0, &vec![0; SMALL.region_size()]).unwrap();
             }
             let mut b = ram.boot(Side::B);
-            assert_eq!(reset(call.send_three(&mut a)), (Cause::Peer, 0), "{call:?}");
+            assert_eq!(reset(call.send_five(&mut a)), (Cause::Peer, 0), "{call:?}");
             let first = (0..5).find_map(|_| {
                 let _ = call.send(&mut a, 1);
                 recv(&mut b).ok()
@@ -266,7 +266,7 @@ fn a_side_that_only_sends_learns_that_its_peer_has_closed() {
         let ram = Ram::new(SMALL.region_size());
         let (mut a, b) = ram.pair();
         drop(b);
-        assert_eq!(call.send_three(&mut a), Err(Error::Closed), "{call:?}");
+        assert_eq!(call.send_five(&mut a), Err(Error::Closed), "{call:?}");
     }
 }
 
@@ -278,10 +278,10 @@ fn a_sender_whose_receiver_is_idle_learns_of_a_restart_and_of_a_close() {
         let (mut sender, mut receiver) = a.split();
         forget(b);
         let mut b = ram.boot(Side::B);
-        assert_eq!(reset(call.send_three(&mut sender)), (Cause::Peer, 0), "{call:?}");
+        assert_eq!(reset(call.send_five(&mut sender)), (Cause::Peer, 0), "{call:?}");
 
         assert!((0..5).any(|_| b.poll().and(receiver.poll()).and(sender.poll()).is_ok()));
         drop(b);
-        assert_eq!(call.send_three(&mut sender), Err(Error::Closed), "{call:?}");
+        assert_eq!(call.send_five(&mut sender), Err(Error::Closed), "{call:?}");
     }
 }
