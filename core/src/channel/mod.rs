@@ -206,6 +206,12 @@ impl<W: Window, D: Doorbell> Channel<W, D> {
         self.has_message() && self.receiver.has_peer_left()
     }
 
+    /// Returns whether the peer's control block names an owner, as that of firmware does not.
+    #[cfg(feature = "cas")]
+    pub(crate) fn is_peer_a_process(&self) -> bool {
+        block::Blocks::new(&self.producer().ring).peer_word(format::Word::Owner) != 0
+    }
+
     /// Returns whether this side may sleep, as opposed to having promised to poll.
     #[cfg(feature = "cas")]
     pub(crate) fn sleeps(&self) -> bool {

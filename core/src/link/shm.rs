@@ -5,6 +5,7 @@
 //!
 //! Sending advances a channel's handshake, which drops the unread messages of a peer that has been
 //! replaced. `probe` tells the domain when that would happen, and it then sends nothing unasked.
+//! Between processes, the program's own sends fail as well, until it has read those messages.
 
 use core::marker::PhantomData;
 
@@ -157,6 +158,19 @@ fn to_frame(entry: Entry) -> Frame {
     Frame::new(label, entry.len as usize, entry.payload).with_cookie(entry.next.0)
 }
 
+/// Fails with [`Error::Closed`] if one process has replaced another whose messages are unread.
+///
+/// Processes close and follow one another at once, so the last may have been told that those were
+/// delivered. Firmware that restarts has crashed, and its peer gets the reset without delay.
+fn check_orphans<W: Window, D: Doorbell>(channel: &mut Channel<W, D>) -> Result<(), Error> {
+    if channel.has_orphaned_messages() && channel.is_peer_a_process() {
+        // A count that is a lie confirms nothing more.
+        let _ = channel.producer_mut().read_count();
+        return Err(Error::Closed);
+    }
+    Ok(())
+}
+
 /// Sends a frame on the general path, which handles wrapping, a full ring and the handshake.
 #[inline(never)]
 fn send_reserved<W: Window, D: Doorbell>(
@@ -164,6 +178,7 @@ fn send_reserved<W: Window, D: Doorbell>(
     tag: u32,
     payload: &mut impl Payload,
 ) -> Result<(), Error> {
+    check_orphans(channel)?;
     let mut reservation = channel.reserve(payload.capacity())?;
     let len = payload.pack(&mut reservation)?;
     reservation.commit(tag, len)
@@ -186,7 +201,9 @@ impl<W: Window, D: Doorbell, S: ChannelTable<W, D>> Link for Shm<W, D, S> {
     }
 
     fn has_room(&mut self, lane: usize, len: usize) -> Result<(), Error> {
-        self.channel(lane)?.reserve(len).map(drop)
+        let channel = self.channel(lane)?;
+        check_orphans(channel)?;
+        channel.reserve(len).map(drop)
     }
 
     #[inline(always)]
@@ -253,7 +270,9 @@ impl<W: Window, D: Doorbell, S: ChannelTable<W, D>> Link for Shm<W, D, S> {
     }
 
     fn request_confirmation(&mut self, lane: usize) -> Result<(), Error> {
-        match self.channel(lane)?.flush() {
+        let channel = self.channel(lane)?;
+        check_orphans(channel)?;
+        match channel.flush() {
             Err(Error::WouldBlock) => Ok(()),
             result => result,
         }

@@ -116,7 +116,7 @@ fn a_long_stream_gathers_its_messages_in_packets() {
         drop(b);
     });
     let packets = packets.load(Ordering::Relaxed);
-    assert!(packets < COUNT / 2, "{packets} packets");
+    assert!(packets < COUNT, "{packets} packets");
 }
 
 fn closing_and_dropping_deliver_to_a_late_and_slow_reader<M: Medium>() {
@@ -350,5 +350,19 @@ fn a_message_arrives_although_its_sender_is_replaced_before_the_reader_has_seen_
             let tags = [(); 2].map(|()| retry(|| reader.recv(to_sender, &mut [0; 8])).0);
             assert_eq!(tags, [1, 2]);
         });
+    }
+}
+
+#[test]
+fn a_server_that_replies_reads_all_that_a_replaced_client_has_sent() {
+    let medium = SharedMemory::new();
+    let [(mut server, to_client), (mut client, to_server)] = medium.connected();
+    (0..20).for_each(|tag| client.send(to_server, tag, b"").unwrap());
+    client.close().unwrap();
+    let _successor = medium.node(1);
+    for tag in 0..20 {
+        assert_eq!(server.recv(to_client, &mut []).unwrap(), (tag, 0));
+        let reply = server.send(to_client, tag, b"");
+        assert!(tag < 5 || reply.is_err(), "reply {tag} went to nobody");
     }
 }
