@@ -161,13 +161,13 @@ impl Connection {
                     self.report = Report::LeftToHandler;
                 }
             }
-            Input::LinkUp if self.is_waiting_for_a_call() => self.state = State::Standby,
+            Input::LinkUp if self.must_return_error_first() => self.state = State::Standby,
             Input::LinkUp => {
                 self.state = State::Connected;
                 event = Some(Event::Connected(self.endpoint));
             }
             // The program never saw this epoch begin, and has yet to learn how the last one ended.
-            Input::Ended(_) if self.state == State::Standby || self.is_waiting_for_a_call() => {
+            Input::Ended(_) if self.state == State::Standby || self.must_return_error_first() => {
                 self.state = state_after(self.ending.error);
             }
             Input::Reset(ending) => {
@@ -243,7 +243,7 @@ impl Connection {
 
     /// Returns whether the link takes frames on this lane.
     #[inline]
-    pub(super) fn can_send(&self) -> bool {
+    pub(super) fn link_takes_frames(&self) -> bool {
         matches!(self.state, State::Standby | State::Connected)
     }
 
@@ -276,7 +276,7 @@ impl Connection {
     }
 
     /// Returns whether the program can learn of no new epoch until a call has returned the error.
-    pub(super) fn is_waiting_for_a_call(&self) -> bool {
+    pub(super) fn must_return_error_first(&self) -> bool {
         self.is_paused && self.is_error_due() && !self.is_announced()
     }
 

@@ -22,7 +22,7 @@ pub(super) struct Liveness {
 impl Liveness {
     /// Notes that the peer has sent or confirmed a frame.
     #[inline]
-    pub(super) fn hear(&mut self) {
+    pub(super) fn note_heard(&mut self) {
         self.is_heard = true;
     }
 

@@ -120,9 +120,9 @@ impl<B> Outgoing<B> {
 }
 
 impl<B: Buffer> Outgoing<B> {
-    /// Returns the bytes that have not gone. `copy` is the payload of the operation's SCB.
-    pub(super) fn rest<'b>(&'b self, copy: &'b [u8]) -> &'b [u8] {
-        let bytes = self.buffer.as_deref().unwrap_or(copy);
+    /// Returns the bytes that have not gone.
+    pub(super) fn rest<'b>(&'b self, scb_payload: &'b [u8]) -> &'b [u8] {
+        let bytes = self.buffer.as_deref().unwrap_or(scb_payload);
         bytes.get(self.sent as usize..self.len as usize).unwrap_or_default()
     }
 

@@ -103,7 +103,7 @@ impl<'a, B> OpPool<'a, B> {
     }
 
     /// Takes an SCB for the program to keep. No lane is charged, as it may be dropped anywhere.
-    pub(super) fn lend_scb(&mut self, len: usize) -> Result<Scb<'a>, Error> {
+    pub(super) fn give_scb_to_program(&mut self, len: usize) -> Result<Scb<'a>, Error> {
         self.wake_on_release = Some(Pool::wake_on_release);
         self.alloc(len, self.quotas.unused_reserves())
     }

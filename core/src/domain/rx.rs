@@ -162,7 +162,9 @@ impl Rx<'_> {
         link.consume(lane, frame);
         self.is_blocked = false;
         self.is_fetching = false;
-        self.lookahead.frames = self.lookahead.frames.saturating_sub(1);
+        if self.lookahead.frames > 0 {
+            self.lookahead.frames -= 1;
+        }
     }
 
     /// Moves past a fragment whose bytes the program has had.
@@ -202,7 +204,7 @@ impl Rx<'_> {
 
     /// Returns whether the oldest frame is held up, so that the peer gets no confirmations.
     #[inline]
-    pub(super) fn is_slow(&self) -> bool {
+    pub(super) fn delays_confirmation(&self) -> bool {
         self.is_blocked || self.is_fetching
     }
 

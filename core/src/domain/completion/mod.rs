@@ -121,7 +121,7 @@ impl<'a> Completions<'a> {
     }
 
     /// Notes that a future waits for `context` again.
-    pub(super) fn reclaim_context(&mut self, context: u64) {
+    pub(super) fn wait_again_for(&mut self, context: u64) {
         let is_reused = self.may_have_abandoned && self.is_reused(context);
         self.resolve_abandoned(
             context,

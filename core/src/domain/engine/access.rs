@@ -243,11 +243,11 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
                 return Err(Violation::Access.into());
             }
             lane.target.take_request(&self.link, endpoint, frame, &mut self.regions)?;
-            if !lane.connection.can_send() {
+            if !lane.connection.link_takes_frames() {
                 lane.target.drop_replies();
             }
         // The accesses to a peer that has gone have failed already.
-        } else if lane.connection.can_send()
+        } else if lane.connection.link_takes_frames()
             && let Some(scb) =
                 lane.initiator.take_reply(&self.link, endpoint.lane(), frame, &mut self.ops)?
         {

@@ -73,23 +73,29 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
 }
 
 impl<'a> Lane<'a> {
-    /// Takes one step with the first operation of the send queue. `copy` is the payload of its SCB.
+    /// Takes one step with the first operation of the send queue.
     fn step<L: Link, B: Buffer>(
         &mut self,
         link: &mut L,
         operation: &mut Operation<B>,
-        copy: &[u8],
+        scb_payload: &[u8],
         one_sided: Option<&OneSided<'a, L, B>>,
     ) -> Result<Step, Error> {
         let number = self.number();
-        if self.tx.is_lent_to_program() {
+        if self.tx.is_held_by_program() {
             return Ok(Step::Blocked);
         }
         if self.target.has_priority() && !self.tx.is_within_message() {
             return Err(Error::WouldBlock);
         }
         if let Some(one_sided) = one_sided.filter(|_| operation.op().is_access()) {
-            return (one_sided.step)(&mut self.initiator, &mut self.tx, link, operation, copy);
+            return (one_sided.step)(
+                &mut self.initiator,
+                &mut self.tx,
+                link,
+                operation,
+                scb_payload,
+            );
         }
         if let Some(dma) = link.dma(Internal)
             && let Op::Send { tag, data, route: Route::Dma, frames } = operation.op()
@@ -101,7 +107,7 @@ impl<'a> Lane<'a> {
             operation.set_with_device(true);
             return Ok(Step::Sent);
         }
-        self.tx.step(link, number, operation.op(), copy)
+        self.tx.step(link, number, operation.op(), scb_payload)
     }
 
     /// Takes an operation that has been sent from the send queue to where it waits next.
@@ -117,7 +123,7 @@ impl<'a> Lane<'a> {
             return self.tx.begin_work(scb);
         }
         self.tx.leave_queue();
-        // A message of several frames is remembered too, so that messages can be counted.
+        // A message of several frames is tracked too, so that messages can be counted.
         let has_fragments = matches!(op, Op::Send { frames, .. } if frames.end - frames.start > 1);
         if op.is_access() {
             self.initiator.push_pending(scb);

@@ -22,7 +22,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         lane.connection.apply(&Input::Create(number as u16));
         lane.liveness.set_can_probe(can_probe(&mut self.engine.link, number));
         lane.counter = None;
-        self.engine.record(true);
+        self.engine.note_progress(true);
         Ok(lane.endpoint())
     }
 
@@ -47,7 +47,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         engine.confirm(lane, frames);
         // The purged operations pass through the completion queue, and stay if `purged` panics.
         let mut first_purged = None;
-        while let Some(mut scb) = engine.pop_oldest_send(lane).or_else(|| lane.rx.pop_lent()) {
+        while let Some(mut scb) = engine.pop_outgoing(lane).or_else(|| lane.rx.pop_lent()) {
             let operation = engine.ops.get(&scb);
             operation.set_result(Err(Error::Cancelled));
             if L::kind(Internal).has_dma() && operation.is_with_device() {
@@ -62,7 +62,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         engine.fail_all(lane, &Error::Cancelled);
         lane.connection.apply(&Input::Destroy);
         engine.link.close_lane(endpoint.lane());
-        engine.record(true);
+        engine.note_progress(true);
 
         let mut next = first_purged;
         while let Some(index) = next {
@@ -81,10 +81,10 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         let (engine, lane) = self.lane(endpoint)?;
         let frames = engine.link.reset(endpoint.lane());
         let error = Error::Reset(Reset { cause: Cause::Local, confirmed: 0 });
-        let ending = engine.summarize(lane, frames, error);
+        let ending = engine.confirm_and_describe_end(lane, frames, error);
         engine.fail_all(lane, &ending.error);
         lane.connection.apply(&Input::Reset(ending));
-        engine.record(true);
+        engine.note_progress(true);
         Ok(ending.confirmed)
     }
 
@@ -109,7 +109,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// [`Error::Stale`].
     pub fn resume(&mut self, endpoint: Endpoint) -> Result<(), Error> {
         self.lane(endpoint)?.1.connection.apply(&Input::Resume);
-        self.engine.record(true);
+        self.engine.note_progress(true);
         Ok(())
     }
 
@@ -156,7 +156,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// their epochs, and never connect again.
     pub fn hang_up(&mut self) {
         self.engine.link.hang_up();
-        self.engine.record(true);
+        self.engine.note_progress(true);
     }
 
     /// Returns whether polls are still telling a peer on a wire that an epoch has ended, and how

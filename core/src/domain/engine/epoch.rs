@@ -39,7 +39,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
         let has_waiting_caller = lane.tx.has_waiting_caller();
         let mut has_progressed = false;
         if lane.tx.confirm_frames(frames) {
-            lane.liveness.hear();
+            lane.liveness.note_heard();
             has_progressed = has_waiting_caller;
         }
         while let Some(scb) = lane.tx.pop_confirmed(&mut self.ops, |mark| match &self.one_sided {
@@ -78,7 +78,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
         if !self.handle_link_error(lane, &error, direction) {
             return error;
         }
-        self.record(true);
+        self.note_progress(true);
         self.report_error(lane).err().unwrap_or(error)
     }
 
@@ -89,7 +89,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
         let error = lane.connection.error();
         if lane.connection.is_error_due() {
             lane.connection.apply(&Input::ErrorReturned);
-            self.record(true);
+            self.note_progress(true);
             // A handler that acts on a message of the new epoch has been told of the old one's end.
             if lane.connection.is_open() && self.delivery.is_on(lane.number()) {
                 return Ok(());
@@ -100,7 +100,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
 
     #[cold]
     fn refuse_send(&mut self, lane: &mut Lane<'a>) -> Result<(), Error> {
-        if self.must_let_successor_in(lane) {
+        if self.must_reset_for_new_peer(lane) {
             let confirmed = self.link.reset(lane.number());
             self.end_epoch(lane, &Error::Reset(Reset { cause: Cause::Peer, confirmed }));
         }
@@ -109,7 +109,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
 
     /// Returns whether a new peer waits behind the last one's unread messages, while the program
     /// only retries its sends. A handler that defers until it can reply would wait for ever.
-    fn must_let_successor_in(&mut self, lane: &mut Lane<'a>) -> bool {
+    fn must_reset_for_new_peer(&mut self, lane: &mut Lane<'a>) -> bool {
         if lane.connection.state() != State::Draining {
             return false;
         }
@@ -133,7 +133,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
     ) -> bool {
         match error {
             Error::Closed | Error::Unreachable | Error::Link(_)
-                if direction == Direction::Send && lane.connection.can_send() =>
+                if direction == Direction::Send && lane.connection.link_takes_frames() =>
             {
                 self.handle_departure(lane, error)
             }
@@ -141,7 +141,8 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
             _ if lane.connection.is_down_with(error) => false,
             // It will still be there when a call has returned the last epoch's error.
             Error::Mismatch(_) | Error::Link(_) | Error::Closed | Error::Unreachable
-                if lane.connection.is_waiting_for_a_call() && !lane.connection.can_send() =>
+                if lane.connection.must_return_error_first()
+                    && !lane.connection.link_takes_frames() =>
             {
                 false
             }
@@ -167,7 +168,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
             lane.tx.stop_wanting_room();
             return false;
         }
-        let ending = self.summarize(lane, self.link.confirmed(number), error);
+        let ending = self.confirm_and_describe_end(lane, self.link.confirmed(number), error);
         self.fail_sends(lane, &ending.error);
         lane.connection.apply(&Input::SendingEnded(ending));
         true
@@ -188,14 +189,14 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
             }
             _ => return false,
         };
-        let ending = self.summarize(lane, frames, error);
+        let ending = self.confirm_and_describe_end(lane, frames, error);
         self.fail_all(lane, &ending.error);
         lane.connection.apply(&Input::Ended(ending));
         true
     }
 
     /// Applies the link's last count of confirmed `frames`, and describes how the epoch has ended.
-    pub(super) fn summarize(
+    pub(super) fn confirm_and_describe_end(
         &mut self,
         lane: &mut Lane<'a>,
         frames: u64,
@@ -241,7 +242,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
         if let Some(dma) = self.link.dma(Internal) {
             dma.withdraw_adverts(lane.number());
         }
-        while let Some(scb) = self.pop_oldest_send(lane) {
+        while let Some(scb) = self.pop_outgoing(lane) {
             self.finish_with(lane, scb, Err(*error));
         }
         lane.tx = Tx::default();
@@ -250,7 +251,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
     }
 
     /// Takes the lane's oldest send, access, flush or work from wherever it waits.
-    pub(super) fn pop_oldest_send(&mut self, lane: &mut Lane<'a>) -> Option<Scb<'a>> {
+    pub(super) fn pop_outgoing(&mut self, lane: &mut Lane<'a>) -> Option<Scb<'a>> {
         self.arbiter.deschedule(lane.number());
         // The accesses come first, as a flush must follow those before it.
         if let Some(scb) = lane.initiator.pop_pending() {

@@ -78,10 +78,10 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         {
             let frames = if is_connected { lane.tx.sent_frames() } else { 0 };
             flush.stage = Stage::Confirmation { frames };
-            engine.record(lane.tx.await_frames(frames));
+            engine.note_progress(lane.tx.await_frames(frames));
         }
         let has_progressed = is_connected && engine.update_confirmations(lane);
-        engine.record(has_progressed);
+        engine.note_progress(has_progressed);
 
         if let Poll::Ready(result) = engine.poll_flush(lane, flush) {
             engine.statistics.flushed += u64::from(result.is_ok());
@@ -113,7 +113,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
             // With nothing before it, it need not wait for a peer.
             engine.ops.start(&scb, endpoint, op);
             engine.finish(lane, scb);
-            engine.record(true);
+            engine.note_progress(true);
         } else {
             engine.enqueue(lane, scb, op);
         }
@@ -147,7 +147,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
     /// has stopped. Keepalives, and endpoints that have nothing to deliver, do not change it.
     pub fn delivery_progress(&self) -> u64 {
         let mut progress = self.engine.statistics.sent;
-        for lane in self.lanes.iter().filter(|lane| lane.connection.can_send()) {
+        for lane in self.lanes.iter().filter(|lane| lane.connection.link_takes_frames()) {
             let sent = lane.tx.sent_frames();
             let confirmed = self.engine.link.confirmed(lane.number());
             let has_operations = !lane.tx.is_idle() || !lane.initiator.is_idle();
@@ -200,7 +200,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
                 }
                 _ => self.request_confirmation(lane),
             };
-            self.record(has_progressed);
+            self.note_progress(has_progressed);
         }
         if lane.connection.refuses_sends() && lane.connection.ending().loss == Loss::Data {
             return Err(lane.connection.ending().error);

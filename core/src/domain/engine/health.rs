@@ -17,7 +17,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
         let may_stall = !lane.initiator.is_idle() && lane.tx.may_be_unread();
         let has_reason = self.config.liveness().is_some()
             || lane.liveness.can_probe()
-            || lane.rx.is_slow()
+            || lane.rx.delays_confirmation()
             || may_stall;
         has_reason && lane.connection.state() != State::Down
     }
@@ -27,14 +27,14 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
     pub(super) fn check_health(&mut self, lane: &mut Lane<'a>) -> bool {
         // A peer whose frames wait here cannot be heard.
         if lane.rx.is_blocked() {
-            lane.liveness.hear();
+            lane.liveness.note_heard();
         }
         let presence = match lane.connection.state() {
             State::Draining => Ok(Presence::Unknown),
             _ => self.link.probe(lane.number()),
         };
         let mut has_progressed = match &presence {
-            Ok(Presence::Gone) if lane.connection.can_send() => {
+            Ok(Presence::Gone) if lane.connection.link_takes_frames() => {
                 self.handle_link_error(lane, &Error::Unreachable, Direction::Send)
             }
             // A keepalive would let the new peer in, and so drop the last one's messages.
@@ -52,12 +52,15 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
     /// Sends a keepalive if the peer has confirmed everything, and so might hear nothing otherwise.
     /// The peer confirms it in turn, which shows that the peer polls.
     fn send_keepalive(&mut self, lane: &mut Lane<'a>) -> bool {
-        if !lane.connection.can_send() || !(lane.rx.is_slow() || self.config.liveness().is_some()) {
+        if !lane.connection.link_takes_frames()
+            || !(lane.rx.delays_confirmation() || self.config.liveness().is_some())
+        {
             return false;
         }
         let has_progressed = self.request_confirmation(lane);
         let is_all_confirmed = lane.tx.confirmed_frames() == lane.tx.sent_frames();
-        if !lane.connection.can_send() || !is_all_confirmed || lane.tx.is_within_message() {
+        if !lane.connection.link_takes_frames() || !is_all_confirmed || lane.tx.is_within_message()
+        {
             return has_progressed;
         }
         let number = lane.number();
@@ -72,7 +75,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
     fn check_silence(&mut self, lane: &mut Lane<'a>) -> bool {
         let silence = lane.liveness.measure_silence(self.clock.now());
         let expects_peer = matches!(lane.connection.state(), State::Connecting | State::Connected)
-            && !lane.connection.is_waiting_for_a_call();
+            && !lane.connection.must_return_error_first();
         expects_peer
             && self.config.liveness().is_some_and(|limit| silence > limit)
             && self.handle_link_error(lane, &Error::Unreachable, Direction::Receive)

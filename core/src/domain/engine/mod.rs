@@ -28,8 +28,8 @@
 //! # Progress
 //!
 //! A step *makes progress* if it does something that could let a refused call succeed, and it
-//! returns whether it has. Public calls and polls pass that to [`Engine::record`]. The domain does
-//! not sleep after progress, so that its caller first retries and polls again.
+//! returns whether it has. Public calls and polls pass that to [`Engine::note_progress`]. The domain
+//! does not sleep after progress, so that its caller first retries and polls again.
 
 mod access;
 mod build;
@@ -260,7 +260,7 @@ impl Lane<'_> {
 impl<L: Link, B> Engine<'_, L, B> {
     /// Notes whether a step has made progress; see [the module](self#progress).
     #[inline]
-    fn record(&mut self, has_progressed: bool) {
+    fn note_progress(&mut self, has_progressed: bool) {
         self.has_progressed |= has_progressed;
     }
 

@@ -12,7 +12,7 @@ impl<P: Platform, M, S: Lanes<Lane>, B> Domain<'_, Nic<P, M, S>, B> {
     /// # Errors
     /// Those of [`AddressVector::insert`](crate::link::nic::AddressVector::insert).
     pub fn insert_address(&mut self, address: Address) -> Result<usize, Error> {
-        self.engine.record(true);
+        self.engine.note_progress(true);
         self.engine.link.insert_address(address)
     }
 

@@ -17,14 +17,14 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// whose completions are not taken runs out of SCBs.
     pub fn completion(&mut self) -> Option<Completion<B>> {
         let completion = self.engine.take_completion(self.engine.completions.oldest()?);
-        self.engine.record(true);
+        self.engine.note_progress(true);
         completion
     }
 
     /// Takes the oldest completion that has `context`, and leaves the others in their order.
     pub fn completion_of(&mut self, context: u64) -> Option<Completion<B>> {
         let completion = self.engine.take_completion(self.engine.completions.find(context)?);
-        self.engine.record(true);
+        self.engine.note_progress(true);
         completion
     }
 
@@ -45,12 +45,12 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
     /// Notes that a dropped future has abandoned an operation, whose SCB others may wait for.
     pub(in crate::domain) fn note_abandoned(&mut self) {
         self.engine.completions.note_abandoned();
-        self.engine.record(true);
+        self.engine.note_progress(true);
     }
 
     /// Notes that a future waits for `context`, even if an earlier one had abandoned it.
-    pub(in crate::domain) fn reclaim_context(&mut self, context: u64) {
-        self.engine.completions.reclaim_context(context);
+    pub(in crate::domain) fn wait_again_for(&mut self, context: u64) {
+        self.engine.completions.wait_again_for(context);
     }
 
     /// Advances the DMA fences, and completes the operations whose fence has passed. Returns

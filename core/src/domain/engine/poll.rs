@@ -22,7 +22,7 @@ use crate::time::after;
 
 /// What a poll does for each lane that it visits.
 #[derive(Clone, Copy)]
-struct Plan {
+struct VisitLimits {
     /// The most frames to receive.
     frames: u16,
     checks_health: bool,
@@ -30,7 +30,7 @@ struct Plan {
 
 /// What the visits of a poll have found.
 #[derive(Default)]
-struct Findings {
+struct PollOutcome {
     has_progressed: bool,
     has_received: bool,
     needs_health_checks: bool,
@@ -64,32 +64,32 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         }
         engine.has_progressed = false;
         let tick = engine.clock.advance(now);
-        let mut findings = Findings::default();
-        findings.has_progressed |= engine.link.begin_poll(tick.elapsed);
+        let mut outcome = PollOutcome::default();
+        outcome.has_progressed |= engine.link.begin_poll(tick.elapsed);
         if let Some(dma) = engine.link.dma(Internal) {
-            findings.has_progressed |= engine.regions.count_device_writes(dma);
+            outcome.has_progressed |= engine.regions.count_device_writes(dma);
         }
         // Sending comes first, so that acknowledgements cannot keep a narrow link to themselves.
-        findings.has_progressed |= self.serve_send_queues();
+        outcome.has_progressed |= self.serve_send_queues();
 
         let lanes = self.lanes.len();
         let must_be_full = tick.is_health_check_due || tick.elapsed > LONGEST_SPIN;
         let short_poll = self.engine.schedule().and_then(|it| it.begin_poll(lanes, must_be_full));
-        let plan = Plan {
+        let limits = VisitLimits {
             frames: self.engine.config.quota().get(),
             checks_health: tick.is_health_check_due,
         };
         for visit in 0..short_poll.unwrap_or(lanes) {
             let schedule = short_poll.and(self.engine.schedule());
             let number = schedule.map_or(visit, |schedule| schedule.lane_of_visit(visit));
-            self.visit(number, plan, &mut findings, &mut handler);
+            self.visit(number, limits, &mut outcome, &mut handler);
         }
-        self.end_visits(findings.has_progressed);
+        self.end_visits(outcome.has_progressed);
 
         let own_delay = match short_poll {
             // The lanes that were left out may have work.
             Some(_) => Some(0),
-            None => findings.needs_health_checks.then(|| self.engine.clock.until_health_check()),
+            None => outcome.needs_health_checks.then(|| self.engine.clock.until_health_check()),
         };
         let delay = match (self.engine.link.end_poll(), own_delay) {
             (Some(link_delay), Some(own_delay)) => link_delay.min(own_delay),
@@ -121,7 +121,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         }
         engine.is_polling = true;
         if !has_only_to_receive {
-            return self.visit_briefly(number, &mut handler);
+            return self.poll_endpoint_slow(number, &mut handler);
         }
         let next = engine.begin_delivery(lane);
         let mut has_progressed = false;
@@ -158,12 +158,16 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
 
     /// The rest of [`poll_endpoint`](Self::poll_endpoint), when it has more to do than to receive.
     #[inline(never)]
-    fn visit_briefly(&mut self, number: usize, handler: &mut impl FnMut(&mut Self, Event)) -> bool {
-        let mut findings = Findings::default();
-        findings.has_progressed |= self.serve_send_queues();
-        self.visit(number, Plan { frames: 1, checks_health: false }, &mut findings, handler);
-        self.end_visits(findings.has_progressed);
-        findings.has_progressed || findings.has_received
+    fn poll_endpoint_slow(
+        &mut self,
+        number: usize,
+        handler: &mut impl FnMut(&mut Self, Event),
+    ) -> bool {
+        let mut outcome = PollOutcome::default();
+        outcome.has_progressed |= self.serve_send_queues();
+        self.visit(number, VisitLimits { frames: 1, checks_health: false }, &mut outcome, handler);
+        self.end_visits(outcome.has_progressed);
+        outcome.has_progressed || outcome.has_received
     }
 
     /// Moves queued operations into the link. Returns whether it has made progress.
@@ -176,7 +180,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
     #[inline]
     fn end_visits(&mut self, has_progressed: bool) {
         let has_released = self.release_quarantined();
-        self.engine.record(has_progressed || has_released);
+        self.engine.note_progress(has_progressed || has_released);
         self.engine.is_polling = false;
     }
 
@@ -187,8 +191,8 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
     fn visit(
         &mut self,
         number: usize,
-        plan: Plan,
-        findings: &mut Findings,
+        limits: VisitLimits,
+        outcome: &mut PollOutcome,
         handler: &mut impl FnMut(&mut Self, Event),
     ) -> Option<()> {
         let lane =
@@ -198,17 +202,17 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         if !lane.connection.is_announced() {
             core::hint::cold_path();
             self.report_end(endpoint, handler)?;
-            self.connect(endpoint, findings, handler)?;
+            self.connect(endpoint, outcome, handler)?;
         }
-        self.receive(endpoint, plan.frames, findings, handler)?;
-        self.run_work(endpoint, findings, handler)?;
+        self.receive(endpoint, limits.frames, outcome, handler)?;
+        self.run_work(endpoint, outcome, handler)?;
 
         let (engine, lane) = self.find_lane(endpoint)?;
         // A health check can end the epoch, so it is skipped if a message has just begun to wait.
-        if plan.checks_health && (was_blocked || !lane.rx.is_blocked()) {
-            findings.has_progressed |= engine.check_health(lane);
+        if limits.checks_health && (was_blocked || !lane.rx.is_blocked()) {
+            outcome.has_progressed |= engine.check_health(lane);
         }
-        findings.needs_health_checks |= engine.needs_health_checks(lane);
+        outcome.needs_health_checks |= engine.needs_health_checks(lane);
         if lane.connection.has_pending_event() {
             self.report_end(endpoint, handler)?;
         }
@@ -233,7 +237,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
     fn connect(
         &mut self,
         endpoint: Endpoint,
-        findings: &mut Findings,
+        outcome: &mut PollOutcome,
         handler: &mut impl FnMut(&mut Self, Event),
     ) -> Option<()> {
         let (engine, lane) = self.find_lane(endpoint)?;
@@ -244,16 +248,16 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
                 Ok(()) => lane.liveness.set_can_probe(can_probe(&mut engine.link, number)),
                 Err(error) => {
                     // After a reset, the link had an epoch that this endpoint never used.
-                    findings.has_progressed |= matches!(error, Error::Reset(_))
+                    outcome.has_progressed |= matches!(error, Error::Reset(_))
                         || engine.handle_link_error(lane, error, Direction::Receive);
                     return Some(());
                 }
             }
         }
         if let Some(event) = lane.connection.apply(&Input::LinkUp) {
-            lane.liveness.hear();
+            lane.liveness.note_heard();
             engine.arbiter.schedule(number);
-            findings.has_progressed = true;
+            outcome.has_progressed = true;
             self.call_handler(handler, event);
         }
         Some(())
@@ -265,21 +269,21 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
         &mut self,
         endpoint: Endpoint,
         frames: u16,
-        findings: &mut Findings,
+        outcome: &mut PollOutcome,
         handler: &mut impl FnMut(&mut Self, Event),
     ) -> Option<()> {
         let (mut engine, mut lane) = self.find_lane(endpoint)?;
         if !lane.connection.can_receive() {
             return Some(());
         }
-        findings.has_progressed |= engine.take_device_results(lane);
+        outcome.has_progressed |= engine.take_device_results(lane);
         let mut stop = None;
         for _ in 0..frames {
             let message = match engine.begin_delivery(lane) {
                 Ok(Next::Ready(message)) => message,
                 Ok(Next::Handled { has_progressed }) => {
-                    findings.has_progressed |= has_progressed;
-                    findings.has_received = true;
+                    outcome.has_progressed |= has_progressed;
+                    outcome.has_received = true;
                     continue;
                 }
                 Err(error) => {
@@ -287,14 +291,14 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
                     break;
                 }
             };
-            findings.has_received = true;
+            outcome.has_received = true;
             self.call_handler(handler, Event::Message(message));
             (engine, lane) = self.find_lane(endpoint)?;
             if !engine.end_delivery(lane) {
                 break;
             }
         }
-        findings.has_progressed |= engine.after_receiving(lane, stop.as_ref());
+        outcome.has_progressed |= engine.after_receiving(lane, stop.as_ref());
         Some(())
     }
 
@@ -303,7 +307,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
     fn run_work(
         &mut self,
         endpoint: Endpoint,
-        findings: &mut Findings,
+        outcome: &mut PollOutcome,
         handler: &mut impl FnMut(&mut Self, Event),
     ) -> Option<()> {
         let (engine, lane) = self.find_lane(endpoint)?;
@@ -312,7 +316,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
             engine.delivery.begin(endpoint.lane(), Subject::Work);
             self.call_handler(handler, Event::Work { endpoint, context });
             let (engine, lane) = self.find_lane(endpoint)?;
-            findings.has_progressed |= engine.end_delivery(lane);
+            outcome.has_progressed |= engine.end_delivery(lane);
         }
         Some(())
     }
@@ -330,7 +334,7 @@ impl<L: Link, B: Buffer> Domain<'_, L, B> {
                     engine.end_delivery(lane);
                 }
                 engine.link.end_poll();
-                engine.record(true);
+                engine.note_progress(true);
                 engine.is_polling = false;
             }
         }
@@ -354,7 +358,8 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
         // only from the next poll on.
         let is_newly_blocked = lane.rx.take_newly_blocked();
         let mut has_progressed = is_newly_blocked;
-        let looks_ahead = !is_newly_blocked && lane.rx.is_blocked() && lane.connection.can_send();
+        let looks_ahead =
+            !is_newly_blocked && lane.rx.is_blocked() && lane.connection.link_takes_frames();
         if let Some(one_sided) = &self.one_sided
             && (looks_ahead || lane.target.owes_replies())
         {
@@ -380,7 +385,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
         let connection = &lane.connection;
         let has_work = match connection.state() {
             State::Vacant => return true,
-            State::Standby => !connection.is_waiting_for_a_call(),
+            State::Standby => !connection.must_return_error_first(),
             State::Connected => lane.tx.work().is_some() && lane.tx.wanted_room().is_none(),
             // Either a frame is left, or the end is due, of which the link may know nothing.
             State::Draining => {
@@ -389,7 +394,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
             }
             State::Connecting | State::Down => false,
         };
-        let looks_ahead = self.one_sided.is_some() && connection.can_send();
+        let looks_ahead = self.one_sided.is_some() && connection.link_takes_frames();
         !has_work
             && !connection.has_pending_event()
             && lane.rx.interest(looks_ahead).is_some_and(|interest| {

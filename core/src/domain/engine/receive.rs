@@ -48,7 +48,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         let engine = &mut self.engine;
         let len = engine.delivery.fragment().ok_or(Error::Stale)?.len();
         let headroom = engine.config.headroom();
-        let scb = engine.ops.lend_scb(headroom + len);
+        let scb = engine.ops.give_scb_to_program(headroom + len);
         if let Err(Error::WouldBlock) = scb {
             engine.statistics.waited += 1;
             engine.delivery.defer();
@@ -114,7 +114,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         engine.track(&scb, context);
         engine.fill_lent_buffer = Some(Engine::fill_lent_buffer);
         lane.rx.lend(scb);
-        engine.record(true);
+        engine.note_progress(true);
         Ok(())
     }
 
@@ -216,7 +216,7 @@ impl<'a, L: Link, B> Domain<'a, L, B> {
         if let Some(scb) = lane.rx.reassembly().take() {
             engine.ops.free(scb);
         }
-        engine.record(true);
+        engine.note_progress(true);
         Ok(())
     }
 }
@@ -242,7 +242,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
         for _ in 0..=self.config.quota().get() {
             match self.next_fragment(lane) {
                 Ok(Next::Ready(fragment)) => return Ok(fragment),
-                Ok(Next::Handled { has_progressed }) => self.record(has_progressed),
+                Ok(Next::Handled { has_progressed }) => self.note_progress(has_progressed),
                 Err(Error::WouldBlock) => break,
                 Err(error) => return Err(self.fail_call(lane, error, Direction::Receive)),
             }
@@ -281,7 +281,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
             let room = joined.get_mut(offset..offset + len).ok_or(Error::OutOfRange)?;
             fragment.read(&self.link, number, 0, room)?;
             self.take(lane, &fragment);
-            self.record(true);
+            self.note_progress(true);
             if let Some(scb) = lane.rx.reassembly().take_if(|_| fragment.is_last()) {
                 copy_prefix(whole, &scb);
                 self.ops.free(scb);
@@ -441,7 +441,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
     #[inline]
     fn count_frame(&mut self, lane: &mut Lane<'a>, ends_message: bool) {
         self.statistics.received += u64::from(ends_message);
-        lane.liveness.hear();
+        lane.liveness.note_heard();
         self.mark_active(lane.number());
     }
 }

@@ -81,13 +81,14 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         let request_fence = || engine.quarantine.request_fence();
         if let Some(fence) = engine.regions.revoke(key, engine.link.dma(Internal), request_fence)? {
             let has_progressed = self.release_quarantined();
-            self.engine.record(has_progressed || self.engine.quarantine.last_fence() != last_fence);
+            self.engine
+                .note_progress(has_progressed || self.engine.quarantine.last_fence() != last_fence);
             if !self.engine.quarantine.has_passed(fence) {
                 return Err(Error::WouldBlock);
             }
         }
         let engine = &mut self.engine;
-        engine.record(true);
+        engine.note_progress(true);
         engine.regions.remove(key, engine.link.dma(Internal))
     }
 
@@ -116,7 +117,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
     pub fn bind_region(&mut self, key: Key, counter: &'a Counter) -> Result<(), Error> {
         let engine = &mut self.engine;
         engine.regions.bind(key, counter, engine.link.dma(Internal))?;
-        engine.record(true);
+        engine.note_progress(true);
         Ok(())
     }
 

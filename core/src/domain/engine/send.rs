@@ -96,7 +96,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         engine.ops.start(&scb, endpoint, op);
         engine.track(&scb, context);
         lane.tx.push_unconfirmed(scb);
-        engine.record(true);
+        engine.note_progress(true);
         Ok(Sent::Now)
     }
 
@@ -190,7 +190,7 @@ impl<'a, L: Link, B: Buffer> Domain<'a, L, B> {
         {
             let confirmed = engine.link.reset(endpoint.lane());
             engine.end_epoch(lane, &Error::Reset(Reset { cause: Cause::Local, confirmed }));
-            engine.record(true);
+            engine.note_progress(true);
         }
     }
 
@@ -267,7 +267,7 @@ impl<'a, L: Link, B: Buffer> Engine<'a, L, B> {
             self.arbiter.schedule(lane.number());
         }
         self.mark_active(lane.number());
-        self.record(true);
+        self.note_progress(true);
     }
 
     /// Returns [`Route::Dma`] if the endpoint's lane has a device, and that reaches `local`.
@@ -329,7 +329,7 @@ impl<'a, L: Link, B: Buffer> Engine<'a, L, B> {
         if len > max {
             return Error::TooBig { len, max };
         }
-        self.record(had_turn && lane.tx.want_room(len));
+        self.note_progress(had_turn && lane.tx.want_room(len));
         self.statistics.waited += 1;
         Error::WouldBlock
     }
@@ -352,7 +352,9 @@ impl<'a, L: Link, B: Buffer> Engine<'a, L, B> {
         }
         let Ok(mut scb) = self.reserve(lane.number(), Direction::Send, len) else {
             // It can still go without an SCB, once the link has room.
-            self.record(len <= max_frame && lane.is_clear_to_send() && lane.tx.want_room(len));
+            self.note_progress(
+                len <= max_frame && lane.is_clear_to_send() && lane.tx.want_room(len),
+            );
             return Err(Error::WouldBlock);
         };
         let data = Outgoing::new(None, payload.write_to(&mut scb)? as u32);
@@ -373,7 +375,7 @@ impl<'a, L: Link, B: Buffer> Engine<'a, L, B> {
         self.set_batching(true);
         let result = lane.tx.send_part(&mut self.link, number, position, bytes);
         self.set_batching(false);
-        self.record(lane.tx.wanted_room() != wanted_room);
+        self.note_progress(lane.tx.wanted_room() != wanted_room);
         let len = match result {
             Ok(len) => len,
             Err(Error::WouldBlock) => {
@@ -382,7 +384,7 @@ impl<'a, L: Link, B: Buffer> Engine<'a, L, B> {
             }
             Err(error) if position.offset > 0 => {
                 let has_ended = self.handle_link_error(lane, &error, Direction::Send);
-                self.record(has_ended);
+                self.note_progress(has_ended);
                 return Err(if has_ended { Error::Stale } else { error });
             }
             Err(error) => return Err(self.fail_call(lane, error, Direction::Send)),
@@ -392,7 +394,7 @@ impl<'a, L: Link, B: Buffer> Engine<'a, L, B> {
             self.statistics.sent += 1;
             // The queue and the replies have waited for the end of the message.
             self.arbiter.schedule(number);
-            self.record(true);
+            self.note_progress(true);
         }
         Ok(len)
     }

@@ -95,18 +95,17 @@ impl<'a> Initiator<'a> {
 
 /// Sending.
 impl<'a> Initiator<'a> {
-    /// Takes one step with the access that is first in the send queue. `copy` is the payload of its
-    /// SCB.
+    /// Takes one step with the access that is first in the send queue.
     pub(in crate::domain) fn step<B: Buffer>(
         &mut self,
         tx: &mut Tx<'a>,
         link: &mut impl Link,
         operation: &mut Operation<B>,
-        copy: &[u8],
+        scb_payload: &[u8],
     ) -> Result<Step, Error> {
         let step = match Mapped::find(self.mappings, operation.op()) {
-            Some(mapped) => self.step_mapped(mapped, link, operation, copy),
-            None => self.step_remote(tx, link, operation, copy),
+            Some(mapped) => self.step_mapped(mapped, link, operation, scb_payload),
+            None => self.step_remote(tx, link, operation, scb_payload),
         }?;
         self.has_progressed |= step != Step::Blocked;
         Ok(step)
@@ -127,7 +126,7 @@ impl<'a> Initiator<'a> {
         mapped: &Mapped<'_>,
         link: &mut impl Link,
         operation: &mut Operation<B>,
-        copy: &[u8],
+        scb_payload: &[u8],
     ) -> Result<Step, Error> {
         if !self.pending.is_empty() {
             return Ok(Step::Blocked);
@@ -136,7 +135,7 @@ impl<'a> Initiator<'a> {
         // within the epoch.
         let lane = operation.endpoint().lane();
         check_epoch(link, lane)?;
-        let Poll::Ready(result) = mapped.copy(operation.op(), copy) else {
+        let Poll::Ready(result) = mapped.copy(operation.op(), scb_payload) else {
             return Ok(Step::Yielded);
         };
         check_epoch(link, lane)?;
@@ -149,7 +148,7 @@ impl<'a> Initiator<'a> {
         tx: &mut Tx<'a>,
         link: &mut impl Link,
         operation: &mut Operation<B>,
-        copy: &[u8],
+        scb_payload: &[u8],
     ) -> Result<Step, Error> {
         let lane = operation.endpoint().lane();
         let op = operation.op();
@@ -162,9 +161,9 @@ impl<'a> Initiator<'a> {
             return Ok(Step::Blocked);
         }
         if let Some(dma) = link.dma(Internal).filter(|_| route == Route::Dma) {
-            post(dma, lane, op, copy).inspect_err(|_| _ = tx.want_room(0))?;
+            post(dma, lane, op, scb_payload).inspect_err(|_| _ = tx.want_room(0))?;
             operation.set_with_device(true);
-        } else if send_request(tx, link, lane, op, copy)? == Step::More {
+        } else if send_request(tx, link, lane, op, scb_payload)? == Step::More {
             return Ok(Step::More);
         }
         self.route = route;
@@ -264,11 +263,12 @@ fn post<B: Buffer>(
     dma: &mut dyn DmaEngine,
     lane: usize,
     op: &mut Op<B>,
-    copy: &[u8],
+    scb_payload: &[u8],
 ) -> Result<(), Error> {
     match op {
         Op::Put { to, data, .. } => {
-            let transfer = data.memory().map_or(Transfer::Copy(data.rest(copy)), Transfer::Put);
+            let transfer =
+                data.memory().map_or(Transfer::Copy(data.rest(scb_payload)), Transfer::Put);
             dma.post(lane, *to, transfer)
         }
         Op::Get { from, data, .. } => {
@@ -285,7 +285,7 @@ fn send_request<B: Buffer>(
     link: &mut impl Link,
     lane: usize,
     op: &mut Op<B>,
-    copy: &[u8],
+    scb_payload: &[u8],
 ) -> Result<Step, Error> {
     match op {
         Op::Put { to, data, .. } => {
@@ -295,7 +295,7 @@ fn send_request<B: Buffer>(
                 0 => (kind::PUT, &range[..], max_fragment.saturating_sub(RANGE_SIZE)),
                 _ => (kind::PUT_MORE, &[][..], max_fragment),
             };
-            let body = format::prefix(data.rest(copy), room);
+            let body = format::prefix(data.rest(scb_payload), room);
             tx.send_control(link, lane, Label { kind, tag: 0 }, head, body)?;
             data.advance(body.len());
             return Ok(if data.is_done() { Step::Sent } else { Step::More });

@@ -36,13 +36,16 @@ impl<'a> Mapped<'a> {
         mappings.iter().find(|mapped| mapped.key == remote.key)
     }
 
-    /// Copies the next bytes of a put or get, and is ready after the last. `copy` is the payload of
-    /// the operation's SCB.
-    pub(super) fn copy<B: Buffer>(&self, op: &mut Op<B>, copy: &[u8]) -> Poll<Result<(), Refusal>> {
+    /// Copies the next bytes of a put or get, and is ready after the last.
+    pub(super) fn copy<B: Buffer>(
+        &self,
+        op: &mut Op<B>,
+        scb_payload: &[u8],
+    ) -> Poll<Result<(), Refusal>> {
         let is_done = match op {
             Op::Put { to, data, .. } => {
                 let start = self.check(*to, data.len(), Access::WRITE)? + data.sent() as usize;
-                let bytes = format::prefix(data.rest(copy), MAX_COPY);
+                let bytes = format::prefix(data.rest(scb_payload), MAX_COPY);
                 self.window.write(start, bytes).or(Err(Refusal::Range))?;
                 data.advance(bytes.len());
                 data.is_done()

@@ -269,7 +269,7 @@ impl<'a, L: Link, B: Buffer> Shared<'a, L, B> {
                 claimant.note_served();
                 return Ok(completion);
             }
-            domain.reclaim_context(context);
+            domain.wait_again_for(context);
             unless_stalled(Err(Error::WouldBlock), || domain.is_context_stalled(context))
         })
     }

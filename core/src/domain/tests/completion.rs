@@ -111,7 +111,7 @@ fn an_abandoned_operation_can_be_claimed_again() {
     let index = fixture.finish(7);
     fixture.abandon(7);
     assert_eq!(fixture.completions.find(7), Some(index));
-    fixture.completions.reclaim_context(7);
+    fixture.completions.wait_again_for(7);
     assert_eq!(fixture.unwanted(), []);
 }
 
@@ -122,7 +122,7 @@ fn an_abandoned_operation_does_not_answer_for_a_later_one_with_its_context() {
     fixture.abandon(7);
     fixture.finish(8);
     let new = fixture.finish(7);
-    fixture.completions.reclaim_context(7);
+    fixture.completions.wait_again_for(7);
     assert_eq!((fixture.completions.find(7), fixture.unwanted()), (Some(new), vec![old]));
     assert!(fixture.completions.take(old).unwrap().is_superseded);
 }
@@ -135,7 +135,7 @@ fn a_context_counts_as_reused_even_if_the_domain_learns_of_the_drop_late() {
     let _new = fixture.track(7);
     fixture.completions.note_abandoned();
     assert_eq!(fixture.completions.find(7), None);
-    fixture.completions.reclaim_context(7);
+    fixture.completions.wait_again_for(7);
     assert!(fixture.completions.take(old).unwrap().is_superseded);
 }
 

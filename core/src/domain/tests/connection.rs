@@ -31,13 +31,13 @@ fn a_new_endpoint_accepts_calls_and_opens_when_the_link_is_up() {
     let mut connection = Connection::default();
     assert_eq!(connection.apply(&Input::Create(3)), None);
     assert_eq!(connection.state(), State::Connecting);
-    assert!(!connection.is_open() && !connection.can_send() && !connection.can_receive());
+    assert!(!connection.is_open() && !connection.link_takes_frames() && !connection.can_receive());
     assert!(!connection.refuses_sends() && !connection.refuses_receives());
 
     let endpoint = connection.endpoint();
     assert_eq!(endpoint.lane(), 3);
     assert_eq!(connection.apply(&Input::LinkUp), Some(Event::Connected(endpoint)));
-    assert!(connection.is_open() && connection.can_send() && connection.can_receive());
+    assert!(connection.is_open() && connection.link_takes_frames() && connection.can_receive());
     assert!(connection.is_announced());
 }
 
@@ -94,7 +94,7 @@ fn a_declined_event_leaves_the_error_to_a_call_even_in_the_next_epoch() {
     let mut connection = connected_then(&inputs);
     assert!(connection.is_error_due() && !connection.is_open());
     connection.apply(&Input::Pause);
-    assert!(!connection.is_waiting_for_a_call(), "the program has heard of the new epoch");
+    assert!(!connection.must_return_error_first(), "the program has heard of the new epoch");
     connection.apply(&Input::ErrorReturned);
     assert!(connection.is_open());
 }
@@ -118,7 +118,7 @@ fn a_draining_lane_receives_but_does_not_send() {
     let connection = connected_then(&[Input::SendingEnded(ending(Error::Closed))]);
     assert!(connection.can_receive() && connection.is_announced());
     assert!(!connection.refuses_receives() && !connection.has_pending_event());
-    assert!(connection.refuses_sends() && !connection.can_send());
+    assert!(connection.refuses_sends() && !connection.link_takes_frames());
 }
 
 #[test]
@@ -148,7 +148,9 @@ fn a_drained_lane_supplies_the_error_only_if_the_link_may_not_know_it() {
 fn a_new_peer_of_a_paused_endpoint_stands_by_until_a_call_returns_the_error() {
     let mut connection = standby();
     assert_eq!(connection.state(), State::Standby);
-    assert!(connection.can_send() && connection.can_receive() && !connection.is_announced());
+    assert!(
+        connection.link_takes_frames() && connection.can_receive() && !connection.is_announced()
+    );
     assert_eq!(connection.apply(&Input::LinkUp), None);
     connection.apply(&Input::ErrorReturned);
     assert_eq!(connection.apply(&Input::LinkUp), Some(Event::Connected(ENDPOINT)));

@@ -15,7 +15,7 @@ fn silence_counts_from_when_the_lane_first_began_to_wait() {
 fn a_peer_that_was_heard_is_silent_from_the_next_check_on() {
     let mut liveness = Liveness::default();
     liveness.start_waiting(0);
-    liveness.hear();
+    liveness.note_heard();
     assert_eq!(liveness.measure_silence(500), 0);
     assert_eq!(liveness.measure_silence(800), 300);
 }

@@ -64,7 +64,7 @@ fn a_bounce_buffer_goes_back_to_its_lane_s_reserve_before_or_with_its_scb() {
 #[test]
 fn scbs_for_the_program_come_from_outside_all_reserves() {
     let mut ops = op_pool(CONFIG);
-    let kept: Vec<_> = core::iter::from_fn(|| ops.lend_scb(0).ok()).collect();
+    let kept: Vec<_> = core::iter::from_fn(|| ops.give_scb_to_program(0).ok()).collect();
     assert_eq!(kept.len(), POOL.scbs() - 4);
 }
 
@@ -72,7 +72,7 @@ fn scbs_for_the_program_come_from_outside_all_reserves() {
 fn an_scb_that_the_program_has_dropped_forbids_sleep_once() {
     let mut ops = op_pool(CONFIG);
     assert!(ops.arm(Waker::noop()));
-    drop(ops.lend_scb(0));
+    drop(ops.give_scb_to_program(0));
     assert!(!ops.arm(Waker::noop()));
     assert!(ops.arm(Waker::noop()));
 }

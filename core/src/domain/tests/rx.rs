@@ -105,9 +105,13 @@ fn a_read_skips_the_header_and_stays_within_the_fragment() {
 fn each_fragment_that_begins_to_wait_is_reported_once() {
     let mut fixture = Fixture::new(&[whole(7, b"a"), whole(7, b"b")]);
     for _ in 0..2 {
-        assert!(!fixture.rx.is_blocked() && !fixture.rx.is_slow());
+        assert!(!fixture.rx.is_blocked() && !fixture.rx.delays_confirmation());
         fixture.rx.block();
-        assert!(fixture.rx.is_blocked() && fixture.rx.is_slow() && fixture.rx.take_newly_blocked());
+        assert!(
+            fixture.rx.is_blocked()
+                && fixture.rx.delays_confirmation()
+                && fixture.rx.take_newly_blocked()
+        );
         fixture.rx.block();
         assert!(!fixture.rx.take_newly_blocked());
         fixture.take().unwrap();
@@ -171,11 +175,11 @@ fn an_advert_stays_in_the_link_until_its_last_staged_fragment_is_taken() {
     assert_eq!(rx.begin_fetch(24), Ok(0));
     rx.block();
     rx.take(&mut link, 0, &Fragment::staged(frame, 7, 0, 24));
-    assert!(link.lane().consumed == 0 && rx.is_slow() && !rx.is_blocked());
+    assert!(link.lane().consumed == 0 && rx.delays_confirmation() && !rx.is_blocked());
     assert_eq!(rx.begin_fetch(25), Err(Violation::Fragment.into()), "its length has changed");
     assert_eq!(rx.begin_fetch(24), Ok(12));
     rx.take(&mut link, 0, &Fragment::staged(frame, 7, 12, 24));
-    assert!(link.lane().consumed == 1 && !rx.is_slow());
+    assert!(link.lane().consumed == 1 && !rx.delays_confirmation());
     assert_eq!(rx.begin_fetch(0), Err(Violation::Fragment.into()));
 }
 

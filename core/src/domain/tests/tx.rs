@@ -85,10 +85,10 @@ fn work_stays_in_the_queue_and_has_the_lane_until_its_turn_ends() {
     let Fixture { mut tx, mut ops, .. } = Fixture::new();
     tx.enter_queue();
     tx.begin_work(start(&mut ops, Op::Work));
-    assert!(tx.is_lent_to_program() && tx.work().is_some() && !tx.is_idle());
+    assert!(tx.is_held_by_program() && tx.work().is_some() && !tx.is_idle());
     assert!(tx.end_work().is_some());
     assert!(tx.end_work().is_none());
-    assert!(!tx.is_lent_to_program() && tx.is_idle());
+    assert!(!tx.is_held_by_program() && tx.is_idle());
 }
 
 #[test]
@@ -150,7 +150,7 @@ fn a_message_in_parts_holds_the_lane_until_its_last_byte() {
     let bytes = pattern(50);
     assert_eq!(fixture.send_part(50, 0, &bytes[..10]), Ok(10));
     assert_eq!(fixture.tx.stream(), Some(Position { tag: 7, total: 50, offset: 10 }));
-    assert!(fixture.tx.is_lent_to_program() && fixture.tx.is_within_message());
+    assert!(fixture.tx.is_held_by_program() && fixture.tx.is_within_message());
     assert_eq!(fixture.tx.queued(), 1);
 
     assert_eq!(fixture.send_part(50, 10, &bytes[10..]), Ok(40));

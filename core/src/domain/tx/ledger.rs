@@ -12,8 +12,8 @@ pub(super) struct Ledger {
     messages: u64,
     overhead: u64,
     /// The overhead that may lie before the oldest unconfirmed message. It leaves out the fragments
-    /// of queued messages, whose operations remember their frames until they are confirmed.
-    counted_overhead: u64,
+    /// of queued messages, whose operations track their frames until they are confirmed.
+    untracked_overhead: u64,
     confirmed_frames: u64,
     confirmed_messages: u64,
     /// The counts just before the latest run of overhead frames.
@@ -34,14 +34,14 @@ impl Ledger {
         self.messages += 1;
     }
 
-    /// Counts a frame that ends no message, and that no operation remembers.
+    /// Counts a frame that ends no message, and that no operation tracks.
     pub(super) fn count_overhead(&mut self) {
-        self.count_remembered_fragment();
-        self.counted_overhead += 1;
+        self.count_tracked_fragment();
+        self.untracked_overhead += 1;
     }
 
     /// Counts an earlier fragment of a queued message.
-    pub(super) fn count_remembered_fragment(&mut self) {
+    pub(super) fn count_tracked_fragment(&mut self) {
         if self.checkpoint.messages != self.messages {
             self.checkpoint = Checkpoint { frames: self.sent_frames(), messages: self.messages };
         }
@@ -49,8 +49,8 @@ impl Ledger {
     }
 
     /// Notes that a queued message with so many earlier fragments has been confirmed.
-    pub(super) fn forget_fragments(&mut self, fragments: u64) {
-        self.counted_overhead += fragments;
+    pub(super) fn stop_tracking_fragments(&mut self, fragments: u64) {
+        self.untracked_overhead += fragments;
     }
 
     /// Notes the link's count of confirmed frames. Returns whether it has grown.
@@ -61,11 +61,11 @@ impl Ledger {
         has_grown
     }
 
-    /// Updates the count of confirmed messages. `remembered_from` is the first frame of the oldest
-    /// message that an operation still remembers.
-    pub(super) fn confirm_messages(&mut self, remembered_from: Option<u64>) {
-        let frames = self.confirmed_frames.min(remembered_from.unwrap_or(u64::MAX));
-        let mut messages = frames.saturating_sub(self.counted_overhead);
+    /// Updates the count of confirmed messages. `tracked_from` is the first frame of the oldest
+    /// message that an operation still tracks.
+    pub(super) fn confirm_messages(&mut self, tracked_from: Option<u64>) {
+        let frames = self.confirmed_frames.min(tracked_from.unwrap_or(u64::MAX));
+        let mut messages = frames.saturating_sub(self.untracked_overhead);
         if self.confirmed_frames >= self.checkpoint.frames {
             messages = messages.max(self.checkpoint.messages);
         }

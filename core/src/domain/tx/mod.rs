@@ -53,8 +53,8 @@ pub(super) struct Position {
 #[derive(Debug, Default)]
 pub(super) struct Tx<'a> {
     /// How many operations have entered the send queue, and how many have left it. Both wrap.
-    entered: u32,
-    left: u32,
+    enqueued: u32,
+    dequeued: u32,
     ledger: Ledger,
     /// The shortest frame that the link has refused, until it has room for that.
     wanted_room: Option<usize>,
@@ -75,35 +75,35 @@ impl<'a> Tx<'a> {
     /// Returns whether the send queue is empty.
     #[inline]
     pub(super) fn is_idle(&self) -> bool {
-        self.entered == self.left
+        self.enqueued == self.dequeued
     }
 
     pub(super) fn queued(&self) -> usize {
-        self.entered.wrapping_sub(self.left) as usize
+        self.enqueued.wrapping_sub(self.dequeued) as usize
     }
 
     /// Counts an operation that joins the queue.
     pub(super) fn enter_queue(&mut self) {
-        self.entered = self.entered.wrapping_add(1);
+        self.enqueued = self.enqueued.wrapping_add(1);
     }
 
     /// Counts the first operation of the queue as gone from it.
     pub(super) fn leave_queue(&mut self) {
-        self.left = self.left.wrapping_add(1);
+        self.dequeued = self.dequeued.wrapping_add(1);
     }
 
     /// Returns the place behind the last operation of the queue.
     pub(super) fn end_of_queue(&self) -> u32 {
-        self.entered
+        self.enqueued
     }
 
     /// Returns whether all the operations before `place` have left the queue.
     pub(super) fn has_passed(&self, place: u32) -> bool {
-        self.left.wrapping_sub(place) as i32 >= 0
+        self.dequeued.wrapping_sub(place) as i32 >= 0
     }
 
     /// Returns whether the program has the lane to itself, for work or for a message in parts.
-    pub(super) fn is_lent_to_program(&self) -> bool {
+    pub(super) fn is_held_by_program(&self) -> bool {
         self.work.is_some() || self.stream.is_some()
     }
 
@@ -153,23 +153,22 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// Sends the next frame of the message or flush that is first in the queue. `copy` is the
-    /// payload of its SCB.
+    /// Sends the next frame of the message or flush that is first in the queue.
     pub(super) fn step<B: Buffer>(
         &mut self,
         link: &mut impl Link,
         lane: usize,
         op: &mut Op<B>,
-        copy: &[u8],
+        scb_payload: &[u8],
     ) -> Result<Step, Error> {
         let first_frame = self.partly_sent_from.unwrap_or(self.ledger.sent_frames());
         match op {
             Op::Send { tag, data, frames, .. } => {
                 let position = Position { tag: *tag, total: data.len(), offset: data.sent() };
-                let len = self.send_fragment(link, lane, position, data.rest(copy))?;
+                let len = self.send_fragment(link, lane, position, data.rest(scb_payload))?;
                 data.advance(len);
                 if !data.is_done() {
-                    self.ledger.count_remembered_fragment();
+                    self.ledger.count_tracked_fragment();
                     self.partly_sent_from = Some(first_frame);
                     return Ok(Step::More);
                 }
@@ -363,17 +362,17 @@ impl<'a> Tx<'a> {
         flush_accesses: impl FnOnce(Mark) -> Poll<Result<(), Error>>,
     ) -> Option<Scb<'a>> {
         let confirmed = self.ledger.confirmed_frames();
-        let mut remembered_from = self.partly_sent_from;
+        let mut tracked_from = self.partly_sent_from;
         if let Some(scb) = self.unconfirmed.front() {
             let operation = ops.get(scb);
             match operation.op() {
                 Op::Send { frames, .. } if frames.end <= confirmed => {
-                    self.ledger.forget_fragments(frames.end - frames.start - 1);
+                    self.ledger.stop_tracking_fragments(frames.end - frames.start - 1);
                     return self.unconfirmed.pop_front();
                 }
-                Op::Send { frames, .. } => remembered_from = Some(frames.start),
+                Op::Send { frames, .. } => tracked_from = Some(frames.start),
                 Op::Flush { accesses, frames_before } => {
-                    remembered_from = Some(*frames_before);
+                    tracked_from = Some(*frames_before);
                     if *frames_before <= confirmed
                         && let Poll::Ready(result) = flush_accesses(*accesses)
                     {
@@ -384,7 +383,7 @@ impl<'a> Tx<'a> {
                 _ => {}
             }
         }
-        self.ledger.confirm_messages(remembered_from);
+        self.ledger.confirm_messages(tracked_from);
         None
     }
 
