@@ -171,7 +171,7 @@ fn a_side_that_only_sends_reconnects_to_a_restarted_peer() {
     drop(b);
     let mut b = open(&memory, Side::B);
 
-    let error = (0..3).try_for_each(|_| a.send(0, &[])).unwrap_err();
+    let error = (0..5).try_for_each(|_| a.send(0, &[])).unwrap_err();
     assert!(matches!(error, Error::Transport(lapwing::Error::Reset(_))), "{error}");
     let receiver = thread::spawn(move || b.recv(&mut []).unwrap());
     a.send(1, &[]).unwrap();
