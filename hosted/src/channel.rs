@@ -130,15 +130,24 @@ impl Waiter {
             wait.skip_spinning();
         }
         let mut peer_was_gone = false;
+        let mut was_unconnected = false;
         loop {
             let is_connected = match attempt(end) {
-                Ok(value) => return Ok(value),
+                Ok(value) => {
+                    // A sender connects once the peer is ready, which still waits for this side to
+                    // say that it is too. An error of that step stays for the receiver's next call.
+                    if was_unconnected {
+                        let _ = self.step_handshake();
+                    }
+                    return Ok(value);
+                }
                 Err(WouldBlock) if peer_was_gone => return Err(Unreachable.into()),
                 Err(WouldBlock) => true,
                 Err(NotConnected) => false,
                 Err(error) => return Err(error.into()),
             };
             let handshake = if is_connected { None } else { self.step_handshake()? };
+            was_unconnected |= !is_connected;
             if !wait.is_spinning() {
                 self.check_file(wait.now())?;
                 // One more attempt comes first, to find whatever the peer did before it went.

@@ -174,7 +174,9 @@ impl WaitSet {
                     None => self.insert(source),
                 }
             }
-            self.descriptors = None;
+            // Opened now, so that a node has all its descriptors before it first sleeps.
+            let has_descriptors = self.count(|kind| matches!(kind, Kind::Descriptor { .. })) > 0;
+            self.descriptors = has_descriptors.then(|| self.watch_descriptors().ok()).flatten();
         }
         sources.clear();
         self.listed = sources;

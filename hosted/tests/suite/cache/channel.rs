@@ -16,7 +16,7 @@ const STEADY: Scenario = Scenario(|run| exchange(run, 0), LAYOUT.region_size());
 const CRASHING: Scenario = Scenario(|run| exchange(run, 6), LAYOUT.region_size());
 
 fn payload(tag: u32) -> Vec<u8> {
-    noise(tag, tag as usize * 37 % 101)
+    noise(tag, tag as usize % 101 * 37 % 101)
 }
 
 /// Counts its rings.
