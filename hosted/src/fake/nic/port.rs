@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use lapwing::fifo::RegisterMap;
 use lapwing::link::Nic;
@@ -68,11 +68,13 @@ impl NicPort {
                 .map(|fifo| Fifo::reception(injection, fifo)),
         );
         for mut map in fifos.map(|fifo| FifoMap::new(&port, fifo, 0)) {
-            let mut pauses = 0;
+            // A device that is still starting is within a step, although it does not run yet.
+            let start = Instant::now();
             while !map.stop() {
-                pauses += 1;
-                // A device that has died within a step is noticed at the second look.
-                (port.pause(pauses) || map.stop()).then_some(()).ok_or(Error::TimedOut)?;
+                if start.elapsed() > Duration::from_secs(1) && !map.stop() {
+                    return Err(Error::TimedOut);
+                }
+                std::thread::sleep(Duration::from_micros(100));
             }
         }
         Ok(port)
