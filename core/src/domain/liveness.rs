@@ -17,6 +17,8 @@ pub(super) struct Liveness {
     heard_at: Option<u64>,
     /// When a send was first refused, since a frame was last read.
     refused_at: Option<u64>,
+    /// The latest refused send came long after the first.
+    has_retried_long: bool,
 }
 
 impl Liveness {
@@ -59,8 +61,14 @@ impl Liveness {
         self.refused_at = None;
     }
 
-    /// Notes a refused send. Returns whether the program has only retried sends for a while.
-    pub(super) fn note_refused_send(&mut self, now: u64) -> bool {
-        now.wrapping_sub(*self.refused_at.get_or_insert(now)) >= RETRY_TIMEOUT
+    /// Notes that a send has been refused because the peer has left.
+    pub(super) fn note_refused_send(&mut self, now: u64) {
+        let since = *self.refused_at.get_or_insert(now);
+        self.has_retried_long = now.wrapping_sub(since) >= RETRY_TIMEOUT;
+    }
+
+    /// Returns whether the program has retried sends for a while, and has read nothing meanwhile.
+    pub(super) fn has_only_retried_sends(&self) -> bool {
+        self.has_retried_long && self.refused_at.is_some()
     }
 }

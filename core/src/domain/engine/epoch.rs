@@ -100,23 +100,25 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
 
     #[cold]
     fn refuse_send(&mut self, lane: &mut Lane<'a>) -> Result<(), Error> {
-        if self.must_reset_for_new_peer(lane) {
-            let confirmed = self.link.reset(lane.number());
-            self.end_epoch(lane, &Error::Reset(Reset { cause: Cause::Peer, confirmed }));
+        if lane.connection.state() == State::Draining {
+            lane.liveness.note_refused_send(self.clock.now());
+            // A handler that defers until it can reply would wait for ever.
+            if self.delivery.is_on(lane.number()) {
+                self.reset_for_new_peer(lane);
+            }
         }
         self.report_error(lane)
     }
 
-    /// Returns whether a new peer waits behind the last one's unread messages, while the program
-    /// only retries its sends. A handler that defers until it can reply would wait for ever.
-    fn must_reset_for_new_peer(&mut self, lane: &mut Lane<'a>) -> bool {
-        if lane.connection.state() != State::Draining {
+    /// Drops the last peer's unread messages, if a new peer waits behind them. Returns whether it
+    /// has. Only polls do this, so the handler hears of it before a call sends for the new epoch.
+    pub(super) fn reset_for_new_peer(&mut self, lane: &mut Lane<'a>) -> bool {
+        let number = lane.number();
+        if !lane.rx.is_blocked() || !matches!(self.link.probe(number), Ok(Presence::Replaced)) {
             return false;
         }
-        let has_retried_long = lane.liveness.note_refused_send(self.clock.now());
-        lane.rx.is_blocked()
-            && (has_retried_long || !lane.connection.is_paused())
-            && matches!(self.link.probe(lane.number()), Ok(Presence::Replaced))
+        let confirmed = self.link.reset(number);
+        self.end_epoch(lane, &Error::Reset(Reset { cause: Cause::Peer, confirmed }))
     }
 }
 

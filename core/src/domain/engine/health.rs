@@ -39,6 +39,7 @@ impl<'a, L: Link, B> Engine<'a, L, B> {
             }
             // A keepalive would let the new peer in, and so drop the last one's messages.
             Ok(Presence::Replaced) => false,
+            Ok(_) if lane.liveness.has_only_retried_sends() => self.reset_for_new_peer(lane),
             Ok(_) => self.send_keepalive(lane),
             Err(error) => self.handle_link_error(lane, error, Direction::Send),
         };

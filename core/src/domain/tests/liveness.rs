@@ -2,6 +2,12 @@
 
 use crate::domain::liveness::Liveness;
 
+/// Refuses a send at `now`, and returns whether the program then counts as only retrying.
+fn refuse(liveness: &mut Liveness, now: u64) -> bool {
+    liveness.note_refused_send(now);
+    liveness.has_only_retried_sends()
+}
+
 #[test]
 fn silence_counts_from_when_the_lane_first_began_to_wait() {
     let mut liveness = Liveness::default();
@@ -24,24 +30,24 @@ fn a_peer_that_was_heard_is_silent_from_the_next_check_on() {
 fn a_restart_forgets_both_timers() {
     let mut liveness = Liveness::default();
     liveness.start_waiting(0);
-    liveness.note_refused_send(0);
+    refuse(&mut liveness, 0);
     liveness.restart();
     assert_eq!(liveness.measure_silence(900_000), 0);
-    assert!(!liveness.note_refused_send(900_000));
+    assert!(!refuse(&mut liveness, 900_000));
 }
 
 #[test]
-fn retried_sends_run_out_of_patience_after_half_a_second() {
+fn retried_sends_time_out_after_half_a_second() {
     let mut liveness = Liveness::default();
-    assert!(!liveness.note_refused_send(1000));
-    assert!(!liveness.note_refused_send(500_999));
-    assert!(liveness.note_refused_send(501_000));
+    assert!(!refuse(&mut liveness, 1000));
+    assert!(!refuse(&mut liveness, 500_999));
+    assert!(refuse(&mut liveness, 501_000));
 }
 
 #[test]
-fn a_read_renews_the_patience() {
+fn a_read_restarts_the_timeout() {
     let mut liveness = Liveness::default();
-    liveness.note_refused_send(0);
+    refuse(&mut liveness, 0);
     liveness.note_read();
-    assert!(!liveness.note_refused_send(600_000));
+    assert!(!refuse(&mut liveness, 600_000));
 }

@@ -244,7 +244,7 @@ fn a_lane_that_waits_for_room_notices_that_its_peer_has_left() {
 fn unread_messages_are_dropped_for_a_successor_after_half_a_second_of_retried_sends() {
     let (mut rig, peer) = draining();
     rig.lane().presence = Ok(Presence::Replaced);
-    for _ in 0..5 {
+    for _ in 0..6 {
         assert_eq!(rig.send(peer, 0, BYTE), Err(Error::Closed));
         rig.run_checks(1);
     }
